@@ -1,0 +1,59 @@
+"""Laws for a cell's relative conductance error.
+
+Every law has mean 0 and standard deviation sigma, so changing the law changes only the shape.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from device_models._arrays import Floats, Ints
+
+Shape = int | tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Law:
+    draw: Callable[[np.random.Generator, float, Shape], Floats]
+    """Independent relative errors of a given sigma."""
+    negative_share: Callable[[float], float]
+    """The chance that an error of a given sigma takes a conductance below zero."""
+    gaussian: bool = False
+    """Whether a sum of errors may be drawn as one Gaussian."""
+
+    def draw_sums(self, rng: np.random.Generator, sigma: float, counts: Ints) -> Floats:
+        """For each count, the sum of that many independent errors."""
+        flat = counts.ravel()
+        sums = np.zeros(flat.size)
+        filled = np.flatnonzero(flat)
+        if filled.size:
+            ends = np.cumsum(flat[filled])
+            sums[filled] = np.add.reduceat(self.draw(rng, sigma, int(ends[-1])), ends - flat[filled])
+        return sums.reshape(counts.shape)
+
+
+def _normal(rng: np.random.Generator, sigma: float, shape: Shape) -> Floats:
+    errors = rng.standard_normal(shape, dtype=np.float32)
+    errors *= sigma
+    return errors
+
+
+def _uniform(rng: np.random.Generator, sigma: float, shape: Shape) -> Floats:
+    errors = rng.random(shape, dtype=np.float32)
+    errors -= 0.5
+    errors *= math.sqrt(12) * sigma
+    return errors
+
+
+def _lognormal(rng: np.random.Generator, sigma: float, shape: Shape) -> Floats:
+    log_variance = math.log1p(sigma**2)
+    return np.expm1(_normal(rng, math.sqrt(log_variance), shape) - log_variance / 2)
+
+
+LAWS = {
+    "normal": Law(_normal, lambda sigma: math.erfc(1 / (math.sqrt(2) * sigma)) / 2, gaussian=True),
+    "uniform": Law(_uniform, lambda sigma: max(0.0, 0.5 - 1 / (math.sqrt(12) * sigma))),
+    "lognormal": Law(_lognormal, lambda sigma: 0.0),
+}
