@@ -1,0 +1,110 @@
+"""PySpice's shared-library ngspice, made strict. One may exist per process, so only the server creates it."""
+
+import logging
+import re
+
+import numpy as np
+from PySpice.Spice.NgSpice.Shared import NgSpiceShared, ffi
+
+from device_models._arrays import Floats
+from pyspice_flows._jobs import Analysis, Job, SpiceError, Vectors
+from pyspice_flows._lint import check_value
+
+# Whatever else ngspice writes to stderr means that the result cannot be trusted.
+_HARMLESS = re.compile(
+    r"""\s*(
+        $
+      | Note:\ can't\ find\ (the\ )?init(ialization)?\ file
+      | Warning:\ can't\ find\ the\ initialization\ file\ spinit
+      | Note:\ No\ compatibility\ mode\ selected
+      | Using\ (SPARSE|KLU)
+      | Note:\ (Starting\ )?((dynamic|true|spice3)\ )?(gmin|source)\ stepping(\ completed)?$
+      | Note:\ One\ successful\ (gmin|source)\ step
+      | Warning:\ (Further\ gmin\ increment|((Dynamic|True)\ )?gmin\ stepping\ failed)
+      | (Trying\ gmin|Supplies\ reduced)
+      | (Note|Warning):\ \S+:\ (has\ )?no\ (DC\ )?value
+      | Reference\ value
+    )""",
+    re.VERBOSE | re.IGNORECASE,
+)
+# Some faults are reported on stdout alone.
+_FAULT = re.compile(r"\s*(error\b[: ](?!\s*=)|fatal|unrecognized parameter|warning: model issue)", re.IGNORECASE)
+
+
+def is_complaint(stream: str, line: str) -> bool:
+    return not _HARMLESS.match(line) if stream == "stderr" else bool(_FAULT.match(line))
+
+
+class Session(NgSpiceShared):  # type: ignore[misc]
+    def __init__(self, library: str) -> None:
+        logging.getLogger("PySpice").setLevel(logging.CRITICAL)  # It calls every recent version unsupported.
+        self._library = library
+        self._complaints: list[str] = []
+        self._values: dict[str, float] = {}
+        super().__init__()
+        self._complaints.clear()  # Start-up complains of optional code models that no deck here uses.
+        self._command("set num_threads=1")
+
+    @property
+    def library_path(self) -> str:
+        return self._library
+
+    def send_char(self, message: str, ngspice_id: int) -> int:
+        self._error_in_stdout = self._error_in_stderr = False  # PySpice's own verdict is wrong both ways.
+        stream, _, line = message.partition(" ")
+        if is_complaint(stream, line):
+            self._complaints.append(line.strip())
+        return 0
+
+    def _raise_complaints(self) -> None:
+        if self._complaints:
+            raise SpiceError("ngspice: " + " | ".join(list(dict.fromkeys(self._complaints))[:8]))
+
+    def _command(self, command: str) -> None:
+        try:
+            self.exec_command(command)
+        except NameError as error:  # PySpice's exception for a non-zero return code.
+            self._complaints.append(str(error))
+        self._raise_complaints()
+
+    def load(self, deck: str) -> None:
+        """Load the only circuit of this session's life, so that no earlier one can answer in its place."""
+        try:
+            self.load_circuit(deck)
+        except NameError as error:
+            self._complaints.append(str(error))
+        self._raise_complaints()
+
+    def simulate(self, job: Job) -> list[Vectors]:
+        for device, value in job.values.items():
+            if self._values.get(device) != value:
+                check_value(device, value)
+                self._command(f"alter {device} = {float(value)!r}")
+                self._values[device] = value
+        return [self._analyse(analysis) for analysis in job.analyses]
+
+    def _analyse(self, analysis: Analysis) -> Vectors:
+        self._command("destroy all")  # Stale vectors would pass for results, and slow every later run.
+        self._command(analysis.command)
+        plots = [name for name in self.plot_names if name != "const"]
+        if not plots:
+            raise SpiceError(f"{analysis.command!r} produced nothing")
+        vectors = {name: self._vector(plots[-1], name) for name in analysis.vectors}
+        if analysis.end is not None:
+            last = vectors[analysis.vectors[0]][-1]
+            if not np.isclose(last, analysis.end, rtol=1e-6, atol=0 if analysis.end else 1e-12):
+                raise SpiceError(f"{analysis.command!r} stopped at {last:g}")
+        return vectors
+
+    def _vector(self, plot: str, name: str) -> Floats:
+        """Reads one vector; PySpice's own reader would copy and wrap all of them."""
+        info = self._ngspice_shared.ngGet_Vec_Info(f"{plot}.{name}".encode())
+        if info == ffi.NULL or not info.v_length:
+            raise SpiceError(f"ngspice returned no vector {name!r}")
+        if info.v_compdata == ffi.NULL:
+            vector = np.frombuffer(ffi.buffer(info.v_realdata, 8 * info.v_length)).copy()
+        else:
+            vector = np.abs(np.frombuffer(ffi.buffer(info.v_compdata, 16 * info.v_length), dtype=complex))
+        if not np.isfinite(vector).all():
+            raise SpiceError(f"ngspice returned a value of {name!r} that is not finite")
+        return vector
