@@ -1,3 +1,5 @@
-"""x"""
+"""Lookup and regression models of each block: fitted to tables of samples, scored, stored and sampled."""
 
-__all__: list[str] = []
+from error_models._storage import load_model
+
+__all__ = ["load_model"]

@@ -1,0 +1,33 @@
+"""Models as versioned JSON."""
+
+import json
+import os
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field, TypeAdapter, ValidationError
+
+from error_models._adc import AdcModel
+from error_models._amplifier import AmplifierModel
+from error_models._column import ColumnModel
+from error_models._model import FORMAT_VERSION, ModelError
+
+Model = ColumnModel | AmplifierModel | AdcModel
+
+_ADAPTER: TypeAdapter[Model] = TypeAdapter(Annotated[Model, Field(discriminator="block")])
+
+
+def load_model(path: str | os.PathLike[str]) -> Model:
+    """Read a file from a results folder's ``models/``. Raises ValueError if it is damaged."""
+    try:
+        content = json.loads(Path(path).read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise ModelError(f"{path} is not JSON: {error}") from None
+    version = content.get("format_version") if isinstance(content, dict) else None
+    if version != FORMAT_VERSION:
+        raise ModelError(f"{path} has format_version {version}, and this xbarlab reads model format {FORMAT_VERSION}")
+    try:
+        return _ADAPTER.validate_python(content)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise ModelError(f"{path} is damaged at {'.'.join(map(str, first['loc']))}: {first['msg']}") from None

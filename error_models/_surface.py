@@ -1,0 +1,94 @@
+"""A fitted function of up to two features: an interpolated table, or a polynomial."""
+
+from typing import Literal, Self
+
+import numpy as np
+from numba import njit
+from pydantic import model_validator
+
+from device_models._arrays import Floats
+from error_models._model import Frozen, ModelError
+
+
+class Axis(Frozen):
+    name: str
+    low: float
+    high: float
+
+    @model_validator(mode="after")
+    def _has_width(self) -> Self:
+        if self.high <= self.low:
+            raise ValueError(f"the range of {self.name} is empty")
+        return self
+
+    def check(self, values: Floats) -> None:
+        slack = 1e-5 * (self.high - self.low)
+        for value in (values.min(), values.max()):
+            if not self.low - slack <= value <= self.high + slack:
+                raise ModelError(
+                    f"{self.name} = {value:.4g} is outside the range that was simulated, "
+                    f"{self.low:.4g} to {self.high:.4g}, and the model does not extrapolate"
+                )
+
+
+@njit(cache=True, fastmath=True)
+def _interpolate(table: Floats, frame: Floats, xs: Floats, ys: Floats, out: Floats) -> None:
+    rows, columns = table.shape
+    x_low, x_scale, y_low, y_scale = frame[0], frame[1] * (rows - 1), frame[2], frame[3] * (columns - 1)
+    for n in range(out.size):
+        x, y = (xs[n] - x_low) * x_scale, (ys[n] - y_low) * y_scale
+        i, j = np.uint32(max(0, min(int(x), rows - 2))), np.uint32(max(0, min(int(y), columns - 2)))
+        near = table[i, j] + (y - j) * (table[i, j + 1] - table[i, j])
+        far = table[i + 1, j] + (y - j) * (table[i + 1, j + 1] - table[i + 1, j])
+        out[n] = near + (x - i) * (far - near)
+
+
+@njit(cache=True, fastmath=True)
+def _polynomial(table: Floats, frame: Floats, xs: Floats, ys: Floats, out: Floats) -> None:
+    for start in range(0, out.size, 512):  # Pieces that stay in the cache through Horner's rule.
+        x = 2 * (xs[start : start + 512] - frame[0]) * frame[1] - 1
+        y = 2 * (ys[start : start + 512] - frame[2]) * frame[3] - 1
+        total, inner = np.zeros(x.size), np.empty(x.size)
+        for row in table[::-1]:
+            inner[:] = 0
+            for coefficient in row[::-1]:
+                for n in range(x.size):
+                    inner[n] = inner[n] * y[n] + coefficient
+            for n in range(x.size):
+                total[n] = total[n] * x[n] + inner[n]
+        out[start : start + 512] = total
+
+
+class Surface(Frozen):
+    """``coefficients[i][j]`` is the value at evenly spaced knots, or multiplies ``x**i * y**j``.
+
+    For a polynomial, x and y are the features scaled to -1..1. With fewer than two axes, the missing
+    features sit at the low end of their range.
+    """
+
+    form: Literal["table", "polynomial"]
+    axes: tuple[Axis, ...]
+    coefficients: tuple[tuple[float, ...], ...]
+
+    @model_validator(mode="after")
+    def _is_rectangular(self) -> Self:
+        widths = {len(row) for row in self.coefficients}
+        least = 2 if self.form == "table" else 1
+        if len(self.axes) > 2 or len(widths) != 1 or min(*widths, len(self.coefficients)) < least:
+            raise ValueError(f"needs at most two axes, and a rectangle of coefficients at least {least} each way")
+        return self
+
+    def __call__(self, *features: Floats) -> Floats:
+        """Its value at features that broadcast together. Refuses any outside an axis."""
+        frame = np.zeros(4)
+        for index, (axis, values) in enumerate(zip(self.axes, features, strict=True)):
+            axis.check(values)
+            frame[2 * index : 2 * index + 2] = axis.low, 1 / (axis.high - axis.low)
+        dtype = np.result_type(np.float32, *features)
+        shape = np.broadcast_shapes(*(feature.shape for feature in features))
+        padded = (*features, np.zeros(()), np.zeros(()))[:2]
+        xs, ys = (np.require(np.broadcast_to(f, shape) if f.shape != shape else f, dtype, "CW") for f in padded)
+        out = np.empty(xs.size, dtype)
+        kernel = _interpolate if self.form == "table" else _polynomial
+        kernel(np.array(self.coefficients), frame, xs.ravel(), ys.ravel(), out)
+        return out.reshape(shape)

@@ -1,0 +1,146 @@
+"""The read plan: everything that a decryption does on the crossbar, as plain data with no key in it.
+
+Values flow through each bank as  input map -> reads -> rounds of analog sums -> conversions -> output map.
+Every node stands for ``lanes`` parallel copies of itself, one per coefficient of the bank's product.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from device_models._arrays import Ints
+
+
+class ImpossibleDesignError(ValueError):
+    """These settings describe hardware that cannot exist."""
+
+
+@dataclass(frozen=True, eq=False)
+class Product:
+    """One vector-matrix product that a multiplier asks for. Operands are flat vectors of coefficients."""
+
+    input_map: "csr_array[np.int64]"
+    """From the scheme's input operand to the value of each row."""
+    key_map: "csr_array[np.int64]"
+    """From the scheme's key operand to the values that cells hold."""
+    placement: Ints
+    """Which of those values each entry of the matrix is, shape (rows, lanes)."""
+    key_bound: int
+    modulus: int
+    output_map: "csr_array[np.int64]"
+    """From the lanes to the scheme's product."""
+
+    @property
+    def lanes(self) -> int:
+        return int(self.placement.shape[1])
+
+    @property
+    def cycles(self) -> int:
+        """Row values enter one bit a cycle."""
+        return (self.modulus - 1).bit_length()
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """Where a product's matrix lies.
+
+    Its rows are cut into blocks of one array's height. A block is a row of arrays, side by side, in
+    which bit plane p of lane k is column ``k * planes + p``. Its rows are read in groups.
+    """
+
+    rows: int
+    columns: int
+    """Of one array, like ``rows``."""
+    blocks: int
+    arrays: int
+    """Per block."""
+    groups: tuple[slice, ...]
+    heights: Ints
+    """The rows in use, shape (blocks, groups)."""
+    plane_weights: Ints
+    flip: bool
+
+    @property
+    def planes(self) -> int:
+        return len(self.plane_weights)
+
+    @property
+    def max_counts(self) -> Ints:
+        """The most cells that can conduct in a read, shape (blocks, groups)."""
+        return self.heights // 2 if self.flip else self.heights
+
+
+@dataclass(frozen=True, eq=False)
+class Reads:
+    """Each is one group of rows of one plane's column, driven by one bit of the inputs. Shapes (reads,)."""
+
+    block: Ints
+    group: Ints
+    cycle: Ints
+    plane: Ints
+    weight: Ints
+    """In the product."""
+    slot: Ints
+    copy_of_cycle: Ints
+    """Shape (cycles,). Cycles that are read at the same time need their own copies of the arrays."""
+
+    @property
+    def copies(self) -> int:
+        return int(self.copy_of_cycle.max()) + 1
+
+
+@dataclass(frozen=True, eq=False)
+class Round:
+    """Analog sums over the nodes of the stage before. A sum's terms are adjacent."""
+
+    source: Ints
+    """The node that each term takes, shape (terms,), like ``weight`` and ``cell``."""
+    weight: Ints
+    cell: Ints
+    """The physical SAC cell that holds the weight."""
+    starts: Ints
+    """Each sum's first term, shape (sums,), like ``instance`` and ``slot``."""
+    instance: Ints
+    """The physical SAC."""
+    slot: Ints
+
+    @property
+    def loads(self) -> Ints:
+        """Each sum's total weight."""
+        return np.add.reduceat(np.abs(self.weight), self.starts)
+
+
+@dataclass(frozen=True, eq=False)
+class Conversions:
+    """One for each node of the last analog stage, in that node's slot."""
+
+    weight: Ints
+    """The digital factor on each result, shape (nodes,), like ``line``."""
+    line: Ints
+    """The physical wire that carries it."""
+    adc: Ints
+    """The physical converter, shape (lines, lanes)."""
+    step: int
+    """ON-cell currents per code."""
+    bits: int
+    zero_code: int
+    clips: bool
+    """False for an ideal converter of unstated width, which is as wide as any noise needs."""
+
+
+@dataclass(frozen=True, eq=False)
+class Bank:
+    """The hardware and the schedule of one product."""
+
+    product: Product
+    layout: Layout
+    reads: Reads
+    rounds: tuple[Round, ...]
+    conversions: Conversions
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    banks: tuple[Bank, ...]
+    modulus: int

@@ -1,0 +1,63 @@
+"""Turns a key into cells and flips, and an input operand into the bits that drive the rows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from device_models._arrays import Bools, Ints
+from saber_link._plan import Bank
+from saber_link._scheme import Scheme
+
+
+@dataclass(frozen=True)
+class Program:
+    on: Bools
+    """Shape (blocks, rows, columns of a block). Unused cells are OFF."""
+    flipped: Bools
+    """Shape (blocks, groups, columns of a block)."""
+
+
+def program(bank: Bank, key: Ints) -> Program:
+    product, layout = bank.product, bank.layout
+    values = product.key_map @ key.ravel()
+    if np.abs(values).max() > product.key_bound:
+        raise ValueError(f"the key has a coefficient beyond {product.key_bound}, which the cells cannot hold")
+    planes = ((values[:, None] >> np.arange(layout.planes)) & 1).astype(bool)
+    used = np.take(planes, product.placement, axis=0).reshape(len(product.placement), -1)
+    on = np.zeros((layout.blocks * layout.rows, layout.arrays * layout.columns), dtype=bool)
+    on[: used.shape[0], : used.shape[1]] = used
+    on = on.reshape(layout.blocks, layout.rows, -1)
+    flipped = np.zeros((layout.blocks, len(layout.groups), on.shape[2]), dtype=bool)
+    if layout.flip:
+        for index, group in enumerate(layout.groups):
+            heights = layout.heights[:, index, None]
+            flipped[:, index] = on[:, group].sum(axis=1, dtype=np.int16) > heights // 2
+            on[:, group] ^= flipped[:, index, None]
+        on[-1, layout.heights[-1].sum() :] = False
+    return Program(on, flipped)
+
+
+def input_bits(bank: Bank, operand: Ints) -> Bools:
+    """Which rows are driven, shape (blocks, cycles, rows)."""
+    product, layout = bank.product, bank.layout
+    values = np.zeros(layout.blocks * layout.rows, dtype=np.int64)
+    values[: len(product.placement)] = product.input_map @ operand.ravel() % product.modulus
+    cycles = np.arange(product.cycles)[:, None]
+    return ((values.reshape(layout.blocks, 1, layout.rows) >> cycles) & 1).astype(bool)
+
+
+def real_patterns(scheme: Scheme, bank: Bank, rng: np.random.Generator) -> Iterator[tuple[Bools, int, Bools]]:
+    """Endless reads from real decryptions: an array's ON cells, the column read, and the active rows."""
+    layout = bank.layout
+    while True:
+        public_key, secret_key = scheme.generate_keys(rng.bytes(32), rng.bytes(32))
+        ciphertext = scheme.encrypt(public_key, rng.bytes(scheme.message_bytes), rng.bytes(32))
+        on = program(bank, scheme.key_operand(secret_key)).on
+        bits = input_bits(bank, scheme.input_operand(ciphertext))
+        for _ in range(8):
+            block, group = rng.choice(np.argwhere(layout.heights))
+            array, position = divmod(int(rng.integers(bank.product.lanes * layout.planes)), layout.columns)
+            active, rows = np.zeros(layout.rows, dtype=bool), layout.groups[group]
+            active[rows] = bits[block, rng.integers(bank.product.cycles), rows]
+            yield on[block, :, array * layout.columns : (array + 1) * layout.columns], position, active

@@ -1,0 +1,87 @@
+"""The plainest engine: node by node, with every cell drawn on every read. Faster ones are held to it."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from device_models._arrays import Bools, Floats, Ints
+from error_models._adc import decide
+from saber_link._chip import Chip, Columns, Sacs
+
+
+class ReferenceEngine:
+    """One chip with one input applied. Calling it reads the product, shape (lanes,), with fresh noise."""
+
+    def __init__(self, chip: Chip, bits: Bools, rng: np.random.Generator) -> None:
+        self._chip, self._bits, self._rng = chip, bits, rng
+        self._pattern_seed = rng.integers(2**63)  # The same input meets the same residual on every call.
+
+    def __call__(self) -> Ints:
+        bank = self._chip.bank
+        total = np.zeros(bank.product.lanes, dtype=np.int64)
+        values, signs = [], []
+        for weight, (value, flipped, active) in zip(bank.reads.weight, self._reads(), strict=True):
+            values.append(value)
+            signs.append(np.where(flipped, -1, 1))
+            total += weight * flipped * active  # A flipped column's true count is active - reading.
+        if self._chip.sacs:
+            values = [sign * value for sign, value in zip(signs, values, strict=True)]
+            for sacs in self._chip.sacs:
+                values = list(self._sums(sacs, values))
+        for node, value in enumerate(values):
+            sign = 1 if self._chip.sacs else signs[node]
+            total += bank.conversions.weight[node] * sign * self._convert(value, bank.conversions.line[node])
+        return total % bank.product.modulus
+
+    def _reads(self) -> Iterator[tuple[Floats, Bools, int]]:
+        chip, layout, reads = self._chip, self._chip.bank.layout, self._chip.bank.reads
+        patterns, driven = np.random.default_rng(self._pattern_seed), None
+        for block, group, cycle, plane in zip(reads.block, reads.group, reads.cycle, reads.plane, strict=True):
+            copy, rows = reads.copy_of_cycle[cycle], np.arange(layout.rows)[layout.groups[group]]
+            active = rows[self._bits[block, cycle, rows]]
+            own = np.arange(chip.bank.product.lanes) * layout.planes + plane
+            value = self._sense(chip.columns, copy, block, active, own, patterns)
+            if chip.reference:
+                if driven != (block, group, cycle):  # The planes of one read share a reading of it.
+                    driven = block, group, cycle
+                    baseline = self._sense(chip.reference, copy, block, active, np.arange(layout.arrays), patterns)
+                value -= baseline[own // layout.columns]
+            value = chip.trim.gain[block, group, own] * (value - chip.trim.offset[copy, block, own])
+            value -= chip.trim.leak * len(active)
+            yield value, chip.program.flipped[block, group, own], len(active)
+
+    def _sense(self, columns: Columns, copy: int, block: int, rows: Ints, own: Ints, patterns: np.random.Generator) -> Floats:
+        """The TIA outputs of some columns."""
+        circuits, cells = self._chip.circuits, np.ix_(rows, own)
+        on, currents = columns.on[block][cells], columns.currents[block][cells].astype(float)
+        errors = currents * circuits.cell.draw_errors(self._rng, circuits.cell.read, on)
+        if columns.programming_errors:
+            errors += columns.programming_errors[copy][block][cells]
+        count = on.sum(axis=0)
+        signal = currents.sum(axis=0) + circuits.column.sensitivity(1.0 * count) * errors.sum(axis=0)
+        signal += patterns.normal(0, np.sqrt(circuits.column.pattern_variance * count))
+        output = circuits.tia.output(signal, columns.load[block, own], columns.offsets[copy, block, own])
+        return self._with_tia_noise(self._rng.normal(output, np.sqrt(columns.noise_variance[block, own])))
+
+    def _with_tia_noise(self, output: Floats) -> Floats:
+        return output * self._rng.normal(1, self._chip.circuits.tia_noise_sigma, output.shape)
+
+    def _sums(self, sacs: Sacs, values: list[Floats]) -> Iterator[Floats]:
+        gains, offsets = (np.broadcast_to(part, sacs.offset.shape) for part in (sacs.trim.gain, sacs.trim.offset))
+        for node, terms in enumerate(np.split(np.arange(len(sacs.weights)), sacs.plan.starts[1:])):
+            signal = np.sum([sacs.weights[term] * values[sacs.plan.source[term]] for term in terms], axis=0)
+            output = sacs.model.output(signal, sacs.load[node], sacs.offset[node])
+            output = self._rng.normal(output, sacs.noise_sigma[node])
+            if sacs is not self._chip.sacs[-1]:
+                output = self._with_tia_noise(output)
+            yield gains[node] * (output - offsets[node])
+
+    def _convert(self, value: Floats, line: int) -> Ints:
+        chip, plan, adc = self._chip, self._chip.bank.conversions, self._chip.circuits.adc
+        level = value / plan.step + plan.zero_code + 0.5 + chip.adc_offsets[line]
+        if adc is None:
+            code = np.floor(np.clip(level, 0, 2**plan.bits - 1) if plan.clips else level).astype(np.int64)
+        else:
+            noise = self._rng.normal(0, adc.comparator_noise, (len(level), adc.bits))
+            code = decide(self._rng.normal(level, adc.sigmas.sampling_noise), chip.adc_weights[line].T, noise)
+        return (code - plan.zero_code) * plan.step
