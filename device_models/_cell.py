@@ -27,8 +27,8 @@ class Cell:
     r_on: float = 1e6
     r_off: float = math.inf
     distribution: str = "normal"
-    programming: Spread = Spread()  # noqa: RUF009 (frozen)
-    read: Spread = Spread()  # noqa: RUF009
+    programming: Spread = Spread()
+    read: Spread = Spread()
 
     @property
     def law(self) -> Law:

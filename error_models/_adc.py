@@ -123,11 +123,19 @@ class AdcModel(BlockModel):
         drawn = _capacitor_weights(samples["mismatch"])[:, None, :]
         ideal = level[:, None] - (held * drawn).sum(axis=2)
 
-        by_bit = (Feature(Axis(name="bit", low=0, high=max(bits - 1, 1)), 1.0 * bit, max(bits, 2), min(bits - 1, 3)),)
+        by_bit = (
+            Feature(
+                Axis(name="bit", low=0, high=max(bits - 1, 1)), 1.0 * bit, max(bits, 2), min(bits - 1, 3)
+            ),
+        )
         terms = [Term(part.ravel(), ideal=1.0) for part in (ideal, offset, noise)]
         terms += [Term(-(held * part).reshape(-1, bits), by_bit) for part in (2.0**bit, drawn - 2.0**bit)]
-        near_threshold = ~test[:, None] / np.maximum(1, np.abs(ideal))  # Only there can an error change a code.
-        *gains, weight_error, mismatch_error = fit_surfaces(kind, terms, residue.ravel(), near_threshold.ravel())
+        near_threshold = ~test[:, None] / np.maximum(
+            1, np.abs(ideal)
+        )  # Only there can an error change a code.
+        *gains, weight_error, mismatch_error = fit_surfaces(
+            kind, terms, residue.ravel(), near_threshold.ravel()
+        )
         input_gain, offset_gain, noise_gain = (float(surface()) for surface in gains)
         model = cls(
             kind=kind,
@@ -142,11 +150,16 @@ class AdcModel(BlockModel):
             mismatch_error=mismatch_error,
         )
 
-        weights, added = model.weights(samples["mismatch"]), (offset_gain * offset + noise_gain * noise) / input_gain
+        weights, added = (
+            model.weights(samples["mismatch"]),
+            (offset_gain * offset + noise_gain * noise) / input_gain,
+        )
         predicted = (level[:, None] - (held * weights[:, None, :]).sum(axis=2) + added)[test, 0]
         actual, perfect = residue[test, 0] / input_gain, (samples["input"] - held[:, 0] @ 2.0**bit)[test]
         scores = (
-            Score.of("last residue", actual, predicted, spread_ratio(actual - perfect, (predicted - perfect) ** 2)),
+            Score.of(
+                "last residue", actual, predicted, spread_ratio(actual - perfect, (predicted - perfect) ** 2)
+            ),
             Score.of("code", 1.0 * codes[test], 1.0 * decide(level, weights, added)[test]),
         )
         reach = np.abs(noise[test]).max() / sigmas.comparator_noise if sigmas.comparator_noise else 0.0

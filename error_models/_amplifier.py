@@ -66,7 +66,9 @@ class AmplifierModel(BlockModel):
     def check(self, weight_sigma: float) -> None:
         if weight_sigma > self.range.weight_sigma_limit:
             limit = self.range.weight_sigma_limit
-            raise ModelError(f"the SAC's weights vary by {weight_sigma:g}, but only up to {limit:g} was simulated")
+            raise ModelError(
+                f"the SAC's weights vary by {weight_sigma:g}, but only up to {limit:g} was simulated"
+            )
 
     def draw_offsets(self, rng: np.random.Generator, load: Floats) -> Floats:
         """Offsets in volts for as many amplifiers as there are loads."""
@@ -90,14 +92,24 @@ class AmplifierModel(BlockModel):
         return np.maximum(self.own_noise_variance(load) + source_power * self.noise_bandwidth(load), 0)
 
     @classmethod
-    def fit(cls, kind: Kind, table: pd.DataFrame, block: Literal["tia", "sac"], limits: AmplifierRange) -> Self:
+    def fit(
+        cls, kind: Kind, table: pd.DataFrame, block: Literal["tia", "sac"], limits: AmplifierRange
+    ) -> Self:
         samples = Samples.of(table)
         signal, load, offset, output = (samples[name] for name in ("signal", "load", "offset", "output"))
         train, linear = ~samples.held_out, np.abs(signal) <= limits.linear_limit
-        knots, degree = ((25, 7), (10, 4)) if train.sum() >= 1200 else ((17, 5), (8, 3)) if train.sum() >= 500 else ((7, 3), (4, 2))
+        knots, degree = (
+            ((25, 7), (10, 4))
+            if train.sum() >= 1200
+            else ((17, 5), (8, 3))
+            if train.sum() >= 500
+            else ((7, 3), (4, 2))
+        )
         axis = Axis(name="signal", low=-limits.linear_limit, high=limits.linear_limit)
         by_signal = Feature(axis, np.clip(signal, axis.low, axis.high), knots[0], degree[0])
-        by_load = Feature(Axis(name=f"the {block.upper()}'s load", low=0, high=limits.load_limit), load, knots[1], degree[1])
+        by_load = Feature(
+            Axis(name=f"the {block.upper()}'s load", low=0, high=limits.load_limit), load, knots[1], degree[1]
+        )
         terms = [Term(signal, (by_signal, by_load), 1.0), Term(offset, (by_load,))]
         gain, offset_gain = fit_surfaces(kind, terms, output, 1.0 * (train & linear))
         noise = {
@@ -124,9 +136,13 @@ class AmplifierModel(BlockModel):
         scores = [Score.of("output", output[test], predicted[test], ratio)]
         if (overdriven := ~train & ~linear).any():
             scores.append(Score.of("output, overdriven", output[overdriven], predicted[overdriven]))
-        scores += [Score.of(name, samples[name][~train], fitted(load[~train])) for name, fitted in noise.items()]
+        scores += [
+            Score.of(name, samples[name][~train], fitted(load[~train])) for name, fitted in noise.items()
+        ]
         reach = np.abs(offset[test]).max() / limits.offset_sigma if limits.offset_sigma else 0.0
-        tail = Tail(law="Gaussian offset; Gaussian noise from the small-signal spectrum", checked_to_sigma=reach)
+        tail = Tail(
+            law="Gaussian offset; Gaussian noise from the small-signal spectrum", checked_to_sigma=reach
+        )
         return model.model_copy(update={"scores": tuple(scores), "tail": tail})
 
 

@@ -7,6 +7,7 @@ the residual it makes the error that is fixed per chip and input. The cells' own
 their law, once at programming and afresh on each read.
 """
 
+from dataclasses import dataclass
 from typing import Literal, Self
 
 import numpy as np
@@ -24,6 +25,7 @@ _STRESS_WEIGHT = 0.2
 """Patterns that no key gives only anchor the edges of the range."""
 
 
+@dataclass(frozen=True)
 class IdealColumn:
     """Perfect wires, and no thermal noise."""
 
@@ -60,10 +62,17 @@ class ColumnModel(BlockModel):
     noise_power_per_cell: Surface
 
     def check(self, cell: Cell, rows: int, columns: int) -> None:
-        if (rows, columns, cell.leak, cell.distribution) != (self.rows, self.columns, self.leak, self.distribution):
+        if (rows, columns, cell.leak, cell.distribution) != (
+            self.rows,
+            self.columns,
+            self.leak,
+            self.distribution,
+        ):
             raise ModelError("the column model was fitted to another array or another cell")
         if cell.total.on > self.sigma_limit.on or cell.total.off > self.sigma_limit.off:
-            raise ModelError(f"the cells vary by {cell.total}, but only up to {self.sigma_limit} was simulated")
+            raise ModelError(
+                f"the cells vary by {cell.total}, but only up to {self.sigma_limit} was simulated"
+            )
 
     def currents(self, targets: Floats, line_length: int) -> Floats:
         """What each cell delivers when active, for targets of shape (arrays, rows, columns)."""
@@ -91,12 +100,18 @@ class ColumnModel(BlockModel):
         knots, degree = (9, 4) if train.sum() >= 600 else (4, 2)
         loads = bit_line_loads(targets[:, :, None])[:, :, 0], samples["word_line_load"] / full_load(columns)
         names = "bit-line load", "word-line load"
-        features = tuple(Feature(Axis(name=n, low=0, high=1), v, knots, degree) for n, v in zip(names, loads, strict=True))
-        (transfer,) = fit_surfaces(kind, [Term(active * targets * (1 + errors), features, 1.0)], output, weights)
+        features = tuple(
+            Feature(Axis(name=n, low=0, high=1), v, knots, degree) for n, v in zip(names, loads, strict=True)
+        )
+        (transfer,) = fit_surfaces(
+            kind, [Term(active * targets * (1 + errors), features, 1.0)], output, weights
+        )
 
         currents = active * targets * transfer(*loads)
         deviation, drawn = output - currents.sum(axis=1), (currents * errors).sum(axis=1)
-        slopes = fit_surfaces(kind, [Term(drawn, ideal=1.0), Term(count * drawn)], deviation, 1.0 * (train & typical))
+        slopes = fit_surfaces(
+            kind, [Term(drawn, ideal=1.0), Term(count * drawn)], deviation, 1.0 * (train & typical)
+        )
         intercept, slope = (float(surface()) for surface in slopes)
         explained = (intercept + slope * count) * drawn
         squares, unvaried = (deviation - explained) ** 2, ~errors.any(axis=1)
@@ -106,7 +121,10 @@ class ColumnModel(BlockModel):
 
         load, actual_load = targets.sum(axis=1), (targets * (1 + errors)).sum(axis=1)
         by_load = (Feature(Axis(name="column load", low=0, high=rows), load, knots, degree),)
-        sources = {name: fit_surfaces(kind, [Term(actual_load, by_load)], samples[name], weights)[0] for name in ("conductance", "noise_power")}
+        sources = {
+            name: fit_surfaces(kind, [Term(actual_load, by_load)], samples[name], weights)[0]
+            for name in ("conductance", "noise_power")
+        }
 
         test = ~train & typical
         variance = explained**2 + spill * drawn**2 + pattern_variance * count
@@ -114,7 +132,10 @@ class ColumnModel(BlockModel):
         scores = [
             Score.of("output", output[test], predicted[test], spread_ratio(deviation[test], variance[test])),
             Score.of("output, any density", output[~train], predicted[~train]),
-            *(Score.of(name, samples[name][test], (actual_load * fitted(load))[test]) for name, fitted in sources.items()),
+            *(
+                Score.of(name, samples[name][test], (actual_load * fitted(load))[test])
+                for name, fitted in sources.items()
+            ),
         ]
         return cls(
             kind=kind,

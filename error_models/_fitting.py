@@ -58,7 +58,11 @@ def _design(kind: Kind, term: Term) -> Floats:
     for start in range(0, count, _CHUNK):
         part = slice(start, start + _CHUNK)
         one = np.ones((*multiplier[part].shape, 1))
-        first, second, *_ = (*(_basis(kind, f, v[part]) for f, v in zip(term.features, values, strict=True)), one, one)
+        first, second, *_ = (
+            *(_basis(kind, f, v[part]) for f, v in zip(term.features, values, strict=True)),
+            one,
+            one,
+        )
         pieces.append(((first * multiplier[part, :, None]).swapaxes(1, 2) @ second).reshape(len(one), -1))
     return np.concatenate(pieces)
 
@@ -93,4 +97,6 @@ def fit_surfaces(kind: Kind, terms: Sequence[Term], target: Floats, weights: Flo
         ridge = RidgeCV(alphas=np.logspace(-16, 0, 17), fit_intercept=False, gcv_mode="svd")
         solution = ridge.fit(design, departure).coef_
     parts = np.split(solution, np.cumsum([block.shape[1] for block in blocks])[:-1])
-    return [_surface(kind, term, part / scale) for term, part, scale in zip(terms, parts, scales, strict=True)]
+    return [
+        _surface(kind, term, part / scale) for term, part, scale in zip(terms, parts, scales, strict=True)
+    ]

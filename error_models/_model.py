@@ -81,7 +81,9 @@ class Samples:
         ran = table["status"] == "ok"
         if 2 * ran.sum() < len(table):
             cause = table.loc[~ran, "message"].mode().iloc[0]
-            raise ModelError(f"{(~ran).sum()} of {len(table)} simulations failed, too many to fit. Most said: {cause}")
+            raise ModelError(
+                f"{(~ran).sum()} of {len(table)} simulations failed, too many to fit. Most said: {cause}"
+            )
         return cls(table[ran], len(table))
 
     @property

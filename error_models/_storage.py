@@ -19,13 +19,19 @@ _ADAPTER: TypeAdapter[Model] = TypeAdapter(Annotated[Model, Field(discriminator=
 
 def load_model(path: str | os.PathLike[str]) -> Model:
     """Read a file from a results folder's ``models/``. Raises ValueError if it is damaged."""
+    return parse_model(Path(path).read_bytes(), str(path))
+
+
+def parse_model(data: bytes, path: str) -> Model:
     try:
-        content = json.loads(Path(path).read_bytes())
+        content = json.loads(data)
     except (ValueError, RecursionError) as error:
         raise ModelError(f"{path} is not JSON: {error}") from None
     version = content.get("format_version") if isinstance(content, dict) else None
     if version != FORMAT_VERSION:
-        raise ModelError(f"{path} has format_version {version}, and this xbarlab reads model format {FORMAT_VERSION}")
+        raise ModelError(
+            f"{path} has format_version {version}, and this xbarlab reads model format {FORMAT_VERSION}"
+        )
     try:
         return _ADAPTER.validate_python(content)
     except ValidationError as error:

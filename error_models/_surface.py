@@ -75,7 +75,9 @@ class Surface(Frozen):
         widths = {len(row) for row in self.coefficients}
         least = 2 if self.form == "table" else 1
         if len(self.axes) > 2 or len(widths) != 1 or min(*widths, len(self.coefficients)) < least:
-            raise ValueError(f"needs at most two axes, and a rectangle of coefficients at least {least} each way")
+            raise ValueError(
+                f"needs at most two axes, and a rectangle of coefficients at least {least} each way"
+            )
         return self
 
     def __call__(self, *features: Floats) -> Floats:
@@ -87,7 +89,9 @@ class Surface(Frozen):
         dtype = np.result_type(np.float32, *features)
         shape = np.broadcast_shapes(*(feature.shape for feature in features))
         padded = (*features, np.zeros(()), np.zeros(()))[:2]
-        xs, ys = (np.require(np.broadcast_to(f, shape) if f.shape != shape else f, dtype, "CW") for f in padded)
+        xs, ys = (
+            np.require(np.broadcast_to(f, shape) if f.shape != shape else f, dtype, "CW") for f in padded
+        )
         out = np.empty(xs.size, dtype)
         kernel = _interpolate if self.form == "table" else _polynomial
         kernel(np.array(self.coefficients), frame, xs.ravel(), ys.ravel(), out)

@@ -56,13 +56,23 @@ class SarAdc:
             ".options trtol=1e9",
             f"Vin in 0 {number(voltage)}",
             f"Vref ref 0 {number(self.lsb * 2**self.bits)}",
-            call("sampler", "top sample", "sar_sampler", t_bit=BIT_TIME, r_switch=_SWITCH_TIME / self.dac_capacitance),
+            call(
+                "sampler",
+                "top sample",
+                "sar_sampler",
+                t_bit=BIT_TIME,
+                r_switch=_SWITCH_TIME / self.dac_capacitance,
+            ),
             f"Ctop top 0 {number(self.parasitic * self.dac_capacitance)}",
             call("comparator", "top hiss residue keep", "sar_comparator", offset=0.0),
         ]
         for index, capacitance in enumerate(self.unit_capacitance * self.units):
             nodes = f"top in ref sample {f'bit{index}' if index < self.bits else 0}"
-            lines.append(call(f"cap{index}", nodes, "sar_capacitor", c=capacitance, r_switch=_SWITCH_TIME / capacitance))
+            lines.append(
+                call(
+                    f"cap{index}", nodes, "sar_capacitor", c=capacitance, r_switch=_SWITCH_TIME / capacitance
+                )
+            )
         for bit in range(self.bits):
             nodes = f"keep sample hiss bit{bit}"
             lines.append(call(f"bit{bit}", nodes, "sar_bit", t_bit=BIT_TIME, step=self.bits - bit, noise=0.0))

@@ -70,7 +70,9 @@ class ColumnCircuit:
                 word = f"word{row}"
                 ladder = {f"r_{part}": values[f"r.xword{row}.r{part}"] for part in ("series", "shunt")}
                 lines.append(call(f"word{row}", f"in{row} {word}", "word_line", **ladder))
-            lines.append(call(f"cell{row}", f"{word} {bit[row]}", "cell", r_cell=values[f"r.xcell{row}.rcell"]))
+            lines.append(
+                call(f"cell{row}", f"{word} {bit[row]}", "cell", r_cell=values[f"r.xcell{row}.rcell"])
+            )
             if self.bit_line_resistance:
                 nodes = f"{bit[row]} {bit[row + 1]}"
                 lines.append(call(f"bit{row}", nodes, "bit_line", r_pitch=self.bit_line_resistance))

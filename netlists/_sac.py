@@ -38,7 +38,9 @@ class Sac:
         """Rounds that end in one SAC, with output ``out``. A round's SACs all divide by its largest total."""
         lines = [STEP, PROBE]
         signals = [f"in{index}" for index in range(len(voltages))]
-        lines += [f"E{node} {node} 0 step 0 {number(volts)}" for node, volts in zip(signals, voltages, strict=True)]
+        lines += [
+            f"E{node} {node} 0 step 0 {number(volts)}" for node, volts in zip(signals, voltages, strict=True)
+        ]
         for depth, sacs in enumerate(rounds, start=1):
             tia = self.tia(max((list(sac.values()) for sac in sacs), key=lambda w: sum(map(abs, w))))
             suffixes = [""] if depth == len(rounds) else [f"_{depth}_{index}" for index in range(len(sacs))]

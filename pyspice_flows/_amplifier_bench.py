@@ -37,7 +37,9 @@ class Drive:
     @property
     def linear_limit(self) -> float:
         span = _OVERDRIVE * self.full_scale
-        return min(span, _LINEAR_SHARE * self.tia.opamp.swing / self.volts_per_unit) if self.tia.opamp else span
+        return (
+            min(span, _LINEAR_SHARE * self.tia.opamp.swing / self.volts_per_unit) if self.tia.opamp else span
+        )
 
     @property
     def signal_limit(self) -> float:
@@ -135,7 +137,14 @@ class SacBench:
         values = {}
         for cell, (weight, level) in enumerate(zip(weights, inputs, strict=True)):
             values[f"ein{cell} gain"] = level * self.drive.volts_per_unit * self.load_limit
-            values[f"r.xcell{cell}.rweight"] = self.sac.unit_resistance / abs(weight) if weight else OPEN_CIRCUIT
+            values[f"r.xcell{cell}.rweight"] = (
+                self.sac.unit_resistance / abs(weight) if weight else OPEN_CIRCUIT
+            )
         drawn = {"input": inputs, "weight": connected * np.array(self.weights), "weight_sigma": sigma}
-        drawn |= {"weight_error": errors, "signal": signal, "load": np.abs(drawn["weight"]).sum(), "offset": offset}
+        drawn |= {
+            "weight_error": errors,
+            "signal": signal,
+            "load": np.abs(drawn["weight"]).sum(),
+            "offset": offset,
+        }
         return drawn, self.drive.job(values, offset)

@@ -66,4 +66,6 @@ def find_library() -> str:
 
 def find_program() -> str | None:
     """The ``ngspice`` command, which only printed decks need."""
-    return shutil.which("ngspice", path=os.pathsep.join([*(str(p / "bin") for p in _prefixes()), *os.get_exec_path()]))
+    return shutil.which(
+        "ngspice", path=os.pathsep.join([*(str(p / "bin") for p in _prefixes()), *os.get_exec_path()])
+    )

@@ -46,4 +46,6 @@ def check_value(device: str, value: float) -> None:
     if not abs(value) < float("inf"):
         raise SpiceError(f"{device} cannot be {value}")
     if device[0] in "rR" and " " not in device and value <= 0:
-        raise SpiceError(f"{device} cannot be {value} ohms: ngspice makes 0 a milliohm and accepts a negative one")
+        raise SpiceError(
+            f"{device} cannot be {value} ohms: ngspice makes 0 a milliohm and accepts a negative one"
+        )

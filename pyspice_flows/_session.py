@@ -28,7 +28,9 @@ _HARMLESS = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 # Some faults are reported on stdout alone.
-_FAULT = re.compile(r"\s*(error\b[: ](?!\s*=)|fatal|unrecognized parameter|warning: model issue)", re.IGNORECASE)
+_FAULT = re.compile(
+    r"\s*(error\b[: ](?!\s*=)|fatal|unrecognized parameter|warning: model issue)", re.IGNORECASE
+)
 
 
 def is_complaint(stream: str, line: str) -> bool:

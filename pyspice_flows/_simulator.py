@@ -88,7 +88,9 @@ class Simulator:
         self._connection, self.pid = self._resources.enter_context(ours), process.pid
         self._log = folder / "stderr"
         try:
-            self.version = self._ask((library, _link_libraries(self._deck, folder), self._timeout), _START_TIMEOUT)
+            self.version = self._ask(
+                (library, _link_libraries(self._deck, folder), self._timeout), _START_TIMEOUT
+            )
         except SpiceError as error:
             raise NgspiceMissingError(f"{library} did not load: {error}. {install_advice()}") from None
         self._ask(None, max(self._timeout, _START_TIMEOUT))
@@ -104,7 +106,9 @@ class Simulator:
             if request is not None:
                 self._connection.send(request)
             answered = self._connection.poll(timeout)
-            status, reply = self._connection.recv() if answered else ("timeout", f"no result in {timeout:g} s")
+            status, reply = (
+                self._connection.recv() if answered else ("timeout", f"no result in {timeout:g} s")
+            )
         except (EOFError, OSError):
             last_words = self._log.read_text(errors="replace").strip().splitlines()[-1:]
             status, reply = "crash", ": ".join(["ngspice's process died", *last_words])

@@ -33,11 +33,15 @@ class Window:
     def analyses(self, output: str, probe: str) -> tuple[Analysis, Analysis, Analysis]:
         """A step response, then the gain and the noise spectrum at rest."""
         # The slight overshoot keeps rounding from dropping the last frequency.
-        sweep = f"dec {_POINTS_PER_DECADE} {self._frequencies[0]:.17g} {self._frequencies[-1] * (1 + 1e-9):.17g}"
+        sweep = (
+            f"dec {_POINTS_PER_DECADE} {self._frequencies[0]:.17g} {self._frequencies[-1] * (1 + 1e-9):.17g}"
+        )
         return (
             Analysis(f"tran {self.end / 100!r} {self.end!r}", ("time", output), self.end),
             Analysis(f"ac {sweep}", ("frequency", output), self._frequencies[-1]),
-            Analysis(f"noise v({output}) {probe} {sweep}", ("frequency", "onoise_spectrum"), self._frequencies[-1]),
+            Analysis(
+                f"noise v({output}) {probe} {sweep}", ("frequency", "onoise_spectrum"), self._frequencies[-1]
+            ),
         )
 
     def average(self, time: Floats, voltage: Floats) -> float:

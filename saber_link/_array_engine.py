@@ -27,7 +27,14 @@ def _by_cycle(chip: Chip, per_copy: Floats) -> Grid:
 class _Sensed:
     """The TIA outputs of some columns under one input, split into what stays and what is drawn per read."""
 
-    def __init__(self, chip: Chip, columns: Columns, bits: Bools, pick: Callable[[Grid], Grid], rng: np.random.Generator) -> None:
+    def __init__(
+        self,
+        chip: Chip,
+        columns: Columns,
+        bits: Bools,
+        pick: Callable[[Grid], Grid],
+        rng: np.random.Generator,
+    ) -> None:
         circuits, cell = chip.circuits, chip.circuits.cell
         self._groups, self._bits = chip.bank.layout.groups, bits.astype(np.float32)
         self._law, self._rng = cell.law, rng
@@ -36,9 +43,13 @@ class _Sensed:
         sensitivity = circuits.column.sensitivity(count)
         for copy, errors in enumerate(columns.programming_errors):
             cycles = np.flatnonzero(chip.bank.reads.copy_of_cycle == copy)
-            signal[:, :, cycles] += np.broadcast_to(sensitivity, count.shape)[:, :, cycles] * self._sum(errors, cycles)
+            signal[:, :, cycles] += np.broadcast_to(sensitivity, count.shape)[:, :, cycles] * self._sum(
+                errors, cycles
+            )
         if circuits.column.pattern_variance:
-            signal += np.sqrt(count * circuits.column.pattern_variance) * rng.standard_normal(count.shape, np.float32)
+            signal += np.sqrt(count * circuits.column.pattern_variance) * rng.standard_normal(
+                count.shape, np.float32
+            )
 
         load, offset = columns.load[:, None, None], _by_cycle(chip, columns.offsets)
         level, slope = circuits.tia.output_and_slope(signal, load, offset)
@@ -84,12 +95,16 @@ class ArrayEngine:
         self._chip, self._rng = chip, rng
         reads, layout, trim = chip.bank.reads, chip.bank.layout, chip.trim
         self._columns = _Sensed(chip, chip.columns, bits, self._pick, rng)
-        self._reference = _Sensed(chip, chip.reference, bits, lambda grid: grid, rng) if chip.reference else None
+        self._reference = (
+            _Sensed(chip, chip.reference, bits, lambda grid: grid, rng) if chip.reference else None
+        )
         counts = np.add.reduceat(bits, [rows.start for rows in layout.groups], axis=2, dtype=np.int64)
         active = counts[reads.block, reads.cycle, reads.group]
         flipped = self._pick(chip.program.flipped[:, :, None])
         self._sign = 1 - 2 * flipped.astype(np.int8)
-        self._flip_total = np.einsum("r,rl->l", reads.weight * active, flipped)  # True count: active - reading.
+        self._flip_total = np.einsum(
+            "r,rl->l", reads.weight * active, flipped
+        )  # True count: active - reading.
         self._gain = self._pick(trim.gain[:, :, None])
         self._shift = self._gain * self._pick(_by_cycle(chip, trim.offset))
         self._shift += trim.leak * active[:, None].astype(np.float32)

@@ -17,7 +17,9 @@ class Columns:
     differ between copies of the arrays have a leading axis of copies.
     """
 
-    def __init__(self, on: Bools, line_length: int, copies: int, circuits: Circuits, rng: np.random.Generator) -> None:
+    def __init__(
+        self, on: Bools, line_length: int, copies: int, circuits: Circuits, rng: np.random.Generator
+    ) -> None:
         cell = circuits.cell
         self.on = on
         self.targets: Floats = np.maximum(on, np.float32(cell.leak))
@@ -25,7 +27,9 @@ class Columns:
         self.programming_errors: list[Floats] = []
         """Each cell's extra current; empty without programming variation."""
         if cell.programming:
-            self.programming_errors = [self.currents * cell.draw_errors(rng, cell.programming, on) for _ in range(copies)]
+            self.programming_errors = [
+                self.currents * cell.draw_errors(rng, cell.programming, on) for _ in range(copies)
+            ]
         self.load, thermal_power = circuits.column.source(self.targets.sum(axis=1))
         self.noise_variance = circuits.tia.noise_variance(self.load, thermal_power * circuits.thermal_noise)
         self.offsets = circuits.tia.draw_offsets(rng, np.tile(self.load, (copies, 1, 1)))
@@ -34,7 +38,9 @@ class Columns:
 class Sacs:
     """One round. ``weights`` has shape (terms, lanes), and the rest broadcast to (sums, lanes)."""
 
-    def __init__(self, plan: Round, lanes: int, model: Amplifier, circuits: Circuits, rng: np.random.Generator) -> None:
+    def __init__(
+        self, plan: Round, lanes: int, model: Amplifier, circuits: Circuits, rng: np.random.Generator
+    ) -> None:
         model.check(circuits.sac_weight_sigma)
         self.plan, self.model = plan, model
         errors = circuits.cell.law.draw(rng, circuits.sac_weight_sigma, (int(plan.cell.max()) + 1, lanes))
@@ -64,7 +70,10 @@ class Chip:
             off = np.zeros((layout.blocks, layout.rows, layout.arrays), dtype=bool)
             self.reference = Columns(off, 1, copies, circuits, rng)
         models = circuits.sacs or (IdealAmplifier(),) * len(bank.rounds)
-        self.sacs = [Sacs(plan, bank.product.lanes, m, circuits, rng) for plan, m in zip(bank.rounds, models, strict=True)]
+        self.sacs = [
+            Sacs(plan, bank.product.lanes, m, circuits, rng)
+            for plan, m in zip(bank.rounds, models, strict=True)
+        ]
         self.adc_weights, self.adc_offsets = self._converters(rng)
 
     def _column_trim(self) -> Trim:

@@ -57,7 +57,9 @@ class Design:
 
 def _layout(product: Product, design: Design) -> Layout:
     if design.rows_per_read > design.rows:
-        raise ImpossibleDesignError(f"an array of {design.rows} rows cannot read {design.rows_per_read} at once")
+        raise ImpossibleDesignError(
+            f"an array of {design.rows} rows cannot read {design.rows_per_read} at once"
+        )
     if design.flip and design.rows_per_read == 1:
         raise ImpossibleDesignError("with one row a read, flipping would move the whole key out of the array")
     weights, used = ENCODINGS[design.encoding](product.key_bound), len(product.placement)
@@ -104,7 +106,9 @@ def _conversions(nodes: Nodes, adc: Ints, modulus: int, design: Design) -> Conve
     lowest, highest = low // step, -(-high // step)
     bits = design.adc_bits or (highest - lowest).bit_length()
     if bits > MAX_ADC_BITS:
-        raise ImpossibleDesignError(f"it needs a {bits}-bit ADC, and the widest that is simulated has {MAX_ADC_BITS}")
+        raise ImpossibleDesignError(
+            f"it needs a {bits}-bit ADC, and the widest that is simulated has {MAX_ADC_BITS}"
+        )
     zero_code = 2 ** (bits - 1) - (lowest + highest + 1) // 2 if low < 0 else 0
     clips = design.real_adc or design.adc_bits is not None
     return Conversions(nodes.weight, nodes.instance, adc, step, bits, zero_code, clips)

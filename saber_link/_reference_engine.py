@@ -36,7 +36,9 @@ class ReferenceEngine:
     def _reads(self) -> Iterator[tuple[Floats, Bools, int]]:
         chip, layout, reads = self._chip, self._chip.bank.layout, self._chip.bank.reads
         patterns, driven = np.random.default_rng(self._pattern_seed), None
-        for block, group, cycle, plane in zip(reads.block, reads.group, reads.cycle, reads.plane, strict=True):
+        for block, group, cycle, plane in zip(
+            reads.block, reads.group, reads.cycle, reads.plane, strict=True
+        ):
             copy, rows = reads.copy_of_cycle[cycle], np.arange(layout.rows)[layout.groups[group]]
             active = rows[self._bits[block, cycle, rows]]
             own = np.arange(chip.bank.product.lanes) * layout.planes + plane
@@ -44,13 +46,17 @@ class ReferenceEngine:
             if chip.reference:
                 if driven != (block, group, cycle):  # The planes of one read share a reading of it.
                     driven = block, group, cycle
-                    baseline = self._sense(chip.reference, copy, block, active, np.arange(layout.arrays), patterns)
+                    baseline = self._sense(
+                        chip.reference, copy, block, active, np.arange(layout.arrays), patterns
+                    )
                 value -= baseline[own // layout.columns]
             value = chip.trim.gain[block, group, own] * (value - chip.trim.offset[copy, block, own])
             value -= chip.trim.leak * len(active)
             yield value, chip.program.flipped[block, group, own], len(active)
 
-    def _sense(self, columns: Columns, copy: int, block: int, rows: Ints, own: Ints, patterns: np.random.Generator) -> Floats:
+    def _sense(
+        self, columns: Columns, copy: int, block: int, rows: Ints, own: Ints, patterns: np.random.Generator
+    ) -> Floats:
         """The TIA outputs of some columns."""
         circuits, cells = self._chip.circuits, np.ix_(rows, own)
         on, currents = columns.on[block][cells], columns.currents[block][cells].astype(float)
@@ -67,7 +73,9 @@ class ReferenceEngine:
         return output * self._rng.normal(1, self._chip.circuits.tia_noise_sigma, output.shape)
 
     def _sums(self, sacs: Sacs, values: list[Floats]) -> Iterator[Floats]:
-        gains, offsets = (np.broadcast_to(part, sacs.offset.shape) for part in (sacs.trim.gain, sacs.trim.offset))
+        gains, offsets = (
+            np.broadcast_to(part, sacs.offset.shape) for part in (sacs.trim.gain, sacs.trim.offset)
+        )
         for node, terms in enumerate(np.split(np.arange(len(sacs.weights)), sacs.plan.starts[1:])):
             signal = np.sum([sacs.weights[term] * values[sacs.plan.source[term]] for term in terms], axis=0)
             output = sacs.model.output(signal, sacs.load[node], sacs.offset[node])

@@ -26,7 +26,9 @@ class Nodes:
 
     @classmethod
     def of_reads(cls, reads: Reads, layout: Layout) -> Self:
-        column = (reads.copy_of_cycle[reads.cycle] * layout.blocks + reads.block) * layout.planes + reads.plane
+        column = (
+            reads.copy_of_cycle[reads.cycle] * layout.blocks + reads.block
+        ) * layout.planes + reads.plane
         high = layout.max_counts[reads.block, reads.group]
         return cls(reads.weight, column, reads.slot, np.zeros_like(high), high)
 

@@ -41,7 +41,9 @@ class Tally:
     def of_chip(cls, outcomes: Sequence[Outcome], max_retries: int) -> Self:
         size, budgets = len(outcomes), range(max_retries + 1)
         correct = tuple(sum(o.correct and o.attempts == r + 1 for o in outcomes) for r in budgets)
-        undetected = tuple(sum(o.accepted and not o.correct and o.attempts == r + 1 for o in outcomes) for r in budgets)
+        undetected = tuple(
+            sum(o.accepted and not o.correct and o.attempts == r + 1 for o in outcomes) for r in budgets
+        )
         failures = [size - sum(correct[: r + 1]) for r in budgets]
         squares, sizes = tuple(f * f for f in failures), tuple(f * size for f in failures)
         return cls(size, min(size, 1), correct, undetected, size * size, squares, sizes)
@@ -72,7 +74,11 @@ class Tally:
         size = self.size_squares / self.trials
         trials = self.trials + 2 * size
         rate = (self.failures(retries) + size) / trials
-        scatter = self.failure_squares[retries] - 2 * rate * self.failure_sizes[retries] + rate**2 * self.size_squares
+        scatter = (
+            self.failure_squares[retries]
+            - 2 * rate * self.failure_sizes[retries]
+            + rate**2 * self.size_squares
+        )
         scatter += size**2 * (rate**2 + (1 - rate) ** 2)
         return self.trials / max(1.0, scatter / (trials * rate * (1 - rate)))
 

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from device_models._arrays import Bools, Ints
 from saber_link._array_engine import ArrayEngine
 from saber_link._chip import Chip
 from saber_link._circuits import Circuits
+from saber_link._compiler import Design, compile_plan
 from saber_link._crc import Crc
 from saber_link._plan import Plan
 from saber_link._polynomials import rotate
@@ -30,7 +32,9 @@ class _Receiver:
         self._messages, making, self._noise, self.retry_rng = map(np.random.default_rng, seeds)
         self._experiment, self.scheme = experiment, experiment.scheme
         random_bytes = self._messages.bytes
-        self._public_key, secret_key = self.scheme.generate_keys(random_bytes(_SEED_BYTES), random_bytes(_SEED_BYTES))
+        self._public_key, secret_key = self.scheme.generate_keys(
+            random_bytes(_SEED_BYTES), random_bytes(_SEED_BYTES)
+        )
         key = self.scheme.key_operand(secret_key)
         banks = zip(experiment.plan.banks, experiment.circuits, strict=True)
         self._chips = [Chip(bank, circuits, key, making) for bank, circuits in banks]
@@ -41,7 +45,10 @@ class _Receiver:
     def apply(self, ciphertext: bytes, power: int = 0) -> Callable[[], bytes]:
         """Drive the rows with a ciphertext times x**power. Each call of the result decrypts it."""
         operand = rotate(self.scheme.input_operand(ciphertext), power)
-        reads = [(c.bank, self._experiment.engine(c, input_bits(c.bank, operand), self._noise)) for c in self._chips]
+        reads = [
+            (c.bank, self._experiment.engine(c, input_bits(c.bank, operand), self._noise))
+            for c in self._chips
+        ]
 
         def decrypt() -> bytes:
             product = np.sum([bank.product.output_map @ read() for bank, read in reads], axis=0)
@@ -53,7 +60,9 @@ class _Receiver:
         crc, policy = self._experiment.crc, POLICIES[self._experiment.policy]
         message = crc.seal(self._messages.bytes(self.scheme.message_bytes))
         attempts = policy(self, message, self.encrypt(message, self._messages))
-        for count, decrypted in enumerate(itertools.islice(attempts, self._experiment.max_retries + 1), start=1):
+        for count, decrypted in enumerate(
+            itertools.islice(attempts, self._experiment.max_retries + 1), start=1
+        ):
             if crc.accepts(decrypted):
                 return Outcome(count, accepted=True, correct=decrypted == message)
         return Outcome(self._experiment.max_retries + 1, accepted=False, correct=False)
@@ -83,8 +92,10 @@ POLICIES = {"repeat": _repeat, "resend": _resend, "rotate": _rotate}
 
 @dataclass(frozen=True)
 class Experiment:
+    """Its repr names all that determines its results."""
+
     scheme: Scheme
-    plan: Plan
+    design: Design
     circuits: tuple[Circuits, ...]
     """One per bank."""
     seed: int = 1
@@ -94,10 +105,17 @@ class Experiment:
     crc: Crc = Crc(32)  # noqa: RUF009 (frozen)
     engine: Engine = ArrayEngine
 
+    @cached_property
+    def plan(self) -> Plan:
+        return compile_plan(self.scheme.operands, self.design)
+
     def run(self, trials: range) -> Tally:
         """Run these trial numbers, which must start on a new chip. Tallies of adjacent ranges add up."""
         if trials.start % self.decryptions_per_chip:
             raise ValueError(f"trial {trials.start} is not the first on its chip")
+        # Freeing one large block teaches glibc to keep memory. Otherwise it hands each chip's arrays back
+        # to the kernel, and faulting them in again takes as long as the arithmetic.
+        np.empty(31 << 20, dtype=np.uint8)
         tally = Tally.empty(self.max_retries)
         for first in trials[:: self.decryptions_per_chip]:
             receiver = _Receiver(self, first // self.decryptions_per_chip)

@@ -29,10 +29,14 @@ def settable(corrections: Floats, bits: int) -> Floats:
     return np.rint(corrections / step) * step if step else corrections
 
 
-def amplifier_trim(amplifier: Amplifier, signal: Floats, load: Floats, offset: Floats) -> tuple[Floats, Floats]:
+def amplifier_trim(
+    amplifier: Amplifier, signal: Floats, load: Floats, offset: Floats
+) -> tuple[Floats, Floats]:
     """The amplifier's gain up to a typical signal, and its output at rest."""
     rest = np.zeros_like(offset)
-    return amplifier.output(signal, load, np.zeros_like(signal)) / signal, amplifier.output(rest, load, offset)
+    return amplifier.output(signal, load, np.zeros_like(signal)) / signal, amplifier.output(
+        rest, load, offset
+    )
 
 
 def wire_share(layout: Layout, targets: Floats, currents: Floats) -> Floats:

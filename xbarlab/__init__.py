@@ -1,3 +1,51 @@
-"""x"""
+"""From ngspice netlists of RRAM crossbars to failure rates of lattice decryption."""
 
-__all__: list[str] = []
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from xbarlab._errors import CampaignError, CampaignWarning, SimulationError
+
+if TYPE_CHECKING:
+    from xbarlab._decks import netlist
+    from xbarlab._doctor import doctor
+    from xbarlab._plots import plot
+    from xbarlab._result import Result, load
+    from xbarlab._runner import characterize, run
+    from xbarlab._starter import init
+
+__version__ = "0.1.0"
+__all__ = [
+    "CampaignError",
+    "CampaignWarning",
+    "Result",
+    "SimulationError",
+    "characterize",
+    "doctor",
+    "init",
+    "load",
+    "netlist",
+    "plot",
+    "run",
+]
+
+# Loaded on first use, so that `xbarlab --help` imports no numerical library.
+_HOMES = {
+    "Result": "_result",
+    "characterize": "_runner",
+    "doctor": "_doctor",
+    "init": "_starter",
+    "load": "_result",
+    "netlist": "_decks",
+    "plot": "_plots",
+    "run": "_runner",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'xbarlab' has no attribute {name!r}")
+    return getattr(import_module(f"xbarlab.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

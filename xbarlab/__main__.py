@@ -1,0 +1,4 @@
+from xbarlab._cli import app
+
+if __name__ == "__main__":
+    app(prog_name="xbarlab")

@@ -1,0 +1,104 @@
+"""What a reader of the results must be told: the noise that was on, and anything that may mislead."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from error_models._amplifier import AmplifierModel
+from error_models._storage import Model
+from saber_link._compiler import USUAL_ADC_BITS
+from saber_link._trials import Experiment
+from xbarlab._characterization import Characterization, model_file
+from xbarlab._hardware import Hardware
+from xbarlab._store import digest
+from xbarlab._studies import AdcStudy, ColumnStudy, Study
+from xbarlab._sweep import Point, Sweep
+
+_NEGATIVE_SHARE = 1e-6
+_MISFIT = 0.02
+"""LSB rms. Below this, no model is worth a warning."""
+
+
+def noise_sources(hardware: Hardware) -> list[str]:
+    settings, cell, fitted = hardware.settings, hardware.cell, hardware.fitted
+    has_sacs = any(bank.rounds for bank in hardware.plan.banks)
+    sources = {
+        "cell programming": cell.programming,
+        "cell reads": cell.read,
+        "OFF cells": fitted,
+        "wires": fitted and (settings.array.word_line_resistance or settings.array.bit_line_resistance),
+        "thermal": fitted and settings.cell.thermal_noise,
+        "TIA circuit": hardware.real_tia,
+        "extra TIA noise": settings.tia.noise_sigma,
+        "SAC weights": has_sacs and settings.sac.weight_sigma,
+        "SAC circuit": has_sacs and hardware.real_tia,
+        "ADC circuit": hardware.design.real_adc,
+        "ADC step": any(bank.conversions.step > 1 for bank in hardware.plan.banks),
+        "ADC width": hardware.design.adc_bits,
+    }
+    return [name for name, on in sources.items() if on]
+
+
+def ideal_parts(hardware: Hardware) -> str:
+    """For a legend, such as ``ideal ADC``."""
+    if not hardware.fitted:
+        return "ideal model"
+    parts = ["TIA"] * (not hardware.real_tia) + ["ADC"] * (not hardware.design.real_adc)
+    return "ideal " + " and ".join(parts) if parts else ""
+
+
+def _of_hardware(hardware: Hardware) -> Iterator[str]:
+    for bank in hardware.plan.banks:
+        if (bits := bank.conversions.bits) > USUAL_ADC_BITS:
+            yield f"it takes a {bits}-bit ADC, and more than {USUAL_ADC_BITS} bits are not practical at this speed"
+    has_sacs = any(bank.rounds for bank in hardware.plan.banks)
+    sigma = max(
+        hardware.cell.total.on, hardware.cell.total.off, has_sacs * hardware.settings.sac.weight_sigma
+    )
+    if sigma and hardware.cell.law.negative_share(sigma) > _NEGATIVE_SHARE:
+        yield "some drawn conductances are negative at this sigma, and trials keep them; a lognormal law has none"
+    for blocks in hardware.blocks if hardware.real_tia else ():
+        drive = blocks.tia.bench.drive
+        if drive.full_scale > drive.linear_limit:
+            yield (
+                f"the TIA nears its rail at {drive.linear_limit:.3g} cells of {drive.full_scale:.3g}, and beyond "
+                "that its model is only a clip; lower tia.feedback_resistance"
+            )
+
+
+def _of_model(study: Study, model: Model) -> Iterator[str]:
+    name = model_file(study, model)
+    if model.failed_samples:
+        yield (
+            f"{model.failed_samples} of {model.samples} simulations failed, and {name} rests on the others; "
+            f"see status and message in samples/{study.block}.parquet"
+        )
+    error = model.scores[0].rms_error
+    noise = model.noise_floor if isinstance(model, AmplifierModel) else 0.0
+    if error > max(_MISFIT, noise / 4):
+        effect = "trials draw as Gaussian noise" if isinstance(study, ColumnStudy) else "trials leave out"
+        unit = "codes" if isinstance(study, AdcStudy) else "ON-cell currents"
+        yield f"{name} misses held-out samples by {error:.2g} {unit} rms, which {effect}; see fit.csv"
+
+
+def _idle_axes(points: Sequence[Point], experiments: Sequence[Experiment]) -> Iterator[tuple[str, str]]:
+    """Axes along which nothing that is simulated changes."""
+    lines: dict[tuple[str, str], dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for point, experiment in zip(points, experiments, strict=True):
+        name = digest(experiment)
+        for key in point.swept:
+            lines[point.case, key][repr(point.swept | {key: None})].append(name)
+    for (case, key), names in lines.items():
+        if any(len(line) > 1 for line in names.values()) and all(
+            len(set(line)) == 1 for line in names.values()
+        ):
+            yield case, f"sweeping {key} changes nothing, since the other settings leave it no effect"
+
+
+def find_warnings(sweep: Sweep, found: Characterization, experiments: Sequence[Experiment]) -> list[str]:
+    """``experiments`` has one per point, or none if no trials ran."""
+    notes = [(point.case, text) for point in sweep.points for text in _of_hardware(point.hardware)]
+    notes += _idle_axes(sweep.points, experiments) if experiments else ()
+    texts = [f"skipped {skip['point']}: {skip['reason']}" for skip in sweep.skipped]
+    texts += [f"case {case!r}: {text}" for case, text in notes]
+    texts += [text for (study, _), model in found.models.items() for text in _of_model(study, model)]
+    return list(dict.fromkeys(texts))

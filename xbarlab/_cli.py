@@ -1,0 +1,140 @@
+"""The command line: a thin call into the public function of each command's name."""
+
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import xbarlab
+
+app = typer.Typer(
+    help="From ngspice netlists of RRAM crossbars to failure rates of lattice decryption.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+)
+
+_CAMPAIGN_HELP = "A campaign file, a results folder, or a built-in name such as demo."
+_BLOCK_HELP = "column, tia, sac or adc."
+Campaign = Annotated[str, typer.Argument(help=_CAMPAIGN_HELP, show_default=False)]
+Out = Annotated[Path | None, typer.Option(metavar="DIR", help="The results folder; runs/<name> by default.")]
+Set = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Set a key in every case. May be repeated."),
+]
+Workers = Annotated[int | None, typer.Option(min=1, metavar="N", help="Processes; all cores by default.")]
+
+
+def _stop(message: object, code: int) -> typer.Exit:
+    typer.echo(f"error: {message}", err=True)
+    return typer.Exit(code)
+
+
+@contextmanager
+def _plain_errors() -> Iterator[None]:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter(
+                "ignore", xbarlab.CampaignWarning
+            )  # They are printed last, from the manifest.
+            yield
+    except xbarlab.CampaignError as error:
+        raise _stop(error, 2) from None
+    except (xbarlab.SimulationError, OSError) as error:
+        raise _stop(error, 1) from None
+    except KeyboardInterrupt:
+        raise _stop(
+            "interrupted. Finished work is kept, and the same command goes on from it.", 130
+        ) from None
+
+
+def _overrides(assignments: list[str] | None) -> dict[str, object]:
+    from xbarlab._campaign import parse_overrides
+
+    return parse_overrides(assignments or [])
+
+
+def _report(result: "xbarlab.Result", with_trials: bool) -> None:
+    from xbarlab._console import print_result
+
+    print_result(result, with_trials)
+    for text in result.manifest["warnings"]:
+        typer.echo(f"warning: {text}", err=True)
+    typer.echo(f"Results are in {result.folder}")
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"xbarlab {xbarlab.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _main(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command(epilog="Example: xbarlab run demo --set trials=200")
+def run(campaign: Campaign, out: Out = None, assignments: Set = None, workers: Workers = None) -> None:
+    """Simulate the circuits, fit their models, decrypt through them and draw the curves."""
+    with _plain_errors():
+        _report(xbarlab.run(campaign, out=out, overrides=_overrides(assignments), workers=workers), True)
+
+
+@app.command(epilog="Example: xbarlab characterize demo --block tia")
+def characterize(
+    campaign: Campaign,
+    block: Annotated[str | None, typer.Option(metavar="NAME", help=f"Only this one: {_BLOCK_HELP}")] = None,
+    out: Out = None,
+    assignments: Set = None,
+    workers: Workers = None,
+) -> None:
+    """Simulate the circuits and fit their models, with no decryption."""
+    with _plain_errors():
+        overrides = _overrides(assignments)
+        _report(
+            xbarlab.characterize(campaign, block=block, out=out, overrides=overrides, workers=workers), False
+        )
+
+
+@app.command(epilog="Example: xbarlab netlist adc --set adc.bits=6 > adc.cir")
+def netlist(
+    block: Annotated[str, typer.Argument(help=_BLOCK_HELP, show_default=False)],
+    campaign: Annotated[str | None, typer.Argument(help=_CAMPAIGN_HELP, show_default=False)] = None,
+    assignments: Set = None,
+) -> None:
+    """Print a block's deck, which plain `ngspice -b` runs."""
+    with _plain_errors():
+        deck = xbarlab.netlist(block, campaign, overrides=_overrides(assignments))
+    sys.stdout.write(deck)
+
+
+@app.command(epilog="Example: xbarlab init mine.toml --set cell.r_on=100k")
+def init(
+    file: Annotated[Path, typer.Argument(help="The file to write.")] = Path("campaign.toml"),
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write it in.")] = Path(),
+    assignments: Set = None,
+) -> None:
+    """Write a commented campaign to start from."""
+    with _plain_errors():
+        path = xbarlab.init(out / file, overrides=_overrides(assignments))
+    typer.echo(f"Wrote {path}. Edit it, then give it to `xbarlab run`.", err=True)
+
+
+@app.command(epilog="Example: xbarlab doctor")
+def doctor() -> None:
+    """Say what is installed, and prove ngspice on a known circuit."""
+    from xbarlab._console import print_checks
+
+    checks = xbarlab.doctor()
+    print_checks(checks)
+    if not checks["ok"].all():
+        raise typer.Exit(1)

@@ -1,0 +1,28 @@
+"""CSV in which users' names stay text, in a spreadsheet and when read back."""
+
+import csv
+import io
+
+import pandas as pd
+
+_NAMES = ("campaign", "case")
+_FORMULA = r"[=+\-@\t\r']"
+"""A name that starts with one of these gets an apostrophe, as spreadsheets expect."""
+
+
+def to_csv(table: pd.DataFrame) -> bytes:
+    guarded = {name: table[name].str.replace(rf"^({_FORMULA})", r"'\1", regex=True) for name in _NAMES}
+    # The writer quotes a line feed, but a lone carriage return only if everything is quoted.
+    awkward = any(names.str.contains("\r").any() for names in guarded.values())
+    quoting = csv.QUOTE_NONNUMERIC if awkward else csv.QUOTE_MINIMAL
+    return table.assign(**guarded).to_csv(index=False, lineterminator="\n", quoting=quoting).encode()  # type: ignore[call-overload,no-any-return]
+
+
+def from_csv(data: bytes) -> pd.DataFrame:
+    text = dict.fromkeys((*_NAMES, "ideal_parts"), str)
+    table = pd.read_csv(
+        io.BytesIO(data), converters=text, dtype={"retries_needed": "Int64"}, float_precision="round_trip"
+    )
+    return table.assign(
+        **{name: table[name].str.replace(rf"^'({_FORMULA})", r"\1", regex=True) for name in _NAMES}
+    )

@@ -1,0 +1,64 @@
+"""``netlist``: a block's circuit as a deck for plain ngspice."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from saber_link._plan import Bank
+from xbarlab._campaign import Source, read_campaign
+from xbarlab._hardware import Blocks, Hardware
+from xbarlab._studies import read_block
+from xbarlab._sweep import expand
+
+
+def _sac_deck(bank: Bank, blocks: Blocks, rng: np.random.Generator) -> str:
+    """Every SAC that leads to the widest sum of the last round, fed with made-up counts."""
+    rounds, wanted = [], [int(bank.rounds[-1].loads.argmax())]
+    for sums in reversed(bank.rounds):
+        terms = np.split(np.arange(len(sums.source)), sums.starts[1:])
+        sources = [int(sums.source[term]) for node in wanted for term in terms[node]]
+        rounds.append(
+            [{sources.index(sums.source[t]): int(sums.weight[t]) for t in terms[node]} for node in wanted]
+        )
+        wanted = sources
+    counts = rng.integers(bank.layout.max_counts.max() + 1, size=len(wanted))
+    deck = blocks.sacs[-1].bench.printable(
+        rounds[::-1], (counts * blocks.tia.bench.drive.volts_per_unit).tolist()
+    )
+    title, rest = deck.split("\n", 1)
+    return f"{title}\n* A perfect circuit prints cells = {counts @ bank.reads.weight[wanted] // _left(bank)}.\n{rest}"
+
+
+def _left(bank: Bank) -> int:
+    """The part of the reads' weights that is applied digitally."""
+    return int(bank.conversions.weight[bank.rounds[-1].loads.argmax()])
+
+
+def netlist(
+    block: str, campaign: Source | None = None, *, overrides: Mapping[str, object] | None = None
+) -> str:
+    """A deck that ``ngspice -b`` runs: the ``column``, ``tia``, ``sac`` or ``adc`` without variation.
+
+    It is that of the campaign's first point, or for a SAC of its first point that has one. If none has,
+    it is the SAC that ``sac-basic`` would add.
+
+    >>> netlist("adc").splitlines()[0]
+    '* 7-bit SAR ADC'
+    """
+    block = read_block(block)
+    changes = dict(overrides or {})
+    points = expand(read_campaign(campaign, changes)).points
+    if block == "sac":
+        points = [point for point in points if point.hardware.plan.banks[0].rounds]
+        points = points or expand(read_campaign(campaign, changes | {"readout.design": "sac-basic"})).points
+    settings = points[0].settings
+    # The ideal model has no circuits, but the settings still describe some.
+    hardware = Hardware(
+        settings.model_copy(update={"model": settings.model.model_copy(update={"kind": "lookup"})})
+    )
+    blocks, rng = hardware.blocks[0], np.random.default_rng(settings.seed)
+    if block == "column":
+        return blocks.column.bench.printable(next(blocks.column.patterns(rng)))
+    if block == "sac":
+        return _sac_deck(hardware.plan.banks[0], blocks, rng)
+    return (blocks.tia if block == "tia" else blocks.adc).bench.printable()

@@ -1,0 +1,13 @@
+"""What the public functions raise and warn."""
+
+
+class CampaignError(ValueError):
+    """A campaign, an argument or a results folder is wrong. The message names the cause and the fix."""
+
+
+class SimulationError(RuntimeError):
+    """ngspice is missing, a circuit would not simulate, or a model was asked beyond its range."""
+
+
+class CampaignWarning(UserWarning):
+    """Something that a reader of the results must know. The manifest keeps a copy."""

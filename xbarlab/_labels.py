@@ -1,0 +1,38 @@
+"""Keys and values as they appear on plots and in the closing table."""
+
+import re
+from numbers import Real
+
+from matplotlib.ticker import EngFormatter
+
+from xbarlab._schema import is_fraction, unit_of
+
+_TITLES = {
+    "cell.read_sigma": "Cell read variation, σ/G",  # noqa: RUF001
+    "cell.programming_sigma": "Cell programming variation, σ/G",  # noqa: RUF001
+    "case": "Case",
+}
+
+
+def key_title(key: str) -> str:
+    unit = "%" if is_fraction(key) else unit_of(key)
+    return _TITLES.get(key, key) + (f" ({unit})" if unit else "")
+
+
+def value_text(key: str, value: object) -> str:
+    """
+    >>> value_text("cell.read_sigma", 0.022), value_text("cell.r_on", 1e5), value_text("array.flip", True)
+    ('2.2%', '100 kΩ', 'true')
+    """
+    if str(value) in ("True", "False"):
+        return str(value).lower()
+    if not isinstance(value, Real):
+        return printable(str(value))
+    if is_fraction(key):
+        return f"{100 * float(value):.6g}%"
+    return str(EngFormatter(unit_of(key))(float(value))) if unit_of(key) else f"{float(value):.15g}"
+
+
+def printable(name: str) -> str:
+    """A user's name without the control characters that a terminal or an SVG file would act on."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", name)

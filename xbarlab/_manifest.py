@@ -1,0 +1,41 @@
+"""manifest.json: what made a folder's results, and what each ``auto`` became."""
+
+from importlib.metadata import version
+from platform import python_version
+from typing import Any
+
+import xbarlab
+from xbarlab._result import FORMAT_VERSION
+from xbarlab._sweep import Point, Sweep
+
+LIBRARIES = ("numpy", "scipy", "pandas", "scikit-learn", "numba", "PySpice")
+
+
+def _automatic(point: Point) -> dict[str, list[float]]:
+    """A value per bank."""
+    hardware = point.hardware
+    values: dict[str, list[float]] = {
+        "adc.step": [bank.conversions.step for bank in hardware.plan.banks],
+        "adc.bits": [bank.conversions.bits for bank in hardware.plan.banks],
+    }
+    if hardware.fitted:
+        values["tia.feedback_resistance"] = [
+            b.tia.bench.drive.tia.feedback_resistance for b in hardware.blocks
+        ]
+    return {key: value for key, value in values.items() if point.settings[key] == "auto"}
+
+
+def make_manifest(sweep: Sweep, ngspice: int | None, warnings: list[str]) -> dict[str, Any]:
+    versions = {"xbarlab": xbarlab.__version__, "ngspice": ngspice, "python": python_version()}
+    return {
+        "format_version": FORMAT_VERSION,
+        "campaign": sweep.campaign.name,
+        "versions": versions | {name: version(name) for name in LIBRARIES},
+        "included_files": {},
+        "keys": sweep.keys,
+        "warnings": warnings,
+        "skipped": sweep.skipped,
+        "points": [
+            {"point_id": p.id, "case": p.case, "swept": p.swept, "auto": _automatic(p)} for p in sweep.points
+        ],
+    }

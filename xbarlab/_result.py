@@ -1,0 +1,78 @@
+"""A results folder, read back."""
+
+import json
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from xbarlab._csv import from_csv
+from xbarlab._errors import CampaignError
+from xbarlab._store import MANIFEST
+
+FORMAT_VERSION = 1
+_TABLES = {
+    "curves": (
+        "retries",
+        "trials",
+        "failures",
+        "undetected",
+        "failure_rate",
+        "ci_low",
+        "ci_high",
+        "mean_attempts",
+    ),
+    "retries": ("attempts", "trials"),
+    "summary": ("retries_needed", "ideal_parts"),
+    "fit": ("block", "quantity", "rms_error"),
+}
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Result:
+    """The tables of a results folder. One that the run did not make is empty."""
+
+    folder: Path
+    manifest: dict[str, Any] = field(repr=False)
+    curves: pd.DataFrame = field(repr=False, default_factory=pd.DataFrame)
+    retries: pd.DataFrame = field(repr=False, default_factory=pd.DataFrame)
+    summary: pd.DataFrame = field(repr=False, default_factory=pd.DataFrame)
+    fit: pd.DataFrame = field(repr=False, default_factory=pd.DataFrame)
+
+
+def _table(path: Path) -> pd.DataFrame:
+    if not path.exists():
+        return pd.DataFrame()
+    try:
+        table = from_csv(path.read_bytes())
+        missing = [column for column in ("point_id", *_TABLES[path.stem]) if column not in table]
+    except KeyError as error:
+        missing = [error.args[0]]
+    except ValueError as error:
+        raise CampaignError(
+            f"{path} is damaged ({str(error).strip()}); run the folder again to restore it"
+        ) from None
+    if missing:
+        raise CampaignError(f"{path} has no column {missing[0]}; run the folder again to restore it")
+    return table
+
+
+def load(folder: str | os.PathLike[str]) -> Result:
+    """Open a folder that ``run`` or ``characterize`` wrote."""
+    path = Path(folder).expanduser()
+    try:
+        manifest = json.loads((path / MANIFEST).read_bytes())
+        version = manifest["format_version"]
+    except OSError:
+        raise CampaignError(
+            f"{folder} has no {MANIFEST}, so it is not the folder of a finished run"
+        ) from None
+    except (ValueError, KeyError, TypeError):
+        raise CampaignError(f"{path / MANIFEST} is damaged; run the folder again to restore it") from None
+    if version != FORMAT_VERSION:
+        raise CampaignError(
+            f"{folder} has format_version {version!r}, and this xbarlab reads {FORMAT_VERSION}"
+        )
+    return Result(folder=path, manifest=manifest, **{name: _table(path / f"{name}.csv") for name in _TABLES})

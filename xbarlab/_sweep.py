@@ -1,0 +1,87 @@
+"""Expands a campaign's axes and cases into points."""
+
+import itertools
+import math
+from dataclasses import dataclass
+
+from saber_link._plan import ImpossibleDesignError
+from xbarlab._campaign import Campaign, Entries
+from xbarlab._errors import CampaignError
+from xbarlab._hardware import Hardware
+from xbarlab._schema import KEYS, UNSWEPT, Settings, Value, resolve
+from xbarlab._store import digest
+
+MAX_POINTS = 10_000
+_NO_CASE = "default"
+
+
+@dataclass(frozen=True)
+class Point:
+    case: str
+    id: str
+    """The same in any campaign for the same case name and settings, whatever the number of trials."""
+    swept: dict[str, Value]
+    """Its values on the axes of its own case."""
+    hardware: Hardware
+
+    @property
+    def settings(self) -> Settings:
+        return self.hardware.settings
+
+
+@dataclass(frozen=True)
+class Sweep:
+    campaign: Campaign
+    points: list[Point]
+    skipped: list[dict[str, object]]
+    keys: list[str]
+    """Those that are swept, or that a case sets."""
+
+    def label(self, point: Point) -> dict[str, Value]:
+        """The first columns of every table."""
+        values = {key: point.settings[key] for key in self.keys}
+        return {"campaign": self.campaign.name, "case": point.case, "point_id": point.id, **values}
+
+
+def describe(case: str, swept: dict[str, Value]) -> str:
+    return ", ".join([f"case {case!r}", *(f"{key} = {value}" for key, value in swept.items())])
+
+
+def _axes(entries: Entries) -> dict[str, list[Value]]:
+    return {key: entry for key in KEYS if isinstance(entry := entries.get(key), list)}
+
+
+def _point_id(case: str, settings: Settings) -> str:
+    defaults = Settings()
+    return digest(
+        case, [(k, settings[k]) for k in sorted(KEYS) if k not in UNSWEPT and settings[k] != defaults[k]]
+    )
+
+
+def expand(campaign: Campaign) -> Sweep:
+    cases = {name: campaign.base | entries for name, entries in (campaign.cases or {_NO_CASE: {}}).items()}
+    count = sum(math.prod(map(len, _axes(entries).values())) for entries in cases.values())
+    if count > MAX_POINTS:
+        raise CampaignError(
+            f"{campaign.origin}: its lists multiply to {count:,} points; the limit is {MAX_POINTS:,}"
+        )
+    points, skipped = [], []
+    for case, entries in cases.items():
+        axes = _axes(entries)
+        fixed = {key: entry for key, entry in entries.items() if not isinstance(entry, list)}
+        for values in itertools.product(*axes.values()):
+            swept = dict(zip(axes, values, strict=True))
+            settings = resolve(fixed | swept)
+            try:
+                points.append(Point(case, _point_id(case, settings), swept, Hardware(settings)))
+            except ImpossibleDesignError as error:
+                skipped.append({"point": describe(case, swept), "reason": str(error)})
+    if not points:
+        raise CampaignError(f"{campaign.origin}: no point of it can exist: {skipped[0]['reason']}")
+    named = {key for entries in cases.values() for key in _axes(entries)}.union(*campaign.cases.values())
+    return Sweep(
+        campaign,
+        points,
+        list[dict[str, object]](skipped),
+        [k for k in KEYS if k in named and k not in UNSWEPT],
+    )

@@ -1,0 +1,123 @@
+"""Reads values as people write them, and refuses those with two readings."""
+
+import difflib
+import math
+import re
+import unicodedata
+from collections.abc import Iterable
+from decimal import Decimal
+
+_NUMBER = re.compile(r"([-+]?(?:\d+(?:_\d+)*\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?)\s*(.*)", re.ASCII | re.DOTALL)
+_POWERS = {
+    "": 0,
+    "f": -15,
+    "p": -12,
+    "n": -9,
+    "u": -6,
+    "μ": -6,
+    "m": -3,
+    "k": 3,
+    "K": 3,
+    "M": 6,
+    "G": 9,
+    "g": 9,
+    "T": 12,
+}
+_UNITS = {
+    "Ω": "Ω|[oO]hms?|OHMS?",
+    "V": "[vV]|[vV]olts?",
+    "s": "s|sec",
+    "F": "F",
+    "Hz": "[hH][zZ]",
+    "V/√Hz": r"V/(?:√Hz|sqrt\(Hz\)|rtHz)",
+    "": "",
+}
+_SPELLINGS = {"behavioral": "behavioural", "gaussian": "normal"}
+_SWITCHES = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(
+    ("false", "no", "off", "0"), False
+)
+
+
+def _split(value: object) -> tuple[Decimal, str]:
+    """A number and what follows it."""
+    if isinstance(value, bool) or not isinstance(value, int | float | str):
+        raise ValueError("must be a number")
+    if isinstance(value, float) and not math.isfinite(value):
+        raise ValueError("must be finite; for an open circuit write a huge value such as 1e15")
+    text = unicodedata.normalize("NFKC", str(value).translate(str.maketrans("−²³", "-??"))).strip()
+    if re.search(r"\d,\s*\d", text):
+        raise ValueError("has a comma; write decimals with a point, no separators, and a list in [brackets]")
+    if not (match := _NUMBER.fullmatch(text)):
+        raise ValueError("must be a number")
+    return Decimal(match[1]), match[2]
+
+
+def quantity(value: object, unit: str) -> float:
+    """A number with an optional SI prefix and unit.
+
+    >>> quantity("1 MΩ", "Ω"), quantity("1Meg", "Ω"), quantity("11ns", "s")
+    (1000000.0, 1000000.0, 1.1e-08)
+    """
+    number, suffix = _split(value)
+    if suffix == "M":
+        raise ValueError(
+            f'M is milli to SPICE ({number.scaleb(-3):f}) and mega to people ({number.scaleb(6):f}); write "{number}m" or "{number}Meg"'
+        )
+    if suffix == "F" and unit == "F":
+        raise ValueError(f'F is femto to SPICE and farads to people; write "{number}fF" or a plain number')
+    match = re.fullmatch(rf"([mM][eE][gG]|[{''.join(_POWERS)}]?)\s*(?:{_UNITS[unit]})?", suffix)
+    if not match or (match[1] == "m" and unit == "Hz"):
+        raise ValueError(
+            f"cannot be read as {f'a value in {unit}' if unit else 'a number'}; the prefixes are f p n u m k Meg G T"
+        )
+    return float(number.scaleb(_POWERS.get(match[1], 6)))
+
+
+def fraction(value: object) -> float:
+    """A share, such as a sigma.
+
+    >>> fraction("2.2 %"), fraction(0.022)
+    (0.022, 0.022)
+    """
+    number, suffix = _split(value)
+    if suffix == "%":
+        return float(number / 100)
+    if suffix:
+        raise ValueError('must be a fraction such as 0.05, or a percentage such as "5%"')
+    if number >= 1:
+        percent, literal = f"{number.normalize():f}%", f"{(100 * number).normalize():f}%"
+        raise ValueError(f'could mean {percent} or {literal}; write "{percent}" or "{literal}"')
+    return float(number)
+
+
+def whole(value: object) -> int:
+    if isinstance(value, int) and not isinstance(value, bool):
+        return value
+    number, suffix = _split(value)
+    exact = Decimal(repr(quantity(value, ""))) if suffix else number
+    if not exact.is_finite() or exact != exact.to_integral_value():
+        raise ValueError("must be a whole number")
+    return int(exact)
+
+
+def switch(value: object) -> bool:
+    if (state := _SWITCHES.get(str(value).strip().lower())) is None:
+        raise ValueError("must be true or false")
+    return state
+
+
+def nearest(word: str, options: Iterable[str]) -> str:
+    return difflib.get_close_matches(word.lower(), list(options), n=1, cutoff=0)[0]
+
+
+def choice(value: object, options: Iterable[str]) -> str:
+    """One of the options, whatever its letter case, hyphens and spaces."""
+
+    def bare(text: str) -> str:
+        return re.sub(r"[\s_'’-]", "", text.lower())
+
+    by_spelling = {bare(option): option for option in options}
+    word = bare(str(value))
+    if (option := by_spelling.get(_SPELLINGS.get(word, word))) is None:
+        raise ValueError("is not available; choose from " + ", ".join(f'"{o}"' for o in by_spelling.values()))
+    return option
