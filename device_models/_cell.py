@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -19,6 +20,10 @@ class Spread:
     def __bool__(self) -> bool:
         return bool(self.on or self.off)
 
+    def __add__(self, other: Self) -> Self:
+        """The spread of two independent errors together."""
+        return type(self)(math.hypot(self.on, other.on), math.hypot(self.off, other.off))
+
 
 @dataclass(frozen=True)
 class Cell:
@@ -27,8 +32,6 @@ class Cell:
     r_on: float = 1e6
     r_off: float = math.inf
     distribution: str = "normal"
-    programming: Spread = Spread()
-    read: Spread = Spread()
 
     @property
     def law(self) -> Law:
@@ -39,22 +42,16 @@ class Cell:
         """An OFF cell's conductance over an ON cell's."""
         return self.r_on / self.r_off
 
-    @property
-    def total(self) -> Spread:
-        """Programming and read variation together, for the levels that conduct."""
-        off = math.hypot(self.programming.off, self.read.off) if self.leak else 0.0
-        return Spread(math.hypot(self.programming.on, self.read.on), off)
-
     def targets(self, on: Bools) -> Floats:
         """Target conductances, in units of an ON cell's."""
         return np.where(on, 1.0, self.leak)
 
     def draw_errors(self, rng: np.random.Generator, spread: Spread, on: Bools) -> Floats:
         """An independent relative error for each cell of a pattern."""
-        if self.leak and spread.on == spread.off:
+        if spread.on == spread.off:
             return self.law.draw(rng, spread.on, on.shape)
         errors = np.zeros(on.size, dtype=np.float32)
-        for sigma, level in ((spread.on, on), (spread.off if self.leak else 0.0, ~on)):
+        for sigma, level in ((spread.on, on), (spread.off, ~on)):
             if sigma:
                 cells = np.flatnonzero(level)
                 errors[cells] = self.law.draw(rng, sigma, cells.size)

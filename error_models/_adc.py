@@ -17,8 +17,8 @@ from error_models._fitting import Feature, Term, fit_surfaces
 from error_models._model import BlockModel, Kind, Samples, Score, Tail, spread_ratio
 from error_models._surface import Axis, Surface
 
-_NOISE_REACH = 9.0
-"""Standard deviations. Noise overturns a wider margin less than once in 1e18."""
+_NOISE_REACH = 8.0
+"""Standard deviations. Noise overturns a wider margin less than once in 1e15."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,8 @@ def _convert(
                 left, code[lane] = levels[row, lane] + sampling * rng.standard_normal(), 0
                 for bit in range(bits - 1, -1, -1):
                     trial = left - own[bit, lane]
-                    keep = trial + (comparator * rng.standard_normal() if abs(trial) < reach else 0.0) > 0
+                    close = abs(trial) < _NOISE_REACH * comparator
+                    keep = trial + (comparator * rng.standard_normal() if close else 0.0) > 0
                     code[lane] = 2 * code[lane] + keep
                     left = trial if keep else left
     return codes
@@ -108,7 +109,7 @@ class AdcModel(BlockModel):
         return weights, rng.normal(0, self.sigmas.offset, count) * self.offset_gain / self.input_gain
 
     def convert(self, rng: np.random.Generator, levels: Floats, lines: Ints, weights: Floats) -> Ints:
-        """Codes for levels (n, lanes) that include the offset. Row i has the weights[lines[i]], (bits, lanes)."""
+        """Codes for levels (n, lanes) with their offsets. Row i uses weights[lines[i]], (bits, lanes)."""
         return _convert(levels, lines, weights, self.sigmas.sampling_noise, self.comparator_noise, rng)
 
     @classmethod

@@ -108,7 +108,10 @@ class AmplifierModel(BlockModel):
         axis = Axis(name="signal", low=-limits.linear_limit, high=limits.linear_limit)
         by_signal = Feature(axis, np.clip(signal, axis.low, axis.high), knots[0], degree[0])
         by_load = Feature(
-            Axis(name=f"the {block.upper()}'s load", low=0, high=limits.load_limit), load, knots[1], degree[1]
+            Axis(name=f"the {block.upper()}'s load", low=0, high=max(limits.load_limit, load.max())),
+            load,
+            knots[1],
+            degree[1],
         )
         terms = [Term(signal, (by_signal, by_load), 1.0), Term(offset, (by_load,))]
         gain, offset_gain = fit_surfaces(kind, terms, output, 1.0 * (train & linear))

@@ -31,7 +31,7 @@ class IdealColumn:
 
     pattern_variance = 0.0
 
-    def check(self, cell: Cell, rows: int, columns: int) -> None:
+    def check(self, cell: Cell, spread: Spread, rows: int, columns: int) -> None:
         """Everything is in range."""
 
     def currents(self, targets: Floats, line_length: int) -> Floats:
@@ -61,7 +61,7 @@ class ColumnModel(BlockModel):
     conductance_share: Surface
     noise_power_per_cell: Surface
 
-    def check(self, cell: Cell, rows: int, columns: int) -> None:
+    def check(self, cell: Cell, spread: Spread, rows: int, columns: int) -> None:
         if (rows, columns, cell.leak, cell.distribution) != (
             self.rows,
             self.columns,
@@ -69,10 +69,8 @@ class ColumnModel(BlockModel):
             self.distribution,
         ):
             raise ModelError("the column model was fitted to another array or another cell")
-        if cell.total.on > self.sigma_limit.on or cell.total.off > self.sigma_limit.off:
-            raise ModelError(
-                f"the cells vary by {cell.total}, but only up to {self.sigma_limit} was simulated"
-            )
+        if spread.on > self.sigma_limit.on or spread.off > self.sigma_limit.off:
+            raise ModelError(f"the cells vary by {spread}, but only up to {self.sigma_limit} was simulated")
 
     def currents(self, targets: Floats, line_length: int) -> Floats:
         """What each cell delivers when active, for targets of shape (arrays, rows, columns)."""

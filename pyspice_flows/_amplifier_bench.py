@@ -144,7 +144,7 @@ class SacBench:
         drawn |= {
             "weight_error": errors,
             "signal": signal,
-            "load": np.abs(drawn["weight"]).sum(),
+            "load": np.abs(weights).sum(),
             "offset": offset,
         }
         return drawn, self.drive.job(values, offset)

@@ -31,7 +31,6 @@ class ColumnBench:
 
     circuit: ColumnCircuit
     cell: Cell
-    """Its sigmas are ignored."""
     sigma_limit: Spread
     """Each sample draws its programming and its read sigma between 0 and this."""
 

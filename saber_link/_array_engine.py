@@ -9,13 +9,27 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numba import njit
 from numpy.typing import NDArray
 
 from device_models._arrays import Bools, Floats, Ints
 from saber_link._chip import Chip, Columns, Sacs
+from saber_link._circuits import ReadNoise
 
 Grid = NDArray[Any]
 """Broadcasts to (blocks, groups, cycles, columns)."""
+
+
+@njit(cache=True, fastmath=True)
+def _add_gaussian(means: Floats, variances: Floats, rng: np.random.Generator) -> Floats:
+    values = np.empty_like(means)
+    for n in range(means.size):
+        values[n] = means[n] + np.sqrt(variances[n]) * rng.standard_normal()
+    return values
+
+
+def _gaussian(means: Floats, variances: Floats, rng: np.random.Generator) -> Floats:
+    return _add_gaussian(means.ravel(), variances.ravel(), rng).reshape(means.shape)
 
 
 def _by_cycle(chip: Chip, per_copy: Floats) -> Grid:
@@ -25,7 +39,7 @@ def _by_cycle(chip: Chip, per_copy: Floats) -> Grid:
 
 
 class _Sensed:
-    """The TIA outputs of some columns under one input, split into what stays and what is drawn per read."""
+    """The TIA outputs of some columns under one input, split into what stays and what each read draws."""
 
     def __init__(
         self,
@@ -35,120 +49,125 @@ class _Sensed:
         pick: Callable[[Grid], Grid],
         rng: np.random.Generator,
     ) -> None:
-        circuits, cell = chip.circuits, chip.circuits.cell
+        circuits = chip.circuits
         self._groups, self._bits = chip.bank.layout.groups, bits.astype(np.float32)
-        self._law, self._rng = cell.law, rng
-        on = columns.on.astype(np.float32)
-        count, signal = self._sum(on), self._sum(columns.currents)
+        self._law, self._columns, self._pick = circuits.cell.law, columns, pick
+        count, signal = self._sum(columns.on), self._sum(columns.currents)
         sensitivity = circuits.column.sensitivity(count)
         for copy, errors in enumerate(columns.programming_errors):
             cycles = np.flatnonzero(chip.bank.reads.copy_of_cycle == copy)
-            signal[:, :, cycles] += np.broadcast_to(sensitivity, count.shape)[:, :, cycles] * self._sum(
-                errors, cycles
-            )
+            factor = np.broadcast_to(sensitivity, count.shape)[:, :, cycles]
+            signal[:, :, cycles] += factor * self._sum(errors, cycles)
         if circuits.column.pattern_variance:
-            signal += np.sqrt(count * circuits.column.pattern_variance) * rng.standard_normal(
-                count.shape, np.float32
-            )
-
+            signal = _gaussian(signal, count * circuits.column.pattern_variance, rng)
         load, offset = columns.load[:, None, None], _by_cycle(chip, columns.offsets)
         level, slope = circuits.tia.output_and_slope(signal, load, offset)
-        variance = np.broadcast_to(columns.noise_variance[:, None, None], level.shape)
-        self._cell_noise: list[tuple[float, Ints, Floats]] = []
-        if cell.read:
-            squares, gain = columns.currents**2, (slope * sensitivity) ** 2
-            if cell.law.gaussian:
-                squares *= cell.read.off**2 + (cell.read.on**2 - cell.read.off**2) * on
-                variance = variance + gain * self._sum(squares)
-            else:
-                for sigma, cells in ((cell.read.on, on), (cell.read.off if cell.leak else 0.0, 1 - on)):
-                    if sigma:
-                        number = self._sum(cells)
-                        rms = np.sqrt(gain * self._sum(squares * cells) / np.maximum(number, 1))
-                        self._cell_noise.append((sigma, pick(number).astype(np.int64), pick(rms)))
-        if circuits.tia_noise_sigma:
-            variance = variance + circuits.tia_noise_sigma**2 * (level**2 + variance)
-        self._level, self._sigma = pick(level), np.sqrt(pick(variance))
-        self._noisy = self._sigma.any()
+        self._level, self._variance = (
+            pick(level),
+            pick(np.broadcast_to(columns.noise_variance[:, None, None], level.shape)),
+        )
+        self._power_gain = (slope * sensitivity) ** 2
+        self._powers: dict[bool, Floats] = {}
+        self._numbers: dict[bool, Ints] = {}
 
-    def _sum(self, cells: Floats, cycles: Ints | slice = slice(None)) -> Grid:
+    def _sum(self, cells: Floats | Bools, cycles: Ints | slice = slice(None)) -> Grid:
         """Over the active rows of each read."""
-        bits = self._bits[:, cycles]
+        bits, values = self._bits[:, cycles], cells.astype(np.float32, copy=False)
         sums = np.empty((len(cells), len(self._groups), bits.shape[1], cells.shape[2]), dtype=np.float32)
         for index, rows in enumerate(self._groups):
-            np.matmul(bits[:, :, rows], cells[:, rows], out=sums[:, index])
+            np.matmul(bits[:, :, rows], values[:, rows], out=sums[:, index])
         return sums
 
-    def draw(self) -> Floats:
-        output = self._level
-        if self._noisy:
-            output = output + self._sigma * self._rng.standard_normal(output.shape, np.float32)
-        for sigma, number, rms in self._cell_noise:
-            output = output + rms * self._law.draw_sums(self._rng, sigma, number)
-        return output
+    def _power(self, on: bool) -> Floats:
+        """The output variance that a sigma of 1 on the ON or the OFF cells would give."""
+        if on not in self._powers:
+            squares = self._columns.currents**2
+            squares *= self._columns.on == on
+            self._powers[on] = self._pick(self._power_gain * self._sum(squares))
+        return self._powers[on]
+
+    def _number(self, on: bool) -> Ints:
+        if on not in self._numbers:
+            self._numbers[on] = self._pick(self._sum(self._columns.on == on)).astype(np.int64)
+        return self._numbers[on]
+
+    def draw(self, noise: ReadNoise, rng: np.random.Generator) -> Floats:
+        output, variance = self._level, self._variance
+        for on, sigma in ((True, noise.cells.on), (False, noise.cells.off)):
+            if sigma and self._law.gaussian:
+                variance = variance + sigma**2 * self._power(on)
+            elif sigma:
+                rms = np.sqrt(self._power(on) / np.maximum(self._number(on), 1))
+                output = output + rms * self._law.draw_sums(rng, sigma, self._number(on))
+        if noise.tia:
+            variance = variance + noise.tia**2 * (output**2 + variance)
+        return _gaussian(output, variance, rng) if variance.any() else output
 
 
 class ArrayEngine:
     """One chip with one input applied. Calling it reads the product, shape (lanes,), with fresh noise."""
 
     def __init__(self, chip: Chip, bits: Bools, rng: np.random.Generator) -> None:
-        self._chip, self._rng = chip, rng
+        self._chip = chip
         reads, layout, trim = chip.bank.reads, chip.bank.layout, chip.trim
-        self._columns = _Sensed(chip, chip.columns, bits, self._pick, rng)
-        self._reference = (
-            _Sensed(chip, chip.reference, bits, lambda grid: grid, rng) if chip.reference else None
-        )
+        lanes = chip.bank.product.lanes
+
+        def pick(grid: Grid) -> Grid:
+            """The plan's reads out of a grid, shape (reads, lanes)."""
+            planes = grid[..., : lanes * layout.planes].reshape(*grid.shape[:3], lanes, layout.planes)
+            group, cycle = (
+                reads.group % grid.shape[1],
+                reads.cycle % grid.shape[2],
+            )  # An axis of 1 broadcasts.
+            return planes[reads.block, group, cycle, :, reads.plane]
+
+        self._pick = pick
+        self._columns = _Sensed(chip, chip.columns, bits, pick, rng)
+        self._reference = _Sensed(chip, chip.reference, bits, np.asarray, rng) if chip.reference else None
         counts = np.add.reduceat(bits, [rows.start for rows in layout.groups], axis=2, dtype=np.int64)
         active = counts[reads.block, reads.cycle, reads.group]
-        flipped = self._pick(chip.program.flipped[:, :, None])
+        flipped = pick(chip.program.flipped[:, :, None])
         self._sign = 1 - 2 * flipped.astype(np.int8)
         self._flip_total = np.einsum(
             "r,rl->l", reads.weight * active, flipped
-        )  # True count: active - reading.
-        self._gain = self._pick(trim.gain[:, :, None])
-        self._shift = self._gain * self._pick(_by_cycle(chip, trim.offset))
+        )  # The count is active - reading.
+        self._gain = pick(trim.gain[:, :, None])
+        self._shift = self._gain * pick(_by_cycle(chip, trim.offset))
         self._shift += trim.leak * active[:, None].astype(np.float32)
+        plan = chip.bank.conversions
+        self._factors = (plan.weight * plan.step)[:, None] * (
+            np.ones(lanes, np.int8) if chip.sacs else self._sign
+        )
+        self._zero_level = (chip.adc_offsets + (plan.zero_code + 0.5))[plan.line]
+        self._zero_total = plan.zero_code * self._factors.sum(axis=0)
 
-    def _pick(self, grid: Grid) -> Grid:
-        """The plan's reads out of a grid, shape (reads, lanes)."""
-        reads, layout, lanes = self._chip.bank.reads, self._chip.bank.layout, self._chip.bank.product.lanes
-        planes = grid[..., : lanes * layout.planes].reshape(*grid.shape[:3], lanes, layout.planes)
-        group, cycle = reads.group % grid.shape[1], reads.cycle % grid.shape[2]  # An axis of 1 broadcasts.
-        picked: Grid = planes[reads.block, group, cycle, :, reads.plane]
-        return picked
-
-    def __call__(self) -> Ints:
+    def __call__(self, noise: ReadNoise, rng: np.random.Generator) -> Ints:
         chip, bank = self._chip, self._chip.bank
-        values = self._columns.draw()
+        values = self._columns.draw(noise, rng)
         if self._reference:
-            values = values - self._pick(np.repeat(self._reference.draw(), bank.layout.columns, axis=3))
-        values = self._gain * values - self._shift
+            values = values - self._pick(
+                np.repeat(self._reference.draw(noise, rng), bank.layout.columns, axis=3)
+            )
+        values = self._gain * values
+        values -= self._shift
         if chip.sacs:
-            values = values * self._sign
+            values *= self._sign
             for sacs in chip.sacs:
-                values = self._sums(sacs, values)
-        results = self._convert(values)
-        if not chip.sacs:
-            results *= self._sign
-        total: Ints = np.einsum("n,nl->l", bank.conversions.weight * bank.conversions.step, results)
-        return (total + self._flip_total) % bank.product.modulus
+                values = self._sums(sacs, values, noise, rng)
+        total: Ints = np.einsum("nl,nl->l", self._factors, self._convert(values, rng))
+        return (total - self._zero_total + self._flip_total) % bank.product.modulus
 
-    def _sums(self, sacs: Sacs, values: Floats) -> Floats:
+    def _sums(self, sacs: Sacs, values: Floats, noise: ReadNoise, rng: np.random.Generator) -> Floats:
         signal = np.add.reduceat(sacs.weights * values[sacs.plan.source], sacs.plan.starts)
         output = sacs.model.output(signal, sacs.load, sacs.offset)
-        output += sacs.noise_sigma * self._rng.standard_normal(output.shape)
+        output += sacs.noise_sigma * rng.standard_normal(output.shape)
         if sacs is not self._chip.sacs[-1]:
-            output *= self._rng.normal(1, self._chip.circuits.tia_noise_sigma, output.shape)
+            output *= rng.normal(1, noise.tia, output.shape)
         return sacs.trim.gain * (output - sacs.trim.offset)
 
-    def _convert(self, values: Floats) -> Ints:
-        """Codes, counted from the one that means zero."""
+    def _convert(self, values: Floats, rng: np.random.Generator) -> Ints:
         chip, plan, adc = self._chip, self._chip.bank.conversions, self._chip.circuits.adc
-        levels = (chip.adc_offsets + (plan.zero_code + 0.5))[plan.line]
-        levels += values / plan.step if plan.step > 1 else values
+        levels = self._zero_level + (values / plan.step if plan.step > 1 else values)
         if adc is None:
-            codes = np.floor(np.clip(levels, 0, 2**plan.bits - 1) if plan.clips else levels).astype(np.int64)
-        else:
-            codes = adc.convert(self._rng, levels, plan.line, chip.adc_weights)
-        codes -= plan.zero_code
-        return codes
+            return np.floor(np.clip(levels, 0, 2**plan.bits - 1) if plan.clips else levels).astype(np.int64)
+        return adc.convert(rng, levels, plan.line, chip.adc_weights)

@@ -26,9 +26,9 @@ class Columns:
         self.currents = circuits.column.currents(self.targets, line_length)
         self.programming_errors: list[Floats] = []
         """Each cell's extra current; empty without programming variation."""
-        if cell.programming:
+        if circuits.programming:
             self.programming_errors = [
-                self.currents * cell.draw_errors(rng, cell.programming, on) for _ in range(copies)
+                self.currents * cell.draw_errors(rng, circuits.programming, on) for _ in range(copies)
             ]
         self.load, thermal_power = circuits.column.source(self.targets.sum(axis=1))
         self.noise_variance = circuits.tia.noise_variance(self.load, thermal_power * circuits.thermal_noise)
@@ -39,8 +39,15 @@ class Sacs:
     """One round. ``weights`` has shape (terms, lanes), and the rest broadcast to (sums, lanes)."""
 
     def __init__(
-        self, plan: Round, lanes: int, model: Amplifier, circuits: Circuits, rng: np.random.Generator
+        self,
+        plan: Round,
+        lanes: int,
+        inputs: Floats,
+        model: Amplifier,
+        circuits: Circuits,
+        rng: np.random.Generator,
     ) -> None:
+        """``inputs`` are typical sizes of the stage before, shape (nodes, 1)."""
         model.check(circuits.sac_weight_sigma)
         self.plan, self.model = plan, model
         errors = circuits.cell.law.draw(rng, circuits.sac_weight_sigma, (int(plan.cell.max()) + 1, lanes))
@@ -48,10 +55,12 @@ class Sacs:
         self.load = plan.loads[:, None].astype(float)
         self.offset = model.draw_offsets(rng, np.zeros((plan.instance.max() + 1, lanes)))[plan.instance]
         self.noise_sigma = np.sqrt(model.noise_variance(self.load))
+        self.typical = np.sqrt(
+            np.add.reduceat((plan.weight[:, None] * inputs[plan.source]) ** 2, plan.starts)
+        )
         self.trim = Trim(np.ones(()), np.zeros(()))
         if circuits.calibration == "trim":
-            # Signed terms largely cancel, so a SAC's typical signal is small.
-            gain, rest = amplifier_trim(model, self.load, self.load, self.offset)
+            gain, rest = amplifier_trim(model, self.typical, self.load, self.offset)
             bits = circuits.trim_bits
             self.trim = Trim(1 + settable(1 / gain - 1, bits), settable(rest, bits))
 
@@ -59,7 +68,6 @@ class Sacs:
 class Chip:
     def __init__(self, bank: Bank, circuits: Circuits, key: Ints, rng: np.random.Generator) -> None:
         layout, copies = bank.layout, bank.reads.copies
-        circuits.column.check(circuits.cell, layout.rows, layout.columns)
         self.bank, self.circuits = bank, circuits
         self.program = program(bank, key)
         self.columns = Columns(self.program.on, layout.columns, copies, circuits, rng)
@@ -69,11 +77,13 @@ class Chip:
         if circuits.calibration == "reference":
             off = np.zeros((layout.blocks, layout.rows, layout.arrays), dtype=bool)
             self.reference = Columns(off, 1, copies, circuits, rng)
-        models = circuits.sacs or (IdealAmplifier(),) * len(bank.rounds)
-        self.sacs = [
-            Sacs(plan, bank.product.lanes, m, circuits, rng)
-            for plan, m in zip(bank.rounds, models, strict=True)
-        ]
+        self.sacs: list[Sacs] = []
+        typical = np.full((len(bank.reads.weight), 1), layout.typical_count)
+        for plan, model in zip(
+            bank.rounds, circuits.sacs or (IdealAmplifier(),) * len(bank.rounds), strict=True
+        ):
+            self.sacs.append(Sacs(plan, bank.product.lanes, typical, model, circuits, rng))
+            typical = self.sacs[-1].typical
         self.adc_weights, self.adc_offsets = self._converters(rng)
 
     def _column_trim(self) -> Trim:
@@ -83,7 +93,7 @@ class Chip:
         if circuits.calibration != "trim":
             gain = 1 / (1 - leak) if circuits.calibration == "reference" else 1.0
             return Trim(np.full(self.program.flipped.shape, gain, np.float32), np.zeros_like(columns.offsets))
-        typical = np.full_like(columns.load, layout.max_counts.max() / 2)
+        typical = np.full_like(columns.load, layout.typical_count)
         tia_gain, rest = amplifier_trim(circuits.tia, typical, columns.load, columns.offsets)
         one_more_cell = wire_share(layout, columns.targets, columns.currents) * tia_gain[:, None] * (1 - leak)
         bits = circuits.trim_bits

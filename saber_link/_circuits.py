@@ -1,8 +1,8 @@
-"""The models of every block in a bank, and the noise sources that are switched on."""
+"""The models of every block in a bank, and the variation that acts on them."""
 
 from dataclasses import dataclass, field
 
-from device_models._cell import Cell
+from device_models._cell import Cell, Spread
 from error_models._adc import AdcModel
 from error_models._amplifier import Amplifier, IdealAmplifier
 from error_models._column import Column, IdealColumn
@@ -10,17 +10,25 @@ from error_models._column import Column, IdealColumn
 
 @dataclass(frozen=True)
 class Circuits:
-    """The defaults are perfect."""
+    """All that goes into making a chip. The defaults are perfect."""
 
     cell: Cell = field(default_factory=Cell)
+    programming: Spread = field(default_factory=Spread)
+    sac_weight_sigma: float = 0.0
     column: Column = field(default_factory=IdealColumn)
     tia: Amplifier = field(default_factory=IdealAmplifier)
     sacs: tuple[Amplifier, ...] = ()
     """One per round, or none for ideal ones."""
     adc: AdcModel | None = None
     thermal_noise: bool = False
-    tia_noise_sigma: float = 0.0
-    """Relative to the output, on each column and after each SAC round but the last."""
-    sac_weight_sigma: float = 0.0
     calibration: str = "none"
     trim_bits: int = 8
+
+
+@dataclass(frozen=True)
+class ReadNoise:
+    """Noise that leaves the chip as it is, so that a sweep of it can share its chips."""
+
+    cells: Spread = field(default_factory=Spread)
+    tia: float = 0.0
+    """Relative to the output, on each column and after each SAC round but the last."""

@@ -70,6 +70,11 @@ class Layout:
         """The most cells that can conduct in a read, shape (blocks, groups)."""
         return self.heights // 2 if self.flip else self.heights
 
+    @property
+    def typical_count(self) -> float:
+        """About half of the cells are ON, and half of the rows active."""
+        return float(self.heights.max()) / 4
+
 
 @dataclass(frozen=True, eq=False)
 class Reads:

@@ -7,16 +7,18 @@ import numpy as np
 from device_models._arrays import Bools, Floats, Ints
 from error_models._adc import decide
 from saber_link._chip import Chip, Columns, Sacs
+from saber_link._circuits import ReadNoise
 
 
 class ReferenceEngine:
     """One chip with one input applied. Calling it reads the product, shape (lanes,), with fresh noise."""
 
     def __init__(self, chip: Chip, bits: Bools, rng: np.random.Generator) -> None:
-        self._chip, self._bits, self._rng = chip, bits, rng
+        self._chip, self._bits = chip, bits
         self._pattern_seed = rng.integers(2**63)  # The same input meets the same residual on every call.
 
-    def __call__(self) -> Ints:
+    def __call__(self, noise: ReadNoise, rng: np.random.Generator) -> Ints:
+        self._noise, self._rng = noise, rng
         bank = self._chip.bank
         total = np.zeros(bank.product.lanes, dtype=np.int64)
         values, signs = [], []
@@ -60,7 +62,7 @@ class ReferenceEngine:
         """The TIA outputs of some columns."""
         circuits, cells = self._chip.circuits, np.ix_(rows, own)
         on, currents = columns.on[block][cells], columns.currents[block][cells].astype(float)
-        errors = currents * circuits.cell.draw_errors(self._rng, circuits.cell.read, on)
+        errors = currents * circuits.cell.draw_errors(self._rng, self._noise.cells, on)
         if columns.programming_errors:
             errors += columns.programming_errors[copy][block][cells]
         count = on.sum(axis=0)
@@ -70,7 +72,7 @@ class ReferenceEngine:
         return self._with_tia_noise(self._rng.normal(output, np.sqrt(columns.noise_variance[block, own])))
 
     def _with_tia_noise(self, output: Floats) -> Floats:
-        return output * self._rng.normal(1, self._chip.circuits.tia_noise_sigma, output.shape)
+        return output * self._rng.normal(1, self._noise.tia, output.shape)
 
     def _sums(self, sacs: Sacs, values: list[Floats]) -> Iterator[Floats]:
         gains, offsets = (

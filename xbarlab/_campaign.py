@@ -114,7 +114,7 @@ def _parse(text: str, origin: str) -> dict[str, Any]:
     except ValueError as error:
         number = re.search(r"at line (\d+)", str(error))
         line = text.split("\n")[int(number[1]) - 1].strip() if number else text.rstrip().rpartition("\n")[2]
-        fix = 'Put words, units and percentages in straight quotes, as in "5%", and write decimals with a point.'
+        fix = 'Put words and units in straight quotes, as in "5%", and write decimals with a point.'
         if "twice" in str(error) or "overwrite" in str(error):
             fix = "Give each key and each table once."
         raise CampaignError(f"{origin}: not valid TOML: {error}: {line[:200]!r}. {fix}") from None

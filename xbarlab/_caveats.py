@@ -19,11 +19,11 @@ _MISFIT = 0.02
 
 
 def noise_sources(hardware: Hardware) -> list[str]:
-    settings, cell, fitted = hardware.settings, hardware.cell, hardware.fitted
+    settings, fitted = hardware.settings, hardware.fitted
     has_sacs = any(bank.rounds for bank in hardware.plan.banks)
     sources = {
-        "cell programming": cell.programming,
-        "cell reads": cell.read,
+        "cell programming": hardware.programming,
+        "cell reads": hardware.noise.cells,
         "OFF cells": fitted,
         "wires": fitted and (settings.array.word_line_resistance or settings.array.bit_line_resistance),
         "thermal": fitted and settings.cell.thermal_noise,
@@ -49,19 +49,17 @@ def ideal_parts(hardware: Hardware) -> str:
 def _of_hardware(hardware: Hardware) -> Iterator[str]:
     for bank in hardware.plan.banks:
         if (bits := bank.conversions.bits) > USUAL_ADC_BITS:
-            yield f"it takes a {bits}-bit ADC, and more than {USUAL_ADC_BITS} bits are not practical at this speed"
+            yield f"it takes a {bits}-bit ADC; more than {USUAL_ADC_BITS} bits are impractical at this speed"
     has_sacs = any(bank.rounds for bank in hardware.plan.banks)
-    sigma = max(
-        hardware.cell.total.on, hardware.cell.total.off, has_sacs * hardware.settings.sac.weight_sigma
-    )
+    sigma = max(hardware.spread.on, hardware.spread.off, has_sacs * hardware.settings.sac.weight_sigma)
     if sigma and hardware.cell.law.negative_share(sigma) > _NEGATIVE_SHARE:
-        yield "some drawn conductances are negative at this sigma, and trials keep them; a lognormal law has none"
-    for blocks in hardware.blocks if hardware.real_tia else ():
-        drive = blocks.tia.bench.drive
-        if drive.full_scale > drive.linear_limit:
+        yield "this sigma draws negative conductances, and trials keep them; a lognormal law draws none"
+    for bank, blocks in zip(hardware.plan.banks, hardware.blocks if hardware.real_tia else (), strict=False):
+        limit, most = blocks.tia.bench.drive.linear_limit, bank.layout.max_counts.max()
+        if most > limit:
             yield (
-                f"the TIA nears its rail at {drive.linear_limit:.3g} cells of {drive.full_scale:.3g}, and beyond "
-                "that its model is only a clip; lower tia.feedback_resistance"
+                f"the TIA nears its rail at {limit:.3g} of up to {most} cells, and beyond that its model "
+                "is only a clip; lower tia.feedback_resistance"
             )
 
 
@@ -84,7 +82,7 @@ def _idle_axes(points: Sequence[Point], experiments: Sequence[Experiment]) -> It
     """Axes along which nothing that is simulated changes."""
     lines: dict[tuple[str, str], dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for point, experiment in zip(points, experiments, strict=True):
-        name = digest(experiment)
+        name = digest(experiment, point.hardware.noise)
         for key in point.swept:
             lines[point.case, key][repr(point.swept | {key: None})].append(name)
     for (case, key), names in lines.items():

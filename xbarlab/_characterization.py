@@ -1,10 +1,9 @@
-"""The first stage of a run: ngspice samples of every block that a sweep needs, and the models fitted to them."""
+"""The first stage of a run: ngspice samples of the blocks that a sweep needs, and their fitted models."""
 
 import io
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import asdict, dataclass
 from functools import partial
-from typing import cast
 
 import pandas as pd
 
@@ -27,21 +26,17 @@ class Characterization:
     """By study and kind."""
 
     def models_of(self, point: Point) -> dict[Study, Model]:
-        kind = point.settings.model.kind
-        return {
-            study: self.models[study, kind]
-            for study in point.hardware.studies
-            if (study, kind) in self.models
-        }
+        keys = ((study, point.settings.model.kind) for study in point.hardware.studies)
+        return {key[0]: self.models[key] for key in keys if key in self.models}
 
 
 def model_file(study: Study, model: Model) -> str:
     return f"models/{study.block}-{model.kind}-{study.id}.json"
 
 
-def _simulate(study: Study, chunk: range, timeout: float) -> bytes:
+def _simulate(study: Study, timeout: float, chunks: list[range]) -> list[bytes]:
     try:
-        return study.simulate(chunk, timeout).to_parquet()
+        return [study.simulate(chunk, timeout).to_parquet() for chunk in chunks]
     except SpiceError as error:
         raise SimulationError(f"the {study.block} circuit did not load: {error}") from None
 
@@ -50,42 +45,49 @@ def _table(chunks: Iterable[bytes]) -> pd.DataFrame:
     return pd.concat([pd.read_parquet(io.BytesIO(chunk)) for chunk in chunks], ignore_index=True)
 
 
-def _fit(study: Study, kind: Kind, chunks: list[bytes]) -> bytes:
+def _fit(study: Study, chunks: list[bytes], kinds: list[Kind]) -> list[bytes]:
     try:
-        model = study.fit(kind, _table(chunks))
+        models = [study.fit(kind, _table(chunks)) for kind in kinds]
     except ModelError as error:
         raise SimulationError(f"the {study.block} model: {error}") from None
-    return model.model_copy(update={"circuit": asdict(study)}).model_dump_json(indent=1).encode()
-
-
-def characterize_points(points: Iterable[Point], blocks: Iterable[str], workers: Workers) -> Characterization:
-    wanted = [
-        (study, point.settings.model)
-        for point in points
-        for study in point.hardware.studies
-        if study.block in blocks
+    return [
+        model.model_copy(update={"circuit": asdict(study)}).model_dump_json().encode() for model in models
     ]
-    if not wanted:
+
+
+def characterize_points(
+    points: Iterable[Point], blocks: Collection[str], workers: Workers
+) -> Characterization:
+    kinds: dict[Study, dict[str, None]] = {}
+    timeouts: dict[Study, float] = {}
+    for point in points:
+        for study in (study for study in point.hardware.studies if study.block in blocks):
+            kinds.setdefault(study, {})[point.settings.model.kind] = None
+            timeouts[study] = max(timeouts.get(study, 0), point.settings.model.timeout)
+    if not kinds:
         return Characterization(None, {}, {})
     version = ngspice_version()
-    timeouts = {study: model.timeout for study, model in sorted(wanted, key=lambda pair: pair[1].timeout)}
-    simulations = {
-        study: [
-            Task(
-                digest(study, chunk, timeout, version), len(chunk), partial(_simulate, study, chunk, timeout)
-            )
-            for chunk in study.chunks
-        ]
-        for study, timeout in timeouts.items()
+    keys = {
+        study: {digest(study, chunk, timeouts[study], version): chunk for chunk in study.chunks}
+        for study in kinds
     }
-    done = workers.complete("ngspice", [task for tasks in simulations.values() for task in tasks])
-    chunks = {study: [done[task.key] for task in tasks] for study, tasks in simulations.items()}
+    simulations = [
+        Task(partial(_simulate, study, timeouts[study]), {key: chunk}, len(chunk))
+        for study in kinds
+        for key, chunk in keys[study].items()
+    ]
+    done = workers.complete("ngspice", simulations)
+    chunks = {study: [done[key] for key in keys[study]] for study in kinds}
     fits = {
-        (study, kind): Task(
-            digest(chunks[study], study, kind), 1, partial(_fit, study, cast(Kind, kind), chunks[study])
+        study: Task(
+            partial(_fit, study, chunks[study]), {digest(study, kind, chunks[study]): kind for kind in own}
         )
-        for study, kind in dict.fromkeys((study, model.kind) for study, model in wanted)
+        for study, own in kinds.items()
     }
     fitted = workers.complete("fits", list(fits.values()))
-    models = {key: parse_model(fitted[task.key], "a new model") for key, task in fits.items()}
+    models = {
+        (study, kind): parse_model(fitted[key], "a new model")
+        for study, task in fits.items()
+        for key, kind in task.arguments.items()
+    }
     return Characterization(version, {study: _table(parts) for study, parts in chunks.items()}, models)

@@ -19,9 +19,12 @@ def to_csv(table: pd.DataFrame) -> bytes:
 
 
 def from_csv(data: bytes) -> pd.DataFrame:
-    text = dict.fromkeys((*_NAMES, "ideal_parts"), str)
     table = pd.read_csv(
-        io.BytesIO(data), converters=text, dtype={"retries_needed": "Int64"}, float_precision="round_trip"
+        io.BytesIO(data),
+        dtype={"retries_needed": "Int64"} | dict.fromkeys((*_NAMES, "ideal_parts"), "str"),
+        keep_default_na=False,  # A case may be named NA or None.
+        na_values=dict.fromkeys(("retries_needed", "r2", "spread_ratio"), ""),
+        float_precision="round_trip",
     )
     return table.assign(
         **{name: table[name].str.replace(rf"^'({_FORMULA})", r"\1", regex=True) for name in _NAMES}

@@ -13,7 +13,8 @@ from xbarlab._sweep import expand
 
 def _sac_deck(bank: Bank, blocks: Blocks, rng: np.random.Generator) -> str:
     """Every SAC that leads to the widest sum of the last round, fed with made-up counts."""
-    rounds, wanted = [], [int(bank.rounds[-1].loads.argmax())]
+    last = int(bank.rounds[-1].loads.argmax())
+    rounds, wanted = [], [last]
     for sums in reversed(bank.rounds):
         terms = np.split(np.arange(len(sums.source)), sums.starts[1:])
         sources = [int(sums.source[term]) for node in wanted for term in terms[node]]
@@ -25,13 +26,8 @@ def _sac_deck(bank: Bank, blocks: Blocks, rng: np.random.Generator) -> str:
     deck = blocks.sacs[-1].bench.printable(
         rounds[::-1], (counts * blocks.tia.bench.drive.volts_per_unit).tolist()
     )
-    title, rest = deck.split("\n", 1)
-    return f"{title}\n* A perfect circuit prints cells = {counts @ bank.reads.weight[wanted] // _left(bank)}.\n{rest}"
-
-
-def _left(bank: Bank) -> int:
-    """The part of the reads' weights that is applied digitally."""
-    return int(bank.conversions.weight[bank.rounds[-1].loads.argmax()])
+    exact = counts @ bank.reads.weight[wanted] // bank.conversions.weight[last]
+    return deck.replace("\n", f"\n* A perfect circuit would print cells = {exact}.\n", 1)
 
 
 def netlist(

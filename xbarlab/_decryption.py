@@ -7,32 +7,27 @@ from dataclasses import astuple
 from functools import partial
 
 from error_models._model import ModelError
+from saber_link._circuits import ReadNoise
 from saber_link._tally import Tally
 from saber_link._trials import Experiment
 from xbarlab._errors import SimulationError
 from xbarlab._store import digest
-from xbarlab._sweep import Point, describe
+from xbarlab._sweep import Point
 from xbarlab._workers import Task, Workers
 
-_BATCH_TRIALS = 100
+_BATCH_TRIALS = 50
 
 
-def _run_batch(experiment: Experiment, trials: range, point: str) -> bytes:
+def _run_batch(experiment: Experiment, trials: range, case: str, noises: list[ReadNoise]) -> list[bytes]:
     try:
-        return json.dumps(astuple(experiment.run(trials))).encode()
+        return [json.dumps(astuple(tally)).encode() for tally in experiment.run(trials, noises)]
     except ModelError as error:
-        raise SimulationError(f"{point}: {error}") from None
+        raise SimulationError(f"case {case!r}: {error}") from None
 
 
-def _batches(point: Point, experiment: Experiment) -> list[Task]:
-    trials, per_chip = point.settings.trials, experiment.decryptions_per_chip
-    size, name = per_chip * math.ceil(_BATCH_TRIALS / per_chip), digest(experiment)
-    ranges = (range(start, min(start + size, trials)) for start in range(0, trials, size))
-    where = describe(point.case, point.swept)
-    return [
-        Task(digest(name, batch), len(batch), partial(_run_batch, experiment, batch, where))
-        for batch in ranges
-    ]
+def _batches(trials: int, per_chip: int) -> list[range]:
+    size = per_chip * math.ceil(_BATCH_TRIALS / per_chip)
+    return [range(start, min(start + size, trials)) for start in range(0, trials, size)]
 
 
 def _tally(data: bytes) -> Tally:
@@ -42,9 +37,18 @@ def _tally(data: bytes) -> Tally:
 def decrypt_points(
     points: Sequence[Point], experiments: Sequence[Experiment], workers: Workers
 ) -> list[Tally]:
-    batches = [_batches(point, experiment) for point, experiment in zip(points, experiments, strict=True)]
-    done = workers.complete("decryptions", [task for tasks in batches for task in tasks])
+    """Points that differ only in read noise share the work of making keys and chips."""
+    tasks: dict[tuple[str, range], Task] = {}
+    keys: list[list[str]] = []
+    for point, experiment in zip(points, experiments, strict=True):
+        name, noise = digest(experiment), point.hardware.noise
+        batches = _batches(point.settings.trials, experiment.decryptions_per_chip)
+        keys.append([digest(name, noise, batch) for batch in batches])
+        for key, batch in zip(keys[-1], batches, strict=True):
+            task = Task(partial(_run_batch, experiment, batch, point.case), {}, len(batch))
+            tasks.setdefault((name, batch), task).arguments[key] = noise
+    done = workers.complete("decryptions", list(tasks.values()))
     return [
-        sum((_tally(done[task.key]) for task in tasks), Tally.empty(experiment.max_retries))
-        for tasks, experiment in zip(batches, experiments, strict=True)
+        sum((_tally(done[key]) for key in own), Tally.empty(experiment.max_retries))
+        for own, experiment in zip(keys, experiments, strict=True)
     ]

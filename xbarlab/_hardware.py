@@ -20,9 +20,8 @@ from pyspice_flows._adc_bench import AdcBench
 from pyspice_flows._amplifier_bench import Drive, SacBench, TiaBench
 from pyspice_flows._column_bench import ColumnBench
 from pyspice_flows._window import Window
-from saber_link._circuits import Circuits
+from saber_link._circuits import Circuits, ReadNoise
 from saber_link._compiler import Design, compile_plan
-from saber_link._crc import Crc
 from saber_link._plan import Bank, ImpossibleDesignError
 from saber_link._schemes import SCHEMES
 from saber_link._trials import Experiment
@@ -77,19 +76,17 @@ class Hardware:
         )
         self.plan = compile_plan(self.scheme.operands, self.design)
         self.real_tia = self.fitted and settings.tia.level != "ideal"
-        self.cell = Cell(
-            cell.r_on,
-            cell.r_off,
-            cell.distribution,
-            Spread(cell.programming_sigma, cell.off_programming_sigma),
-            Spread(cell.read_sigma, cell.off_read_sigma),
+        self.cell = (
+            Cell(cell.r_on, cell.r_off, cell.distribution)
+            if self.fitted
+            else Cell(distribution=cell.distribution)
         )
-        if not self.fitted:
-            self.cell = Cell(
-                distribution=cell.distribution,
-                programming=Spread(cell.programming_sigma),
-                read=Spread(cell.read_sigma),
-            )
+        # In the ideal model OFF cells pass nothing, so they have nothing to vary.
+        self.programming = Spread(cell.programming_sigma, cell.off_programming_sigma * self.fitted)
+        self.noise = ReadNoise(
+            Spread(cell.read_sigma, cell.off_read_sigma * self.fitted), settings.tia.noise_sigma
+        )
+        self.spread = self.programming + self.noise.cells
 
     @cached_property
     def blocks(self) -> tuple[Blocks, ...]:
@@ -110,12 +107,12 @@ class Hardware:
         return list(dict.fromkeys(studies))
 
     def _column(self, index: int) -> ColumnStudy:
-        settings, array, total = self.settings, self.settings.array, self.cell.total
+        settings, array, total = self.settings, self.settings.array, self.spread
         bench = ColumnBench(
             ColumnCircuit(
                 array.rows, array.read_voltage, array.word_line_resistance, array.bit_line_resistance
             ),
-            replace(self.cell, programming=Spread(), read=Spread()),
+            self.cell,
             Spread(_sigma_limit(total.on), _sigma_limit(total.off)),
         )
         # The patterns do not depend on what follows the column, so readouts share one study.
@@ -134,8 +131,9 @@ class Hardware:
             else None
         )
         window, unit_current = Window(tia.settling_time, array.read_time), array.read_voltage / self.cell.r_on
-        count = max(int(bank.layout.max_counts.max()), 1)
-        full_scale = count + (array.rows_per_read - count) * self.cell.leak
+        # Sized for a read of the whole column. A larger resistor for fewer rows would not settle in time.
+        count = array.rows // 2 if array.flip else array.rows
+        full_scale = count + (array.rows - count) * self.cell.leak
         feedback = tia.feedback_resistance
         if feedback == "auto":
             feedback = _SWING_USED * tia.swing / (full_scale * unit_current)
@@ -169,7 +167,7 @@ class Hardware:
         settings = self.settings
         circuits = Circuits(
             self.cell,
-            tia_noise_sigma=settings.tia.noise_sigma,
+            programming=self.programming,
             sac_weight_sigma=settings.sac.weight_sigma if self.plan.banks[index].rounds else 0.0,
         )
         if not self.fitted:
@@ -206,5 +204,5 @@ class Hardware:
             settings.decryptions_per_chip,
             settings.retry.policy,
             settings.retry.max,
-            Crc(settings.retry.crc_bits),
+            settings.retry.crc_bits,
         )

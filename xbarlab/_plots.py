@@ -225,7 +225,7 @@ def render_figure(result: Result) -> dict[str, bytes]:
             top.set_xlabel("" if retried else top.get_xlabel())
         trials = sorted(result.curves["trials"].unique())
         count = f"{trials[0]:,}" + (f" to {trials[-1]:,}" if len(trials) > 1 else "")
-        note = f"{count} decryptions a point. Bands are 95% intervals; a band without a marker is an upper bound."
+        note = f"{count} decryptions a point. Bands are 95% intervals; without a marker, upper bounds."
         figure.supxlabel(
             note + f" {hidden} more panels are not drawn." * bool(hidden), fontsize="small", color="0.35"
         )

@@ -96,7 +96,7 @@ class _Array(_Table):
 
 class _Readout(_Table):
     design: Annotated[str, _one_of(READOUTS)] = "column"
-    """What is converted: column (each), sac-basic (a cycle's planes summed) or sac-all (everything summed)."""
+    """column (each is converted), sac-basic (a cycle's planes are summed first) or sac-all (all is)."""
     calibration: Annotated[str, _one_of(["trim", "reference", "none"])] = "trim"
     """trim (gain and offset per block), reference (an all-OFF column is subtracted) or none."""
     trim_bits: Annotated[Whole, Field(ge=1, le=24)] = 8
@@ -121,7 +121,7 @@ class _Tia(_Table):
     noise_density: Annotated[float, _in("V/√Hz"), Field(ge=0, le=1e-5)] = 2e-9
     """The op-amp's input noise, volts per root hertz."""
     feedback_resistance: Annotated[Ohms | Literal["auto"], _AUTO] = "auto"
-    """Ohms. auto puts the largest read at 80% of the swing."""
+    """Ohms. auto puts the largest read of a whole column at 80% of the swing."""
     settling_time: Annotated[float, _in("s"), Field(ge=0, le=1e-3)] = 2e-9
     """The first part of a read, which is not averaged, seconds."""
 
@@ -142,7 +142,7 @@ class _Adc(_Table):
     """auto is enough never to clip at that step."""
     columns_per_adc: Annotated[Whole, Field(ge=1, le=1024)] = 8
     """Neighbouring columns, or SACs, that share a converter and its errors."""
-    unit_capacitance: Annotated[float, _in("F"), Field(ge=1e-17, le=1e-10)] = 2e-15
+    unit_capacitance: Annotated[float, _in("F"), Field(ge=1e-17, le=1e-10)] = 5e-15
     """The DAC's smallest capacitor, farads. It sets the kT/C noise."""
     mismatch_sigma: Annotated[Sigma, Field(le=0.15)] = 0.005
     """Of a unit capacitor, relative, drawn once per converter."""

@@ -26,7 +26,7 @@ _PACKAGES = ("device_models", "netlists", "pyspice_flows", "error_models", "sabe
 
 def digest(*parts: object) -> str:
     """A short name for values whose repr is complete. The letter keeps spreadsheets from seeing a number."""
-    return "x" + hashlib.sha256(repr(parts).encode()).hexdigest()[:15]
+    return "x" + hashlib.sha256(repr(parts).encode()).hexdigest()[:11]
 
 
 @cache

@@ -60,16 +60,14 @@ def quantity(value: object, unit: str) -> float:
     """
     number, suffix = _split(value)
     if suffix == "M":
-        raise ValueError(
-            f'M is milli to SPICE ({number.scaleb(-3):f}) and mega to people ({number.scaleb(6):f}); write "{number}m" or "{number}Meg"'
-        )
+        readings = f"milli to SPICE ({number.scaleb(-3):f}) and mega to people ({number.scaleb(6):f})"
+        raise ValueError(f'M is {readings}; write "{number}m" or "{number}Meg"')
     if suffix == "F" and unit == "F":
         raise ValueError(f'F is femto to SPICE and farads to people; write "{number}fF" or a plain number')
     match = re.fullmatch(rf"([mM][eE][gG]|[{''.join(_POWERS)}]?)\s*(?:{_UNITS[unit]})?", suffix)
     if not match or (match[1] == "m" and unit == "Hz"):
-        raise ValueError(
-            f"cannot be read as {f'a value in {unit}' if unit else 'a number'}; the prefixes are f p n u m k Meg G T"
-        )
+        wanted = f"a value in {unit}" if unit else "a number"
+        raise ValueError(f"cannot be read as {wanted}; the prefixes are f p n u m k Meg G T")
     return float(number.scaleb(_POWERS.get(match[1], 6)))
 
 

@@ -1,7 +1,8 @@
 """Spreads pieces of work over the local cores, skipping those that the store already holds."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 from joblib import Parallel, cpu_count, delayed
 from rich.console import Console
@@ -14,45 +15,51 @@ from xbarlab._store import Store
 
 @dataclass(frozen=True)
 class Task:
-    key: str
-    """Names all that determines its result."""
-    size: int
-    """Samples or trials, for the progress bar."""
-    work: Callable[[], bytes]
+    """Pieces of work that are cheaper together than apart."""
+
+    work: Callable[[list[Any]], Sequence[bytes]]
+    """Gives a result for each argument."""
+    arguments: dict[str, Any]
+    """By a key that names all that determines the result."""
+    size: int = 1
+    """Samples or trials per piece, for the progress bar."""
 
 
-def _perform(task: Task) -> tuple[str, bytes]:
+def _perform(task: Task) -> tuple[dict[str, bytes], int]:
     with threadpool_limits(1):  # Threaded sums round differently, and the other cores are busy anyway.
-        return task.key, task.work()
+        results = task.work(list(task.arguments.values()))
+    return dict(zip(task.arguments, results, strict=True)), task.size * len(results)
+
+
+def _total(tasks: Iterable[Task]) -> int:
+    return sum(task.size * len(task.arguments) for task in tasks)
 
 
 class Workers:
     def __init__(self, store: Store, count: int | None, progress: bool) -> None:
         if count is not None and count < 1:
-            raise CampaignError(f"--workers is {count}; give 1 or more")
+            raise CampaignError(f"workers is {count}; give 1 or more")
         self._store, self._count, self._progress = store, count or cpu_count(), progress
 
     def complete(self, label: str, tasks: Sequence[Task]) -> dict[str, bytes]:
-        """Every task's result by its key. Each is stored as soon as it is done."""
-        unique = {task.key: task for task in tasks}
-        results = {key: data for key in unique if (data := self._store.get(key)) is not None}
-        missing = [task for key, task in unique.items() if key not in results]
+        """Every piece's result by its key. Each is stored as soon as its task is done."""
+        keys = (key for task in tasks for key in task.arguments)
+        results = {key: data for key in keys if (data := self._store.get(key)) is not None}
+        left = ({key: value for key, value in task.arguments.items() if key not in results} for task in tasks)
+        missing = [replace(task, arguments=rest) for task, rest in zip(tasks, left, strict=True) if rest]
         if not missing:
             return results
-        columns = (
-            "{task.description:<12}",
-            BarColumn(),
-            MofNCompleteColumn(),
-            TimeElapsedColumn(),
-            TimeRemainingColumn(),
-        )
-        with Progress(*columns, console=Console(stderr=True), disable=not self._progress) as bars:
-            done = sum(unique[key].size for key in results)
-            bar = bars.add_task(label, total=sum(task.size for task in unique.values()), completed=done)
-            # joblib starts fresh interpreters, and unlike multiprocessing does not rerun the user's script in them.
+        columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), TimeRemainingColumn()
+        console = Console(stderr=True)
+        with Progress(
+            "{task.description:<12}", *columns, console=console, disable=not self._progress
+        ) as bars:
+            bar = bars.add_task(label, total=_total(tasks), completed=_total(tasks) - _total(missing))
+            # joblib starts fresh interpreters and, unlike multiprocessing, does not rerun the user's script.
             pool = Parallel(self._count, return_as="generator_unordered", batch_size=1, max_nbytes=None)
-            for key, data in pool(delayed(_perform)(task) for task in missing):
-                self._store.put(key, data)
-                results[key] = data
-                bars.advance(bar, unique[key].size)
+            for pieces, size in pool(delayed(_perform)(task) for task in missing):
+                for key, data in pieces.items():
+                    self._store.put(key, data)
+                results |= pieces
+                bars.advance(bar, size)
         return results
