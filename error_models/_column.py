@@ -93,7 +93,7 @@ class ColumnModel(BlockModel):
         targets, rows = cell.targets(stored), stored.shape[1]
         errors = samples["programming_error"] + samples["read_error"]
         train, typical, count = ~samples.held_out, samples["typical"] > 0, samples["count"]
-        weights = train * np.where(typical, 1.0, _STRESS_WEIGHT)
+        weights: Floats = np.where(typical, 1.0, _STRESS_WEIGHT) * train
 
         knots, degree = (9, 4) if train.sum() >= 600 else (4, 2)
         loads = bit_line_loads(targets[:, :, None])[:, :, 0], samples["word_line_load"] / full_load(columns)

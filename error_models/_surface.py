@@ -90,7 +90,8 @@ class Surface(Frozen):
         shape = np.broadcast_shapes(*(feature.shape for feature in features))
         padded = (*features, np.zeros(()), np.zeros(()))[:2]
         xs, ys = (
-            np.require(np.broadcast_to(f, shape) if f.shape != shape else f, dtype, "CW") for f in padded
+            np.require(np.broadcast_to(f, shape) if f.shape != shape else f, dtype, ["C", "W"])
+            for f in padded
         )
         out = np.empty(xs.size, dtype)
         kernel = _interpolate if self.form == "table" else _polynomial

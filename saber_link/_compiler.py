@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from device_models._arrays import Ints
-from saber_link._plan import Bank, Conversions, ImpossibleDesignError, Layout, Plan, Product, Reads
+from saber_link._plan import Bank, Conversions, ImpossibleDesignError, Layout, Plan, Product, Reads, Round
 from saber_link._scheme import Operands
 from saber_link._schoolbook import schoolbook
 from saber_link._sums import Nodes, sum_cycles_and_blocks, sum_planes
@@ -117,7 +117,8 @@ def _conversions(nodes: Nodes, adc: Ints, modulus: int, design: Design) -> Conve
 def _bank(product: Product, design: Design) -> Bank:
     layout = _layout(product, design)
     reads, readout = _reads(product, layout, design), READOUTS[design.readout]
-    nodes, lane, rounds = Nodes.of_reads(reads, layout), np.arange(product.lanes), []
+    nodes, lane = Nodes.of_reads(reads, layout), np.arange(product.lanes)
+    rounds: list[Round] = []
     if readout.sums_planes:
         nodes, rounds = sum_planes(nodes, reads, layout)
         if readout.sums_cycles:

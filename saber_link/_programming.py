@@ -20,15 +20,15 @@ class Program:
 
 def program(bank: Bank, key: Ints) -> Program:
     product, layout = bank.product, bank.layout
-    values = product.key_map @ key.ravel()
+    values = np.asarray(product.key_map @ key.ravel())
     if np.abs(values).max() > product.key_bound:
         raise ValueError(f"the key has a coefficient beyond {product.key_bound}, which the cells cannot hold")
     planes = ((values[:, None] >> np.arange(layout.planes)) & 1).astype(bool)
     used = np.take(planes, product.placement, axis=0).reshape(len(product.placement), -1)
-    on = np.zeros((layout.blocks * layout.rows, layout.arrays * layout.columns), dtype=bool)
+    on: Bools = np.zeros((layout.blocks * layout.rows, layout.arrays * layout.columns), dtype=bool)
     on[: used.shape[0], : used.shape[1]] = used
     on = on.reshape(layout.blocks, layout.rows, -1)
-    flipped = np.zeros((layout.blocks, len(layout.groups), on.shape[2]), dtype=bool)
+    flipped: Bools = np.zeros((layout.blocks, len(layout.groups), on.shape[2]), dtype=bool)
     if layout.flip:
         for index, group in enumerate(layout.groups):
             heights = layout.heights[:, index, None]
@@ -42,7 +42,7 @@ def input_bits(bank: Bank, operand: Ints) -> Bools:
     """Which rows are driven, shape (blocks, cycles, rows)."""
     product, layout = bank.product, bank.layout
     values = np.zeros(layout.blocks * layout.rows, dtype=np.int64)
-    values[: len(product.placement)] = product.input_map @ operand.ravel() % product.modulus
+    values[: len(product.placement)] = np.asarray(product.input_map @ operand.ravel()) % product.modulus
     cycles = np.arange(product.cycles)[:, None]
     return ((values.reshape(layout.blocks, 1, layout.rows) >> cycles) & 1).astype(bool)
 

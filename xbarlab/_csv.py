@@ -15,7 +15,7 @@ def to_csv(table: pd.DataFrame) -> bytes:
     # The writer quotes a line feed, but a lone carriage return only if everything is quoted.
     awkward = any(names.str.contains("\r").any() for names in guarded.values())
     quoting = csv.QUOTE_NONNUMERIC if awkward else csv.QUOTE_MINIMAL
-    return table.assign(**guarded).to_csv(index=False, lineterminator="\n", quoting=quoting).encode()  # type: ignore[call-overload,no-any-return]
+    return table.assign(**guarded).to_csv(index=False, lineterminator="\n", quoting=quoting).encode()  # type: ignore[call-overload]
 
 
 def from_csv(data: bytes) -> pd.DataFrame:

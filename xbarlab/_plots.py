@@ -24,7 +24,7 @@ from xbarlab._schema import FOLLOWS, is_fraction
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 _MARKERS = "os^DvP"
-_DASHES = ("-", (0, (5, 1.5)), (0, (3, 1.2, 1, 1.2)), (0, (1, 1.2)))
+_DASHES: tuple[Any, ...] = ("-", (0, (5, 1.5)), (0, (3, 1.2, 1, 1.2)), (0, (1, 1.2)))
 _Y_TITLES = {"failure_rate": "Decryption failure rate", "mean_attempts": "Mean attempts"}
 _MAX_PANELS = 12
 
@@ -217,7 +217,10 @@ def render_figure(result: Result) -> dict[str, bytes]:
         for index, (x, series) in enumerate(panels):
             cell = grid[divmod(index, columns)]
             if retried:
-                top, bottom = cell.subgridspec(2, 1, height_ratios=(3, 1.1)).subplots(sharex=True)
+                halves = cell.subgridspec(2, 1, height_ratios=(3, 1.1))
+                top = figure.add_subplot(halves[0])
+                top.tick_params(labelbottom=False)
+                bottom = figure.add_subplot(halves[1], sharex=top)
                 _draw(bottom, series, x, "mean_attempts", legend=False)
             else:
                 top = figure.add_subplot(cell)

@@ -197,12 +197,12 @@ class Settings(_Table):
     retry: _Retry = _Retry()
 
     def __getitem__(self, key: str) -> Value:
-        value: Any = reduce(getattr, key.split("."), self)
-        return value  # type: ignore[no-any-return]
+        value: Any = self
+        return reduce(getattr, key.split("."), value)
 
 
 def _keys() -> dict[str, FieldInfo]:
-    keys = {}
+    keys: dict[str, FieldInfo] = {}
     for name, field in Settings.model_fields.items():
         if isinstance(field.default, _Table):
             keys |= {f"{name}.{key}": inner for key, inner in type(field.default).model_fields.items()}

@@ -33,7 +33,7 @@ class Point:
 class Sweep:
     campaign: Campaign
     points: list[Point]
-    skipped: list[dict[str, object]]
+    skipped: list[dict[str, str]]
     keys: list[str]
     """Those that are swept, or that a case sets."""
 
@@ -82,6 +82,6 @@ def expand(campaign: Campaign) -> Sweep:
     return Sweep(
         campaign,
         points,
-        list[dict[str, object]](skipped),
+        skipped,
         [k for k in KEYS if k in named and k not in UNSWEPT],
     )
