@@ -95,7 +95,9 @@ class _Receiver:
         reads = [(chip.bank, engine(chip, input_bits(chip.bank, operand), rng)) for chip in self._chips]
 
         def decrypt(noise: ReadNoise, rng: np.random.Generator) -> bytes:
-            product = np.asarray(sum(bank.product.output_map @ read(noise, rng) for bank, read in reads))
+            product = np.add.reduce(
+                [np.asarray(b.product.output_map @ read(noise, rng)) for b, read in reads]
+            )
             return self.scheme.decode(ciphertext, rotate(product, -power) % modulus)
 
         return decrypt

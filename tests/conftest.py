@@ -1,4 +1,82 @@
+import math
+import subprocess
+from functools import cache
+
+import matplotlib
+import pytest
 from hypothesis import settings
+from threadpoolctl import threadpool_limits
+
+from pyspice_flows._library import find_program
+from xbarlab._campaign import read_campaign
+from xbarlab._sweep import expand
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+matplotlib.use("agg")
+threadpool_limits(1)
+
+
+@cache
+def _samples(study):
+    (chunk,) = study.chunks
+    return study.simulate(chunk, timeout=60)
+
+
+@cache
+def _model(study, kind):
+    return study.fit(kind, _samples(study))
+
+
+class Rig:
+    """One point's hardware, from campaign keys with __ for the dot. Benches run once per test process."""
+
+    def __init__(self, **keys):
+        overrides = {"model.samples": 300} | {key.replace("__", "."): value for key, value in keys.items()}
+        (point,) = expand(read_campaign(None, overrides)).points
+        self.hardware, self.kind = point.hardware, point.settings.model.kind
+
+    @property
+    def blocks(self):
+        return self.hardware.blocks[0]
+
+    def samples(self, study):
+        return _samples(study)
+
+    def model(self, study):
+        return _model(study, self.kind)
+
+    def experiment(self):
+        return self.hardware.experiment({study: self.model(study) for study in self.hardware.studies})
+
+    def run(self, trials):
+        return self.experiment().run(range(trials), [self.hardware.noise])[0]
+
+
+@pytest.fixture(scope="session")
+def rig():
+    return Rig
+
+
+@pytest.fixture(scope="session")
+def agrees():
+    def within_four_standard_errors(failures, trials, rate, reference_trials=15_000):
+        error = math.sqrt(rate * (1 - rate) * (1 / trials + 1 / reference_trials))
+        return abs(failures / trials - rate) <= 4 * error + 0.5 / trials
+
+    return within_four_standard_errors
+
+
+@pytest.fixture
+def plain_ngspice(tmp_path):
+    def run(deck):
+        program = find_program()
+        assert program, "the ngspice command is not installed"
+        (tmp_path / "deck.cir").write_text(deck)
+        done = subprocess.run([program, "-b", "deck.cir"], cwd=tmp_path, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        assert not any(word in (done.stdout + done.stderr).lower() for word in ("error", "warning"))
+        pairs = (line.split("=") for line in done.stdout.splitlines() if line.count("=") == 1)
+        return {name.strip(): value.strip() for name, value in pairs}
+
+    return run

@@ -1,0 +1,44 @@
+import math
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from device_models._cell import Cell, Spread
+from device_models._variation import LAWS
+
+SIGMA = 0.4
+SHAPE = math.sqrt(math.log1p(SIGMA**2))
+EXPECTED = {
+    "normal": stats.norm(1, SIGMA),
+    "uniform": stats.uniform(1 - math.sqrt(3) * SIGMA, math.sqrt(12) * SIGMA),
+    "lognormal": stats.lognorm(SHAPE, scale=math.exp(-(SHAPE**2) / 2)),
+}
+
+
+@pytest.mark.parametrize("name", LAWS)
+def test_each_law_has_the_stated_sigma_and_only_its_own_shape(name):
+    conductances = 1 + LAWS[name].draw(np.random.default_rng(1), SIGMA, 200_000)
+    assert conductances.mean() == pytest.approx(1, abs=0.004)
+    assert conductances.std() == pytest.approx(SIGMA, rel=0.01)
+    assert [law for law in LAWS if stats.kstest(conductances, EXPECTED[law].cdf).pvalue > 1e-3] == [name]
+
+
+@pytest.mark.parametrize("name", LAWS)
+def test_negative_share(name):
+    drawn = LAWS[name].draw(np.random.default_rng(2), 0.8, 200_000)
+    assert LAWS[name].negative_share(0.8) == pytest.approx(np.mean(drawn < -1), abs=0.003)
+
+
+def test_sums_keep_the_law_and_are_zero_for_no_cells():
+    counts = np.tile([0, 1, 3, 0], (50_000, 1))
+    sums = LAWS["uniform"].draw_sums(np.random.default_rng(3), 0.1, counts)
+    assert not sums[:, [0, 3]].any()
+    assert sums[:, 2].std() == pytest.approx(0.1 * math.sqrt(3), rel=0.015)
+    assert stats.kurtosis(sums[:, 1:3]) == pytest.approx([-1.2, -0.4], abs=0.05)
+
+
+def test_on_and_off_cells_take_their_own_sigma():
+    on = np.arange(100_000) % 2 == 0
+    errors = Cell().draw_errors(np.random.default_rng(4), Spread(0.01, 0.3), on)
+    assert (errors[on].std(), errors[~on].std()) == pytest.approx((0.01, 0.3), rel=0.015)

@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.polynomial.polynomial import polyval2d
+from scipy.interpolate import RegularGridInterpolator
+
+from error_models._fitting import Feature, Term, fit_surfaces
+from error_models._surface import Axis, Surface
+from error_models._wire_loads import bit_line_loads, word_line_loads
+
+AXES = Axis(name="x", low=-2, high=3), Axis(name="y", low=10, high=11)
+SEEDS, SIZES = st.integers(0, 2**32), st.integers(2, 7)
+
+
+@given(SEEDS, SIZES, SIZES)
+def test_surfaces_equal_scipy_and_numpy(seed, rows, columns):
+    rng = np.random.default_rng(seed)
+    table = rng.normal(size=(rows, columns))
+    x, y = np.append(rng.uniform(-2, 3, 700), [-2, 3]), np.append(rng.uniform(10, 11, 700), [11, 10])
+    lookup, polynomial = (
+        Surface(form=f, axes=AXES, coefficients=table.tolist()) for f in ("table", "polynomial")
+    )
+    grid = np.linspace(-2, 3, rows), np.linspace(10, 11, columns)
+    assert lookup(x, y) == pytest.approx(RegularGridInterpolator(grid, table)((x, y)))
+    assert polynomial(x, y) == pytest.approx(polyval2d((x - 0.5) / 2.5, (y - 10.5) / 0.5, table))
+
+
+@pytest.mark.parametrize("kind", ["lookup", "regression"])
+def test_recovers_surfaces_from_sums_over_elements(kind):
+    rng = np.random.default_rng(1)
+    x, y, active = rng.uniform(-2, 3, (400, 8)), rng.uniform(10, 11, (400, 8)), rng.random((400, 8))
+    drawn = rng.normal(0, 1e-4, 400)
+    target = (active * (1 + 0.1 * x * y)).sum(axis=1) + 250 * drawn
+    terms = [Term(active, (Feature(AXES[0], x, 5, 3), Feature(AXES[1], y, 3, 2)), ideal=1.0), Term(drawn)]
+    surface, gain = fit_surfaces(kind, terms, target, np.ones(400))
+    assert surface(np.array(2.0), np.array(10.25)) == pytest.approx(3.05, rel=1e-6)
+    assert gain() == pytest.approx(250, rel=1e-5)
+
+
+@given(SEEDS, SIZES, SIZES)
+def test_wire_loads_equal_their_definition(seed, rows, columns):
+    targets = np.random.default_rng(seed).random((2, rows, 2 * columns))
+    to_tia, to_driver = np.arange(rows, 0, -1), np.arange(1, columns + 1)
+    expected = np.minimum.outer(to_tia, to_tia) @ targets / to_tia.sum()
+    assert bit_line_loads(targets) == pytest.approx(expected)
+    second_array = targets[:, :, columns:] @ np.minimum.outer(to_driver, to_driver) / to_driver.sum()
+    assert word_line_loads(targets, columns, columns)[:, :, columns:] == pytest.approx(second_array)

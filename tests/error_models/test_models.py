@@ -1,0 +1,164 @@
+"""Fitted models against fresh ngspice runs and closed forms."""
+
+import itertools
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from device_models._cell import Spread
+from error_models import load_model
+from error_models._adc import decide
+from error_models._model import ModelError
+from netlists._column import ColumnState
+from pyspice_flows._jobs import Analysis, Job
+from pyspice_flows._simulator import Simulator
+
+pytestmark = pytest.mark.parametrize("kind", ["lookup", "regression"])
+LOSSY = {"cell__r_on": 1e5, "cell__r_off": 1e7, "array__word_line_resistance": 0.6, "model__samples": 500}
+
+
+@pytest.mark.parametrize(("keys", "error"), [({}, 0.002), (LOSSY, 0.02)])
+def test_column_predicts_reads_of_unseen_keys_with_the_right_spread(rig, kind, keys, error):
+    made = rig(model__kind=kind, **keys)
+    study, cell, rng = made.blocks.column, made.hardware.cell, np.random.default_rng(99)
+    model, circuit, misses, actual, predicted = made.model(study), study.bench.circuit, [], [], []
+    patterns = list(itertools.islice(study.patterns(rng), 60))
+    states = [
+        ColumnState(cell.targets(on) / cell.r_on, position, active) for on, position, active in patterns
+    ]
+    with Simulator(circuit.deck(states[0]).text()) as spice:
+
+        def read(state):
+            return spice.run(Job((Analysis("op", ("current",)),), circuit.values(state)))[0]["current"][0]
+
+        for (on, position, active), state in zip(patterns, states, strict=True):
+            currents = active * model.currents(cell.targets(on)[None], 128)[0, :, position]
+            nominal, errors = read(state) * cell.r_on / 0.2, rng.normal(0, 0.02, 128)
+            state.array[:, position] *= 1 + errors
+            misses.append(nominal - currents.sum())
+            actual.append(read(state) * cell.r_on / 0.2 - nominal)
+            predicted.append(model.sensitivity(np.sum(active & on[:, position])) * currents @ errors)
+    assert np.sqrt(np.mean(np.square(misses))) < error
+    assert np.linalg.norm(actual) / np.linalg.norm(predicted) == pytest.approx(
+        1, abs=0.004 if keys else 0.0005
+    )
+
+
+def test_column_and_tia_noise_together_match_one_circuit(rig, kind):
+    made = rig(model__kind=kind)
+    study, drive = made.blocks.column, made.blocks.tia.bench.drive
+    on, position, active = next(study.patterns(np.random.default_rng(5)))
+    targets = made.hardware.cell.targets(on)
+    column = study.bench.circuit.deck(ColumnState(targets / 1e6, position, active & False))
+    elements = (*column.elements[:-2], "Iprobe 0 out dc 0 ac 1", *drive.tia.elements("tia", "out", "held"))
+    with Simulator(replace(column, templates=("column", "tia"), elements=elements).text()) as spice:
+        spectrum = spice.run(Job(drive.window.analyses("held", "iprobe")[2:]))[0]["onoise_spectrum"]
+    load, power = made.model(study).source(targets[:, position].sum(keepdims=True))
+    sigma = np.sqrt(made.model(made.blocks.tia).noise_variance(load, power)[0])
+    assert sigma == pytest.approx(np.sqrt(drive.window.variance(spectrum)) / drive.volts_per_unit, rel=0.002)
+    assert 0.03 < sigma < 0.05
+
+
+def test_tia_matches_the_closed_form_once_settled(rig, kind):
+    made = rig(
+        model__kind=kind, tia__gain=200, tia__swing=5, tia__feedback_resistance=4e4, tia__settling_time=8e-9
+    )
+    model, signal, load = made.model(made.blocks.tia), np.array([20.0]), np.array([60.0])
+    noise_gain, volts_per_cell = 1 + 60e-6 * 4e4, 0.2e-6 * 4e4
+    expected = (20 + 1e-3 * noise_gain / volts_per_cell) / (1 + noise_gain / 200)
+    assert model.output(signal, load, np.array([1e-3])) == pytest.approx(expected, abs=0.02)
+
+
+def test_tia_output_ends_at_its_rail(rig, kind):
+    made = rig(model__kind=kind)
+    output, slope = made.model(made.blocks.tia).output_and_slope(
+        np.array([-200.0, 200]), np.ones(2), np.zeros(2)
+    )
+    assert output * made.blocks.tia.bench.drive.volts_per_unit == pytest.approx([-0.6, 0.6], rel=1e-3)
+    assert not slope.any()
+
+
+def test_every_block_scores_well_on_held_out_samples(rig, kind):
+    made = rig(model__kind=kind, readout__design="sac-basic", array__rows=32, array__columns=16)
+    assert [study.block for study in made.hardware.studies] == ["column", "tia", "sac", "adc"]
+    for study in made.hardware.studies:
+        model = made.model(study)
+        assert (model.samples, model.failed_samples) == (300, 0)
+        assert 30 < model.scores[0].held_out <= 60
+        assert model.scores[0].spread_ratio == pytest.approx(1, abs=0.02)
+        assert 1 < model.tail.checked_to_sigma < 5
+    assert model.scores[1].max_error == 0  # The ADC's model gave every held-out code.
+
+
+def test_held_out_samples_do_not_reach_the_fit(rig, kind):
+    made = rig(model__kind=kind)
+    for study in (made.blocks.column, made.blocks.tia):
+        table = made.samples(study).copy()
+        table.loc[::5, "output"] += 1
+        spoiled, model = study.fit(kind, table), made.model(study)
+        assert spoiled.scores[0].bias == pytest.approx(-1, abs=0.03)
+        assert spoiled.model_dump(exclude={"scores"}) == model.model_dump(exclude={"scores"})
+
+
+def test_failed_samples_are_counted_until_too_many_fail(rig, kind):
+    made = rig()
+    table = made.samples(made.blocks.tia).copy()
+    table.loc[:6, ["status", "message", "output"]] = "timeout", "no result", np.nan
+    assert made.blocks.tia.fit(kind, table).failed_samples == 7
+    table.loc[:200, ["status", "message"]] = "error", "singular matrix"
+    with pytest.raises(ModelError, match=r"201 of 300.*singular matrix"):
+        made.blocks.tia.fit(kind, table)
+
+
+def test_models_refuse_to_extrapolate(rig, kind):
+    made = rig(model__kind=kind)
+    column, tia, one = made.model(made.blocks.column), made.model(made.blocks.tia), np.ones(1)
+    for ask in (
+        lambda: column.check(made.hardware.cell, Spread(0.11, 0), 128, 128),
+        lambda: column.check(made.hardware.cell, Spread(), 64, 128),
+        lambda: column.source(200 * one),
+        lambda: tia.output(1e4 * one, one, one),
+        lambda: tia.output(np.nan * one, one, one),
+        lambda: tia.output(one, 200 * one, one),
+        lambda: tia.check(0.01),
+    ):
+        with pytest.raises(ModelError, match=r"simulated|another array"):
+            ask()
+
+
+def test_adc_weights_and_noise_match_closed_forms(rig, kind):
+    made = rig(
+        model__kind=kind, array__rows_per_read=16, adc__comparator_noise=1e-3, adc__mismatch_sigma=0.02
+    )
+    model, rng, lsb = made.model(made.blocks.adc), np.random.default_rng(7), made.blocks.adc.bench.adc.lsb
+    weights, offsets = model.draw(rng, 100_000)
+    assert weights.mean(axis=0) == pytest.approx([1, 2, 4, 8], abs=0.001)
+    assert weights[:, 3].std() == pytest.approx(0.02 * np.sqrt(16) / 2, rel=0.01)
+    assert offsets.std() == pytest.approx(1e-3 * 1.05 / lsb, rel=0.01)
+    # 0.3 below the lowest bit's threshold, only one decision is in doubt.
+    levels, perfect = np.full((400, 1000), 4.7), np.tile(2.0 ** np.arange(4)[:, None], (1, 1, 1000))
+    codes = model.convert(rng, levels, np.zeros(400, dtype=int), perfect)
+    sigma = np.hypot(1e-3 * 1.05 / lsb, made.blocks.adc.bench.sampling_sigma / lsb)
+    assert np.mean(codes == 5) == pytest.approx(stats.norm.sf(0.3 / sigma), rel=0.05)
+    assert decide(np.array([-1, 4.7, 99]), 2.0 ** np.arange(4), np.zeros(4)).tolist() == [0, 4, 15]
+
+
+def test_models_survive_a_file_and_damage_is_named(rig, kind, tmp_path):
+    made, path = rig(model__kind=kind), tmp_path / "model.json"
+    for study in made.hardware.studies:
+        path.write_text(made.model(study).model_dump_json())
+        assert load_model(path) == made.model(study)
+    content = json.loads(path.read_text())
+    ragged = content["weight_error"] | {"coefficients": [[1, 2], [3]]}
+    for text, cause in [
+        (json.dumps(content | {"format_version": 2}), "format_version 2"),
+        (json.dumps(content | {"weight_error": ragged}), "damaged at adc.weight_error"),
+        (json.dumps(content | {"noise_gain": float("nan")}), "damaged at adc.noise_gain"),
+        (path.read_text()[:-9], "not JSON"),
+    ]:
+        path.write_text(text)
+        with pytest.raises(ValueError, match=cause):
+            load_model(path)

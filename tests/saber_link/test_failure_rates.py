@@ -1,0 +1,90 @@
+"""Whole decryptions against the rates of two independent cell-level models, from 15,000 trials each."""
+
+from dataclasses import replace
+
+import pytest
+
+from device_models._cell import Spread
+from saber_link._circuits import ReadNoise
+from saber_link._reference_engine import ReferenceEngine
+
+PERFECT_CIRCUITS = {
+    "cell__r_off": 1e15,
+    "cell__thermal_noise": False,
+    "array__wire_resistance": 0,
+    "tia__level": "ideal",
+    "adc__level": "ideal",
+}
+KINDS = ["ideal", "lookup", "regression"]
+READ_NOISE = {
+    ReadNoise(Spread(0.018)): [0.00515],
+    ReadNoise(Spread(0.02)): [0.0474],
+    ReadNoise(Spread(0.022)): [0.236, 0.057, 0.014, 0.0033],
+    ReadNoise(Spread(0.025)): [0.835, 0.708, 0.595, 0.5],
+    ReadNoise(tia=0.0037): [0.195],
+}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_column_with_read_noise(rig, agrees, kind):
+    wrong = ReadNoise(Spread(0.022 * 1.05))
+    experiment = rig(model__kind=kind, **PERFECT_CIRCUITS).experiment()
+    *tallies, too_noisy = experiment.run(range(500), [*READ_NOISE, wrong])
+    for tally, rates in zip(tallies, READ_NOISE.values(), strict=True):
+        assert all(agrees(tally.failures(retries), 500, rate) for retries, rate in enumerate(rates)), tally
+    assert not agrees(too_noisy.failures(0), 500, 0.236)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(
+    ("policy", "rates"), [("repeat", [0.229] * 4), ("rotate", [0.239, 0.06, 0.017, 0.0064])]
+)
+def test_column_with_programming_variation(rig, agrees, kind, policy, rates):
+    tally = rig(
+        model__kind=kind, cell__programming_sigma=0.022, retry__policy=policy, **PERFECT_CIRCUITS
+    ).run(300)
+    assert all(agrees(tally.failures(retries), 300, rate) for retries, rate in enumerate(rates)), tally
+    assert (tally.failures(3) == tally.failures(0)) == (policy == "repeat")
+
+
+@pytest.mark.parametrize(
+    ("kind", "keys", "rate"),
+    [
+        *((kind, {"array__rows_per_read": 16, "cell__read_sigma": 0.05}, 0.244) for kind in KINDS),
+        ("ideal", {"readout__design": "sac-basic", "cell__read_sigma": 0.0075}, 0.374),
+        ("ideal", {"readout__design": "sac-all", "cell__read_sigma": 0.005}, 0.242),
+    ],
+)
+def test_other_readouts(rig, agrees, kind, keys, rate):
+    tally = rig(model__kind=kind, retry__max=0, **PERFECT_CIRCUITS, **keys).run(250)
+    assert agrees(tally.failures(0), 250, rate, 3600)
+
+
+def test_the_reference_engine_gives_the_same_rate(rig, agrees):
+    made = rig(model__kind="ideal", cell__read_sigma=0.025, retry__max=0)
+    (tally,) = replace(made.experiment(), engine=ReferenceEngine).run(range(60), [made.hardware.noise])
+    assert agrees(tally.failures(0), 60, 0.835)
+
+
+@pytest.mark.parametrize("kind", ["lookup", "regression"])
+@pytest.mark.parametrize(
+    ("keys", "failures"),
+    [
+        ({}, 0),
+        ({"array__rows_per_read": 16}, 0),
+        ({"cell__r_on": 1e4, "array__wire_resistance": 2.5}, 20),
+        ({"readout__calibration": "none"}, 20),
+    ],
+)
+def test_at_zero_variance(rig, kind, keys, failures):
+    tally = rig(model__kind=kind, **keys).run(20)
+    assert (tally.failures(0), tally.failures(3)) == (failures, failures)
+
+
+def test_a_reference_column_cancels_off_cells_as_a_trim_does(rig):
+    leaky = PERFECT_CIRCUITS | {"cell__r_off": 5e6}
+    failures = {
+        how: rig(readout__calibration=how, **leaky).run(5).failures(0)
+        for how in ("none", "reference", "trim")
+    }
+    assert failures == {"none": 5, "reference": 0, "trim": 0}

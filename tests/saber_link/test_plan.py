@@ -1,0 +1,133 @@
+import numpy as np
+import pytest
+from hypothesis import assume, given
+from hypothesis import strategies as st
+
+from saber_link import get_scheme
+from saber_link._array_engine import ArrayEngine
+from saber_link._chip import Chip
+from saber_link._circuits import Circuits, ReadNoise
+from saber_link._compiler import READOUTS, Design, compile_plan
+from saber_link._plan import ImpossibleDesignError
+from saber_link._polynomials import inner_product
+from saber_link._programming import input_bits, program
+from saber_link._reference_engine import ReferenceEngine
+from saber_link._scheme import Operands
+from saber_link._schemes import SCHEMES
+
+SABER = get_scheme("saber").operands
+
+
+def bank_of(operands=SABER, **design):
+    return compile_plan(operands, Design(**design)).banks[0]
+
+
+def multiply(bank, key, operand, engine=ArrayEngine):
+    rng = np.random.default_rng(0)
+    return engine(Chip(bank, Circuits(), key, rng), input_bits(bank, operand), rng)(ReadNoise(), rng)
+
+
+@pytest.mark.parametrize("readout", READOUTS)
+@pytest.mark.parametrize("name", SCHEMES)
+@pytest.mark.parametrize("rows_per_read", [128, 16])
+def test_exact_without_noise_and_never_clips(name, readout, rows_per_read):
+    operands, rng = SCHEMES[name].operands, np.random.default_rng(1)
+    design = {"readout": readout, "rows_per_read": rows_per_read}
+    bank = bank_of(operands, adc_bits=bank_of(operands, **design).conversions.bits, **design)
+    shape, bound = (operands.rank, 256), operands.key_bound
+    keys = [rng.integers(-bound, bound + 1, shape), np.full(shape, bound), np.full(shape, -1)]
+    for key in keys:
+        for operand in (rng.integers(1024, size=shape), np.full(shape, 1023)):
+            assert np.array_equal(multiply(bank, key, operand), inner_product(operand, key) % 1024)
+
+
+@given(
+    seed=st.integers(0, 2**32),
+    operands=st.builds(
+        Operands,
+        st.sampled_from([4, 16]),
+        st.integers(1, 3),
+        st.sampled_from([8, 1024, 8192, 3329]),
+        st.integers(1, 9),
+    ),
+    design=st.builds(
+        Design,
+        rows=st.integers(8, 50),
+        columns=st.integers(1, 70),
+        rows_per_read=st.integers(2, 20),
+        flip=st.booleans(),
+        readout=st.sampled_from(list(READOUTS)),
+        skip_dead_reads=st.booleans(),
+        columns_per_adc=st.integers(1, 9),
+    ),
+)
+def test_any_geometry_is_exact_in_both_engines(seed, operands, design):
+    assume(design.rows_per_read <= design.rows)
+    rng, shape = np.random.default_rng(seed), (operands.rank, operands.degree)
+    key = rng.integers(-operands.key_bound, operands.key_bound + 1, shape)
+    operand, (bank,) = rng.integers(operands.modulus, size=shape), compile_plan(operands, design).banks
+    for engine in (ArrayEngine, ReferenceEngine):
+        assert np.array_equal(
+            multiply(bank, key, operand, engine), inner_product(operand, key) % operands.modulus
+        )
+    for sums in bank.rounds:
+        assert set(np.abs(sums.weight)) <= {1, 2, 4, 8, 16, 32}
+        # A physical cell holds one weight, and a physical SAC makes one sum at a time.
+        assert len(set(zip(sums.cell, sums.weight, strict=True))) == len(set(sums.cell))
+        assert len(set(zip(sums.instance, sums.slot, strict=True))) == len(sums.slot)
+
+
+def test_counts_of_sabers_decryption():
+    bank = bank_of()
+    assert bank.layout.blocks * bank.layout.arrays == 48
+    assert len(bank.reads.weight) == 6 * (10 + 9 + 8 + 7)
+    assert len(bank_of(skip_dead_reads=False).reads.weight) * 256 == 48 * 128 * 10
+    assert set(np.bincount(bank.conversions.adc.ravel())) == {8}
+    assert (bank.reads.slot.max(), bank_of(rows_per_read=16).reads.slot.max()) == (9, 79)
+    everything = bank_of(readout="sac-all")
+    assert (everything.reads.copies, everything.reads.slot.max(), len(everything.conversions.weight)) == (
+        10,
+        0,
+        1,
+    )
+
+
+@pytest.mark.parametrize(
+    ("design", "step", "bits"),
+    [
+        ({}, 1, 7),
+        ({"flip": False}, 1, 8),
+        ({"rows_per_read": 16}, 1, 4),
+        ({"readout": "sac-basic", "real_adc": True}, 1, 11),
+        ({"readout": "sac-basic", "real_adc": True, "rows": 768, "rows_per_read": 768}, 1, 14),
+        ({"readout": "sac-all"}, 1, 22),
+        ({"readout": "sac-all", "real_adc": True}, 64, 16),
+    ],
+)
+def test_automatic_adc(design, step, bits):
+    conversions = bank_of(**design).conversions
+    assert (conversions.step, conversions.bits) == (step, bits)
+
+
+def test_a_narrow_or_coarse_adc_really_errs():
+    rng = np.random.default_rng(2)
+    key, operand = rng.integers(-4, 5, (3, 256)), rng.integers(1024, size=(3, 256))
+    exact = inner_product(operand, key)
+    assert not np.array_equal(multiply(bank_of(adc_bits=5), key, operand), exact % 1024)
+    errors = (multiply(bank_of(readout="sac-all", adc_step=64), key, operand) - exact + 512) % 1024 - 512
+    assert 28 < np.abs(errors).max() <= 32
+
+
+def test_flip_leaves_at_most_half_of_each_group_on():
+    cells = program(bank_of(rows_per_read=16), np.random.default_rng(3).integers(-4, 5, (3, 256)))
+    assert cells.on.reshape(6, 8, 16, -1).sum(axis=2).max() == 8
+    assert 0.2 < cells.flipped.mean() < 0.5
+
+
+def test_impossible_designs_and_keys_are_refused():
+    with pytest.raises(ImpossibleDesignError, match="64 rows cannot read 128"):
+        bank_of(rows=64)
+    with pytest.raises(ImpossibleDesignError, match="whole key out of the array"):
+        bank_of(rows_per_read=1)
+    with pytest.raises(ValueError, match="beyond 4"):
+        program(bank_of(), np.full((3, 256), 9))
