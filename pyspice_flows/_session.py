@@ -27,9 +27,9 @@ _HARMLESS = re.compile(
     )""",
     re.VERBOSE | re.IGNORECASE,
 )
-# Some faults are reported on stdout alone.
+# Some faults are reported on stdout alone, where a node named `error` is listed too, before its voltage.
 _FAULT = re.compile(
-    r"\s*(error\b[: ](?!\s*=)|fatal|unrecognized parameter|warning: model issue)", re.IGNORECASE
+    r"\s*((error|fatal)\b(?!\s+-?\d)|unrecognized parameter|warning: model issue)", re.IGNORECASE
 )
 
 

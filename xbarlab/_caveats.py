@@ -93,7 +93,7 @@ def _idle_axes(points: Sequence[Point], experiments: Sequence[Experiment]) -> It
 
 
 def find_warnings(sweep: Sweep, found: Characterization, experiments: Sequence[Experiment]) -> list[str]:
-    """``experiments`` has one per point, or none if no trials ran."""
+    """``experiments`` has one per point, or none if some blocks have no model yet."""
     notes = [(point.case, text) for point in sweep.points for text in _of_hardware(point.hardware)]
     notes += _idle_axes(sweep.points, experiments) if experiments else ()
     texts = [f"skipped {skip['point']}: {skip['reason']}" for skip in sweep.skipped]

@@ -58,10 +58,11 @@ def _fit(study: Study, chunks: list[bytes], kinds: list[Kind]) -> list[bytes]:
 def characterize_points(
     points: Iterable[Point], blocks: Collection[str], workers: Workers
 ) -> Characterization:
+    """Simulates these blocks. Others come along if their samples are already in the store."""
     kinds: dict[Study, dict[str, None]] = {}
     timeouts: dict[Study, float] = {}
     for point in points:
-        for study in (study for study in point.hardware.studies if study.block in blocks):
+        for study in point.hardware.studies:
             kinds.setdefault(study, {})[point.settings.model.kind] = None
             timeouts[study] = max(timeouts.get(study, 0), point.settings.model.timeout)
     if not kinds:
@@ -71,6 +72,7 @@ def characterize_points(
         study: {digest(study, chunk, timeouts[study], version): chunk for chunk in study.chunks}
         for study in kinds
     }
+    kinds = {s: own for s, own in kinds.items() if s.block in blocks or workers.has_done(keys[s])}
     simulations = [
         Task(partial(_simulate, study, timeouts[study]), {key: chunk}, len(chunk))
         for study in kinds

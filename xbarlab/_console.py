@@ -30,8 +30,9 @@ def _rate(row: "pd.Series[float]") -> str:
 
 def _note(points: pd.DataFrame, column: str, label: str) -> Text:
     """Everything that a column lists for a case, marked where only some points have it."""
-    lists = [text.split(", ") for text in points[column] if text]
+    lists = [text.split(", ") for text in points[column]]
     items = dict.fromkeys(item for items in sorted(lists, key=len, reverse=True) for item in items)
+    items = {item: None for item in items if item and (item != "none" or column == "calibration")}
     words = [
         item + " (some points)" * (sum(item in items for items in lists) < len(points)) for item in items
     ]
@@ -46,17 +47,17 @@ def _print_trials(console: Console, result: Result) -> None:
         for column, label in (
             ("noise_sources", "Noise"),
             ("calibration", "Calibration"),
-            ("ideal_parts", "Shortcuts"),
+            ("ideal_parts", "Idealized"),
         ):
             console.print(_note(points, column, label))
         table = _table(
             None,
             *axes[case],
             "trials",
-            "failure rate",
-            "after all retries",
+            "failure\nrate",
+            "after all\nretries",
             "undetected",
-            "retries for no failures",
+            "retries for\nno failures",
         )
         for _, point in points.iterrows():
             first, last = (budgets[point["point_id"]].iloc[index] for index in (0, -1))

@@ -24,7 +24,6 @@ def from_csv(data: bytes) -> pd.DataFrame:
         dtype={"retries_needed": "Int64"} | dict.fromkeys((*_NAMES, "ideal_parts"), "str"),
         keep_default_na=False,  # A case may be named NA or None.
         na_values=dict.fromkeys(("retries_needed", "r2", "spread_ratio"), ""),
-        float_precision="round_trip",
     )
     return table.assign(
         **{name: table[name].str.replace(rf"^'({_FORMULA})", r"\1", regex=True) for name in _NAMES}

@@ -36,7 +36,8 @@ def _execute(
             found = characterize_points(sweep.points, blocks, workers)
         except NgspiceMissingError as error:
             raise SimulationError(str(error)) from None
-        experiments = [point.hardware.experiment(found.models_of(point)) for point in sweep.points if decrypt]
+        whole = all(study in found.samples for point in sweep.points for study in point.hardware.studies)
+        experiments = [point.hardware.experiment(found.models_of(point)) for point in sweep.points if whole]
         manifest = make_manifest(sweep, found.ngspice, find_warnings(sweep, found, experiments))
         tables = {"fit": fit_table(sweep, found)} if found.models else {}
         outputs = {FILE_NAME: campaign.to_toml().encode(), MANIFEST: json.dumps(manifest, indent=1).encode()}

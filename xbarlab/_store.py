@@ -82,9 +82,9 @@ class Store:
             for path in [self.folder / name, *(self.folder / name).glob("*")]
             if path.is_file()
         }
-        changed = any(
-            name in outputs and path.read_bytes() != outputs[name] for name, path in present.items()
-        )
+        # Tables that merely gain a block are not worth keeping, unless curves rest on them.
+        watched = present if "curves.csv" in present or not additive else present.keys() & {"campaign.toml"}
+        changed = any(name in outputs and present[name].read_bytes() != outputs[name] for name in watched)
         if changed or (not additive and present.keys() - outputs.keys()):
             archive = next(
                 p for n in itertools.count(1) if not (p := self.folder / _PREVIOUS / str(n)).exists()

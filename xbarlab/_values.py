@@ -3,7 +3,6 @@
 import difflib
 import math
 import re
-import unicodedata
 from collections.abc import Iterable
 from decimal import Decimal
 
@@ -32,6 +31,9 @@ _UNITS = {
     "V/√Hz": r"V/(?:√Hz|sqrt\(Hz\)|rtHz)",
     "": "",
 }
+_LOOK_ALIKES = str.maketrans(
+    "\N{MINUS SIGN}\N{MICRO SIGN}\N{OHM SIGN}", "-\N{GREEK SMALL LETTER MU}\N{GREEK CAPITAL LETTER OMEGA}"
+)
 _SPELLINGS = {"behavioral": "behavioural", "gaussian": "normal"}
 _SWITCHES = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(
     ("false", "no", "off", "0"), False
@@ -44,7 +46,7 @@ def _split(value: object) -> tuple[Decimal, str]:
         raise ValueError("must be a number")
     if isinstance(value, float) and not math.isfinite(value):
         raise ValueError("must be finite; for an open circuit write a huge value such as 1e15")
-    text = unicodedata.normalize("NFKC", str(value).translate(str.maketrans("−²³", "-??"))).strip()
+    text = " ".join(str(value).translate(_LOOK_ALIKES).split())
     if re.search(r"\d,\s*\d", text):
         raise ValueError("has a comma; write decimals with a point, no separators, and a list in [brackets]")
     if not (match := _NUMBER.fullmatch(text)):

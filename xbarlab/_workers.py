@@ -41,6 +41,9 @@ class Workers:
             raise CampaignError(f"workers is {count}; give 1 or more")
         self._store, self._count, self._progress = store, count or cpu_count(), progress
 
+    def has_done(self, keys: Iterable[str]) -> bool:
+        return all(self._store.get(key) is not None for key in keys)
+
     def complete(self, label: str, tasks: Sequence[Task]) -> dict[str, bytes]:
         """Every piece's result by its key. Each is stored as soon as its task is done."""
         keys = (key for task in tasks for key in task.arguments)

@@ -71,7 +71,7 @@ def test_bit_line_loss_of_32_cells(r_on, mean, spread):
         reads = (
             np.array([spice.run(Job(OP, circuit.values(s)))[0]["current"][0] for s in states]) * r_on / 0.2
         )
-    assert 32 - reads.mean() == pytest.approx(32 - mean, rel=0.12)
+    assert reads.mean() == pytest.approx(mean, abs=0.08 if r_on < 1e6 else 0.008)
     assert reads.std() == pytest.approx(spread, rel=0.2)
 
 

@@ -75,7 +75,8 @@ def test_sampling_noise_is_kt_over_c_as_ngspice_finds_it(rig):
     adc, deck = bench.adc, bench.adc.deck(0.0)
     charge = "+".join(f"{units}*v(top,xcap{index}.bottom)" for index, units in enumerate(adc.units))
     probe = f"Bcharge charge 0 V=({charge})/{2**adc.bits}+{adc.parasitic}*v(top)"
-    deck = replace(deck, elements=(*deck.elements, probe, "Vprobe p 0 dc 0 ac 1", "Rprobe p 0 1"))
+    closed = "Rclosed top 0 2"  # The top-plate switch, which a noise analysis takes as open.
+    deck = replace(deck, elements=(*deck.elements, probe, closed, "Vprobe p 0 dc 0 ac 1", "Rprobe p 0 1"))
     analysis = Analysis("noise v(charge) vprobe dec 40 1e6 1e17", ("frequency", "onoise_spectrum"))
     with Simulator(deck.text()) as spice:
         run = spice.run(Job((analysis,)))[0]

@@ -50,10 +50,10 @@ def differ(first, second):
             "model__kind": "ideal",
             "array__rows_per_read": 8,
         },
-        {"cell__off_read_sigma": 0.08, "cell__r_off": 2e6},
+        {"cell__off_read_sigma": 0.05, "cell__r_off": 2e6},
         {"cell__read_sigma": 0.04, "cell__programming_sigma": 0.04, "model__kind": "regression"},
         {"cell__read_sigma": 0.05, "readout__calibration": "reference"},
-        {"cell__read_sigma": 0.04, "readout__calibration": "none"},
+        {"cell__read_sigma": 0.06, "readout__calibration": "none"},
         {"tia__noise_sigma": 0.02},
         {"cell__read_sigma": 0.005, "readout__design": "sac-basic"},
         {
@@ -100,7 +100,7 @@ def test_misread_rate_of_four_cells_follows_their_law(engine, distribution, rate
 def test_fixed_errors_repeat_and_belong_to_their_chip(rig, engine):
     made = rig(
         **SMALL,
-        cell__programming_sigma=0.04,
+        cell__programming_sigma=0.07,
         cell__thermal_noise=False,
         tia__level="ideal",
         adc__level="ideal",

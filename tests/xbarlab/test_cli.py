@@ -1,0 +1,103 @@
+import os
+import re
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner
+
+from xbarlab._cli import app
+
+ROOT = Path(__file__).parents[2]
+
+
+@pytest.fixture
+def xbarlab(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return lambda *arguments: CliRunner().invoke(
+        app, arguments, catch_exceptions=False, env={"COLUMNS": "120"}
+    )
+
+
+def test_help_imports_no_heavy_library():
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "xbarlab", "--help"], capture_output=True, text=True
+    )
+    assert "characterize" in done.stdout
+    assert not re.search(r"\| +(numpy|pandas|scipy|numba|matplotlib|pydantic|PySpice)$", done.stderr, re.M)
+
+
+def test_init_then_run_ends_with_noise_calibration_and_retries(xbarlab):
+    assert xbarlab("init", "--set", "model.kind=ideal", "--set", "cell.read_sigma=[0, 5%]").exit_code == 0
+    done = xbarlab("run", "campaign.toml", "--set", "trials=4", "--workers", "1")
+    assert done.exit_code == 0
+    assert "Noise: cell reads (some points)\nCalibration: none" in done.stdout
+    assert re.search(r"0% +4 +< 0\.6 +< 0\.6 +0 +0 *\n +5% +4 +1 +1 +0 +over 3", done.stdout)
+    assert Path("runs/campaign/curves.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["run", "absent.toml"], "absent.toml: no such file"),
+        (["run", "."], "has no campaign.toml"),
+        (["run", "demo", "--set", "cell.r_on=1M"], "mega to people"),
+        (["netlist", "dac"], 'choose from "column"'),
+        (["characterize", "demo", "--set", "model.kind=ideal"], "model.kind"),
+    ],
+)
+def test_bad_input_exits_2_and_writes_nothing(xbarlab, arguments, message):
+    done = xbarlab(*arguments)
+    assert (done.exit_code, message in done.stderr, list(Path().iterdir())) == (2, True, [])
+
+
+def test_doctor_passes_and_without_ngspice_says_how_to_get_it(xbarlab, monkeypatch):
+    done = xbarlab("doctor")
+    assert (done.exit_code, done.stdout.count("closed form")) == (0, 4)
+    monkeypatch.setenv("NGSPICE_LIBRARY_PATH", "absent.so")
+    for done in (xbarlab("doctor"), xbarlab("run", "demo")):
+        assert (done.exit_code, "Install it with" in done.output) == (1, True)
+
+
+def test_column_deck_runs_in_plain_ngspice(xbarlab, plain_ngspice):
+    deck = xbarlab("netlist", "column").stdout
+    active = set(re.findall(r"^V(\d+) \S+ 0 0\.2$", deck, re.M))
+    ideal = sum(
+        1e6 / float(r) for row, r in re.findall(r"^Xcell(\d+) .* r_cell=(\S+)", deck, re.M) if row in active
+    )
+    assert 0.99 * ideal < float(plain_ngspice(deck)["cells"]) < ideal
+
+
+def test_tia_and_adc_decks_run_in_plain_ngspice(xbarlab, plain_ngspice):
+    assert float(plain_ngspice(xbarlab("netlist", "tia").stdout)["cells"]) == pytest.approx(32.32, rel=0.005)
+    assert float(plain_ngspice(xbarlab("netlist", "adc", "demo").stdout)["result"]) == 128 // 3
+
+
+@pytest.mark.parametrize("design", ["column", "sac-all"])
+def test_sac_decks_run_in_plain_ngspice(xbarlab, plain_ngspice, design):
+    deck = xbarlab("netlist", "sac", "--set", f"readout.design={design}", "--set", "tia.gain=1e5").stdout
+    exact = int(re.search(r"perfect circuit would print cells = (-?\d+)", deck)[1])
+    assert deck.count("\nXtia") == (1 if design == "column" else 60 + 2 + 1)
+    assert float(plain_ngspice(deck)["cells"]) == pytest.approx(exact, rel=5e-4)
+
+
+def test_the_wheel_runs_the_demo_from_an_unguarded_script_in_an_empty_folder(tmp_path):
+    build = [sys.executable, "-m", "hatchling", "build", "--target", "wheel", "--directory", tmp_path]
+    subprocess.run(build, cwd=ROOT, check=True, capture_output=True)
+    zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "site")
+    (work := tmp_path / "work").mkdir()
+    (work / "script.py").write_text(
+        "import netlists, xbarlab\n"
+        "result = xbarlab.run('demo', overrides={'trials': 4, 'model.samples': 200}, workers=2)\n"
+        "cases = result.curves.query('retries == 0').groupby('case', sort=False)\n"
+        "ends = cases.failures.agg(['first', 'last'])\n"
+        "print(netlists.__file__, sorted(set(result.fit.block)), ends.values.tolist())\n"
+    )
+    environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
+    done = subprocess.run(
+        [sys.executable, "script.py"], cwd=work, env=environment, capture_output=True, text=True
+    )
+    assert done.stdout.startswith(str(tmp_path / "site")), done.stderr
+    assert done.stdout.endswith("['adc', 'column', 'sac', 'tia'] [[0, 4], [0, 4], [4, 4], [0, 4]]\n")

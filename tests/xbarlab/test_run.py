@@ -1,0 +1,218 @@
+import csv
+import json
+import shutil
+from pathlib import Path
+from xml.etree import ElementTree
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+
+import xbarlab
+from error_models import load_model
+from pyspice_flows._amplifier_bench import Drive
+from pyspice_flows._jobs import Job
+from saber_link._trials import Experiment
+from xbarlab import CampaignError, CampaignWarning
+from xbarlab._store import open_store
+from xbarlab._studies import Study
+
+QUICK = {"scheme": "lightsaber", "trials": 12, "model.kind": "ideal", "cell.read_sigma": [0.0, 0.025, 0.06]}
+SMALL = {"array.rows": 32, "array.columns": 16, "model.samples": 200, "model.kind": "regression"}
+SAMPLE = Path(__file__).parent / "formats" / "1"
+
+
+@pytest.fixture
+def run(tmp_path):
+    def quick(overrides=(), out="out", text="", command=xbarlab.run, workers=1, **options):
+        (tmp_path / "mine.toml").write_text(text)
+        overrides = QUICK | dict(overrides)
+        return command(
+            tmp_path / "mine.toml",
+            out=tmp_path / out,
+            overrides=overrides,
+            workers=workers,
+            progress=False,
+            **options,
+        )
+
+    return quick
+
+
+def files_of(folder):
+    paths = (path for path in folder.rglob("*") if path.is_file())
+    return {
+        name: p.read_bytes()
+        for p in paths
+        if not (name := str(p.relative_to(folder))).startswith(("cache", "previous"))
+    }
+
+
+def test_tables_have_their_columns_and_add_up(run):
+    result = run()
+    head = ["campaign", "case", "point_id", "cell.read_sigma"]
+    counts = [
+        "retries",
+        "trials",
+        "failures",
+        "undetected",
+        "failure_rate",
+        "ci_low",
+        "ci_high",
+        "mean_attempts",
+    ]
+    assert list(result.curves) == head + counts
+    assert list(result.retries)[:6] == [*head, "attempts", "trials"]
+    quiet, middle, loud = (rows for _, rows in result.curves.groupby("cell.read_sigma"))
+    assert quiet["ci_high"].tolist() == pytest.approx([1 - 0.025 ** (1 / 12)] * 4)
+    assert (loud["failures"].tolist(), loud["mean_attempts"].tolist()) == ([12] * 4, [1, 2, 3, 4])
+    attempts = result.retries[result.retries["cell.read_sigma"] == 0.025]
+    assert middle["failures"].tolist() == (12 - attempts["correct"].cumsum()).tolist()
+    assert middle["mean_attempts"].iloc[-1] == pytest.approx(attempts["attempts"] @ attempts["trials"] / 12)
+    assert result.summary["retries_needed"].iloc[[0, 2]].tolist() == [0, pd.NA]
+    assert result.summary["noise_sources"].tolist() == ["none", "cell reads", "cell reads"]
+    assert result.manifest["points"][0]["auto"] == {"adc.step": [1], "adc.bits": [7]}
+
+
+def test_one_seed_fixes_every_file_whatever_the_workers_and_a_folder_reruns_itself(
+    run, tmp_path, monkeypatch
+):
+    first = run(SMALL | {"trials": 60, "cell.read_sigma": [0.04, 0.05]}, workers=2)
+    assert 0 < first.curves["failures"].iloc[0] + first.curves["failures"].iloc[4] < 120
+    assert set(first.fit["block"]) == {"column", "tia", "adc"}
+    assert all(load_model(first.folder / name).kind == "regression" for name in first.fit["model"])
+    samples = pd.read_parquet(first.folder / "samples" / "column.parquet")
+    assert (len(samples), set(samples["status"])) == (200, {"ok"})
+    assert set(samples["bench_id"]) < set(first.fit["bench_id"])
+    monkeypatch.chdir(tmp_path)
+    second = xbarlab.run(first.folder, workers=1, progress=False)
+    assert second.folder == Path("runs/mine")
+    assert files_of(second.folder) == files_of(first.folder)
+
+    monkeypatch.setattr(Study, "simulate", None)  # Nothing below needs ngspice again.
+    xbarlab.characterize(second.folder, block="adc", workers=1, progress=False)
+    assert files_of(second.folder) == files_of(first.folder)
+    changed = xbarlab.run(
+        second.folder, overrides={"retry.policy": "rotate", "trials": 2}, workers=1, progress=False
+    )
+    assert changed.fit.equals(first.fit.assign(point_id=changed.fit["point_id"]))
+
+
+def test_finished_work_is_skipped_and_damaged_work_redone(run, monkeypatch):
+    folder, calls, real = run({"trials": 50}).folder, [], Experiment.run
+    before = files_of(folder)
+    monkeypatch.setattr(Experiment, "run", lambda self, t, n: calls.append((t, len(n))) or real(self, t, n))
+    piece = next((folder / "cache").glob("x[0-9a-f]*[0-9a-f]"))
+    piece.write_bytes(piece.read_bytes()[:-1])
+    run({"trials": 50})
+    assert (calls, files_of(folder)) == ([(range(50), 1)], before)
+    assert not (folder / "previous").exists()
+    run({"trials": 53, "cell.read_sigma": [0.0, 0.01]})
+    assert calls[1:] == [(range(50), 1), (range(50, 53), 2)]
+    assert files_of(folder / "previous" / "1") == before
+
+
+def test_a_users_own_files_are_never_overwritten(run, tmp_path):
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out" / "campaign.toml").write_text("# precious")
+    with pytest.raises(CampaignError, match=r"not a results folder but holds campaign\.toml"):
+        run()
+    assert files_of(tmp_path / "out") == {"campaign.toml": b"# precious"}
+    with open_store(tmp_path / "busy"), pytest.raises(CampaignError, match="another run"):
+        run(out="busy")
+
+
+def test_characterize_runs_no_trials_and_reports_failed_simulations(run, monkeypatch):
+    real, count = Drive.job, iter(range(1000))
+
+    def sometimes_broken(self, values, offset):
+        job = real(self, values, offset)
+        return Job(job.analyses, {"nothing": 1.0}) if next(count) in (3, 50) else job
+
+    monkeypatch.setattr(Drive, "job", sometimes_broken)
+    with pytest.warns(CampaignWarning, match="2 of 200 simulations failed"):
+        result = run(SMALL, command=xbarlab.characterize, block="TIA")
+    assert result.curves.empty
+    assert (set(result.fit["block"]), set(result.fit["failed"])) == ({"tia"}, {2})
+    assert pd.read_parquet(result.folder / "samples" / "tia.parquet")["status"].value_counts()["error"] == 2
+    with pytest.warns(CampaignWarning):
+        more = run(SMALL, command=xbarlab.characterize, block="column")
+    assert set(more.fit["block"]) == {"column", "tia"}
+    assert not (more.folder / "previous").exists()
+    with pytest.raises(CampaignError, match="no curves"):
+        xbarlab.plot(result)
+    with pytest.raises(CampaignError, match=r"no point has a sac.*readout\.design"):
+        run(SMALL, command=xbarlab.characterize, block="sac")
+
+
+@pytest.mark.parametrize(
+    ("overrides", "warning"),
+    [
+        ({"readout.design": "sac-all"}, "22-bit ADC"),
+        ({"array.wire_resistance": [1, 2]}, r"sweeping array\.wire_resistance changes nothing"),
+        ({"array.rows_per_read": [64, 256]}, "skipped case 'default'.*256"),
+        ({"cell.read_sigma": 0.4}, "negative conductances"),
+    ],
+)
+def test_warnings(run, overrides, warning):
+    with pytest.warns(CampaignWarning, match=warning):
+        assert run(overrides | {"trials": 1, "scheme": "saber"}).manifest["warnings"]
+
+
+def test_names_stay_text(run, tmp_path, monkeypatch):
+    names = ["=1+1", "'=x", "_$\\oops$ <b>&", "NA", "007", 'a,"b"\nc\rd']
+    text = "".join(f"[[case]]\nname = {json.dumps(name)}\n" for name in names)
+    result = run({"trials": 1, "name": "@../../up"}, text=text)
+    assert (list(result.summary["case"].unique()), set(result.curves["campaign"])) == (names, {"@../../up"})
+    with (result.folder / "curves.csv").open(newline="") as file:
+        assert not any(cell.startswith(("=", "@")) for row in csv.reader(file) for cell in row)
+    assert ElementTree.parse(result.folder / "curves.svg").getroot().tag.endswith("svg")
+    assert names[2] + " (ideal model)" in [
+        text.get_text() for text in xbarlab.plot(result).get_legend().get_texts()
+    ]
+    monkeypatch.chdir(tmp_path)
+    assert xbarlab.run(result.folder, workers=1, progress=False).folder == Path("runs/up")
+
+
+def test_plot_draws_a_band_and_no_point_where_nothing_failed(run):
+    result, (_, ax) = run({"array.flip": [True, False]}), plt.subplots()
+    assert xbarlab.plot(result, ax=ax) is ax
+    assert (ax.get_yscale(), len(ax.lines), len(ax.collections)) == ("log", 8, 8)
+    assert ax.lines[0].get_xdata().tolist() == [0, 0.025, 0.06]
+    assert np.isnan(ax.lines[0].get_ydata()[0])
+    assert ax.lines[0].get_ydata()[2] == 1
+    assert [label.get_text() for label in xbarlab.plot(result, x="array.flip").get_xticklabels()] == [
+        "true",
+        "false",
+    ]
+    with pytest.raises(CampaignError, match=r"choose from cell\.read_sigma"):
+        xbarlab.plot(result, x="sigma")
+
+
+def test_a_stored_folder_of_format_1_opens_and_reruns(tmp_path):
+    result = xbarlab.load(SAMPLE)
+    assert (len(result.curves), len(result.retries), len(result.summary)) == (8, 8, 2)
+    assert result.curves["failures"].tolist() == [0] * 4 + [4] * 4
+    assert xbarlab.plot(result).lines
+    models = {model.block: model for model in map(load_model, (SAMPLE / "models").iterdir())}
+    assert set(models) == {"column", "tia", "sac", "adc"}
+    assert models["tia"].output(np.array([8.0]), np.array([14.0]), np.zeros(1)) == pytest.approx(8, abs=0.1)
+    again = xbarlab.run(SAMPLE, out=tmp_path, overrides={"model.kind": "ideal"}, workers=1, progress=False)
+    assert again.curves["failures"].tolist() == result.curves["failures"].tolist()
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("manifest.json", '{"format_version": 9}', "format_version 9"),
+        ("manifest.json", "{", "damaged"),
+        ("curves.csv", "", "damaged"),
+        ("curves.csv", "a;b\n1;2\n", "no column campaign"),
+    ],
+)
+def test_a_damaged_folder_is_refused(tmp_path, name, content, message):
+    folder = shutil.copytree(SAMPLE, tmp_path / "copy")
+    (folder / name).write_text(content)
+    with pytest.raises(CampaignError, match=message):
+        xbarlab.load(folder)
