@@ -100,7 +100,8 @@ def _decode(data: bytes, origin: str) -> str:
         encodings = ["utf-8-sig", "cp1252"]
     for encoding in encodings:
         try:
-            return re.sub(r"\r\n?", "\n", data.decode(encoding))
+            # Text pasted from a page brings no-break spaces, which TOML does not take for spaces.
+            return re.sub(r"\r\n?", "\n", data.decode(encoding)).replace("\N{NO-BREAK SPACE}", " ")
         except UnicodeDecodeError:
             continue
     raise CampaignError(f"{origin}: this is not a text file; save it as UTF-8")

@@ -1,5 +1,6 @@
 """The command line: a thin call into the public function of each command's name."""
 
+import io
 import sys
 import warnings
 from collections.abc import Iterator
@@ -79,7 +80,8 @@ def _main(
         bool, typer.Option("--version", callback=_show_version, help="Print the version.")
     ] = False,
 ) -> None:
-    pass
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # A terminal without Ω must not cost the closing table.
 
 
 @app.command(epilog="Example: xbarlab run demo --set trials=200")

@@ -128,8 +128,8 @@ def test_files_as_people_save_them(read, encoding, newline):
     assert read(TEXT.replace("\n", newline).encode(encoding)) == read(TEXT)
 
 
-def test_windows_1252(read):
-    assert read('array.read_time = "2 µs"'.encode("cp1252")).base == {"array.read_time": 2e-6}
+def test_windows_1252_and_no_break_spaces(read):
+    assert read('array.read_time =\xa0"2 µs"'.encode("cp1252")).base == {"array.read_time": 2e-6}
 
 
 def test_axes_multiply_cases_override_and_impossible_points_are_listed(read):
