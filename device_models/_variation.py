@@ -6,6 +6,7 @@ Every law has mean 0 and standard deviation sigma, so changing the law changes o
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -18,8 +19,6 @@ Shape = int | tuple[int, ...]
 class Law:
     draw: Callable[[np.random.Generator, float, Shape], Floats]
     """Independent relative errors of a given sigma."""
-    negative_share: Callable[[float], float]
-    """The chance that an error of a given sigma takes a conductance below zero."""
     gaussian: bool = False
     """Whether a sum of errors may be drawn as one Gaussian."""
 
@@ -52,8 +51,13 @@ def _lognormal(rng: np.random.Generator, sigma: float, shape: Shape) -> Floats:
     return np.expm1(_normal(rng, math.sqrt(log_variance), shape) - log_variance / 2)
 
 
-LAWS = {
-    "normal": Law(_normal, lambda sigma: math.erfc(1 / (math.sqrt(2) * sigma)) / 2, gaussian=True),
-    "uniform": Law(_uniform, lambda sigma: max(0.0, 0.5 - 1 / (math.sqrt(12) * sigma))),
-    "lognormal": Law(_lognormal, lambda sigma: 0.0),
-}
+LAWS = {"normal": Law(_normal, gaussian=True), "uniform": Law(_uniform), "lognormal": Law(_lognormal)}
+
+
+@cache
+def goes_negative(law: str, *sigmas: float) -> bool:
+    """Whether errors of these sigmas together take one conductance in a million or so below zero."""
+    if sum(sigmas) < 0.15:
+        return False
+    rng = np.random.default_rng(0)
+    return bool(np.sum([LAWS[law].draw(rng, sigma, 10**6) for sigma in sigmas], axis=0).min() < -1)

@@ -109,9 +109,14 @@ def _conversions(nodes: Nodes, adc: Ints, modulus: int, design: Design) -> Conve
         raise ImpossibleDesignError(
             f"it needs a {bits}-bit ADC, and the widest that is simulated has {MAX_ADC_BITS}"
         )
-    zero_code = 2 ** (bits - 1) - (lowest + highest + 1) // 2 if low < 0 else 0
+    covers = highest - lowest < 2**bits
+    # One that cannot hold every sum sits where the sums are expected, far from the worst cases' middle.
+    middle = (
+        (lowest + highest + 1) // 2 if covers else round((nodes.mean.min() + nodes.mean.max()) / 2 / step)
+    )
+    zero_code = 2 ** (bits - 1) - middle if low < 0 else 0
     clips = design.real_adc or design.adc_bits is not None
-    return Conversions(nodes.weight, nodes.instance, adc, step, bits, zero_code, clips)
+    return Conversions(nodes.weight, nodes.instance, adc, step, bits, zero_code, clips, covers)
 
 
 def _bank(product: Product, design: Design) -> Bank:

@@ -132,6 +132,13 @@ class Conversions:
     zero_code: int
     clips: bool
     """False for an ideal converter of unstated width, which is as wide as any noise needs."""
+    covers: bool
+    """Whether its range holds every faultless value."""
+
+    @property
+    def span(self) -> tuple[int, int]:
+        """The values of its lowest and highest code."""
+        return -self.zero_code * self.step, (2**self.bits - 1 - self.zero_code) * self.step
 
 
 @dataclass(frozen=True, eq=False)

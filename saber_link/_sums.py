@@ -1,11 +1,11 @@
 """Builds the rounds of shift-and-add crossbars (SACs) of a read plan."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
-from device_models._arrays import Ints
+from device_models._arrays import Floats, Ints
 from saber_link._plan import Layout, Reads, Round
 
 _MAX_SHIFT = 5
@@ -23,6 +23,8 @@ class Nodes:
     low: Ints
     """The range of its faultless value."""
     high: Ints
+    mean: Floats
+    """Roughly, over keys and inputs."""
 
     @classmethod
     def of_reads(cls, reads: Reads, layout: Layout) -> Self:
@@ -30,7 +32,14 @@ class Nodes:
             reads.copy_of_cycle[reads.cycle] * layout.blocks + reads.block
         ) * layout.planes + reads.plane
         high = layout.max_counts[reads.block, reads.group]
-        return cls(reads.weight, column, reads.slot, np.zeros_like(high), high)
+        return cls(
+            reads.weight,
+            column,
+            reads.slot,
+            np.zeros_like(high),
+            high,
+            layout.heights[reads.block, reads.group] / 4,
+        )
 
 
 def _labels(*keys: Ints) -> Ints:
@@ -48,12 +57,13 @@ def _round(nodes: Nodes, sac: Ints, remaining: Ints) -> tuple[Nodes, Round]:
     low, high = np.add.reduceat(np.minimum(*ends), starts), np.add.reduceat(np.maximum(*ends), starts)
     instance, slot = _labels(sac)[first], nodes.slot[first] + 1
     summed = Round(source, weight, _labels(sac, nodes.instance)[source], starts, instance, slot)
-    return Nodes(remaining[first], instance, slot, low, high), summed
+    mean = np.add.reduceat(weight * nodes.mean[source], starts)
+    return Nodes(remaining[first], instance, slot, low, high, mean), summed
 
 
 def sum_planes(nodes: Nodes, reads: Reads, layout: Layout) -> tuple[Nodes, list[Round]]:
     """One SAC under the planes of each block. A flipped column enters it with a minus sign."""
-    signed = Nodes(nodes.weight, nodes.instance, nodes.slot, -nodes.high * layout.flip, nodes.high)
+    signed = replace(nodes, low=-nodes.high, mean=0 * nodes.mean) if layout.flip else nodes
     summed, first_round = _round(signed, nodes.instance // layout.planes, 1 << reads.cycle)
     return summed, [first_round]
 

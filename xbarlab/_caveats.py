@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from device_models._variation import goes_negative
 from error_models._amplifier import AmplifierModel
 from error_models._storage import Model
 from saber_link._compiler import USUAL_ADC_BITS
@@ -10,12 +11,12 @@ from saber_link._trials import Experiment
 from xbarlab._characterization import Characterization, model_file
 from xbarlab._hardware import Hardware
 from xbarlab._store import digest
-from xbarlab._studies import AdcStudy, ColumnStudy, Study
+from xbarlab._studies import AdcStudy, Study
 from xbarlab._sweep import Point, Sweep
 
-_NEGATIVE_SHARE = 1e-6
 _MISFIT = 0.02
 """LSB rms. Below this, no model is worth a warning."""
+_SPREAD_MISFIT = 0.02
 
 
 def noise_sources(hardware: Hardware) -> list[str]:
@@ -50,10 +51,24 @@ def _of_hardware(hardware: Hardware) -> Iterator[str]:
     for bank in hardware.plan.banks:
         if (bits := bank.conversions.bits) > USUAL_ADC_BITS:
             yield f"it takes a {bits}-bit ADC; more than {USUAL_ADC_BITS} bits are impractical at this speed"
-    has_sacs = any(bank.rounds for bank in hardware.plan.banks)
-    sigma = max(hardware.spread.on, hardware.spread.off, has_sacs * hardware.settings.sac.weight_sigma)
-    if sigma and hardware.cell.law.negative_share(sigma) > _NEGATIVE_SHARE:
-        yield "this sigma draws negative conductances, and trials keep them; a lognormal law draws none"
+        if not bank.conversions.covers:
+            low, high = bank.conversions.span
+            yield f"a {bits}-bit ADC holds {low} to {high} and clips beyond, which some inputs can reach"
+    cell = hardware.settings.cell
+    sigmas: list[tuple[float, ...]] = [
+        (hardware.programming.on, hardware.noise.cells.on),
+        (hardware.programming.off, hardware.noise.cells.off),
+    ]
+    sigmas += [(hardware.settings.sac.weight_sigma,)] * any(bank.rounds for bank in hardware.plan.banks)
+    if any(goes_negative(cell.distribution, *together) for together in sigmas):
+        yield "these sigmas draw negative conductances, and trials keep them; one lognormal error draws none"
+    for blocks in hardware.blocks if hardware.design.real_adc else ():
+        adc = blocks.adc.bench.adc
+        if (volts := adc.lsb * 2**adc.bits) > 2 * hardware.settings.tia.swing:
+            yield (
+                f"its {adc.bits}-bit ADC has a reference of {volts:.3g} V, beyond the TIA's swing: a code is "
+                "adc.step cells whatever the width, so spare bits add only range and capacitance"
+            )
     for bank, blocks in zip(hardware.plan.banks, hardware.blocks if hardware.real_tia else (), strict=False):
         limit, most = blocks.tia.bench.drive.linear_limit, bank.layout.max_counts.max()
         if most > limit:
@@ -73,9 +88,10 @@ def _of_model(study: Study, model: Model) -> Iterator[str]:
     error = model.scores[0].rms_error
     noise = model.noise_floor if isinstance(model, AmplifierModel) else 0.0
     if error > max(_MISFIT, noise / 4):
-        effect = "trials draw as Gaussian noise" if isinstance(study, ColumnStudy) else "trials leave out"
         unit = "codes" if isinstance(study, AdcStudy) else "ON-cell currents"
-        yield f"{name} misses held-out samples by {error:.2g} {unit} rms, which {effect}; see fit.csv"
+        yield f"{name} misses held-out samples by {error:.2g} {unit} rms; see fit.csv"
+    if (ratio := model.scores[0].spread_ratio) and abs(ratio - 1) > _SPREAD_MISFIT:
+        yield f"ngspice's spread is {ratio:.2f} times that of {name}; more model.samples may help"
 
 
 def _idle_axes(points: Sequence[Point], experiments: Sequence[Experiment]) -> Iterator[tuple[str, str]]:

@@ -15,7 +15,7 @@ from xbarlab._errors import SimulationError
 from xbarlab._store import digest
 from xbarlab._studies import Study
 from xbarlab._sweep import Point
-from xbarlab._workers import Task, Workers
+from xbarlab._workers import Provisional, Task, Workers
 
 
 @dataclass(frozen=True)
@@ -36,9 +36,14 @@ def model_file(study: Study, model: Model) -> str:
 
 def _simulate(study: Study, timeout: float, chunks: list[range]) -> list[bytes]:
     try:
-        return [study.simulate(chunk, timeout).to_parquet() for chunk in chunks]
+        tables = [study.simulate(chunk, timeout) for chunk in chunks]
     except SpiceError as error:
         raise SimulationError(f"the {study.block} circuit did not load: {error}") from None
+    # A hang or a crash may be the machine's fault, and must not outlive this run.
+    return [
+        (Provisional if t["status"].isin(["timeout", "crash"]).any() else bytes)(t.to_parquet())
+        for t in tables
+    ]
 
 
 def _table(chunks: Iterable[bytes]) -> pd.DataFrame:

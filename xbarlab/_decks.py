@@ -6,7 +6,7 @@ import numpy as np
 
 from saber_link._plan import Bank
 from xbarlab._campaign import Source, read_campaign
-from xbarlab._hardware import Blocks, Hardware
+from xbarlab._hardware import Blocks
 from xbarlab._studies import read_block
 from xbarlab._sweep import expand
 
@@ -42,17 +42,13 @@ def netlist(
     '* 7-bit SAR ADC'
     """
     block = read_block(block)
-    changes = dict(overrides or {})
+    changes = {**(overrides or {}), "model.kind": "lookup"}  # The ideal model has no circuits to print.
     points = expand(read_campaign(campaign, changes)).points
     if block == "sac":
         points = [point for point in points if point.hardware.plan.banks[0].rounds]
         points = points or expand(read_campaign(campaign, changes | {"readout.design": "sac-basic"})).points
-    settings = points[0].settings
-    # The ideal model has no circuits, but the settings still describe some.
-    hardware = Hardware(
-        settings.model_copy(update={"model": settings.model.model_copy(update={"kind": "lookup"})})
-    )
-    blocks, rng = hardware.blocks[0], np.random.default_rng(settings.seed)
+    hardware = points[0].hardware
+    blocks, rng = hardware.blocks[0], np.random.default_rng(hardware.settings.seed)
     if block == "column":
         return blocks.column.bench.printable(next(blocks.column.patterns(rng)))
     if block == "sac":

@@ -13,7 +13,7 @@ from pyspice_flows._jobs import SpiceError
 from pyspice_flows._known_circuit import simulate_known_circuit
 from pyspice_flows._library import NgspiceMissingError, find_library, find_program
 from pyspice_flows._simulator import ngspice_version
-from xbarlab._manifest import LIBRARIES
+from xbarlab._store import LIBRARIES
 
 
 def _checks() -> Iterator[tuple[str, bool, str]]:

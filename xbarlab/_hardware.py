@@ -60,6 +60,7 @@ class Hardware:
             )
         if self.fitted and settings.tia.settling_time >= array.read_time:
             raise ImpossibleDesignError("tia.settling_time leaves nothing of array.read_time to average over")
+        real_adc = self.fitted and adc.level != "ideal"
         self.design = Design(
             rows=array.rows,
             columns=array.columns,
@@ -69,10 +70,10 @@ class Hardware:
             flip=array.flip,
             readout=settings.readout.design,
             skip_dead_reads=settings.readout.skip_dead_reads,
-            real_adc=self.fitted and adc.level != "ideal",
+            real_adc=real_adc,
             adc_step=None if adc.step == "auto" else adc.step,
             adc_bits=None if adc.bits == "auto" else adc.bits,
-            columns_per_adc=adc.columns_per_adc,
+            columns_per_adc=adc.columns_per_adc if real_adc else 1,
         )
         self.plan = compile_plan(self.scheme.operands, self.design)
         self.real_tia = self.fitted and settings.tia.level != "ideal"
@@ -191,7 +192,7 @@ class Hardware:
             adc=adc,
             thermal_noise=settings.cell.thermal_noise,
             calibration=settings.readout.calibration,
-            trim_bits=settings.readout.trim_bits,
+            trim_bits=settings.readout.trim_bits * (settings.readout.calibration == "trim"),
         )
 
     def experiment(self, models: Mapping[Study, Model]) -> Experiment:

@@ -6,9 +6,8 @@ from typing import Any
 
 import xbarlab
 from xbarlab._result import FORMAT_VERSION
+from xbarlab._store import LIBRARIES
 from xbarlab._sweep import Point, Sweep
-
-LIBRARIES = ("numpy", "scipy", "pandas", "scikit-learn", "numba", "PySpice")
 
 
 def _automatic(point: Point) -> dict[str, list[float]]:

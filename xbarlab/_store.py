@@ -16,6 +16,8 @@ from pathlib import Path
 from xbarlab._errors import CampaignError
 
 MANIFEST = "manifest.json"
+LIBRARIES = ("numpy", "scipy", "pandas", "scikit-learn", "numba", "PySpice")
+"""Those whose version can change a result."""
 _CACHE, _PREVIOUS = "cache", "previous"
 _OUTPUTS = (
     *(MANIFEST, "campaign.toml", "curves.csv", "retries.csv", "summary.csv", "fit.csv"),
@@ -34,7 +36,7 @@ def _code_digest() -> str:
     """Work is reused only by the very code that did it, which a version number cannot promise in a clone."""
     sources = (entry for package in _PACKAGES for entry in files(package).iterdir())
     contents = sorted(entry.read_bytes() for entry in sources if entry.name.endswith((".py", ".cir")))
-    return digest(contents, version("numpy"), version("numba"))
+    return digest(contents, [version(name) for name in LIBRARIES])
 
 
 def default_folder(name: str) -> Path:

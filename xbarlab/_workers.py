@@ -13,6 +13,10 @@ from xbarlab._errors import CampaignError
 from xbarlab._store import Store
 
 
+class Provisional(bytes):
+    """A result that serves this run but is not stored, since another try may do better."""
+
+
 @dataclass(frozen=True)
 class Task:
     """Pieces of work that are cheaper together than apart."""
@@ -62,7 +66,8 @@ class Workers:
             pool = Parallel(self._count, return_as="generator_unordered", batch_size=1, max_nbytes=None)
             for pieces, size in pool(delayed(_perform)(task) for task in missing):
                 for key, data in pieces.items():
-                    self._store.put(key, data)
+                    if not isinstance(data, Provisional):
+                        self._store.put(key, data)
                 results |= pieces
                 bars.advance(bar, size)
         return results

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from device_models._cell import Cell, Spread
-from device_models._variation import LAWS
+from device_models._variation import LAWS, goes_negative
 
 SIGMA = 0.4
 SHAPE = math.sqrt(math.log1p(SIGMA**2))
@@ -24,10 +24,12 @@ def test_each_law_has_the_stated_sigma_and_only_its_own_shape(name):
     assert [law for law in LAWS if stats.kstest(conductances, EXPECTED[law].cdf).pvalue > 1e-3] == [name]
 
 
-@pytest.mark.parametrize("name", LAWS)
-def test_negative_share(name):
-    drawn = LAWS[name].draw(np.random.default_rng(2), 0.8, 200_000)
-    assert LAWS[name].negative_share(0.8) == pytest.approx(np.mean(drawn < -1), abs=0.003)
+@pytest.mark.parametrize(
+    ("name", "safe", "unsafe"),
+    [("normal", (0.17,), (0.17, 0.17)), ("uniform", (0.57,), (0.3, 0.3)), ("lognormal", (3.0,), (1.0, 1.0))],
+)
+def test_negative_conductances_are_noticed(name, safe, unsafe):
+    assert (goes_negative(name, *safe), goes_negative(name, *unsafe)) == (False, True)
 
 
 def test_sums_keep_the_law_and_are_zero_for_no_cells():

@@ -118,6 +118,15 @@ def test_a_narrow_or_coarse_adc_really_errs():
     assert 28 < np.abs(errors).max() <= 32
 
 
+@pytest.mark.parametrize(("readout", "bits"), [("sac-basic", 9), ("sac-all", 17)])
+def test_a_narrow_adc_sits_where_real_sums_lie(readout, bits):
+    scheme, rng = get_scheme("saber"), np.random.default_rng(4)
+    key = scheme.key_operand(scheme.generate_keys(bytes(32), bytes(32))[1])
+    operand, bank = rng.integers(1024, size=(3, 256)), bank_of(readout=readout, flip=False, adc_bits=bits)
+    assert not bank.conversions.covers
+    assert np.array_equal(multiply(bank, key, operand), inner_product(operand, key) % 1024)
+
+
 def test_flip_leaves_at_most_half_of_each_group_on():
     cells = program(bank_of(rows_per_read=16), np.random.default_rng(3).integers(-4, 5, (3, 256)))
     assert cells.on.reshape(6, 8, 16, -1).sum(axis=2).max() == 8

@@ -44,6 +44,7 @@ def test_init_then_run_ends_with_noise_calibration_and_retries(xbarlab):
         (["run", "absent.toml"], "absent.toml: no such file"),
         (["run", "."], "has no campaign.toml"),
         (["run", "demo", "--set", "cell.r_on=1M"], "mega to people"),
+        (["netlist", "tia", "--set", "model.kind=ideal", "--set", "array.read_time=1ns"], "settling_time"),
         (["netlist", "dac"], 'choose from "column"'),
         (["characterize", "demo", "--set", "model.kind=ideal"], "model.kind"),
     ],

@@ -1,6 +1,8 @@
 import csv
 import json
+import os
 import shutil
+import signal
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -13,6 +15,7 @@ import xbarlab
 from error_models import load_model
 from pyspice_flows._amplifier_bench import Drive
 from pyspice_flows._jobs import Job
+from pyspice_flows._simulator import Simulator
 from saber_link._trials import Experiment
 from xbarlab import CampaignError, CampaignWarning
 from xbarlab._store import open_store
@@ -146,12 +149,29 @@ def test_characterize_runs_no_trials_and_reports_failed_simulations(run, monkeyp
         run(SMALL, command=xbarlab.characterize, block="sac")
 
 
+def test_a_crashed_simulation_is_tried_again_by_the_next_run(run, monkeypatch):
+    real, count = Simulator.run, iter(range(1000))
+
+    def killed_once(self, job):
+        if next(count) == 7:
+            os.kill(self.pid, signal.SIGKILL)
+        return real(self, job)
+
+    monkeypatch.setattr(Simulator, "run", killed_once)
+    with pytest.warns(CampaignWarning, match="1 of 200 simulations failed"):
+        run(SMALL, command=xbarlab.characterize, block="tia")
+    assert set(run(SMALL, command=xbarlab.characterize, block="tia").fit["failed"]) == {0}
+
+
 @pytest.mark.parametrize(
     ("overrides", "warning"),
     [
         ({"readout.design": "sac-all"}, "22-bit ADC"),
         ({"array.wire_resistance": [1, 2]}, r"sweeping array\.wire_resistance changes nothing"),
         ({"array.rows_per_read": [64, 256]}, "skipped case 'default'.*256"),
+        ({"adc.columns_per_adc": [1, 2]}, "changes nothing"),
+        ({"adc.bits": 5}, "holds 0 to 31 and clips"),
+        ({"adc.bits": 10, "tia.level": "ideal", **SMALL}, r"reference of 30\.4 V"),
         ({"cell.read_sigma": 0.4}, "negative conductances"),
     ],
 )
