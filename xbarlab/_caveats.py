@@ -89,7 +89,7 @@ def _of_model(study: Study, model: Model) -> Iterator[str]:
     noise = model.noise_floor if isinstance(model, AmplifierModel) else 0.0
     if error > max(_MISFIT, noise / 4):
         unit = "codes" if isinstance(study, AdcStudy) else "ON-cell currents"
-        yield f"{name} misses held-out samples by {error:.2g} {unit} rms; see fit.csv"
+        yield f"{name} misses held-out samples by {error:.2g} {unit} rms; more model.samples may help"
     if (ratio := model.scores[0].spread_ratio) and abs(ratio - 1) > _SPREAD_MISFIT:
         yield f"ngspice's spread is {ratio:.2f} times that of {name}; more model.samples may help"
 
@@ -105,7 +105,7 @@ def _idle_axes(points: Sequence[Point], experiments: Sequence[Experiment]) -> It
         if any(len(line) > 1 for line in names.values()) and all(
             len(set(line)) == 1 for line in names.values()
         ):
-            yield case, f"sweeping {key} changes nothing, since the other settings leave it no effect"
+            yield case, f"sweeping {key} changes nothing, since model.kind, a level or the readout ignores it"
 
 
 def find_warnings(sweep: Sweep, found: Characterization, experiments: Sequence[Experiment]) -> list[str]:

@@ -1,5 +1,7 @@
 """The closing tables of the command line."""
 
+from typing import Any
+
 import pandas as pd
 from rich import box
 from rich.console import Console
@@ -9,6 +11,8 @@ from rich.text import Text
 from xbarlab._labels import printable, value_text
 from xbarlab._result import Result
 
+_NOTES = {"noise_sources": "Noise", "calibration": "Calibration", "ideal_parts": "Idealized"}
+
 
 def _table(title: str | None, *headers: str) -> Table:
     table = Table(
@@ -16,6 +20,8 @@ def _table(title: str | None, *headers: str) -> Table:
         title_justify="left",
         box=box.SIMPLE_HEAD,
         pad_edge=False,
+        show_edge=False,
+        collapse_padding=True,
     )
     for header in headers:
         table.add_column(header, overflow="fold")
@@ -39,34 +45,33 @@ def _note(points: pd.DataFrame, column: str, label: str) -> Text:
     return Text(f"{label}: {', '.join(words) or 'none'}")
 
 
+def _retries_needed(point: "pd.Series[Any]", last: "pd.Series[Any]") -> str:
+    if last["undetected"]:
+        return "none will do"
+    return f"over {last['retries']}" if pd.isna(point["retries_needed"]) else str(point["retries_needed"])
+
+
 def _print_trials(console: Console, result: Result) -> None:
     axes = {point["case"]: list(point["swept"]) for point in result.manifest["points"]}
     budgets = dict(iter(result.curves.groupby("point_id")))
     for case, points in result.summary.groupby("case", sort=False):
         console.print(Text(f"\n{printable(str(case))}", "bold"))
-        for column, label in (
-            ("noise_sources", "Noise"),
-            ("calibration", "Calibration"),
-            ("ideal_parts", "Idealized"),
-        ):
+        for column, label in _NOTES.items():
             console.print(_note(points, column, label))
-        table = _table(
-            None,
-            *axes[case],
-            "trials",
-            "failure\nrate",
-            "after all\nretries",
-            "undetected",
-            "retries for\nno failures",
-        )
+        rows = []
         for _, point in points.iterrows():
             first, last = (budgets[point["point_id"]].iloc[index] for index in (0, -1))
-            needed = (
-                f"over {last['retries']}" if pd.isna(point["retries_needed"]) else point["retries_needed"]
-            )
-            cells = [value_text(key, point[key]) for key in axes[case]]
-            cells += [f"{first['trials']:,}", _rate(first), _rate(last), str(last["undetected"]), str(needed)]
-            table.add_row(*map(Text, cells))
+            row = {key.replace(".", ".\n"): value_text(key, point[key]) for key in axes[case]}
+            row |= {"trials": f"{first['trials']:,}", "failure\nrate": _rate(first)}
+            row |= {
+                "after\nretries": _rate(last) if last["retries"] else "",
+                "missed\nby CRC": str(last["undetected"] or ""),
+            }
+            rows.append(row | {"retries for\nno failures": _retries_needed(point, last)})
+        headers = [header for header in rows[0] if any(row[header] for row in rows)]
+        table = _table(None, *headers)
+        for row in rows:
+            table.add_row(*(Text(row[header]) for header in headers))
         console.print(table)
     console.print('Where nothing failed, "<" gives the 95% upper bound.')
 
@@ -79,8 +84,8 @@ def _print_fits(console: Console, result: Result) -> None:
         "bench",
         "samples",
         "failed",
-        "rms error",
-        "spread ratio",
+        "rms error,\nLSB",
+        "spread\nratio",
     )
     for _, row in result.fit.drop_duplicates("model").iterrows():
         ratio = "" if pd.isna(row["spread_ratio"]) else f"{row['spread_ratio']:.4f}"

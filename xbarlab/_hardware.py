@@ -59,7 +59,10 @@ class Hardware:
                 f"cell.r_off ({cell.r_off:g}) must be above cell.r_on ({cell.r_on:g})"
             )
         if self.fitted and settings.tia.settling_time >= array.read_time:
-            raise ImpossibleDesignError("tia.settling_time leaves nothing of array.read_time to average over")
+            raise ImpossibleDesignError(
+                f"tia.settling_time ({settings.tia.settling_time:g} s) must be below "
+                f"array.read_time ({array.read_time:g} s)"
+            )
         real_adc = self.fitted and adc.level != "ideal"
         self.design = Design(
             rows=array.rows,

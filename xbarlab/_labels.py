@@ -26,6 +26,8 @@ def value_text(key: str, value: object) -> str:
     """
     if str(value) in ("True", "False"):
         return str(value).lower()
+    if isinstance(value, str) and key != "case" and value[:1].isdigit():  # A number in a column with "auto".
+        value = float(value)
     if not isinstance(value, Real):
         return printable(str(value))
     if is_fraction(key):

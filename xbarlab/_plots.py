@@ -3,7 +3,6 @@
 import io
 import math
 import textwrap
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,8 +13,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import FuncFormatter, LogFormatter
+from matplotlib.ticker import FuncFormatter, NullFormatter
 
+from device_models._arrays import Floats
 from xbarlab._errors import CampaignError
 from xbarlab._labels import key_title, printable, value_text
 from xbarlab._result import Result
@@ -33,6 +33,7 @@ _MAX_PANELS = 12
 class _Series:
     """One design along one axis, with a line for each retry budget."""
 
+    case: str
     label: str
     rows: pd.DataFrame
 
@@ -71,7 +72,7 @@ def _series(result: Result, case_rows: pd.DataFrame, x: str) -> Iterator[_Series
         parts += [f"{key} = {value_text(key, rows[key].iloc[0])}" for key in others]
         notes = set(ideal[rows["point_id"]])
         note = "" if notes == {""} else f" ({notes.pop()})" if len(notes) == 1 else " (partly ideal)"
-        yield _Series(", ".join(parts) + note, rows)
+        yield _Series(case, ", ".join(parts) + note, rows)
 
 
 def _cases(result: Result) -> list[pd.DataFrame]:
@@ -85,94 +86,85 @@ def _x_axis(ax: Axes, x: str, values: "pd.Series[Any]") -> "dict[object, float]"
     ax.set_xlabel(key_title(x))
     if not pd.api.types.is_any_real_numeric_dtype(values):
         places = {value: float(place) for place, value in enumerate(values.unique())}
-        names = [textwrap.fill(value_text(x, value), 16) for value in places]
-        ax.set_xticks(list(places.values()), names, parse_math=False, rotation=0 if len(names) < 7 else 90)
+        names = [textwrap.fill(value_text(x, value), 14) for value in places]
+        ax.set_xticks(list(places.values()), names, parse_math=False, rotation=0 if len(names) < 8 else 90)
         ax.set_xlim(-0.5, len(places) - 0.5)
         return places
-    if values.min() > 0 and values.max() >= 30 * values.min():
+    counts = pd.api.types.is_integer_dtype(values)
+    if values.min() > 0 and values.max() >= (8 if counts else 30) * values.min():
         ax.set_xscale("log")
+    if counts and values.nunique() <= 12:
+        ax.set_xticks(values.unique(), [str(value) for value in values.unique()])
+        ax.set_xticks([], minor=True)
     if is_fraction(x):
         ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{100 * value:.6g}"))
     return {value: float(value) for value in values}
-
-
-def _draw(ax: Axes, series: Sequence[_Series], x: str, y: str, legend: bool = True) -> None:
-    everything = pd.concat([one.rows for one in series])
-    places = _x_axis(ax, x, everything[x])
-    budgets = sorted(everything["retries"].unique())
-    floor = min(0.1, 0.4 / everything["trials"].max())
-    joined = pd.api.types.is_any_real_numeric_dtype(everything[x])
-    handles = []
-    for index, one in enumerate(series):
-        style = {
-            "color": _COLOURS[index % 6],
-            "marker": _MARKERS[(index + index // 6) % 6],
-            "markersize": 3.5,
-        }
-        handles.append(Line2D([], [], **style))  # type: ignore[arg-type]
-        for budget in budgets:
-            rows = one.rows[one.rows["retries"] == budget]
-            rows = rows.assign(place=rows[x].map(places)).sort_values("place")
-            at, first = rows["place"].to_numpy(), budget == 0
-            line: dict[str, Any] = style | {
-                "linestyle": _DASHES[budget % 4],
-                "linewidth": 1.5 if first else 1.0,
-            }
-            line |= {"markerfacecolor": style["color"] if first else "white", "markeredgewidth": 0.7}
-            if not joined:
-                at, line["linestyle"] = (
-                    at + 0.6 * ((index * len(budgets) + budget + 0.5) / (len(series) * len(budgets)) - 0.5),
-                    "none",
-                )
-            if y == "failure_rate":
-                low = np.maximum(rows["ci_low"], floor / 10)
-                if joined and len(rows) > 1:
-                    ax.fill_between(at, low, rows["ci_high"], color=line["color"], alpha=0.11, linewidth=0)
-                else:
-                    ax.vlines(at, low, rows["ci_high"], color=line["color"], alpha=0.3, linewidth=4)
-            if y == "failure_rate" or budget or len(budgets) == 1:
-                # Where nothing failed there is only the band: an upper bound is not a rate.
-                ax.plot(at, rows[y].where(rows[y] > 0), label=f"{one.label}, {_budget_text(budget)}", **line)
-    ax.set_ylabel(_Y_TITLES[y])
-    ax.grid(True, color="0.9", linewidth=0.6)
-    ax.set_axisbelow(True)
-    if y == "failure_rate":
-        ax.set_yscale("log")
-        ax.set_ylim(floor, 1.5)
-        ax.yaxis.set_minor_formatter(LogFormatter(minor_thresholds=(0, 0)))
-    if legend:
-        _legend(ax, handles, [one.label for one in series], budgets, joined)
 
 
 def _budget_text(budget: int) -> str:
     return {0: "no retry", 1: "1 retry"}.get(budget, f"{budget} retries")
 
 
-def _legend(ax: Axes, handles: list[Line2D], labels: list[str], budgets: Sequence[int], joined: bool) -> None:
+def _budget_style(rank: int, colour: str, joined: bool) -> dict[str, Any]:
+    style = {"color": colour, "markersize": 3.5, "markeredgewidth": 0.7, "linewidth": 1.0 if rank else 1.5}
+    return style | {
+        "linestyle": _DASHES[rank] if joined else "none",
+        "markerfacecolor": "white" if rank else colour,
+    }
+
+
+def _band(ax: Axes, at: Floats, rows: pd.DataFrame, colour: str, joined: bool) -> None:
+    low, high = np.maximum(rows["ci_low"].to_numpy(), 1e-30), rows["ci_high"].to_numpy()
+    failed, first = rows["failures"].to_numpy() > 0, rows["retries"].to_numpy() == 0
+    if joined and len(rows) > 1:
+        # The bound for no failures is the same for every budget, and is drawn only once.
+        ax.fill_between(at, low, high, where=(failed | first).tolist(), color=colour, alpha=0.13, linewidth=0)
+    else:
+        ax.vlines(at, low, high, color=colour, alpha=0.3, linewidth=4)
+    ax.scatter(at[first & ~failed], high[first & ~failed], marker="_", color=colour, linewidths=1)
+
+
+def _draw(ax: Axes, series: Sequence[_Series], x: str, y: str) -> dict[str, Line2D]:
+    """Returns the legend's entries."""
+    everything = pd.concat([one.rows for one in series])
+    places, most = _x_axis(ax, x, everything[x]), int(everything["retries"].max())
+    budgets = list(range(most + 1)) if most <= 3 else [0, 1, 3, most]
+    joined, entries = pd.api.types.is_any_real_numeric_dtype(everything[x]), {}
+    for index, one in enumerate(series):
+        colour, marker = _COLOURS[index % 6], _MARKERS[(index + index // 6) % 6]
+        entries[one.label] = Line2D([], [], marker=marker, **_budget_style(0, colour, joined))
+        for rank, budget in enumerate(budgets):
+            rows = one.rows[one.rows["retries"] == budget]
+            rows = rows.assign(place=rows[x].map(places)).sort_values("place")
+            at = rows["place"].to_numpy(dtype=float)
+            if not joined:  # Side by side within their place.
+                sharing = [i for i, other in enumerate(series) if x != "case" or other.case == one.case]
+                at = at + 0.6 * ((sharing.index(index) + (rank + 0.5) / len(budgets)) / len(sharing) - 0.5)
+            if y == "failure_rate":
+                _band(ax, at, rows, colour, joined)
+            if y == "failure_rate" or budget or not most:
+                # Where nothing failed there is no point: an upper bound is not a rate.
+                label, style = f"{one.label}, {_budget_text(budget)}", _budget_style(rank, colour, joined)
+                ax.plot(at, rows[y].where(rows[y] > 0), label=label, marker=marker, **style)
+    ax.set_ylabel(_Y_TITLES[y])
+    ax.grid(True, color="0.9", linewidth=0.6)
+    ax.set_axisbelow(True)
+    if y == "failure_rate":
+        ax.set_yscale("log")
+        ax.set_ylim(min(0.1, 0.4 / everything["trials"].max()), 1.5)
+        ax.yaxis.set_minor_formatter(NullFormatter())
     if joined:
-        shown = budgets[:4]
-        handles += [
-            Line2D([], [], color="0.25", linestyle=_DASHES[b], linewidth=1.0 if b else 1.5) for b in shown
-        ]
-        labels += [_budget_text(b) + (f", {b + 4}, ..." if b + 4 in budgets else "") for b in shown]
-    elif len(budgets) > 1:
-        handles.append(Line2D([], [], color="0.25", linestyle="none", marker="o", markerfacecolor="white"))
-        labels.append(f"then 1 to {budgets[-1]} retries")
-    wrapped = [textwrap.fill(label, 48) for label in labels]
-    box = ax.legend(
-        handles,
-        ["."] * len(labels),
-        loc="lower center",
-        bbox_to_anchor=(0.5, 1),
-        ncols=2,
-        frameon=False,
-        fontsize="small",
-        handlelength=2.6,
-    )
-    for text, label in zip(
-        box.get_texts(), wrapped, strict=True
-    ):  # A leading _ or a $ is text here, not markup.
-        text.set(text=label, parse_math=False)
+        return entries | {
+            _budget_text(b): Line2D([], [], **_budget_style(r, "0.25", True)) for r, b in enumerate(budgets)
+        }
+    later = f"then {', '.join(map(str, budgets[1:]))} retries"
+    return entries | ({later: Line2D([], [], marker="o", **_budget_style(1, "0.25", False))} if most else {})
+
+
+def _legend(ax: Axes, entries: dict[str, Line2D], **place: Any) -> None:
+    box = ax.legend(list(entries.values()), ["."] * len(entries), fontsize="small", handlelength=2.6, **place)
+    for text, label in zip(box.get_texts(), entries, strict=True):
+        text.set(text=textwrap.fill(label, 48), parse_math=False)  # A leading _ or a $ is text, not markup.
 
 
 def plot(result: Result, *, x: str | None = None, y: str = "failure_rate", ax: Axes | None = None) -> Axes:
@@ -180,20 +172,27 @@ def plot(result: Result, *, x: str | None = None, y: str = "failure_rate", ax: A
 
     Args:
         result: From ``run`` or ``load``.
-        x: A swept key, or ``"case"``; by default the first case's swept sigma.
+        x: A swept key, or ``"case"``; by default the first case's swept sigma. If some cases sweep it,
+            those that only sweep other keys are left out.
         y: ``"failure_rate"`` or ``"mean_attempts"``.
         ax: Where to draw; by default a new pyplot figure.
     """
+    if not isinstance(result, Result):
+        raise CampaignError(
+            f"plot takes a result, not a {type(result).__name__}; open a folder with xbarlab.load"
+        )
     cases = _cases(result)
     x = x or _natural_x(result, cases[0])
     for name, value, options in (("x", x, [*result.manifest["keys"], "case"]), ("y", y, list(_Y_TITLES))):
         if value not in options:
             raise CampaignError(f"cannot plot {name} = {value!r}; choose from {', '.join(options)}")
+    if any(x in _varying(result, rows) for rows in cases):
+        cases = [rows for rows in cases if x in (_varying(result, rows) or [x])]
     if ax is None:
         from matplotlib import pyplot
 
         ax = pyplot.subplots(layout="constrained")[1]
-    _draw(ax, [one for rows in cases for one in _series(result, rows, x)], x, y)
+    _legend(ax, _draw(ax, [one for rows in cases for one in _series(result, rows, x)], x, y), framealpha=0.85)
     return ax
 
 
@@ -208,8 +207,7 @@ def render_figure(result: Result) -> dict[str, bytes]:
     hidden, panels = len(panels[_MAX_PANELS:]), panels[:_MAX_PANELS]
     columns = min(len(panels), 2)
     rows_of_panels, retried = math.ceil(len(panels) / columns), result.curves["retries"].max() > 0
-    with matplotlib.rc_context({"svg.hashsalt": "xbarlab", "font.size": 9.5}), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
+    with matplotlib.rc_context({"svg.hashsalt": "xbarlab", "font.size": 9.5}):
         figure = Figure(
             figsize=(7.2 * columns, (5.8 if retried else 4.4) * rows_of_panels), layout="constrained"
         )
@@ -221,14 +219,15 @@ def render_figure(result: Result) -> dict[str, bytes]:
                 top = figure.add_subplot(halves[0])
                 top.tick_params(labelbottom=False)
                 bottom = figure.add_subplot(halves[1], sharex=top)
-                _draw(bottom, series, x, "mean_attempts", legend=False)
+                _draw(bottom, series, x, "mean_attempts")
             else:
                 top = figure.add_subplot(cell)
-            _draw(top, series, x, "failure_rate")
+            entries = _draw(top, series, x, "failure_rate")
+            _legend(top, entries, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
             top.set_xlabel("" if retried else top.get_xlabel())
         trials = sorted(result.curves["trials"].unique())
         count = f"{trials[0]:,}" + (f" to {trials[-1]:,}" if len(trials) > 1 else "")
-        note = f"{count} decryptions a point. Bands are 95% intervals; without a marker, upper bounds."
+        note = f"{count} decryptions a point. Bands are 95% intervals; a dash is an upper bound where nothing failed."
         figure.supxlabel(
             note + f" {hidden} more panels are not drawn." * bool(hidden), fontsize="small", color="0.35"
         )

@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -49,7 +50,8 @@ def _execute(
             outputs[f"samples/{block}.parquet"] = table.to_parquet(index=False)
         for (study, _), model in found.models.items():
             outputs[model_file(study, model)] = model.model_dump_json(indent=1).encode()
-        store.publish(outputs, additive=not decrypt)
+        if (archive := store.publish(outputs, additive=not decrypt)) and progress:
+            print(f"The results that were in {folder} have moved to {archive}", file=sys.stderr)
     for text in manifest["warnings"]:
         warnings.warn(text, CampaignWarning, stacklevel=3)
     return load(folder)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from functools import cache, partial, reduce
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
@@ -231,7 +231,11 @@ def is_fraction(key: str) -> bool:
 
 def unit_of(key: str) -> str:
     """The SI unit of a key's values, or nothing."""
-    parts = KEYS[key].metadata if key in KEYS else []
+    annotation = KEYS[key].rebuild_annotation() if key in KEYS else None
+    parts = [
+        *get_args(annotation),
+        *(part for union in get_args(annotation)[:1] for a in get_args(union) for part in get_args(a)),
+    ]
     units = (getattr(getattr(part, "func", None), "keywords", {}).get("unit") for part in parts)
     return next((unit for unit in units if unit), "")
 
@@ -251,7 +255,8 @@ def read_value(key: str, value: object) -> Value:
         for name, limit in first.get("ctx", {}).items():
             if name in limits:
                 raise ValueError(f"must be {limits[name]} {limit:g} {unit_of(key)}".rstrip()) from None
-        raise ValueError(first["msg"].removeprefix("Value error, ")) from None
+        automatic = ', or "auto"' * (_AUTO in KEYS[key].metadata)
+        raise ValueError(first["msg"].removeprefix("Value error, ") + automatic) from None
 
 
 def nest(values: Mapping[str, object]) -> dict[str, Any]:

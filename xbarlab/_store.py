@@ -72,11 +72,11 @@ class Store:
     def put(self, key: object, data: bytes) -> None:
         write_atomically(self._piece(key), hashlib.sha256(data).digest() + data)
 
-    def publish(self, outputs: Mapping[str, bytes], additive: bool) -> None:
+    def publish(self, outputs: Mapping[str, bytes], additive: bool) -> Path | None:
         """Write a run's files, the manifest last.
 
-        Files that they would change or outdate move to ``previous/<n>/`` first. With ``additive``, files
-        of the same campaign that this run does not write stay.
+        Files that they would change or outdate move to ``previous/<n>/`` first, which is returned. With
+        ``additive``, files of the same campaign that this run does not write stay.
         """
         present = {
             path.relative_to(self.folder).as_posix(): path
@@ -87,6 +87,7 @@ class Store:
         # Tables that merely gain a block are not worth keeping, unless curves rest on them.
         watched = present if "curves.csv" in present or not additive else present.keys() & {"campaign.toml"}
         changed = any(name in outputs and present[name].read_bytes() != outputs[name] for name in watched)
+        archive = None
         if changed or (not additive and present.keys() - outputs.keys()):
             archive = next(
                 p for n in itertools.count(1) if not (p := self.folder / _PREVIOUS / str(n)).exists()
@@ -96,6 +97,7 @@ class Store:
                 path.rename(archive / name)
         for name in sorted(outputs, key=lambda name: name == MANIFEST):
             write_atomically(self.folder / name, outputs[name])
+        return archive
 
 
 def _is_ours(folder: Path) -> bool:

@@ -5,7 +5,7 @@ import math
 from dataclasses import dataclass
 
 from saber_link._plan import ImpossibleDesignError
-from xbarlab._campaign import Campaign, Entries
+from xbarlab._campaign import Campaign, Entries, toml_value
 from xbarlab._errors import CampaignError
 from xbarlab._hardware import Hardware
 from xbarlab._schema import KEYS, UNSWEPT, Settings, Value, resolve
@@ -44,7 +44,7 @@ class Sweep:
 
 
 def describe(case: str, swept: dict[str, Value]) -> str:
-    return ", ".join([f"case {case!r}", *(f"{key} = {value}" for key, value in swept.items())])
+    return ", ".join([f"case {case!r}", *(f"{key} = {toml_value(value)}" for key, value in swept.items())])
 
 
 def _axes(entries: Entries) -> dict[str, list[Value]]:

@@ -40,7 +40,7 @@ def _summary(point: Point, tally: Tally) -> Rows:
     yield {
         "retries_needed": next((retries for retries in budgets if not tally.failures(retries)), None),
         "noise_sources": ", ".join(noise_sources(point.hardware)) or "none",
-        "calibration": point.settings.readout.calibration if point.hardware.fitted else "none",
+        "calibration": point.settings.readout.calibration if point.hardware.fitted else "not needed",
         "ideal_parts": ideal_parts(point.hardware),
     }
 

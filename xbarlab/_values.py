@@ -47,7 +47,7 @@ def _split(value: object) -> tuple[Decimal, str]:
     if isinstance(value, float) and not math.isfinite(value):
         raise ValueError("must be finite; for an open circuit write a huge value such as 1e15")
     text = " ".join(str(value).translate(_LOOK_ALIKES).split())
-    if re.search(r"\d,\s*\d", text):
+    if re.search(r",\s*\d", text):
         raise ValueError("has a comma; write decimals with a point, no separators, and a list in [brackets]")
     if not (match := _NUMBER.fullmatch(text)):
         raise ValueError("must be a number")

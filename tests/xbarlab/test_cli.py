@@ -33,8 +33,8 @@ def test_init_then_run_ends_with_noise_calibration_and_retries(xbarlab):
     assert xbarlab("init", "--set", "model.kind=ideal", "--set", "cell.read_sigma=[0, 5%]").exit_code == 0
     done = xbarlab("run", "campaign.toml", "--set", "trials=4", "--workers", "1")
     assert done.exit_code == 0
-    assert "Noise: cell reads (some points)\nCalibration: none" in done.stdout
-    assert re.search(r"0% +4 +< 0\.6 +< 0\.6 +0 +0 *\n +5% +4 +1 +1 +0 +over 3", done.stdout)
+    assert "Noise: cell reads (some points)\nCalibration: not needed" in done.stdout
+    assert re.search(r"0% +4 +< 0\.6 +< 0\.6 +0 *\n *5% +4 +1 +1 +over 3", done.stdout)
     assert Path("runs/campaign/curves.png").read_bytes().startswith(b"\x89PNG")
 
 

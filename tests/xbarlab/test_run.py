@@ -198,7 +198,9 @@ def test_names_stay_text(run, tmp_path, monkeypatch):
 def test_plot_draws_a_band_and_no_point_where_nothing_failed(run):
     result, (_, ax) = run({"array.flip": [True, False]}), plt.subplots()
     assert xbarlab.plot(result, ax=ax) is ax
-    assert (ax.get_yscale(), len(ax.lines), len(ax.collections)) == ("log", 8, 8)
+    assert (ax.get_yscale(), len(ax.lines)) == ("log", 8)
+    band = ax.collections[0].get_paths()[0].vertices
+    assert band[band[:, 0] == 0, 1].max() == result.curves["ci_high"].iloc[0]
     assert ax.lines[0].get_xdata().tolist() == [0, 0.025, 0.06]
     assert np.isnan(ax.lines[0].get_ydata()[0])
     assert ax.lines[0].get_ydata()[2] == 1
