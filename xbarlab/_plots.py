@@ -227,7 +227,8 @@ def render_figure(result: Result) -> dict[str, bytes]:
             top.set_xlabel("" if retried else top.get_xlabel())
         trials = sorted(result.curves["trials"].unique())
         count = f"{trials[0]:,}" + (f" to {trials[-1]:,}" if len(trials) > 1 else "")
-        note = f"{count} decryptions a point. Bands are 95% intervals; a dash is an upper bound where nothing failed."
+        note = f"{count} decryptions a point. Bands are 95% intervals; "
+        note += "a dash is an upper bound where nothing failed."
         figure.supxlabel(
             note + f" {hidden} more panels are not drawn." * bool(hidden), fontsize="small", color="0.35"
         )
