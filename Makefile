@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 SETUP := PYTHON="$(PYTHON)" sh scripts/setup.sh $(VENV)
 
-.PHONY: demo test lint install results
+.PHONY: demo test lint install results bench
 
 demo: install
 	$(BIN)/xbarlab run demo
@@ -20,8 +20,18 @@ lint: $(VENV)/.dev
 install: $(VENV)/.installed
 	@$(SETUP) -
 
+bench: install
+	$(BIN)/python benchmarks/column_sampling.py
+
+# Each folder's tables say which commands made it. All are listed before the first one runs.
 results: install
-	for folder in results/*/; do $(BIN)/xbarlab run "$$folder" --out "$$folder" || exit; done
+	for folder in results/*/; do \
+	    for step in run:curves characterize:datasheet validate:validation budget:budget; do \
+	        [ -f "$$folder$${step#*:}.csv" ] && echo "$${step%:*} $$folder"; \
+	    done; \
+	done | sort -s -k2,2 | while read -r command folder; do \
+	    $(BIN)/xbarlab $$command "$$folder" --out "$$folder" </dev/null || exit; \
+	done
 
 $(VENV)/.installed: pyproject.toml constraints.txt
 	@$(SETUP) .

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
+from scipy.special import ndtr
 
 from device_models._arrays import Floats, Ints
 
@@ -19,6 +20,8 @@ Shape = int | tuple[int, ...]
 class Law:
     draw: Callable[[np.random.Generator, float, Shape], Floats]
     """Independent relative errors of a given sigma."""
+    from_normal: Callable[[Floats, Floats], Floats]
+    """The errors at the quantiles of standard normals, given their sigmas."""
     gaussian: bool = False
     """Whether a sum of errors may be drawn as one Gaussian."""
 
@@ -47,11 +50,19 @@ def _uniform(rng: np.random.Generator, sigma: float, shape: Shape) -> Floats:
 
 
 def _lognormal(rng: np.random.Generator, sigma: float, shape: Shape) -> Floats:
-    log_variance = math.log1p(sigma**2)
-    return np.expm1(_normal(rng, math.sqrt(log_variance), shape) - log_variance / 2)
+    return _lognormal_of(_normal(rng, 1, shape), np.full((), sigma, np.float32))
 
 
-LAWS = {"normal": Law(_normal, gaussian=True), "uniform": Law(_uniform), "lognormal": Law(_lognormal)}
+def _lognormal_of(normals: Floats, sigmas: Floats) -> Floats:
+    log_variance = np.log1p(sigmas**2)
+    return np.expm1(normals * np.sqrt(log_variance) - log_variance / 2)
+
+
+LAWS = {
+    "normal": Law(_normal, np.multiply, gaussian=True),
+    "uniform": Law(_uniform, lambda normals, sigmas: (ndtr(normals) - 0.5) * math.sqrt(12) * sigmas),
+    "lognormal": Law(_lognormal, _lognormal_of),
+}
 
 
 @cache

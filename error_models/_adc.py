@@ -14,7 +14,7 @@ from pydantic import Field
 
 from device_models._arrays import Floats, Ints
 from error_models._fitting import Feature, Term, fit_surfaces
-from error_models._model import BlockModel, Kind, Samples, Score, Tail, spread_ratio
+from error_models._model import BlockModel, Kind, ModelError, Samples, Score, Tail, spread_ratio
 from error_models._surface import Axis, Surface
 
 _NOISE_REACH = 8.0
@@ -25,7 +25,6 @@ _NOISE_REACH = 8.0
 class AdcSigmas:
     mismatch: float
     """Of a unit capacitor, relative. The others are in codes."""
-    offset: float
     comparator_noise: float
     sampling_noise: float
 
@@ -85,7 +84,10 @@ class AdcModel(BlockModel):
     sigmas: AdcSigmas
     input_gain: float = Field(gt=0)
     """The share of the input that reaches the comparator past the top plate's parasitic."""
-    offset_gain: float
+    bias: float
+    """The offset that all converters share, at the comparator."""
+    offset_weights: tuple[float, ...]
+    """The offset there for one sigma of each thing that varies in the circuit."""
     noise_gain: float
     weight_error: Surface
     """By bit, relative to its nominal weight, at the comparator."""
@@ -97,6 +99,18 @@ class AdcModel(BlockModel):
         """Referred to the input."""
         return self.sigmas.comparator_noise * self.noise_gain / self.input_gain
 
+    @property
+    def offset_sigma(self) -> float:
+        """Referred to the input."""
+        return float(np.linalg.norm(self.offset_weights)) / self.input_gain
+
+    def offsets(self, variation: Floats) -> Floats:
+        """Referred to the input, for draws of the circuit's knobs of shape (..., knobs)."""
+        return (self.bias + variation @ np.array(self.offset_weights)) / self.input_gain
+
+    def mismatch_of(self, normals: Floats) -> Floats:
+        return normals * self.sigmas.mismatch / np.sqrt(np.append(2.0 ** np.arange(self.bits), 1))
+
     def weights(self, mismatch: Floats) -> Floats:
         bit, drawn = np.arange(self.bits, dtype=float), _capacitor_weights(mismatch)
         errors = 2**bit * self.weight_error(bit) + (drawn - 2**bit) * self.mismatch_error(bit)
@@ -104,9 +118,8 @@ class AdcModel(BlockModel):
 
     def draw(self, rng: np.random.Generator, count: int) -> tuple[Floats, Floats]:
         """Bit weights (count, bits) and offsets (count,) of new converters, referred to the input."""
-        units = np.append(2.0 ** np.arange(self.bits), 1)
-        weights = self.weights(rng.normal(0, self.sigmas.mismatch / np.sqrt(units), (count, self.bits + 1)))
-        return weights, rng.normal(0, self.sigmas.offset, count) * self.offset_gain / self.input_gain
+        weights = self.weights(self.mismatch_of(rng.standard_normal((count, self.bits + 1))))
+        return weights, rng.normal(self.bias / self.input_gain, self.offset_sigma, count)
 
     def convert(self, rng: np.random.Generator, levels: Floats, lines: Ints, weights: Floats) -> Ints:
         """Codes for levels (n, lanes) with their offsets. Row i uses weights[lines[i]], (bits, lanes)."""
@@ -118,7 +131,7 @@ class AdcModel(BlockModel):
         residue, noise, codes = samples["residue"], samples["comparator_noise"], samples["output"].astype(int)
         bits, test = residue.shape[1], samples.held_out
         bit = np.arange(bits)
-        level, offset = samples["input"] + samples["sampling_noise"], samples["offset"][:, None] + 0 * noise
+        level, variation = samples["input"] + samples["sampling_noise"], samples["variation"]
         # While bit k is tried, the DAC holds it and the higher bits that were kept: shape (samples, k, bits).
         held = ((codes[:, None, None] >> bit) & 1) * (bit > bit[:, None]) + np.eye(bits)
         drawn = _capacitor_weights(samples["mismatch"])[:, None, :]
@@ -129,15 +142,18 @@ class AdcModel(BlockModel):
                 Axis(name="bit", low=0, high=max(bits - 1, 1)), 1.0 * bit, max(bits, 2), min(bits - 1, 3)
             ),
         )
-        terms = [Term(part.ravel(), ideal=1.0) for part in (ideal, offset, noise)]
+        terms = [Term(part.ravel(), ideal=1.0) for part in (ideal, noise)]
         terms += [Term(-(held * part).reshape(-1, bits), by_bit) for part in (2.0**bit, drawn - 2.0**bit)]
-        near_threshold = ~test[:, None] / np.maximum(
-            1, np.abs(ideal)
-        )  # Only there can an error change a code.
-        *gains, weight_error, mismatch_error = fit_surfaces(
+        terms += [Term(np.repeat(knob, bits)) for knob in (np.ones_like(level), *variation.T)]
+        near_threshold = ~test[:, None] / np.maximum(1, np.abs(residue))  # Only there can a code change.
+        gain, of_noise, weight_error, mismatch_error, *offsets = fit_surfaces(
             kind, terms, residue.ravel(), near_threshold.ravel()
         )
-        input_gain, offset_gain, noise_gain = (float(surface()) for surface in gains)
+        input_gain, noise_gain, bias, *offset_weights = (
+            float(surface()) for surface in (gain, of_noise, *offsets)
+        )
+        if not input_gain > 0.2:
+            raise ModelError("its decisions do not follow its input. Check the comparator's pins")
         model = cls(
             kind=kind,
             samples=samples.total,
@@ -145,18 +161,20 @@ class AdcModel(BlockModel):
             bits=bits,
             sigmas=sigmas,
             input_gain=input_gain,
-            offset_gain=offset_gain,
+            bias=bias,
+            offset_weights=tuple(offset_weights),
             noise_gain=noise_gain,
             weight_error=weight_error,
             mismatch_error=mismatch_error,
         )
 
-        weights, added = (
-            model.weights(samples["mismatch"]),
-            (offset_gain * offset + noise_gain * noise) / input_gain,
-        )
+        weights = model.weights(samples["mismatch"])
+        added = model.offsets(variation)[:, None] + noise * noise_gain / input_gain
         predicted = (level[:, None] - (held * weights[:, None, :]).sum(axis=2) + added)[test, 0]
-        actual, perfect = residue[test, 0] / input_gain, (samples["input"] - held[:, 0] @ 2.0**bit)[test]
+        actual, perfect = (
+            residue[test, 0] / input_gain,
+            (samples["input"] - held[:, 0] @ 2.0**bit + bias / input_gain)[test],
+        )
         scores = (
             Score.of(
                 "last residue", actual, predicted, spread_ratio(actual - perfect, (predicted - perfect) ** 2)

@@ -1,41 +1,56 @@
 """The error model of a crossbar column, in ON-cell currents.
 
-    read = sum over active cells of transfer * target * (1 + sensitivity * error) + pattern residual
+    read = sum over active cells of transfer * (target + sensitivity * error) + pattern residual
 
-``transfer`` is the share of a cell's current that the wires deliver. It is fixed per chip, and with
-the residual it makes the error that is fixed per chip and input. The cells' own errors are drawn by
-their law, once at programming and afresh on each read.
+``transfer`` is the share of a cell's current that the wires and its selector deliver. It is fixed per
+chip, and with the residual it makes the error that is fixed per chip and input. The cells' own errors
+are drawn by their law, once at programming and afresh on each read.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 import numpy as np
-import pandas as pd
 from pydantic import Field
 
 from device_models._arrays import Floats
 from device_models._cell import Cell, Spread
-from error_models._fitting import Feature, Term, fit_surfaces
-from error_models._model import BlockModel, Kind, ModelError, Samples, Score, Tail, spread_ratio
-from error_models._surface import Axis, Surface
-from error_models._wire_loads import bit_line_loads, full_load, word_line_loads
+from error_models._model import BlockModel, ModelError
+from error_models._surface import Surface
+from error_models._wire_loads import bit_line_loads, word_line_loads
 
-_STRESS_WEIGHT = 0.2
-"""Patterns that no key gives only anchor the edges of the range."""
+
+@dataclass(frozen=True)
+class ColumnRange:
+    rows: int
+    columns: int
+    leak: float
+    distribution: str
+    sigma_limit: Spread
+    driver_share: float = 0.0
+    """Of the largest load on a word line."""
+    gated: bool = False
+    """Selectors connect only the group of rows that is being read."""
+    nonlinear: bool = False
 
 
 @dataclass(frozen=True)
 class IdealColumn:
     """Perfect wires, and no thermal noise."""
 
-    pattern_variance = 0.0
+    gated = False
+    residual_variance = 0.0
+    selector_sigma = 0.0
+
+    def loaded(self, conductance: Floats, count: Floats) -> Floats:
+        return conductance
 
     def check(self, cell: Cell, spread: Spread, rows: int, columns: int) -> None:
         """Everything is in range."""
 
-    def currents(self, targets: Floats, line_length: int) -> Floats:
-        return targets
+    def transfers(self, targets: Floats, line_length: int, groups: Sequence[slice]) -> Floats:
+        return np.ones((), dtype=np.float32)
 
     def sensitivity(self, count: Floats) -> Floats:
         return np.ones((), dtype=np.float32)
@@ -46,36 +61,57 @@ class IdealColumn:
 
 class ColumnModel(BlockModel):
     block: Literal["column"] = "column"
-    rows: int = Field(gt=0)
-    columns: int = Field(gt=0)
-    leak: float
-    distribution: str
-    sigma_limit: Spread
+    range: ColumnRange
     transfer: Surface
+    """Of a column whose neighbours' bit lines are at 0 V, as ngspice simulates it."""
+    off_excess: float = 0.0
+    """What a selector adds to an OFF cell's transfer, since it drops less beside one."""
+    coupling: Surface | None = None
+    """What the rest of the array adds to the transfer, from the nodal solver."""
     sensitivity_line: tuple[float, float]
     """Against the count: a cell that errs high also loads the wire for the others."""
     spill: float = Field(ge=0)
     """Variance that the line leaves unexplained, as a share of the variance that was drawn."""
+    selector_weights: tuple[float, ...] = ()
+    """An ON cell's error for one sigma of each thing that varies in its selector."""
     pattern_variance: float = Field(ge=0)
-    """Of the residual, per conducting cell."""
+    """Of the residual, per conducting cell, like the coupling's."""
+    coupling_variance: float = Field(default=0.0, ge=0)
     conductance_share: Surface
+    conductance_per_count: float = 0.0
+    """A nonlinear cell is steeper while it is driven, so the TIA's offset draws more through it."""
     noise_power_per_cell: Surface
 
+    @property
+    def gated(self) -> bool:
+        return self.range.gated
+
+    @property
+    def residual_variance(self) -> float:
+        return self.pattern_variance + self.coupling_variance
+
+    @property
+    def selector_sigma(self) -> float:
+        return float(np.linalg.norm(self.selector_weights))
+
     def check(self, cell: Cell, spread: Spread, rows: int, columns: int) -> None:
+        own = self.range
         if (rows, columns, cell.leak, cell.distribution) != (
-            self.rows,
-            self.columns,
-            self.leak,
-            self.distribution,
+            own.rows,
+            own.columns,
+            own.leak,
+            own.distribution,
         ):
             raise ModelError("the column model was fitted to another array or another cell")
-        if spread.on > self.sigma_limit.on or spread.off > self.sigma_limit.off:
-            raise ModelError(f"the cells vary by {spread}, but only up to {self.sigma_limit} was simulated")
+        if spread.on > own.sigma_limit.on or spread.off > own.sigma_limit.off:
+            raise ModelError(f"the cells vary by {spread}, but only up to {own.sigma_limit} was simulated")
 
-    def currents(self, targets: Floats, line_length: int) -> Floats:
-        """What each cell delivers when active, for targets of shape (arrays, rows, columns)."""
-        loads = bit_line_loads(targets), word_line_loads(targets, line_length, self.columns)
-        return targets * self.transfer(*loads)
+    def transfers(self, targets: Floats, line_length: int, groups: Sequence[slice]) -> Floats:
+        """For targets of shape (arrays, rows, columns), which are read in these groups of rows."""
+        bit = bit_line_loads(targets, groups) if self.gated else bit_line_loads(targets)
+        word = word_line_loads(targets, line_length, self.range.columns, self.range.driver_share)
+        transfers = (self.transfer + self.coupling if self.coupling else self.transfer)(bit, word)
+        return transfers + self.off_excess * (1 - targets) if self.off_excess else transfers
 
     def sensitivity(self, count: Floats) -> Floats:
         """The factor on the cells' own errors, in a read with this many conducting cells."""
@@ -83,84 +119,23 @@ class ColumnModel(BlockModel):
         return np.sqrt((intercept + slope * count) ** 2 + self.spill)
 
     def source(self, load: Floats) -> tuple[Floats, Floats]:
-        """The conductance that a TIA sees, and thermal noise power per hertz, given the cells' total."""
+        """The conductance that a TIA sees at rest, and noise power per hertz, given the cells' total."""
         return load * self.conductance_share(load), load * self.noise_power_per_cell(load)
 
-    @classmethod
-    def fit(cls, kind: Kind, table: pd.DataFrame, cell: Cell, columns: int, sigma_limit: Spread) -> Self:
-        samples = Samples.of(table)
-        stored, active, output = samples["stored"] > 0, samples["input"], samples["output"]
-        targets, rows = cell.targets(stored), stored.shape[1]
-        errors = samples["programming_error"] + samples["read_error"]
-        train, typical, count = ~samples.held_out, samples["typical"] > 0, samples["count"]
-        weights: Floats = np.where(typical, 1.0, _STRESS_WEIGHT) * train
+    def loaded(self, conductance: Floats, count: Floats) -> Floats:
+        """The conductance during a read, given that at rest."""
+        return conductance + self.conductance_per_count * count if self.conductance_per_count else conductance
 
-        knots, degree = (9, 4) if train.sum() >= 600 else (4, 2)
-        loads = bit_line_loads(targets[:, :, None])[:, :, 0], samples["word_line_load"] / full_load(columns)
-        names = "bit-line load", "word-line load"
-        features = tuple(
-            Feature(Axis(name=n, low=0, high=1), v, knots, degree) for n, v in zip(names, loads, strict=True)
+    def with_perfect_cells(self) -> Self:
+        """For OFF cells that pass nothing, behind selectors that all match."""
+        return self.model_copy(update={"range": replace(self.range, leak=0.0), "selector_weights": ()})
+
+    def with_perfect_wires(self) -> Self:
+        whole = self.transfer.model_copy(update={"form": "polynomial", "coefficients": ((1.0,),)})
+        losses = {"transfer": whole, "coupling": None, "off_excess": 0.0, "sensitivity_line": (1.0, 0.0)}
+        return self.model_copy(
+            update=losses | dict.fromkeys(("spill", "pattern_variance", "coupling_variance"), 0.0)
         )
-        (transfer,) = fit_surfaces(
-            kind, [Term(active * targets * (1 + errors), features, 1.0)], output, weights
-        )
-
-        currents = active * targets * transfer(*loads)
-        deviation, drawn = output - currents.sum(axis=1), (currents * errors).sum(axis=1)
-        slopes = fit_surfaces(
-            kind, [Term(drawn, ideal=1.0), Term(count * drawn)], deviation, 1.0 * (train & typical)
-        )
-        intercept, slope = (float(surface()) for surface in slopes)
-        explained = (intercept + slope * count) * drawn
-        squares, unvaried = (deviation - explained) ** 2, ~errors.any(axis=1)
-        alone, varied = train & typical & unvaried, train & typical & ~unvaried
-        pattern_variance = squares[alone].sum() / max(count[alone].sum(), 1)
-        spill = max(0.0, (squares - pattern_variance * count)[varied].sum() / np.sum(drawn[varied] ** 2))
-
-        load, actual_load = targets.sum(axis=1), (targets * (1 + errors)).sum(axis=1)
-        by_load = (Feature(Axis(name="column load", low=0, high=rows), load, knots, degree),)
-        sources = {
-            name: fit_surfaces(kind, [Term(actual_load, by_load)], samples[name], weights)[0]
-            for name in ("conductance", "noise_power")
-        }
-
-        test = ~train & typical
-        variance = explained**2 + spill * drawn**2 + pattern_variance * count
-        predicted = output - deviation + explained
-        scores = [
-            Score.of("output", output[test], predicted[test], spread_ratio(deviation[test], variance[test])),
-            Score.of("output, any density", output[~train], predicted[~train]),
-            *(
-                Score.of(name, samples[name][test], (actual_load * fitted(load))[test])
-                for name, fitted in sources.items()
-            ),
-        ]
-        return cls(
-            kind=kind,
-            samples=samples.total,
-            failed_samples=samples.failed,
-            tail=_tail(samples, currents, drawn, cell.distribution),
-            scores=tuple(scores),
-            rows=rows,
-            columns=columns,
-            leak=cell.leak,
-            distribution=cell.distribution,
-            sigma_limit=sigma_limit,
-            transfer=transfer,
-            sensitivity_line=(intercept, slope),
-            spill=spill,
-            pattern_variance=pattern_variance,
-            conductance_share=sources["conductance"],
-            noise_power_per_cell=sources["noise_power"],
-        )
-
-
-def _tail(samples: Samples, currents: Floats, drawn: Floats, distribution: str) -> Tail:
-    on, off = (np.hypot(samples[f"{p}programming_sigma"], samples[f"{p}read_sigma"]) for p in ("", "off_"))
-    sigma = np.linalg.norm(currents * np.where(samples["stored"] > 0, on[:, None], off[:, None]), axis=1)
-    checked = samples.held_out & (sigma > 0)
-    law = f"sum of {distribution} cells; Gaussian residual and thermal noise"
-    return Tail(law=law, checked_to_sigma=np.abs(drawn[checked] / sigma[checked]).max())
 
 
 Column = ColumnModel | IdealColumn

@@ -71,7 +71,7 @@ class BlockModel(Frozen):
 
 @dataclass(frozen=True)
 class Samples:
-    """The rows of a bench's table that ran, of which every fifth is held out."""
+    """The rows of a bench's table that ran, of which a fifth is held out: whole chips, if it has them."""
 
     table: pd.DataFrame
     total: int
@@ -92,7 +92,8 @@ class Samples:
 
     @property
     def held_out(self) -> Bools:
-        return np.arange(len(self.table)) % _HELD_OUT_EVERY == 0
+        numbers = self.table["chip"].to_numpy() if "chip" in self.table else np.arange(len(self.table))
+        return numbers % _HELD_OUT_EVERY == 0
 
     def __getitem__(self, column: str) -> Floats:
         """Shape (samples,), or (samples, elements) for a column of lists."""

@@ -80,6 +80,16 @@ class Surface(Frozen):
             )
         return self
 
+    def __add__(self, plane: Self) -> Self:
+        """The sum with a surface of the same form and axes that is linear in each feature."""
+        table, other = np.array(self.coefficients), np.array(plane.coefficients)
+        if self.form == "table":
+            first, second = (np.linspace([1, 0], [0, 1], size) for size in table.shape)
+            table += first @ other @ second.T
+        else:
+            table[:2, :2] += other
+        return self.model_copy(update={"coefficients": tuple(map(tuple, table.tolist()))})
+
     def __call__(self, *features: Floats) -> Floats:
         """Its value at features that broadcast together. Refuses any outside an axis."""
         frame = np.zeros(4)

@@ -1,8 +1,10 @@
 """How heavily the wires to each cell are loaded, which to first order is the voltage that they drop.
 
-A cell's load on a wire is the sum, over the cells on that wire, of their conductance times the number
-of pitches that they share with it. It is given as a share of the largest possible load.
+A cell's load on a wire is the sum, over the cells on that wire, of their conductance times the
+resistance that they share with it. It is given as a share of the largest possible load.
 """
+
+from collections.abc import Sequence
 
 import numpy as np
 from numba import njit
@@ -10,48 +12,58 @@ from numba import njit
 from device_models._arrays import Floats
 
 
-def full_load(cells: int) -> float:
-    """At the far end of a wire whose cells are all ON."""
+def _full_load(cells: int) -> float:
+    """At the far end of a wire of one ohm a pitch whose cells are all ON."""
     return cells * (cells + 1) / 2
 
 
 @njit(cache=True, fastmath=True)
-def _down_columns(targets: Floats, scale: float) -> Floats:
+def _down_columns(targets: Floats, loads: Floats, first: int, end: int, scale: float) -> None:
     arrays, rows, columns = targets.shape
-    loads = np.empty_like(targets)
     for a in range(arrays):
-        current, drop = np.zeros(columns), np.zeros(columns)
-        for r in range(rows):
+        current = np.zeros(columns)
+        for r in range(first, end):
             for c in range(columns):
                 current[c] += targets[a, r, c]
-        for r in range(rows - 1, -1, -1):  # From the TIA outwards.
+        drop = current * (rows - end)
+        for r in range(end - 1, first - 1, -1):  # From the TIA outwards.
             for c in range(columns):
                 drop[c] += current[c]
                 loads[a, r, c] = drop[c] * scale
                 current[c] -= targets[a, r, c]
-    return loads
 
 
 @njit(cache=True, fastmath=True)
-def _along_rows(lines: Floats, scale: float) -> Floats:
+def _along_rows(lines: Floats, pitch: float, driver: float) -> Floats:
     loads = np.empty_like(lines)
     for r in range(len(lines)):
-        current, drop = 0.0, 0.0
+        current = 0.0
         for c in range(lines.shape[1]):
             current += lines[r, c]
+        drop = current * driver
         for c in range(lines.shape[1]):  # From the driver outwards.
-            drop += current
-            loads[r, c] = drop * scale
+            drop += current * pitch
+            loads[r, c] = drop
             current -= lines[r, c]
     return loads
 
 
-def bit_line_loads(targets: Floats) -> Floats:
-    """For conductances in ON cells, shape (arrays, rows, columns)."""
-    return _down_columns(np.ascontiguousarray(targets), 1 / full_load(targets.shape[1]))
+def bit_line_loads(targets: Floats, groups: Sequence[slice] = (slice(None),)) -> Floats:
+    """For conductances in ON cells, shape (arrays, rows, columns). Each group of rows is connected alone."""
+    targets, rows = np.ascontiguousarray(targets), targets.shape[1]
+    loads = np.empty_like(targets)
+    for group in groups:
+        _down_columns(targets, loads, *group.indices(rows)[:2], 1 / _full_load(rows))
+    return loads
 
 
-def word_line_loads(targets: Floats, line_length: int, longest_line: int) -> Floats:
-    """The same shape, where the last axis is cut into word lines of ``line_length`` cells."""
+def word_line_loads(
+    targets: Floats, line_length: int, longest_line: int, driver_share: float = 0.0
+) -> Floats:
+    """The same shape, where the last axis is cut into word lines of ``line_length`` cells.
+
+    ``driver_share`` is the part of the largest load that falls on the driver.
+    """
     lines = np.ascontiguousarray(targets).reshape(-1, line_length)
-    return _along_rows(lines, 1 / full_load(longest_line)).reshape(targets.shape)
+    pitch, driver = (1 - driver_share) / _full_load(longest_line), driver_share / longest_line
+    return _along_rows(lines, pitch, driver).reshape(targets.shape)

@@ -1,15 +1,21 @@
-"""A SAR ADC with a binary capacitor DAC."""
+"""A SAR ADC with a binary capacitor DAC, whose switches and comparator are behavioural or of transistors."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, field
 
 import numpy as np
+from scipy.constants import Boltzmann
 
 from device_models._arrays import Floats
-from netlists._deck import Deck, call, number
+from netlists._deck import Deck, call, number, template
+from netlists._part import Knob, Part, Transistors, threshold_knobs
+from netlists._process import Process
 
-BIT_TIME = 1e-9
-_SWITCH_TIME = BIT_TIME / 1000
-"""Each capacitor's switch is sized for this time constant, so the DAC settles fully."""
+_COMMON_MODE, _BOOST = 0.55, 1.7
+"""Of the supply: where the top plate is sampled, and how high the switches' gates go."""
+_SEARCH_STEPS, _SEARCH_SPAN = 12, 0.128
+"""A latch shows no analog value. So a bench lets it go on deciding, against a fine level that spans this
+many volts, until that level has found its threshold."""
 
 
 @dataclass(frozen=True)
@@ -20,6 +26,12 @@ class SarAdc:
     unit_capacitance: float
     parasitic: float
     """Top-plate capacitance to ground, as a share of the DAC's."""
+    bit_time: float = 1e-9
+    offset_sigma: float = 0.0
+    """Of the behavioural comparator."""
+    comparator: Part | None = None
+    """With the pins ``inp inn clock outp outn vdd vss``. It brings MOS switches with it."""
+    process: Process = field(default_factory=Process)
 
     @property
     def units(self) -> Floats:
@@ -31,50 +43,105 @@ class SarAdc:
         return self.unit_capacitance * 2.0**self.bits
 
     @property
-    def duration(self) -> float:
-        return (self.bits + 1.2) * BIT_TIME
+    def reference(self) -> float:
+        return self.lsb * 2.0**self.bits
+
+    @property
+    def sampling_sigma(self) -> float:
+        """The kT/C charge that the top plate traps, in volts at the input."""
+        return math.sqrt(Boltzmann * self.process.temperature * (1 + self.parasitic) / self.dac_capacitance)
+
+    def duration(self, search: bool = False) -> float:
+        return (self.bits + 1.2 + search * bool(self.comparator) * (_SEARCH_STEPS + 0.22)) * self.bit_time
 
     @property
     def decision_times(self) -> Floats:
-        """When bit 0, bit 1, ... is latched."""
-        return (self.bits - np.arange(self.bits) + 0.85) * BIT_TIME
+        """When bit 0, bit 1, ... is compared: for a latch, just before its clock kicks back."""
+        return (self.bits - np.arange(self.bits) + (0.44 if self.comparator else 0.85)) * self.bit_time
 
-    def values(self, voltage: float, mismatch: Floats, offset: float, noise: Floats) -> dict[str, float]:
-        """What to alter for one conversion, given relative errors per capacitor and volts per decision."""
+    def values(self, mismatch: Floats, noise: Floats) -> dict[str, float]:
+        """What to alter, given relative errors per capacitor and volts of noise per decision."""
         capacitors = self.unit_capacitance * self.units * (1 + mismatch)
         return {
-            "vin": voltage,
-            "v.xcomparator.voffset": offset,
             **{f"c.xcap{index}.cplate": value for index, value in enumerate(capacitors.tolist())},
-            **{f"v.xbit{bit}.vnoise": value for bit, value in enumerate(noise.tolist())},
+            **{f"v.xtry{bit}.vnoise": value for bit, value in enumerate(noise.tolist())},
         }
 
-    def deck(self, voltage: float) -> Deck:
-        """One conversion. At its end, ``v(code)`` is the result."""
-        lines = [
-            "* Only settled charge matters, and any step conserves it, so the clock alone sets the steps.",
-            ".options trtol=1e9",
-            f"Vin in 0 {number(voltage)}",
-            f"Vref ref 0 {number(self.lsb * 2**self.bits)}",
-            call(
-                "sampler",
-                "top sample",
-                "sar_sampler",
-                t_bit=BIT_TIME,
-                r_switch=_SWITCH_TIME / self.dac_capacitance,
-            ),
-            f"Ctop top 0 {number(self.parasitic * self.dac_capacitance)}",
-            call("comparator", "top hiss residue keep", "sar_comparator", offset=0.0),
+    def knobs(self, transistors: Transistors) -> list[Knob]:
+        if not self.comparator:
+            return [Knob("v.xcomparator.voffset", self.offset_sigma)] * bool(self.offset_sigma)
+        switches = ["top", *(f"cap{index}" for index in range(self.bits + 1))]
+        knobs = self.comparator.knobs("comparator", transistors, self.process.mismatch)
+        return knobs + [
+            k for name in switches for k in threshold_knobs(name, transistors, self.process.mismatch)
         ]
-        for index, capacitance in enumerate(self.unit_capacitance * self.units):
-            nodes = f"top in ref sample {f'bit{index}' if index < self.bits else 0}"
-            lines.append(
-                call(
-                    f"cap{index}", nodes, "sar_capacitor", c=capacitance, r_switch=_SWITCH_TIME / capacitance
-                )
-            )
+
+    def _capacitors(self, source: str) -> list[tuple[str, str, float]]:
+        levels = [*(f"level{bit}" for bit in range(self.bits)), "0"]
+        return [
+            (f"cap{i}", f"top {source} ref sample {levels[i]}", units) for i, units in enumerate(self.units)
+        ]
+
+    def _behavioural(self, source: str) -> list[str]:
+        tau = self.bit_time / 1000  # Each switch is sized for this, so the DAC settles fully.
+        lines = [template("adc_behavioural"), call("comparator", "top hiss residue keep", "sar_comparator")]
+        lines.append(call("top", "top track", "sar_top", r_switch=tau / self.dac_capacitance))
+        for name, nodes, units in self._capacitors(source):
+            capacitance = units * self.unit_capacitance
+            lines.append(call(name, nodes, "sar_capacitor", c=capacitance, r_switch=tau / capacitance))
+        return lines
+
+    def _transistor(self, comparator: Part, source: str, start: float, search: bool) -> list[str]:
+        supply, t = self.process.supply, self.bit_time
+        timing = " ".join(map(number, (start + 1.45 * t, 0.03 * t, 0.03 * t, 0.45 * t, t)))
+        lines = [template("adc_transistor"), *self.process.transistors(), f"Vadc adc_vdd 0 {number(supply)}"]
+        lines += [
+            f"Vcommon common 0 {number(_COMMON_MODE * supply)}",
+            f"Vclock clock 0 pulse(0 {number(supply)} {timing})",
+        ]
+        lines.append(call("top", "top common track", "mos_top", boost=_BOOST * supply, units=2**self.bits))
+        for name, nodes, units in self._capacitors(source):
+            sizes = {"c": units * self.unit_capacitance, "boost": _BOOST * supply, "units": units}
+            lines.append(call(name, nodes, "mos_capacitor", **sizes))
+        fine = "0"
+        if search:
+            first = start + (self.bits + 1) * t
+            for k in range(_SEARCH_STEPS):
+                lines.append(call(f"fine{k}", f"keep sample 0 fine{k}", "sar_bit", t_bit=t, at=first + k * t))
+            shares = "+".join(f"v(fine{k})/{2 ** (k + 1)}" for k in range(_SEARCH_STEPS))
+            begun = f"max(0,min(1,(time-{number(first)})/{number(0.1 * t)}))"
+            fine = f"{_SEARCH_SPAN}*({shares}-{0.5 - 2.0 ** -(_SEARCH_STEPS + 1)}*{begun})"
+        lines += [f"Bfine fine 0 V={fine}", "Bagainst against 0 V=v(common)+v(hiss)-v(fine)"]
+        # The outputs are equal at rest, where a bare comparison would never converge.
+        lines += ["Bresidue residue 0 V=v(against)-v(top)", "Bkeep keep 0 V=v(above,below)>0.01"]
+        return lines + comparator.instances({"comparator": "against top clock above below adc_vdd 0"})
+
+    def elements(self, source: str, start: float = 0.0, search: bool = False) -> list[str]:
+        """It samples ``source`` until ``start``. In the end ``v(code)`` is the result.
+
+        ``v(residue)`` is the comparator's input. After a search, it is the latch's threshold.
+        """
+        t = self.bit_time
+        lines = [self.process.temperature_line, template("adc"), f"Vref ref 0 {number(self.reference)}"]
+        lines += [call("clock", "track sample", "sar_clock", t_bit=t, start=start), "Rhiss hiss 0 1"]
+        lines.append(f"Ctop top 0 {number(self.parasitic * self.dac_capacitance)}")
         for bit in range(self.bits):
-            nodes = f"keep sample hiss bit{bit}"
-            lines.append(call(f"bit{bit}", nodes, "sar_bit", t_bit=BIT_TIME, step=self.bits - bit, noise=0.0))
-        lines.append("Bcode code 0 V=" + "+".join(f"{2**bit}*v(bit{bit})" for bit in range(self.bits)))
-        return Deck(f"{self.bits}-bit SAR ADC", ("adc",), tuple(lines))
+            timing = {
+                "t_bit": t,
+                "at": start + (self.bits - bit) * t,
+                "lead": 0.1 * t * (bit == self.bits - 1),
+            }
+            lines.append(call(f"try{bit}", f"keep sample hiss level{bit}", "sar_bit", **timing))
+        lines.append("Bcode code 0 V=" + "+".join(f"{2**bit}*v(level{bit})" for bit in range(self.bits)))
+        if self.comparator:
+            return lines + self._transistor(self.comparator, source, start, search)
+        return lines + self._behavioural(source)
+
+    def deck(self, voltage: float, search: bool = False) -> Deck:
+        """One conversion."""
+        options = (
+            "* Only settled charge matters, so the clock and the longest step alone set the steps.",
+            ".options trtol=1e9",
+        )
+        lines = (*self.elements("in", search=search), f"Vin in 0 {number(voltage)}", *options)
+        return Deck(f"{self.bits}-bit SAR ADC", lines)

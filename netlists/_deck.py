@@ -8,9 +8,6 @@ from importlib.resources import files
 OPEN_CIRCUIT = 1e30
 """Ohms. Stands for a missing resistor, so that one deck serves every pattern."""
 
-TEMPERATURE = 300.15
-"""Kelvin: ngspice's default of 27 C, at which every deck runs."""
-
 # ngspice's own tolerances leave DC errors near 1e-3, which is several percent of an LSB.
 _OPTIONS = ".options reltol=1e-6 vntol=1e-9 abstol=1e-15 method=gear"
 
@@ -35,18 +32,20 @@ def call(name: str, nodes: str, subcircuit: str, **parameters: float) -> str:
     return f"X{name} {nodes} {subcircuit} {settings}".rstrip()
 
 
+def template(name: str) -> str:
+    """The text of one of this package's .cir files."""
+    return files("netlists").joinpath(f"{name}.cir").read_text("ascii")
+
+
 @dataclass(frozen=True)
 class Deck:
     title: str
-    templates: tuple[str, ...]
-    """The .cir files of this package that the elements call."""
     elements: tuple[str, ...]
+    """Definitions, instances and directives. Blocks may each bring the same one: it is written once."""
 
     def text(self, commands: Iterable[str] = ()) -> str:
         """The deck. With commands, it gains a control section so that ``ngspice -b`` runs it."""
-        lines = [f"* {self.title}", _OPTIONS, ""]
-        lines += [files("netlists").joinpath(f"{name}.cir").read_text("ascii") for name in self.templates]
-        lines += self.elements
+        lines = [f"* {self.title}", _OPTIONS, "", *dict.fromkeys(self.elements)]
         if control := list(commands):
             lines += ["", ".control", "set numdgt=12", *control, "quit", ".endc"]
         return "\n".join([*lines, ".end", ""])

@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from netlists._deck import Deck, call, number
-from netlists._tia import PROBE, STEP, OpAmp, Tia
+from netlists._deck import Deck, call, number, template
+from netlists._tia import PROBE, STEP, Amplifier, Tia
 
 MAX_WEIGHT = 32
 """A cell holds six bits."""
@@ -15,7 +15,7 @@ Round = Sequence[Mapping[int, int]]
 
 @dataclass(frozen=True)
 class Sac:
-    opamp: OpAmp | None
+    amplifier: Amplifier
     unit_resistance: float
     """Of a cell with weight 1."""
     wire_capacitance: float
@@ -25,28 +25,37 @@ class Sac:
     def tia(self, weights: Sequence[int]) -> Tia:
         """Its output stage, which divides by the total weight so that full inputs give a full output."""
         total = sum(map(abs, weights))
-        return Tia(self.opamp, self.unit_resistance / total, self.wire_capacitance * len(weights))
+        return Tia(self.amplifier, self.unit_resistance / total, self.wire_capacitance * len(weights))
 
-    def _cell(self, name: str, nodes: str, weight: int) -> str:
-        if abs(weight) > MAX_WEIGHT or abs(weight).bit_count() != 1:
-            raise ValueError(f"a SAC cell holds a power of two up to {MAX_WEIGHT}, not {weight}")
-        resistance = self.unit_resistance / abs(weight)
-        sign = weight // abs(weight)
-        return call(name, nodes, "sac_cell", r_weight=resistance, sign=sign, thermal=self.thermal_noise)
+    def cells(self, suffix: str, inputs: Sequence[str], weights: Sequence[int]) -> list[str]:
+        """``weight0<suffix>``, ``weight1<suffix>``, ... from the input nodes to ``sum<suffix>``."""
+        lines = [template("sac")]
+        for cell, (node, weight) in enumerate(zip(inputs, weights, strict=True)):
+            if abs(weight) > MAX_WEIGHT or abs(weight).bit_count() != 1:
+                raise ValueError(f"a SAC cell holds a power of two up to {MAX_WEIGHT}, not {weight}")
+            sizes = {"r_weight": self.unit_resistance / abs(weight), "sign": weight / abs(weight)}
+            lines.append(
+                call(
+                    f"weight{cell}{suffix}",
+                    f"{node} sum{suffix}",
+                    "sac_cell",
+                    thermal=self.thermal_noise,
+                    **sizes,
+                )
+            )
+        return lines
 
     def deck(self, rounds: Sequence[Round], voltages: Sequence[float]) -> Deck:
         """Rounds that end in one SAC, with output ``out``. A round's SACs all divide by its largest total."""
-        lines = [STEP, PROBE]
         signals = [f"in{index}" for index in range(len(voltages))]
-        lines += [
+        lines = [
             f"E{node} {node} 0 step 0 {number(volts)}" for node, volts in zip(signals, voltages, strict=True)
         ]
         for depth, sacs in enumerate(rounds, start=1):
             tia = self.tia(max((list(sac.values()) for sac in sacs), key=lambda w: sum(map(abs, w))))
             suffixes = [""] if depth == len(rounds) else [f"_{depth}_{index}" for index in range(len(sacs))]
             for suffix, sac in zip(suffixes, sacs, strict=True):
-                for cell, (signal, weight) in enumerate(sac.items()):
-                    lines.append(self._cell(f"cell{cell}{suffix}", f"{signals[signal]} sum{suffix}", weight))
+                lines += self.cells(suffix, [signals[signal] for signal in sac], list(sac.values()))
                 lines += tia.elements(f"tia{suffix}", f"sum{suffix}", f"out{suffix}")
             signals = [f"out{suffix}" for suffix in suffixes]
-        return Deck(f"Shift-and-add crossbar, {len(rounds)} round(s)", ("sac", tia.template), tuple(lines))
+        return Deck(f"Shift-and-add crossbar, {len(rounds)} round(s)", (STEP, PROBE, *lines))

@@ -1,9 +1,14 @@
-"""The transimpedance amplifier, alone and loaded by a column."""
+"""The transimpedance amplifier with its sample-and-hold, alone and loaded by a column."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
-from netlists._deck import Deck, call, number
+from scipy.constants import Boltzmann
+
+from netlists._deck import Deck, call, number, template
+from netlists._part import Knob, Part, Transistors
+from netlists._process import Process
 
 STEP = "Vstep step 0 pwl(0 0 1e-12 1)"
 """Inputs are multiples of this source, so that every read starts from rest."""
@@ -12,11 +17,13 @@ PROBE = "Iprobe 0 sum dc 0 ac 1"
 """Small-signal input for AC and noise analyses."""
 
 _INPUT_CAPACITANCE = 5e-15
-"""Farads, of the op-amp itself."""
+"""Farads, of the behavioural op-amp."""
 
 
 @dataclass(frozen=True)
 class OpAmp:
+    """A behavioural one."""
+
     gain: float
     bandwidth: float
     swing: float
@@ -25,48 +32,74 @@ class OpAmp:
 
 
 @dataclass(frozen=True)
+class Hold:
+    gain_error: float = 0.0
+    offset_sigma: float = 0.0
+    capacitance: float = 0.0
+    """0 for no kT/C noise."""
+
+
+@dataclass(frozen=True)
+class Amplifier:
+    """What a TIA is made of, whatever its feedback."""
+
+    core: OpAmp | Part | None
+    """None for an ideal one. A part is a whole TIA with the pins ``in out vdd vss``."""
+    hold: Hold = field(default_factory=Hold)
+    process: Process = field(default_factory=Process)
+
+    @property
+    def hold_variance(self) -> float:
+        """Volts squared."""
+        return Boltzmann * self.process.temperature / self.hold.capacitance if self.hold.capacitance else 0.0
+
+
+@dataclass(frozen=True)
 class Tia:
-    opamp: OpAmp | None
-    """None for an ideal one."""
+    amplifier: Amplifier
     feedback_resistance: float
     wire_capacitance: float
     """Of the line that feeds it."""
 
-    @property
-    def template(self) -> str:
-        return "tia" if self.opamp else "ideal_tia"
-
     def elements(self, name: str, source: str, output: str) -> list[str]:
-        """The TIA and the capacitance at its input. Its feedback capacitor makes it maximally flat."""
-        nodes = f"{source} {output}"
-        if self.opamp is None:
-            return [call(name, nodes, "tia", r_feedback=self.feedback_resistance)]
-        capacitance = self.wire_capacitance + _INPUT_CAPACITANCE
-        amplifier = call(
-            name,
-            nodes,
-            "tia",
-            r_feedback=self.feedback_resistance,
-            c_feedback=math.sqrt(capacitance / (math.pi * self.opamp.bandwidth * self.feedback_resistance)),
-            gain=self.opamp.gain,
-            bandwidth=self.opamp.bandwidth,
-            swing=self.opamp.swing,
-            offset=0.0,
-            noise_density=self.opamp.noise_density,
+        """Current into ``source`` gives a positive voltage at ``output``."""
+        core, process, nodes = self.amplifier.core, self.amplifier.process, f"{source} {name}_raw"
+        held = call(f"{name}_hold", f"{name}_raw {output}", "hold", gain_error=self.amplifier.hold.gain_error)
+        lines, capacitance = [process.temperature_line, template("hold"), held], self.wire_capacitance
+        if core is None:
+            return [
+                *lines,
+                template("ideal_tia"),
+                call(name, nodes, "ideal_tia", r_feedback=self.feedback_resistance),
+            ]
+        if isinstance(core, Part):
+            lines += [*process.transistors(), *process.rails(), f".nodeset v({source})=0 v({name}_raw)=0"]
+            lines += core.instances({name: f"{nodes} vdd vss"}, r_feedback=self.feedback_resistance)
+        else:
+            capacitance += _INPUT_CAPACITANCE
+            flattest = math.sqrt(capacitance / (math.pi * core.bandwidth * self.feedback_resistance))
+            sizes = {"r_feedback": self.feedback_resistance, "c_feedback": flattest, "gain": core.gain}
+            sizes |= {"bandwidth": core.bandwidth, "swing": core.swing, "noise_density": core.noise_density}
+            lines += [template("behavioural_tia"), call(name, nodes, "behavioural_tia", **sizes)]
+        return [*lines, f"C{name} {source} 0 {number(capacitance)}"]
+
+    def knobs(self, name: str, transistors: Transistors) -> list[Knob]:
+        core, knobs = (
+            self.amplifier.core,
+            [Knob(f"v.x{name}_hold.vpedestal", self.amplifier.hold.offset_sigma)],
         )
-        return [amplifier, f"C{name} {source} 0 {number(capacitance)}"]
+        if isinstance(core, Part):
+            knobs += core.knobs(name, transistors, self.amplifier.process.mismatch)
+        elif core:
+            knobs.append(Knob(f"v.x{name}.voffset", core.offset_sigma))
+        return [knob for knob in knobs if knob.sigma]
 
-    def values(self, offset: float) -> dict[str, float]:
-        """What to alter to give the instance named ``tia`` an offset, in volts."""
-        return {"v.xtia.voffset": -offset} if self.opamp else {}
-
-    def deck(self, current: float, source_conductance: float) -> Deck:
+    def deck(self, current: float, source_conductance: float, more: Sequence[str] = ()) -> Deck:
         """A step of current from a column's Norton equivalent, whose own noise is left to the column."""
-        lines = [
-            STEP,
+        source = (
             f"Gcolumn 0 sum step 0 {number(current)}",
             f"Rcolumn sum 0 {number(1 / source_conductance)} noisy=0",
-            PROBE,
-            *self.elements("tia", "sum", "out"),
-        ]
-        return Deck("Transimpedance amplifier", (self.template,), tuple(lines))
+        )
+        return Deck(
+            "Transimpedance amplifier", (*self.elements("tia", "sum", "out"), STEP, *source, PROBE, *more)
+        )

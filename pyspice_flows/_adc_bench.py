@@ -1,16 +1,16 @@
-"""Monte Carlo bench of the SAR ADC. Inputs, offsets, noise and residues are in codes."""
+"""Monte Carlo bench of the SAR ADC. Inputs, noise and residues are in codes."""
 
-import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.constants import Boltzmann
 
-from netlists._adc import BIT_TIME, SarAdc
-from netlists._deck import TEMPERATURE
+from device_models._arrays import Floats
+from netlists._adc import SarAdc
+from netlists._part import Transistors
 from pyspice_flows._jobs import Analysis, Job, Vectors
-from pyspice_flows._sampling import Row, collect
+from pyspice_flows._sampling import Draw, Row, collect
 
 
 @dataclass(frozen=True)
@@ -20,41 +20,45 @@ class AdcBench:
     adc: SarAdc
     mismatch_sigma: float
     """Of one unit capacitor, relative."""
-    offset_sigma: float
-    """Volts at the comparator, like its noise."""
     noise_sigma: float
-    max_step: float = BIT_TIME / 10
+    """Volts at the comparator. No small-signal analysis gives a latch's, so it is stated at every level."""
 
     @property
-    def sampling_sigma(self) -> float:
-        """The kT/C charge that the top plate traps, in volts at the input."""
-        charge = math.sqrt(Boltzmann * TEMPERATURE * self.adc.dac_capacitance * (1 + self.adc.parasitic))
-        return charge / self.adc.dac_capacitance
+    def max_step(self) -> float:
+        """A latch has to be followed as it regenerates; behavioural parts only have to settle."""
+        return min(self.adc.bit_time / 50, 2e-11) if self.adc.comparator else self.adc.bit_time / 10
 
-    @property
-    def _analysis(self) -> Analysis:
-        command = f"tran {self.max_step!r} {self.adc.duration!r} 0 {self.max_step!r}"
-        return Analysis(command, ("time", "residue", "code"), self.adc.duration)
+    def analysis(self, *vectors: str, search: bool = False) -> Analysis:
+        end = self.adc.duration(search)
+        return Analysis(f"tran {self.max_step!r} {end!r} 0 {self.max_step!r}", ("time", *vectors), end)
 
     def printable(self) -> str:
         """A conversion in the middle of the code at a third of the range."""
         deck = self.adc.deck((2**self.adc.bits // 3 + 0.5) * self.adc.lsb)
-        return deck.text([self._analysis.command, "let result = code[length(code)-1]", "print result"])
+        return deck.text([self.analysis().command, "let result = code[length(code)-1]", "print result"])
+
+    def draw_mismatch(self, normals: Floats) -> Floats:
+        return normals * self.mismatch_sigma / np.sqrt(self.adc.units)
 
     def sample(self, count: int, rng: np.random.Generator, timeout: float) -> pd.DataFrame:
-        return collect(self.adc.deck(0.0), (self._draw(rng) for _ in range(count)), self._measure, timeout)
+        adc, lsb = self.adc, self.adc.lsb
+        analysis = self.analysis("residue", "code", search=True)
 
-    def _draw(self, rng: np.random.Generator) -> tuple[Row, Job]:
-        lsb = self.adc.lsb
-        level = rng.uniform(-0.02, 1.02) * 2**self.adc.bits
-        mismatch = rng.normal(0, self.mismatch_sigma / np.sqrt(self.adc.units))
-        offset, sampling = rng.normal(0, self.offset_sigma), rng.normal(0, self.sampling_sigma)
-        noise = rng.normal(0, self.noise_sigma, self.adc.bits)
-        drawn = {"input": level, "mismatch": mismatch, "offset": offset / lsb}
-        drawn |= {"sampling_noise": sampling / lsb, "comparator_noise": noise / lsb}
-        return drawn, Job((self._analysis,), self.adc.values(level * lsb + sampling, mismatch, offset, noise))
+        def draws(transistors: Transistors) -> Iterable[Draw]:
+            knobs = adc.knobs(transistors)
+            for _ in range(count):
+                level, variation = rng.uniform(-0.02, 1.02) * 2**adc.bits, rng.standard_normal(len(knobs))
+                mismatch = self.draw_mismatch(rng.standard_normal(adc.bits + 1))
+                sampling, noise = rng.normal(0, adc.sampling_sigma), rng.normal(0, self.noise_sigma, adc.bits)
+                drawn = {"input": level, "mismatch": mismatch, "variation": variation}
+                drawn |= {"sampling_noise": sampling / lsb, "comparator_noise": noise / lsb}
+                values = adc.values(mismatch, noise) | {"vin": level * lsb + sampling}
+                yield [drawn], Job((analysis,), values).turning(knobs, variation)
 
-    def _measure(self, results: list[Vectors]) -> Row:
+        return collect(adc.deck(0.0, search=True), draws, self._measure, timeout)
+
+    def _measure(self, results: list[Vectors]) -> list[Row]:
         (run,) = results
-        residues = np.interp(self.adc.decision_times, run["time"], run["residue"])
-        return {"residue": residues / self.adc.lsb, "output": round(run["code"][-1])}
+        threshold = run["residue"][-1] if self.adc.comparator else 0.0
+        residues = np.interp(self.adc.decision_times, run["time"], run["residue"]) - threshold
+        return [{"residue": residues / self.adc.lsb, "output": round(run["code"][-1])}]

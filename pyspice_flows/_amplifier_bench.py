@@ -1,20 +1,22 @@
-"""Monte Carlo benches of the two blocks built around an op-amp: the TIA and the SAC.
+"""Monte Carlo benches of the two blocks built around an amplifier: the TIA and the SAC.
 
-Signals, outputs and noise are in ON-cell currents, times the weights in a SAC. Offsets are in volts.
+Signals, outputs and noise are in ON-cell currents, times the weights in a SAC.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from device_models._variation import LAWS
+from netlists._column import SelectorLoad
 from netlists._deck import OPEN_CIRCUIT, Deck
-from netlists._sac import Round, Sac
+from netlists._part import Transistors
+from netlists._sac import Sac
 from netlists._tia import Tia
 from pyspice_flows._jobs import Job, Vectors
-from pyspice_flows._sampling import Row, collect
+from pyspice_flows._sampling import Draw, Row, collect
 from pyspice_flows._window import Window
 
 _LINEAR_SHARE = 0.9
@@ -22,6 +24,9 @@ _LINEAR_SHARE = 0.9
 _OVERDRIVE = 8.0
 """How far past the largest signal the bench drives the block."""
 _OVERDRIVEN_SHARE = 0.15
+
+Stimulus = tuple[Row, dict[str, float]]
+"""What was drawn, and the values that apply it."""
 
 
 @dataclass(frozen=True)
@@ -33,21 +38,18 @@ class Drive:
     volts_per_unit: float
     full_scale: float
     """The largest signal of a faultless read."""
+    swing: float
 
     @property
     def linear_limit(self) -> float:
         span = _OVERDRIVE * self.full_scale
         return (
-            min(span, _LINEAR_SHARE * self.tia.opamp.swing / self.volts_per_unit) if self.tia.opamp else span
+            min(span, _LINEAR_SHARE * self.swing / self.volts_per_unit) if self.tia.amplifier.core else span
         )
 
     @property
     def signal_limit(self) -> float:
         return _OVERDRIVE * max(self.full_scale, self.linear_limit)
-
-    @property
-    def offset_sigma(self) -> float:
-        return self.tia.opamp.offset_sigma if self.tia.opamp else 0.0
 
     def draw_signal(self, rng: np.random.Generator) -> float:
         if rng.random() >= _OVERDRIVEN_SHARE:
@@ -55,16 +57,35 @@ class Drive:
         depth = (self.signal_limit / self.linear_limit) ** (rng.random() ** 2)
         return float(rng.choice([-1, 1]) * self.linear_limit * depth)
 
-    def job(self, values: dict[str, float], offset: float) -> Job:
-        return Job(self.window.analyses("out", "iprobe"), values | self.tia.values(offset))
+    def sample(
+        self,
+        deck: Deck,
+        stimulus: Callable[[], Stimulus],
+        count: int,
+        rng: np.random.Generator,
+        timeout: float,
+    ) -> pd.DataFrame:
+        """Each sample is a new amplifier. Its ``variation`` holds a standard normal for each of its knobs."""
 
-    def measure(self, results: list[Vectors]) -> Row:
+        def draws(transistors: Transistors) -> Iterable[Draw]:
+            knobs = self.tia.knobs("tia", transistors)
+            for _ in range(count):
+                (drawn, values), variation = stimulus(), rng.standard_normal(len(knobs))
+                job = Job(self.window.analyses("out", "iprobe"), values).turning(knobs, variation)
+                yield [{**drawn, "variation": variation}], job
+
+        return collect(deck, draws, self._measure, timeout)
+
+    def _measure(self, results: list[Vectors]) -> list[Row]:
         step, gain, noise = results
-        return {
+        variance = self.window.variance(noise["onoise_spectrum"]) + self.tia.amplifier.hold_variance
+        row = {
             "output": self.window.average(step["time"], step["out"]) / self.volts_per_unit,
-            "noise_variance": self.window.variance(noise["onoise_spectrum"] / self.volts_per_unit),
+            "rest": step["out"][0] / self.volts_per_unit,
+            "noise_variance": variance / self.volts_per_unit**2,
             "noise_bandwidth": self.window.variance(gain["out"] / self.tia.feedback_resistance),
         }
+        return [row]
 
     def printable(self, deck: Deck) -> str:
         average = f"meas tran volts avg v(out) from={self.window.start!r} to={self.window.end!r}"
@@ -78,27 +99,28 @@ class TiaBench:
     r_on: float
     load_limit: float
     """The most that a column conducts, in ON cells."""
+    selectors: SelectorLoad | None = None
 
     @property
-    def _unit_current(self) -> float:
+    def unit_current(self) -> float:
         return self.drive.volts_per_unit / self.drive.tia.feedback_resistance
 
-    def _deck(self) -> Deck:
-        signal = self.drive.full_scale / 2
-        return self.drive.tia.deck(signal * self._unit_current, self.load_limit / 2 / self.r_on)
-
-    def printable(self) -> str:
-        """A read of half the full scale."""
-        return self.drive.printable(self._deck())
+    def deck(self) -> Deck:
+        """A read of half the full scale, from a column that is half ON."""
+        current, conductance = self.drive.full_scale / 2 * self.unit_current, self.load_limit / 2 / self.r_on
+        return self.drive.tia.deck(
+            current, conductance, self.selectors.elements("sum") if self.selectors else ()
+        )
 
     def sample(self, count: int, rng: np.random.Generator, timeout: float) -> pd.DataFrame:
-        return collect(self._deck(), (self._draw(rng) for _ in range(count)), self.drive.measure, timeout)
+        def stimulus() -> Stimulus:
+            signal, load = self.drive.draw_signal(rng), rng.uniform(0, self.load_limit)
+            return {"signal": signal, "load": load}, {
+                "gcolumn gain": signal * self.unit_current,
+                "rcolumn": self.r_on / load,
+            }
 
-    def _draw(self, rng: np.random.Generator) -> tuple[Row, Job]:
-        signal, load = self.drive.draw_signal(rng), rng.uniform(0, self.load_limit)
-        offset = rng.normal(0, self.drive.offset_sigma)
-        values = {"gcolumn gain": signal * self._unit_current, "rcolumn": self.r_on / load}
-        return {"signal": signal, "load": load, "offset": offset}, self.drive.job(values, offset)
+        return self.drive.sample(self.deck(), stimulus, count, rng, timeout)
 
 
 @dataclass(frozen=True)
@@ -116,35 +138,33 @@ class SacBench:
     def load_limit(self) -> int:
         return sum(map(abs, self.weights))
 
-    def printable(self, rounds: Sequence[Round], voltages: Sequence[float]) -> str:
-        """A whole stack whose last round is this SAC."""
-        return self.drive.printable(self.sac.deck(rounds, voltages))
+    @property
+    def input_volts(self) -> float:
+        """Per unit of an input."""
+        return self.drive.volts_per_unit * self.load_limit
+
+    def deck(self) -> Deck:
+        """A read of half the full scale."""
+        volts = np.sign(self.weights) * self.drive.full_scale / 2 * self.drive.volts_per_unit
+        return self.sac.deck([[dict(enumerate(self.weights))]], volts.tolist())
 
     def sample(self, count: int, rng: np.random.Generator, timeout: float) -> pd.DataFrame:
-        deck = self.sac.deck([[dict(enumerate(self.weights))]], [0.0] * len(self.weights))
-        return collect(deck, (self._draw(rng) for _ in range(count)), self.drive.measure, timeout)
+        return self.drive.sample(self.deck(), lambda: self._stimulus(rng), count, rng, timeout)
 
-    def _draw(self, rng: np.random.Generator) -> tuple[Row, Job]:
+    def _stimulus(self, rng: np.random.Generator) -> Stimulus:
         size = len(self.weights)
-        connected = rng.permutation(size) <= rng.integers(size)
+        nominal = (rng.permutation(size) <= rng.integers(size)) * np.array(self.weights)
         sigma = rng.uniform(0, self.sigma_limit)
         errors = np.maximum(LAWS[self.distribution].draw(rng, sigma, size).astype(float), -0.99)
-        weights = connected * np.array(self.weights) * (1 + errors)
+        weights, signal = nominal * (1 + errors), self.drive.draw_signal(rng)
         # Unequal inputs, shifted together until their weighted sum is the drawn signal.
-        signal, offset = self.drive.draw_signal(rng), rng.normal(0, self.drive.offset_sigma)
         inputs = rng.uniform(-0.5, 0.5, size) * self.drive.full_scale / self.load_limit
         inputs += np.sign(weights) * (signal - weights @ inputs) / np.abs(weights).sum()
         values = {}
         for cell, (weight, level) in enumerate(zip(weights, inputs, strict=True)):
-            values[f"ein{cell} gain"] = level * self.drive.volts_per_unit * self.load_limit
-            values[f"r.xcell{cell}.rweight"] = (
+            values[f"ein{cell} gain"] = level * self.input_volts
+            values[f"r.xweight{cell}.rweight"] = (
                 self.sac.unit_resistance / abs(weight) if weight else OPEN_CIRCUIT
             )
-        drawn = {"input": inputs, "weight": connected * np.array(self.weights), "weight_sigma": sigma}
-        drawn |= {
-            "weight_error": errors,
-            "signal": signal,
-            "load": np.abs(weights).sum(),
-            "offset": offset,
-        }
-        return drawn, self.drive.job(values, offset)
+        drawn = {"input": inputs, "weight": nominal, "weight_sigma": sigma, "weight_error": errors}
+        return drawn | {"signal": signal, "load": np.abs(weights).sum()}, values

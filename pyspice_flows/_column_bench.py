@@ -1,4 +1,4 @@
-"""Monte Carlo bench of a crossbar column."""
+"""Monte Carlo bench of a crossbar column, and the coupling between columns that it leaves out."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -6,23 +6,24 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from device_models._arrays import Bools
+from device_models._arrays import Bools, Floats
 from device_models._cell import Cell, Spread
+from netlists._array import Array
 from netlists._column import ColumnCircuit, ColumnState
+from netlists._deck import Deck
+from netlists._part import Knob, Transistors
 from pyspice_flows._jobs import Analysis, Job, Vectors
-from pyspice_flows._sampling import Row, collect
+from pyspice_flows._sampling import Draw, Row, collect
 
-_ANALYSES = (
-    Analysis("op", ("current",)),
-    Analysis("noise v(current) vsense lin 1 1e6 1e6", ("onoise_spectrum", "inoise_spectrum")),
-)
+_NOISE = Analysis("noise v(current) vsense lin 1 1e6 1e6", ("onoise_spectrum", "inoise_spectrum"))
 _UNVARIED_SHARE = 0.25
-"""Samples with no variation, which show the wires' error alone."""
+"""Chips with no variation, which show the wires' error alone."""
 _STRESS_SHARE = 0.25
-"""Samples with patterns of any density, so that the model's range covers every key."""
+"""Chips with patterns of any density, so that the model's range covers every key."""
+_COUPLED_COLUMNS = 24
 
-Pattern = tuple[Bools, int, Bools]
-"""An array's ON cells (rows, columns), the column that is read, and the active rows."""
+Pattern = tuple[Bools, int, Bools, Bools]
+"""An array's ON cells (rows, columns), a column, a group of rows, and inputs to it (reads, rows)."""
 
 
 @dataclass(frozen=True)
@@ -32,51 +33,107 @@ class ColumnBench:
     circuit: ColumnCircuit
     cell: Cell
     sigma_limit: Spread
-    """Each sample draws its programming and its read sigma between 0 and this."""
+    """Each chip draws its programming and its read sigma between 0 and this."""
 
-    def _state(self, pattern: Pattern) -> ColumnState:
-        on, position, active = pattern
-        return ColumnState(self.cell.targets(on) / self.cell.r_on, position, active)
+    @property
+    def unit_current(self) -> float:
+        return self.circuit.read_voltage / self.cell.r_on
+
+    def state(self, pattern: Pattern) -> ColumnState:
+        on, position, selected, _ = pattern
+        return ColumnState(self.cell.targets(on) / self.cell.r_on, position, selected)
 
     def printable(self, pattern: Pattern) -> str:
-        cells = f"let cells = v(current)/{self.circuit.read_voltage / self.cell.r_on!r}"
-        return self.circuit.deck(self._state(pattern)).text(["op", cells, "print v(current) cells"])
+        deck = self.circuit.deck(self.state(pattern), pattern[3][0])
+        return deck.text(["op", f"let cells = v(current)/{self.unit_current!r}", "print v(current) cells"])
 
     def sample(self, patterns: Iterable[Pattern], rng: np.random.Generator, timeout: float) -> pd.DataFrame:
-        """A sample for each pattern, every one on a new chip."""
-        empty = np.zeros((self.circuit.rows, 1), dtype=bool)
-        deck = self.circuit.deck(self._state((empty, 0, empty[:, 0])))
-        return collect(deck, (self._draw(pattern, rng) for pattern in patterns), self._measure, timeout)
+        """A new chip for each pattern, and a sample for each of its inputs, all in one DC sweep."""
+        nothing = np.zeros((self.circuit.rows, 1), dtype=bool)
+        deck = self.circuit.swept_deck(self.state((nothing, 0, ~nothing[:, 0], nothing.T)))
 
-    def _draw(self, pattern: Pattern, rng: np.random.Generator) -> tuple[Row, Job]:
-        on, position, active = pattern
+        def draws(transistors: Transistors) -> Iterable[Draw]:
+            knobs = self.circuit.knobs(transistors)
+            return (self._draw(chip, pattern, knobs, rng) for chip, pattern in enumerate(patterns))
+
+        return collect(
+            Deck(deck.title, (*deck.elements, ".save current onoise_spectrum inoise_spectrum")),
+            draws,
+            self._measure,
+            timeout,
+        )
+
+    def _word_line_ohms(self, columns: int) -> Floats:
+        """From the source to each column. A perfect line has loads too, as if it had one ohm a pitch."""
+        pitch = self.circuit.word_line_resistance if self.circuit.has_word_lines else 1.0
+        return self.circuit.driver_resistance + pitch * np.arange(1.0, columns + 1)
+
+    def driver_share(self, columns: int) -> float:
+        return float(self.circuit.driver_resistance * columns / self._word_line_ohms(columns).sum())
+
+    def _describe(self, on: Bools, position: int, selected: Bools) -> dict[str, object]:
+        circuit, shared = self.circuit, self._word_line_ohms(on.shape[1])
+        load = self.cell.targets(on) @ np.minimum(shared, shared[position]) / shared.sum()
+        connected = selected if circuit.selector else np.ones_like(selected)
+        return {
+            "position": position,
+            "stored": on[:, position],
+            "connected": connected,
+            "word_line_load": load,
+        }
+
+    def _draw(self, chip: int, pattern: Pattern, knobs: list[Knob], rng: np.random.Generator) -> Draw:
+        on, position, selected, inputs = pattern
         typical = rng.random() >= _STRESS_SHARE
         if not typical:
             others, own = np.clip(rng.uniform(-0.1, 1.1, 2), 0, 1)
             on = rng.random(on.shape) < others
             on[:, position] = rng.random(len(on)) < own
-        stored, state = on[:, position], self._state((on, position, active))
-        distance = np.minimum(np.arange(on.shape[1]), position) + 1
-        drawn = {"typical": typical, "position": position, "stored": stored, "input": active}
-        drawn["count"] = int((stored & active).sum())
-        drawn["word_line_load"] = self.cell.targets(on) @ distance
-        shares = rng.random(2) * (rng.random() >= _UNVARIED_SHARE)
+        stored, state = on[:, position], self.state((on, position, selected, inputs))
+        drawn = {"chip": chip, "typical": typical, **self._describe(on, position, selected)}
+        varied = rng.random() >= _UNVARIED_SHARE
         factor = np.ones(len(stored))
-        for kind, share in zip(("programming", "read"), shares, strict=True):
+        for kind, share in zip(("programming", "read"), rng.random(2) * varied, strict=True):
             spread = Spread(share * self.sigma_limit.on, share * self.sigma_limit.off)
             # No cell conducts less than nothing; the table holds the error that was simulated.
             errors = np.maximum(self.cell.draw_errors(rng, spread, stored), -factor)
             drawn |= {f"{kind}_sigma": spread.on, f"off_{kind}_sigma": spread.off, f"{kind}_error": errors}
             factor += errors
         state.array[:, position] *= factor
-        return drawn, Job(_ANALYSES, self.circuit.values(state))
+        drawn["variation"] = variation = rng.standard_normal(len(knobs))
+        drawn["first_count"] = int((stored & inputs[0]).sum())  # Which the noise analysis sees.
+        last = max(len(inputs) - 1, 1)  # ngspice cannot sweep a single point.
+        sweep = Analysis(f"dc vread 0 {last} 1", ("v-sweep", "current"), last)
+        values = self.circuit.values(state) | self.circuit.swept_values(inputs)
+        rows = [drawn | {"input": active, "count": int((stored & active).sum())} for active in inputs]
+        return rows, Job((sweep, _NOISE), values).turning(knobs, variation)
 
-    def _measure(self, results: list[Vectors]) -> Row:
-        operating_point, noise = results
-        unit = self.circuit.read_voltage / self.cell.r_on
+    def _measure(self, results: list[Vectors]) -> Iterable[Row]:
+        sweep, noise = results
         current_noise, voltage_noise = noise["onoise_spectrum"][0], noise["inoise_spectrum"][0]
-        return {
-            "output": operating_point["current"][0] / unit,
+        source = {
             "conductance": current_noise / voltage_noise * self.cell.r_on,
-            "noise_power": (current_noise / unit) ** 2,
+            "noise_power": (current_noise / self.unit_current) ** 2,
         }
+        return [{"output": current / self.unit_current, **source} for current in sweep["current"]]
+
+    @property
+    def couples(self) -> bool:
+        """Current crosses between columns only if both wires have resistance."""
+        return bool(self.circuit.has_word_lines and self.circuit.bit_line_resistance)
+
+    def coupling(self, patterns: Iterable[Pattern], rng: np.random.Generator) -> pd.DataFrame:
+        """From the nodal solver, not ngspice: what reads of whole arrays add to those of a lone column."""
+        rows = []
+        for chip, (on, _, selected, inputs) in enumerate(patterns):
+            cells = self.cell.targets(on) / self.cell.r_on
+            array = Array(self.circuit, cells * selected[:, None] if self.circuit.selector else cells)
+            whole = array.currents(1.0 * inputs)
+            for position in rng.permutation(on.shape[1])[:_COUPLED_COLUMNS].tolist():
+                extra = (whole[:, position] - array.lone_currents(1.0 * inputs, position)) * self.cell.r_on
+                column = {"status": "ok", "chip": chip, **self._describe(on, position, selected)}
+                rows += [
+                    column | {"input": active, "output": more}
+                    for active, more in zip(inputs, extra, strict=True)
+                ]
+        return pd.DataFrame(rows)

@@ -1,11 +1,15 @@
 """What passes between a bench and the process that holds ngspice."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
+
+from numpy.typing import NDArray
 
 from device_models._arrays import Floats
+from netlists._part import Knob
 
-Vectors = dict[str, Floats]
+Vectors = dict[str, NDArray[Any]]
 
 
 class SpiceError(Exception):
@@ -20,9 +24,11 @@ class SpiceError(Exception):
 class Analysis:
     command: str
     vectors: tuple[str, ...]
-    """To read back. Complex ones come as magnitudes. Of ``noise``, only the spectra can be read."""
+    """To read back. Of ``noise``, only the spectra can be read."""
     end: float | None = None
     """The last value of the first vector, which must then be the sweep's scale, if the run is whole."""
+    phasors: bool = False
+    """Complex vectors come whole, and not as magnitudes."""
 
     def __post_init__(self) -> None:
         if self.end is None and self.command.split()[0] in ("tran", "dc"):
@@ -34,3 +40,12 @@ class Job:
     analyses: tuple[Analysis, ...]
     values: Mapping[str, float] = field(default_factory=dict)
     """New values by device, such as ``r.x1.rcell``, or by device and parameter, such as ``e1 gain``."""
+    parameters: Mapping[str, float] = field(default_factory=dict)
+    """New values of ``.param`` lines."""
+
+    def turning(self, knobs: Sequence[Knob], normals: Floats) -> "Job":
+        """The same job on a chip whose knobs drew these standard normals."""
+        values, parameters = dict(self.values), dict(self.parameters)
+        for knob, normal in zip(knobs, normals.tolist(), strict=True):
+            (parameters if knob.is_parameter else values)[knob.target] = knob.nominal + knob.sigma * normal
+        return Job(self.analyses, values, parameters)

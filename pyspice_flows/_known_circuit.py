@@ -4,7 +4,8 @@ import math
 
 from scipy.constants import Boltzmann
 
-from netlists._deck import TEMPERATURE, Deck
+from netlists._deck import Deck
+from netlists._process import Process
 from pyspice_flows._jobs import Analysis, Job
 from pyspice_flows._simulator import Simulator
 
@@ -27,7 +28,7 @@ def simulate_known_circuit() -> dict[str, tuple[float, float]]:
         Analysis(f"ac lin 1 {corner!r} {corner!r}", ("out",)),
         Analysis("noise v(out) vin lin 1 1 1", ("onoise_spectrum",)),
     )
-    with Simulator(Deck("RC divider", (), elements).text()) as spice:
+    with Simulator(Deck("RC divider", elements).text()) as spice:
         op, step, ac, noise = spice.run(Job(analyses, {"rlower": lower}))
     return {
         "divider, V": (op["out"][0], share),
@@ -35,6 +36,6 @@ def simulate_known_circuit() -> dict[str, tuple[float, float]]:
         "gain at the corner": (ac["out"][0], share / math.sqrt(2)),
         "thermal noise, V per root Hz": (
             noise["onoise_spectrum"][0],
-            math.sqrt(4 * Boltzmann * TEMPERATURE * parallel),
+            math.sqrt(4 * Boltzmann * Process.temperature * parallel),
         ),
     }

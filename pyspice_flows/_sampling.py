@@ -1,29 +1,44 @@
 """The Monte Carlo loop that every bench shares."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
 from netlists._deck import Deck
+from netlists._part import Transistors
 from pyspice_flows._jobs import Job, SpiceError, Vectors
 from pyspice_flows._simulator import Simulator
 
+_HOPELESS = 8
+
 Row = Mapping[str, Any]
+Draw = tuple[Sequence[Row], Job]
+"""What was drawn for each of the samples that one job yields."""
 
 
 def collect(
-    deck: Deck, draws: Iterable[tuple[Row, Job]], measure: Callable[[list[Vectors]], Row], timeout: float
+    deck: Deck,
+    draws: Callable[[Transistors], Iterable[Draw]],
+    measure: Callable[[list[Vectors]], Iterable[Row]],
+    timeout: float,
 ) -> pd.DataFrame:
-    """A row per draw: what was drawn, ``status``, ``message``, and what was measured if it ran.
+    """A row per sample: what was drawn, ``status``, ``message``, and what was measured if it ran.
 
-    A draw that fails keeps its row and has no measurements. A deck that does not load raises SpiceError.
+    A job that fails keeps its rows, with no measurements. SpiceError is raised only for a deck that
+    does not load, or whose first jobs all fail.
     """
-    rows = []
+    rows: list[Row] = []
     with Simulator(deck.text(), timeout) as spice:
-        for drawn, job in draws:
+        for number, (drawn, job) in enumerate(draws(spice.transistors), start=1):
             try:
-                rows.append({"status": "ok", "message": "", **drawn, **measure(spice.run(job))})
+                measured = measure(spice.run(job))
             except SpiceError as error:
-                rows.append({"status": error.status, "message": str(error), **drawn})
+                if number == _HOPELESS and all(row["status"] != "ok" for row in rows):
+                    raise
+                rows += [{"status": error.status, "message": str(error), **row} for row in drawn]
+            else:
+                rows += [
+                    {"status": "ok", "message": "", **a, **b} for a, b in zip(drawn, measured, strict=False)
+                ]
     return pd.DataFrame(rows)

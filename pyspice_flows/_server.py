@@ -21,7 +21,7 @@ def _serve(connection: Connection) -> None:
     while True:
         signal.alarm(math.ceil(timeout) + 5)  # Ends a hung run even if the parent has been killed.
         try:
-            reply = session.simulate(job) if job else session.load(deck)  # type: ignore[func-returns-value]
+            reply = session.simulate(job) if job else session.load(deck)
         except SpiceError as error:
             connection.send(("error", str(error)))
             return

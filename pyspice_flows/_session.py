@@ -1,12 +1,15 @@
 """PySpice's shared-library ngspice, made strict. One may exist per process, so only the server creates it."""
 
+import hashlib
 import logging
 import re
+from collections.abc import Iterable
 
 import numpy as np
 from PySpice.Spice.NgSpice.Shared import NgSpiceShared, ffi
 
 from device_models._arrays import Floats
+from netlists._part import Transistors
 from pyspice_flows._jobs import Analysis, Job, SpiceError, Vectors
 from pyspice_flows._lint import check_value
 
@@ -23,6 +26,7 @@ _HARMLESS = re.compile(
       | Warning:\ (Further\ gmin\ increment|((Dynamic|True)\ )?gmin\ stepping\ failed)
       | (Trying\ gmin|Supplies\ reduced)
       | (Note|Warning):\ \S+:\ (has\ )?no\ (DC\ )?value
+      | Note:\ \S+:\ dc\ value\ used\ for\ op
       | Reference\ value
     )""",
     re.VERBOSE | re.IGNORECASE,
@@ -43,6 +47,7 @@ class Session(NgSpiceShared):  # type: ignore[misc]
         self._library = library
         self._complaints: list[str] = []
         self._values: dict[str, float] = {}
+        self._parameters: dict[str, float] = {}
         super().__init__()
         self._complaints.clear()  # Start-up complains of optional code models that no deck here uses.
         self._command("set num_threads=1")
@@ -69,20 +74,52 @@ class Session(NgSpiceShared):  # type: ignore[misc]
             self._complaints.append(str(error))
         self._raise_complaints()
 
-    def load(self, deck: str) -> None:
-        """Load the only circuit of this session's life, so that no earlier one can answer in its place."""
+    def load(self, deck: str) -> tuple[Transistors, str]:
+        """Load the only circuit of this session's life, so that no earlier one can answer in its place.
+
+        Returns its transistors, and a digest of every value that its expressions came to.
+        """
         try:
             self.load_circuit(deck)
         except NameError as error:
             self._complaints.append(str(error))
         self._raise_complaints()
+        self._command("listing expand")
+        listing = re.sub(r"(?m)^\s*\d+ : \.(option|param).*", "", self.stdout)
+        listing = re.sub(r"[ \t]*-?(?=0\.0+e\+00)", "", listing)  # A random draw times 0 may be -0.
+        names = re.findall(r"(?m)^\s*\d+ : (m\S+)", listing)
+        return {name: self._transistor(name) for name in names}, hashlib.sha256(listing.encode()).hexdigest()
+
+    def _transistor(self, name: str) -> tuple[float, float]:
+        width, length, count = (float(self._vector(f"@{name}[{key}]")[0]) for key in ("w", "l", "m"))
+        shift = self._ngspice_shared.ngGet_Vec_Info(f"@{name}[delvto]".encode())
+        self._complaints.clear()  # The oldest MOS models have no delvto, which only matters if it is set.
+        # Until the first analysis, what a line leaves to ngspice's defaults reads as 0.
+        return (width or 1e-4) * (length or 1e-4) * (
+            count or 1
+        ), 0.0 if shift == ffi.NULL else shift.v_realdata[0]
+
+    def _commands(self, commands: Iterable[str]) -> None:
+        """Several to a line, which is nearly twice as fast."""
+        line = ""
+        for command in commands:
+            if len(line) + len(command) >= self.MAX_COMMAND_LENGTH:
+                self._command(line)
+                line = ""
+            line += f"{command};"
+        if line:
+            self._command(line)
 
     def simulate(self, job: Job) -> list[Vectors]:
-        for device, value in job.values.items():
-            if self._values.get(device) != value:
-                check_value(device, value)
-                self._command(f"alter {device} = {float(value)!r}")
-                self._values[device] = value
+        if job.parameters != self._parameters:
+            self._commands(f"alterparam {name} = {float(value)!r}" for name, value in job.parameters.items())
+            self._command("reset")  # It parses the deck again, which undoes every alter.
+            self._parameters, self._values = dict(job.parameters), {}
+        changes = {device: value for device, value in job.values.items() if self._values.get(device) != value}
+        for device, value in changes.items():
+            check_value(device, value)
+        self._commands(f"alter {device} = {float(value)!r}" for device, value in changes.items())
+        self._values |= changes
         return [self._analyse(analysis) for analysis in job.analyses]
 
     def _analyse(self, analysis: Analysis) -> Vectors:
@@ -91,22 +128,24 @@ class Session(NgSpiceShared):  # type: ignore[misc]
         plots = [name for name in self.plot_names if name != "const"]
         if not plots:
             raise SpiceError(f"{analysis.command!r} produced nothing")
-        vectors = {name: self._vector(plots[-1], name) for name in analysis.vectors}
+        vectors = {name: self._vector(name, f"{plots[-1]}.") for name in analysis.vectors}
+        if not analysis.phasors:
+            vectors = {name: np.abs(v) if np.iscomplexobj(v) else v for name, v in vectors.items()}
         if analysis.end is not None:
             last = vectors[analysis.vectors[0]][-1]
             if not np.isclose(last, analysis.end, rtol=1e-6, atol=0 if analysis.end else 1e-12):
                 raise SpiceError(f"{analysis.command!r} stopped at {last:g}")
         return vectors
 
-    def _vector(self, plot: str, name: str) -> Floats:
+    def _vector(self, name: str, plot: str = "") -> Floats:
         """Reads one vector; PySpice's own reader would copy and wrap all of them."""
-        info = self._ngspice_shared.ngGet_Vec_Info(f"{plot}.{name}".encode())
+        info = self._ngspice_shared.ngGet_Vec_Info(f"{plot}{name}".encode())
         if info == ffi.NULL or not info.v_length:
             raise SpiceError(f"ngspice returned no vector {name!r}")
         if info.v_compdata == ffi.NULL:
             vector = np.frombuffer(ffi.buffer(info.v_realdata, 8 * info.v_length)).copy()
         else:
-            vector = np.abs(np.frombuffer(ffi.buffer(info.v_compdata, 16 * info.v_length), dtype=complex))
+            vector = np.frombuffer(ffi.buffer(info.v_compdata, 16 * info.v_length), dtype=complex).copy()
         if not np.isfinite(vector).all():
             raise SpiceError(f"ngspice returned a value of {name!r} that is not finite")
         return vector

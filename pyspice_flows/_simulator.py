@@ -11,6 +11,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, Self
 
+from netlists._part import Transistors
 from pyspice_flows._jobs import Job, SpiceError, Vectors
 from pyspice_flows._library import NgspiceMissingError, find_library, install_advice
 from pyspice_flows._lint import check_deck
@@ -47,7 +48,8 @@ class Simulator:
         self._resources = ExitStack()
         self._connection: Connection | None = None
         self.version = 0
-        self.pid = 0
+        self.pid, self.digest = 0, ""
+        self.transistors: Transistors = {}
 
     def __enter__(self) -> Self:
         self._start()
@@ -93,7 +95,7 @@ class Simulator:
             )
         except SpiceError as error:
             raise NgspiceMissingError(f"{library} did not load: {error}. {install_advice()}") from None
-        self._ask(None, max(self._timeout, _START_TIMEOUT))
+        self.transistors, self.digest = self._ask(None, max(self._timeout, _START_TIMEOUT))
 
     def _stop(self) -> None:
         self._connection = None

@@ -45,7 +45,7 @@ class Window:
         )
 
     def average(self, time: Floats, voltage: Floats) -> float:
-        times = np.append(self.start, time[time > self.start])
+        times = np.concatenate([[self.start], time[(time > self.start) & (time < self.end)], [self.end]])
         return float(np.trapezoid(np.interp(times, time, voltage), times)) / self.duration
 
     @cached_property

@@ -32,10 +32,10 @@ def _gaussian(means: Floats, variances: Floats, rng: np.random.Generator) -> Flo
     return _add_gaussian(means.ravel(), variances.ravel(), rng).reshape(means.shape)
 
 
-def _by_cycle(chip: Chip, per_copy: Floats) -> Grid:
-    """From shape (copies, blocks, columns)."""
-    copies = chip.bank.reads.copy_of_cycle if len(per_copy) > 1 else slice(None)
-    return per_copy[copies].swapaxes(0, 1)[:, None]
+def _grid(chip: Chip, per_column: Floats) -> Grid:
+    """From shape (copies, blocks, groups, columns)."""
+    copies = chip.bank.reads.copy_of_cycle if len(per_column) > 1 else slice(None)
+    return np.moveaxis(per_column[copies], 0, 2)
 
 
 class _Sensed:
@@ -54,18 +54,18 @@ class _Sensed:
         self._law, self._columns, self._pick = circuits.cell.law, columns, pick
         count, signal = self._sum(columns.on), self._sum(columns.currents)
         sensitivity = circuits.column.sensitivity(count)
-        for copy, errors in enumerate(columns.programming_errors):
+        for copy, errors in enumerate(columns.fixed_errors):
             cycles = np.flatnonzero(chip.bank.reads.copy_of_cycle == copy)
             factor = np.broadcast_to(sensitivity, count.shape)[:, :, cycles]
             signal[:, :, cycles] += factor * self._sum(errors, cycles)
-        if circuits.column.pattern_variance:
-            signal = _gaussian(signal, count * circuits.column.pattern_variance, rng)
-        load, offset = columns.load[:, None, None], _by_cycle(chip, columns.offsets)
-        level, slope = circuits.tia.output_and_slope(signal, load, offset)
-        self._level, self._variance = (
-            pick(level),
-            pick(np.broadcast_to(columns.noise_variance[:, None, None], level.shape)),
-        )
+        if circuits.column.residual_variance:
+            signal = _gaussian(signal, count * circuits.column.residual_variance, rng)
+        load = circuits.column.loaded(_grid(chip, columns.load), count)
+        tias = columns.tias.map(lambda each: _grid(chip, each))
+        variance = circuits.tia.noise_variance(load, _grid(chip, columns.thermal_power))
+        level, slope = circuits.tia.output_and_slope(signal, load, tias)
+        self._level = pick(level)
+        self._variance = pick(np.broadcast_to(variance, level.shape))
         self._power_gain = (slope * sensitivity) ** 2
         self._powers: dict[bool, Floats] = {}
         self._numbers: dict[bool, Ints] = {}
@@ -131,8 +131,8 @@ class ArrayEngine:
         self._flip_total = np.einsum(
             "r,rl->l", reads.weight * active, flipped
         )  # The count is active - reading.
-        self._gain = pick(trim.gain[:, :, None])
-        self._shift = self._gain * pick(_by_cycle(chip, trim.offset))
+        self._gain = pick(_grid(chip, trim.gain))
+        self._shift = self._gain * pick(_grid(chip, trim.offset))
         self._shift += trim.leak * active[:, None].astype(np.float32)
         plan = chip.bank.conversions
         self._factors = (plan.weight * plan.step)[:, None] * (
@@ -142,6 +142,11 @@ class ArrayEngine:
         self._zero_total = plan.zero_code * self._factors.sum(axis=0)
 
     def __call__(self, noise: ReadNoise, rng: np.random.Generator) -> Ints:
+        total: Ints = np.einsum("nl,nl->l", self._factors, self._convert(self.analog(noise, rng), rng))
+        return (total - self._zero_total + self._flip_total) % self._chip.bank.product.modulus
+
+    def analog(self, noise: ReadNoise, rng: np.random.Generator) -> Floats:
+        """What reaches the converters, shape (conversions, lanes)."""
         chip, bank = self._chip, self._chip.bank
         values = self._columns.draw(noise, rng)
         if self._reference:
@@ -154,12 +159,11 @@ class ArrayEngine:
             values *= self._sign
             for sacs in chip.sacs:
                 values = self._sums(sacs, values, noise, rng)
-        total: Ints = np.einsum("nl,nl->l", self._factors, self._convert(values, rng))
-        return (total - self._zero_total + self._flip_total) % bank.product.modulus
+        return values
 
     def _sums(self, sacs: Sacs, values: Floats, noise: ReadNoise, rng: np.random.Generator) -> Floats:
         signal = np.add.reduceat(sacs.weights * values[sacs.plan.source], sacs.plan.starts)
-        output = sacs.model.output(signal, sacs.load, sacs.offset)
+        output = sacs.model.output(signal, sacs.load, sacs.made)
         output += sacs.noise_sigma * rng.standard_normal(output.shape)
         if sacs is not self._chip.sacs[-1]:
             output *= rng.normal(1, noise.tia, output.shape)

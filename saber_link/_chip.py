@@ -1,5 +1,7 @@
 """One manufactured and programmed bank: every error that is drawn once and then stays."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from device_models._arrays import Bools, Floats, Ints
@@ -7,32 +9,57 @@ from error_models._amplifier import Amplifier, IdealAmplifier
 from saber_link._circuits import Circuits
 from saber_link._plan import Bank, Round
 from saber_link._programming import program
-from saber_link._trim import Trim, amplifier_trim, settable, wire_share
+from saber_link._trim import Trim, amplifier_trim, column_trim, settable
+
+
+def _by_group(cells: Floats, groups: Sequence[slice]) -> Floats:
+    return np.stack([cells[:, rows].sum(axis=1) for rows in groups], axis=1)[None]
 
 
 class Columns:
     """Columns of cells, each with its TIA.
 
-    Per-cell arrays have shape (blocks, rows, columns) and per-column ones (blocks, columns). Those that
-    differ between copies of the arrays have a leading axis of copies.
+    Per-cell arrays have shape (blocks, rows, columns). Per-column ones have shape (copies, blocks, groups,
+    columns), with 1 for an axis along which they do not change.
     """
 
     def __init__(
-        self, on: Bools, line_length: int, copies: int, circuits: Circuits, rng: np.random.Generator
+        self, bank: Bank, on: Bools, line_length: int, circuits: Circuits, rng: np.random.Generator
     ) -> None:
-        cell = circuits.cell
+        self._circuits, self._groups, copies = circuits, bank.layout.groups, bank.reads.copies
         self.on = on
-        self.targets: Floats = np.maximum(on, np.float32(cell.leak))
-        self.currents = circuits.column.currents(self.targets, line_length)
-        self.programming_errors: list[Floats] = []
-        """Each cell's extra current; empty without programming variation."""
-        if circuits.programming:
-            self.programming_errors = [
-                self.currents * cell.draw_errors(rng, circuits.programming, on) for _ in range(copies)
-            ]
-        self.load, thermal_power = circuits.column.source(self.targets.sum(axis=1))
-        self.noise_variance = circuits.tia.noise_variance(self.load, thermal_power * circuits.thermal_noise)
-        self.offsets = circuits.tia.draw_offsets(rng, np.tile(self.load, (copies, 1, 1)))
+        self._targets: Floats = np.maximum(on, np.float32(circuits.cell.leak))
+        transfers = circuits.column.transfers(self._targets, line_length, self._groups)
+        self.currents = self._targets * transfers
+        self.fixed_errors: list[Floats] = []
+        """Each cell's extra current in each copy; empty if cells are made perfectly."""
+        if circuits.programming or circuits.faults or circuits.column.selector_sigma:
+            self.fixed_errors = [self._draw_errors(transfers, rng) for _ in range(copies)]
+        total = _by_group(self._targets, self._groups if circuits.column.gated else [slice(None)])
+        self.load, thermal_power = circuits.column.source(total)
+        self.thermal_power = thermal_power * circuits.thermal_noise
+        self.tias = circuits.tia.make(rng, (copies, len(on), 1, on.shape[2]))
+
+    def _draw_errors(self, transfers: Floats, rng: np.random.Generator) -> Floats:
+        circuits, targets = self._circuits, self._targets
+        errors = targets * circuits.cell.draw_errors(rng, circuits.programming, self.on)
+        if circuits.faults:
+            errors = circuits.faults.apply(rng, targets + errors, circuits.cell.leak) - targets
+        errors *= transfers
+        if sigma := circuits.column.selector_sigma:
+            errors += targets**2 * sigma * rng.standard_normal(targets.shape, np.float32)
+        return errors
+
+    def trim(self, typical_count: float) -> Trim:
+        circuits, wanted = self._circuits, _by_group(self._targets, self._groups)
+        share = np.divide(
+            _by_group(self.currents, self._groups), wanted, out=np.ones_like(wanted), where=wanted > 0
+        )
+        typical = np.full((), typical_count, np.float32)
+        loads = self.load, circuits.column.loaded(self.load, typical)
+        amplifier = amplifier_trim(circuits.tia, typical, loads, self.tias)
+        trim = column_trim(circuits.calibration, amplifier, share, circuits.cell.leak)
+        return trim.settable(circuits.trim_bits) if circuits.calibration == "trim" else trim
 
 
 class Sacs:
@@ -53,30 +80,32 @@ class Sacs:
         errors = circuits.cell.law.draw(rng, circuits.sac_weight_sigma, (int(plan.cell.max()) + 1, lanes))
         self.weights = plan.weight[:, None] * (1 + errors[plan.cell].astype(float))
         self.load = plan.loads[:, None].astype(float)
-        self.offset = model.draw_offsets(rng, np.zeros((plan.instance.max() + 1, lanes)))[plan.instance]
+        self.made = model.make(rng, (int(plan.instance.max()) + 1, lanes)).map(
+            lambda each: each[plan.instance]
+        )
         self.noise_sigma = np.sqrt(model.noise_variance(self.load))
         self.typical = np.sqrt(
             np.add.reduceat((plan.weight[:, None] * inputs[plan.source]) ** 2, plan.starts)
         )
-        self.trim = Trim(np.ones(()), np.zeros(()))
+        self.trim = Trim(np.ones_like(self.load), np.zeros_like(self.load))
         if circuits.calibration == "trim":
-            gain, rest = amplifier_trim(model, self.typical, self.load, self.offset)
-            bits = circuits.trim_bits
-            self.trim = Trim(1 + settable(1 / gain - 1, bits), settable(rest, bits))
+            self.trim = amplifier_trim(model, self.typical, (self.load, self.load), self.made).settable(
+                circuits.trim_bits
+            )
 
 
 class Chip:
     def __init__(self, bank: Bank, circuits: Circuits, key: Ints, rng: np.random.Generator) -> None:
-        layout, copies = bank.layout, bank.reads.copies
+        layout = bank.layout
         self.bank, self.circuits = bank, circuits
         self.program = program(bank, key)
-        self.columns = Columns(self.program.on, layout.columns, copies, circuits, rng)
-        self.trim = self._column_trim()
+        self.columns = Columns(bank, self.program.on, layout.columns, circuits, rng)
+        self.trim = self.columns.trim(layout.typical_count)
         self.reference: Columns | None = None
         """An all-OFF column next to each array's drivers, whose output is subtracted from the others'."""
         if circuits.calibration == "reference":
             off = np.zeros((layout.blocks, layout.rows, layout.arrays), dtype=bool)
-            self.reference = Columns(off, 1, copies, circuits, rng)
+            self.reference = Columns(bank, off, 1, circuits, rng)
         self.sacs: list[Sacs] = []
         typical = np.full((len(bank.reads.weight), 1), layout.typical_count)
         for plan, model in zip(
@@ -85,19 +114,6 @@ class Chip:
             self.sacs.append(Sacs(plan, bank.product.lanes, typical, model, circuits, rng))
             typical = self.sacs[-1].typical
         self.adc_weights, self.adc_offsets = self._converters(rng)
-
-    def _column_trim(self) -> Trim:
-        """The gain has shape (blocks, groups, columns), and the offset (copies, blocks, columns)."""
-        layout, columns, circuits = self.bank.layout, self.columns, self.circuits
-        leak = circuits.cell.leak
-        if circuits.calibration != "trim":
-            gain = 1 / (1 - leak) if circuits.calibration == "reference" else 1.0
-            return Trim(np.full(self.program.flipped.shape, gain, np.float32), np.zeros_like(columns.offsets))
-        typical = np.full_like(columns.load, layout.typical_count)
-        tia_gain, rest = amplifier_trim(circuits.tia, typical, columns.load, columns.offsets)
-        one_more_cell = wire_share(layout, columns.targets, columns.currents) * tia_gain[:, None] * (1 - leak)
-        bits = circuits.trim_bits
-        return Trim(1 + settable(1 / one_more_cell - 1, bits), settable(rest, bits), leak / (1 - leak))
 
     def _converters(self, rng: np.random.Generator) -> tuple[Floats, Floats]:
         """Bit weights (lines, bits, lanes) and offsets (lines, lanes), in codes."""

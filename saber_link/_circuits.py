@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from device_models._cell import Cell, Spread
+from device_models._faults import Faults
 from error_models._adc import AdcModel
 from error_models._amplifier import Amplifier, IdealAmplifier
 from error_models._column import Column, IdealColumn
@@ -14,6 +15,7 @@ class Circuits:
 
     cell: Cell = field(default_factory=Cell)
     programming: Spread = field(default_factory=Spread)
+    faults: Faults = field(default_factory=Faults)
     sac_weight_sigma: float = 0.0
     column: Column = field(default_factory=IdealColumn)
     tia: Amplifier = field(default_factory=IdealAmplifier)

@@ -1,5 +1,6 @@
 """Turns a key into cells and flips, and an input operand into the bits that drive the rows."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -47,17 +48,32 @@ def input_bits(bank: Bank, operand: Ints) -> Bools:
     return ((values.reshape(layout.blocks, 1, layout.rows) >> cycles) & 1).astype(bool)
 
 
-def real_patterns(scheme: Scheme, bank: Bank, rng: np.random.Generator) -> Iterator[tuple[Bools, int, Bools]]:
-    """Endless reads from real decryptions: an array's ON cells, the column read, and the active rows."""
+def real_operands(scheme: Scheme, rng: np.random.Generator, inputs: int = 1) -> tuple[Ints, list[Ints]]:
+    """A new key's operand, and those of some ciphertexts for it."""
+    public_key, secret_key = scheme.generate_keys(rng.bytes(32), rng.bytes(32))
+    ciphertexts = (
+        scheme.encrypt(public_key, rng.bytes(scheme.message_bytes), rng.bytes(32)) for _ in range(inputs)
+    )
+    return scheme.key_operand(secret_key), [scheme.input_operand(ciphertext) for ciphertext in ciphertexts]
+
+
+def real_patterns(
+    scheme: Scheme, bank: Bank, reads: int, rng: np.random.Generator, per_key: int = 8
+) -> Iterator[tuple[Bools, int, Bools, Bools]]:
+    """Endlessly, from real decryptions: an array's ON cells, a column, a group of rows, and some inputs."""
     layout = bank.layout
     while True:
-        public_key, secret_key = scheme.generate_keys(rng.bytes(32), rng.bytes(32))
-        ciphertext = scheme.encrypt(public_key, rng.bytes(scheme.message_bytes), rng.bytes(32))
-        on = program(bank, scheme.key_operand(secret_key)).on
-        bits = input_bits(bank, scheme.input_operand(ciphertext))
-        for _ in range(8):
+        key, operands = real_operands(scheme, rng, math.ceil(reads / bank.product.cycles))
+        on, bits = program(bank, key).on, np.hstack([input_bits(bank, operand) for operand in operands])
+        for _ in range(per_key):
             block, group = rng.choice(np.argwhere(layout.heights))
             array, position = divmod(int(rng.integers(bank.product.lanes * layout.planes)), layout.columns)
-            active, rows = np.zeros(layout.rows, dtype=bool), layout.groups[group]
-            active[rows] = bits[block, rng.integers(bank.product.cycles), rows]
-            yield on[block, :, array * layout.columns : (array + 1) * layout.columns], position, active
+            selected = np.zeros(layout.rows, dtype=bool)
+            selected[layout.groups[group]] = True
+            inputs = rng.permutation(bits[block])[:reads] & selected
+            yield (
+                on[block, :, array * layout.columns : (array + 1) * layout.columns],
+                position,
+                selected,
+                inputs,
+            )

@@ -1,6 +1,7 @@
 """The plainest engine: node by node, with every cell drawn on every read. Faster ones are held to it."""
 
 from collections.abc import Iterator
+from operator import itemgetter
 
 import numpy as np
 
@@ -8,6 +9,13 @@ from device_models._arrays import Bools, Floats, Ints
 from error_models._adc import decide
 from saber_link._chip import Chip, Columns, Sacs
 from saber_link._circuits import ReadNoise
+
+Site = tuple[int, int, int]
+"""A copy of the arrays, a block and a group of rows."""
+
+
+def _at(per_column: Floats, site: Site, columns: Ints) -> Floats:
+    return per_column[tuple(np.remainder(site, per_column.shape[:3]))][columns]
 
 
 class ReferenceEngine:
@@ -41,50 +49,50 @@ class ReferenceEngine:
         for block, group, cycle, plane in zip(
             reads.block, reads.group, reads.cycle, reads.plane, strict=True
         ):
-            copy, rows = reads.copy_of_cycle[cycle], np.arange(layout.rows)[layout.groups[group]]
+            site, rows = (
+                (reads.copy_of_cycle[cycle], block, group),
+                np.arange(layout.rows)[layout.groups[group]],
+            )
             active = rows[self._bits[block, cycle, rows]]
             own = np.arange(chip.bank.product.lanes) * layout.planes + plane
-            value = self._sense(chip.columns, copy, block, active, own, patterns)
+            value = self._sense(chip.columns, site, active, own, patterns)
             if chip.reference:
                 if driven != (block, group, cycle):  # The planes of one read share a reading of it.
                     driven = block, group, cycle
-                    baseline = self._sense(
-                        chip.reference, copy, block, active, np.arange(layout.arrays), patterns
-                    )
+                    baseline = self._sense(chip.reference, site, active, np.arange(layout.arrays), patterns)
                 value -= baseline[own // layout.columns]
-            value = chip.trim.gain[block, group, own] * (value - chip.trim.offset[copy, block, own])
+            value = _at(chip.trim.gain, site, own) * (value - _at(chip.trim.offset, site, own))
             value -= chip.trim.leak * len(active)
             yield value, chip.program.flipped[block, group, own], len(active)
 
     def _sense(
-        self, columns: Columns, copy: int, block: int, rows: Ints, own: Ints, patterns: np.random.Generator
+        self, columns: Columns, site: Site, rows: Ints, own: Ints, patterns: np.random.Generator
     ) -> Floats:
         """The TIA outputs of some columns."""
-        circuits, cells = self._chip.circuits, np.ix_(rows, own)
+        circuits, cells, (copy, block, _) = self._chip.circuits, np.ix_(rows, own), site
         on, currents = columns.on[block][cells], columns.currents[block][cells].astype(float)
         errors = currents * circuits.cell.draw_errors(self._rng, self._noise.cells, on)
-        if columns.programming_errors:
-            errors += columns.programming_errors[copy][block][cells]
+        if columns.fixed_errors:
+            errors += columns.fixed_errors[copy][block][cells]
         count = on.sum(axis=0)
         signal = currents.sum(axis=0) + circuits.column.sensitivity(1.0 * count) * errors.sum(axis=0)
-        signal += patterns.normal(0, np.sqrt(circuits.column.pattern_variance * count))
-        output = circuits.tia.output(signal, columns.load[block, own], columns.offsets[copy, block, own])
-        return self._with_tia_noise(self._rng.normal(output, np.sqrt(columns.noise_variance[block, own])))
+        signal += patterns.normal(0, np.sqrt(circuits.column.residual_variance * count))
+        load = circuits.column.loaded(_at(columns.load, site, own), 1.0 * count)
+        output = circuits.tia.output(signal, load, columns.tias.map(lambda each: _at(each, site, own)))
+        variance = circuits.tia.noise_variance(load, _at(columns.thermal_power, site, own))
+        return self._with_tia_noise(self._rng.normal(output, np.sqrt(variance)))
 
     def _with_tia_noise(self, output: Floats) -> Floats:
         return output * self._rng.normal(1, self._noise.tia, output.shape)
 
     def _sums(self, sacs: Sacs, values: list[Floats]) -> Iterator[Floats]:
-        gains, offsets = (
-            np.broadcast_to(part, sacs.offset.shape) for part in (sacs.trim.gain, sacs.trim.offset)
-        )
         for node, terms in enumerate(np.split(np.arange(len(sacs.weights)), sacs.plan.starts[1:])):
             signal = np.sum([sacs.weights[term] * values[sacs.plan.source[term]] for term in terms], axis=0)
-            output = sacs.model.output(signal, sacs.load[node], sacs.offset[node])
+            output = sacs.model.output(signal, sacs.load[node], sacs.made.map(itemgetter(node)))
             output = self._rng.normal(output, sacs.noise_sigma[node])
             if sacs is not self._chip.sacs[-1]:
                 output = self._with_tia_noise(output)
-            yield gains[node] * (output - offsets[node])
+            yield sacs.trim.gain[node] * (output - sacs.trim.offset[node])
 
     def _convert(self, value: Floats, line: int) -> Ints:
         chip, plan, adc = self._chip, self._chip.bank.conversions, self._chip.circuits.adc

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from device_models._arrays import Bools, Ints
+from device_models._cell import Spread
 from saber_link._array_engine import ArrayEngine
 from saber_link._chip import Chip
 from saber_link._circuits import Circuits, ReadNoise
@@ -57,7 +58,7 @@ class Experiment:
         if trials.start % self.decryptions_per_chip:
             raise ValueError(f"trial {trials.start} is not the first on its chip")
         for circuits, noise in itertools.product(self.circuits, noises):
-            spread = circuits.programming + noise.cells
+            spread = circuits.programming + noise.cells + Spread(circuits.faults.drift, circuits.faults.drift)
             circuits.column.check(circuits.cell, spread, self.design.rows, self.design.columns)
         # Freeing one large block teaches glibc to keep memory. Otherwise it hands each chip's arrays back
         # to the kernel, and faulting them in again takes as long as the arithmetic.

@@ -1,8 +1,8 @@
 """Calibration by trimming, limited to what hardware could know.
 
-A trim measures an offset with no input applied, and sets a gain from the stored pattern's wire and
-amplifier losses. It never sees the cells' programming errors, the SAC's weight errors or the ADC's
-mismatch, so those stay whole.
+A trim measures an amplifier's offset and gain, and sets a column's gain from the stored pattern's wire
+loss too. It never sees the cells' errors and faults, the SAC's weight errors or the ADC's mismatch, so
+those stay whole.
 """
 
 from dataclasses import dataclass
@@ -10,8 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from device_models._arrays import Floats
-from error_models._amplifier import Amplifier
-from saber_link._plan import Layout
+from error_models._amplifier import Amplifier, Made
 
 
 @dataclass(frozen=True)
@@ -22,6 +21,9 @@ class Trim:
     offset: Floats
     leak: float = 0.0
 
+    def settable(self, bits: int) -> "Trim":
+        return Trim(1 + settable(self.gain - 1, bits), settable(self.offset, bits), self.leak)
+
 
 def settable(corrections: Floats, bits: int) -> Floats:
     """The nearest settings of a trim DAC whose range just covers the chip's largest correction."""
@@ -29,20 +31,16 @@ def settable(corrections: Floats, bits: int) -> Floats:
     return np.rint(corrections / step) * step if step else corrections
 
 
-def amplifier_trim(
-    amplifier: Amplifier, signal: Floats, load: Floats, offset: Floats
-) -> tuple[Floats, Floats]:
-    """The amplifier's gain up to a typical signal, and its output at rest."""
-    rest = np.zeros_like(offset)
-    return amplifier.output(signal, load, np.zeros_like(signal)) / signal, amplifier.output(
-        rest, load, offset
-    )
+def amplifier_trim(amplifier: Amplifier, typical: Floats, loads: tuple[Floats, Floats], made: Made) -> Trim:
+    """Exact at rest and at a typical signal, given the amplifier's load in each state."""
+    zero = np.zeros(np.broadcast_shapes(loads[0].shape, made.offset.shape), loads[0].dtype)
+    rest = amplifier.output(zero, loads[0], made)
+    return Trim(typical / (amplifier.output(zero + typical, loads[1], made) - rest), rest)
 
 
-def wire_share(layout: Layout, targets: Floats, currents: Floats) -> Floats:
-    """The share of each row group's current that the wires deliver, shape (blocks, groups, columns)."""
-    shares = np.ones((layout.blocks, len(layout.groups), targets.shape[2]), dtype=currents.dtype)
-    for index, group in enumerate(layout.groups):
-        wanted = targets[:, group].sum(axis=1)
-        np.divide(currents[:, group].sum(axis=1), wanted, out=shares[:, index], where=wanted > 0)
-    return shares
+def column_trim(calibration: str, amplifier: Trim, wire_share: Floats, leak: float) -> Trim:
+    """``wire_share`` is the part of a group's current that reaches its TIA, whose own trim is given."""
+    if calibration == "trim":
+        return Trim(amplifier.gain / (wire_share * (1 - leak)), amplifier.offset, leak / (1 - leak))
+    gain = 1 / (1 - leak) if calibration == "reference" else 1.0
+    return Trim(np.full_like(amplifier.gain, gain), np.zeros_like(amplifier.offset))

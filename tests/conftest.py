@@ -3,11 +3,13 @@ import subprocess
 from functools import cache
 
 import matplotlib
+import pandas as pd
 import pytest
 from hypothesis import settings
 from threadpoolctl import threadpool_limits
 
 from pyspice_flows._library import find_program
+from pyspice_flows._session import is_complaint
 from xbarlab._campaign import read_campaign
 from xbarlab._sweep import expand
 
@@ -19,8 +21,7 @@ threadpool_limits(1)
 
 @cache
 def _samples(study):
-    (chunk,) = study.chunks
-    return study.simulate(chunk, timeout=60)
+    return pd.concat([study.simulate(chunk, timeout=60) for chunk in study.chunks], ignore_index=True)
 
 
 @cache
@@ -75,7 +76,8 @@ def plain_ngspice(tmp_path):
         (tmp_path / "deck.cir").write_text(deck)
         done = subprocess.run([program, "-b", "deck.cir"], cwd=tmp_path, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
-        assert not any(word in (done.stdout + done.stderr).lower() for word in ("error", "warning"))
+        assert "error" not in done.stdout.lower()
+        assert not [line for line in done.stderr.splitlines() if is_complaint("stderr", line)]
         pairs = (line.split("=") for line in done.stdout.splitlines() if line.count("=") == 1)
         return {name.strip(): value.strip() for name, value in pairs}
 

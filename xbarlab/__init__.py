@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from xbarlab._doctor import doctor
     from xbarlab._plots import plot
     from xbarlab._result import Result, load
-    from xbarlab._runner import characterize, run
+    from xbarlab._runner import budget, characterize, run, validate
     from xbarlab._starter import init
 
 __version__ = "0.1.0"
@@ -19,6 +19,7 @@ __all__ = [
     "CampaignWarning",
     "Result",
     "SimulationError",
+    "budget",
     "characterize",
     "doctor",
     "init",
@@ -26,11 +27,13 @@ __all__ = [
     "netlist",
     "plot",
     "run",
+    "validate",
 ]
 
 # Loaded on first use, so that `xbarlab --help` imports no numerical library.
 _HOMES = {
     "Result": "_result",
+    "budget": "_runner",
     "characterize": "_runner",
     "doctor": "_doctor",
     "init": "_starter",
@@ -38,6 +41,7 @@ _HOMES = {
     "netlist": "_decks",
     "plot": "_plots",
     "run": "_runner",
+    "validate": "_runner",
 }
 
 

@@ -1,6 +1,5 @@
 """Reading and writing campaign files."""
 
-import codecs
 import os
 import re
 import tomllib
@@ -13,12 +12,13 @@ from typing import Any
 import tomli_w
 
 from xbarlab._errors import CampaignError
-from xbarlab._schema import DEFAULTS, KEYS, UNSWEPT, Value, nest, read_value, writable
+from xbarlab._files import SpiceFile, read_spice_file, read_text
+from xbarlab._keys import DEFAULTS, FILES, KEYS, UNSWEPT, is_key, nest, ordered, read_value, writable
+from xbarlab._schema import Value
 from xbarlab._values import nearest
 
 FORMAT_VERSION = 1
 FILE_NAME = "campaign.toml"
-_MAX_BYTES = 1 << 20
 
 Source = str | os.PathLike[str]
 Entries = dict[str, Value | list[Value]]
@@ -32,6 +32,8 @@ class Campaign:
     """How messages refer to it."""
     base: Entries
     cases: dict[str, Entries]
+    files: dict[str, SpiceFile]
+    """By the value that the entries have for them."""
 
     def to_toml(self) -> str:
         """With defaults filled in. Keys that follow others stay unset, so that they go on following."""
@@ -58,7 +60,7 @@ def entry_text(key: str, entry: Value | list[Value]) -> str:
 
 
 def _written(entries: Entries) -> dict[str, Any]:
-    return nest({key: _writable(key, entries[key]) for key in KEYS if key in entries})
+    return nest({key: _writable(key, entries[key]) for key in ordered(entries)})
 
 
 def _built_ins() -> dict[str, Any]:
@@ -68,43 +70,43 @@ def _built_ins() -> dict[str, Any]:
     }
 
 
-def _locate(source: Source) -> tuple[bytes, str]:
-    """The file's bytes, and the campaign's name if it states none."""
+def _locate(source: Source) -> tuple[str, str, Path]:
+    """The campaign's text, its name if it states none, and the folder that its paths are relative to."""
     path = Path(source).expanduser()
     folder = path if path.is_dir() else None
     if folder:
         path = folder / FILE_NAME
     if not path.exists():
         if (name := str(source).lower()) in _built_ins():
-            return _built_ins()[name].read_bytes(), name
+            return _built_ins()[name].read_text("utf-8"), name, Path()
         problem = f"this folder has no {FILE_NAME}" if folder else "no such file or results folder"
         raise CampaignError(
             f"{source}: {problem}. The built-in campaigns are: {', '.join(sorted(_built_ins()))}"
         )
-    try:
-        with path.open("rb") as file:
-            data = file.read(_MAX_BYTES + 1)
-    except OSError as error:
-        raise CampaignError(f"{path}: {error.strerror}") from None
-    if len(data) > _MAX_BYTES:
-        raise CampaignError(f"{path}: a campaign file may hold at most 1 MB")
-    return data, folder.resolve().name if folder else path.stem
+    return read_text(path), folder.resolve().name if folder else path.stem, path.parent
 
 
-def _decode(data: bytes, origin: str) -> str:
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encodings = ["utf-16"]
-    elif b"\0" in data[:2]:
-        encodings = ["utf-16-be" if data[0] == 0 else "utf-16-le"]
-    else:
-        encodings = ["utf-8-sig", "cp1252"]
-    for encoding in encodings:
+def _with_files(entries: Entries, folder: Path, files: dict[str, SpiceFile], where: str) -> Entries:
+    """Reads the files that entries name, and renames each to what it is called from a results folder."""
+
+    def rename(key: str, name: Value) -> Value:
+        if not name:
+            return name
         try:
-            # Text pasted from a page brings no-break spaces, which TOML does not take for spaces.
-            return re.sub(r"\r\n?", "\n", data.decode(encoding)).replace("\N{NO-BREAK SPACE}", " ")
-        except UnicodeDecodeError:
-            continue
-    raise CampaignError(f"{origin}: this is not a text file; save it as UTF-8")
+            file = read_spice_file(folder / Path(str(name)).expanduser(), is_library=key == "process.library")
+        except CampaignError as error:
+            raise CampaignError(f"{where}: {key}: {error}") from None
+        stored = f"included/{file.path.name}" if file.text else str(file.path)
+        if files.get(stored, file).digest != file.digest:
+            stored = f"included/{file.digest[:8]}-{file.path.name}"
+        files[stored] = file
+        return stored
+
+    return entries | {
+        key: [rename(key, name) for name in entry] if isinstance(entry, list) else rename(key, entry)
+        for key, entry in entries.items()
+        if key in FILES
+    }
 
 
 def _parse(text: str, origin: str) -> dict[str, Any]:
@@ -149,7 +151,8 @@ def _plain(value: object) -> object:
 def _entries(table: Mapping[str, object], where: str) -> Entries:
     entries: Entries = {}
     for key, raw in _flatten(table):
-        if key not in KEYS:
+        key = key.lower() if ".parameter" in key else key  # SPICE names ignore case.
+        if not is_key(key):
             raise _unknown(key, where)
         if key in entries:
             raise CampaignError(f"{where}: {key} is given twice; keep one")
@@ -190,16 +193,23 @@ def _cases(tables: object, origin: str) -> dict[str, Entries]:
 def read_campaign(source: Source | None, overrides: Mapping[str, object] | None = None) -> Campaign:
     """A file, a results folder, a built-in name, or with None the defaults. Overrides hold in every case."""
     origin = "the default campaign" if source is None else str(source)
-    data, name = (b"", "default") if source is None else _locate(source)
-    content, changes = _parse(_decode(data, origin), origin), dict(overrides or {})
+    text, name, folder = ("", "default", Path()) if source is None else _locate(source)
+    content, changes = _parse(text, origin), dict(overrides or {})
     if (version := content.pop("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
         raise CampaignError(
             f"{origin}: format_version is {version!r}, and this xbarlab reads {FORMAT_VERSION}"
         )
     name = _name(changes.pop("name", content.pop("name", name)), origin)
     cases, forced = _cases(content.pop("case", []), origin), _entries(changes, "--set")
-    cases = {case: {k: v for k, v in entries.items() if k not in forced} for case, entries in cases.items()}
-    return Campaign(name, origin, _entries(content, origin) | forced, cases)
+    files: dict[str, SpiceFile] = {}
+
+    def unforced(entries: Entries) -> Entries:
+        return _with_files(
+            {key: entries[key] for key in ordered(entries) if key not in forced}, folder, files, origin
+        )
+
+    base = unforced(_entries(content, origin)) | _with_files(forced, Path(), files, "--set")
+    return Campaign(name, origin, base, {case: unforced(entries) for case, entries in cases.items()}, files)
 
 
 def parse_overrides(assignments: Iterable[str]) -> dict[str, object]:

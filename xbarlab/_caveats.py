@@ -1,15 +1,23 @@
 """What a reader of the results must be told: the noise that was on, and anything that may mislead."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import pandas as pd
 
 from device_models._variation import goes_negative
+from error_models._adc import AdcModel
 from error_models._amplifier import AmplifierModel
 from error_models._storage import Model
 from saber_link._compiler import USUAL_ADC_BITS
+from saber_link._plan import ImpossibleDesignError
 from saber_link._trials import Experiment
 from xbarlab._characterization import Characterization, model_file
+from xbarlab._errors import CampaignError
 from xbarlab._hardware import Hardware
+from xbarlab._keys import DEFAULTS, FOLLOWS, ordered, resolve
+from xbarlab._result import read_table
 from xbarlab._store import digest
 from xbarlab._studies import AdcStudy, Study
 from xbarlab._sweep import Point, Sweep
@@ -17,16 +25,21 @@ from xbarlab._sweep import Point, Sweep
 _MISFIT = 0.02
 """LSB rms. Below this, no model is worth a warning."""
 _SPREAD_MISFIT = 0.02
+_CIRCUIT_TABLES = ("cell.", "array.", "tia.", "sac.", "hold.", "adc.", "process.")
 
 
 def noise_sources(hardware: Hardware) -> list[str]:
-    settings, fitted = hardware.settings, hardware.fitted
+    settings, array, fitted = hardware.settings, hardware.settings.array, hardware.fitted
     has_sacs = any(bank.rounds for bank in hardware.plan.banks)
     sources = {
         "cell programming": hardware.programming,
         "cell reads": hardware.noise.cells,
+        "stuck cells": hardware.faults.stuck_on or hardware.faults.stuck_off,
+        "drift": hardware.faults.drift,
+        "selectors": any(blocks.column.part for blocks in hardware.blocks),
         "OFF cells": fitted,
-        "wires": fitted and (settings.array.word_line_resistance or settings.array.bit_line_resistance),
+        "wires": fitted
+        and (array.word_line_resistance or array.bit_line_resistance or array.driver_resistance),
         "thermal": fitted and settings.cell.thermal_noise,
         "TIA circuit": hardware.real_tia,
         "extra TIA noise": settings.tia.noise_sigma,
@@ -64,7 +77,7 @@ def _of_hardware(hardware: Hardware) -> Iterator[str]:
         yield "these sigmas draw negative conductances, and trials keep them; one lognormal error draws none"
     for blocks in hardware.blocks if hardware.design.real_adc else ():
         adc = blocks.adc.bench.adc
-        if (volts := adc.lsb * 2**adc.bits) > 2 * hardware.settings.tia.swing:
+        if (volts := adc.reference) > 2 * blocks.tia.bench.drive.swing:
             yield (
                 f"its {adc.bits}-bit ADC has a reference of {volts:.3g} V, beyond the TIA's swing: a code is "
                 "adc.step cells whatever the width, so spare bits add only range and capacitance"
@@ -76,6 +89,29 @@ def _of_hardware(hardware: Hardware) -> Iterator[str]:
                 f"the TIA nears its rail at {limit:.3g} of up to {most} cells, and beyond that its model "
                 "is only a clip; lower tia.feedback_resistance"
             )
+
+
+def _varies(model: Model) -> bool:
+    if isinstance(model, AmplifierModel):
+        return max(model.offset_sigma(model.range.load_limit / 2), model.gain_sigma) > 1e-6
+    return (model.offset_sigma if isinstance(model, AdcModel) else model.selector_sigma) > 1e-9
+
+
+def failed_validations(folder: Path, verdicts: pd.DataFrame | None, files: Mapping[str, bytes]) -> list[str]:
+    """For the models among a command's files, from its own verdicts or else those that the folder holds."""
+    earlier, texts = verdicts is None, []
+    verdicts = read_table(folder / "validation.csv") if verdicts is None else verdicts
+    for row in (row for row in verdicts.to_dict("records") if not row["passed"]):
+        if all(name in files for name in row["model"].split()):
+            stored = (folder / name for name in row["model"].split())
+            changed = earlier and any(
+                not p.exists() or p.read_bytes() != files[f"models/{p.name}"] for p in stored
+            )
+            ending = "it has been fitted anew, so validate again" if changed else "see validation.csv"
+            texts.append(f"case {row['case']!r}: the {row['block']} model failed validation; {ending}")
+    for row in (row for row in verdicts.to_dict("records") if row["block"] == "chain" and row["failed"]):
+        texts.append(f"case {row['case']!r}: {row['failed']} of {row['reads']} chained runs did not simulate")
+    return texts
 
 
 def _of_model(study: Study, model: Model) -> Iterator[str]:
@@ -90,7 +126,13 @@ def _of_model(study: Study, model: Model) -> Iterator[str]:
     if error > max(_MISFIT, noise / 4):
         unit = "codes" if isinstance(study, AdcStudy) else "ON-cell currents"
         yield f"{name} misses held-out samples by {error:.2g} {unit} rms; more model.samples may help"
-    if (ratio := model.scores[0].spread_ratio) and abs(ratio - 1) > _SPREAD_MISFIT:
+    if study.part and not _varies(model):
+        yield (
+            f"the samples of {study.part.name} show no spread, so every {study.block} is the same. Give it "
+            "MOSFETs and a process.mismatch, or parameter_sigmas"
+        )
+    ratio = next((score.spread_ratio for score in model.scores if score.spread_ratio), 1.0)
+    if abs(ratio - 1) > _SPREAD_MISFIT:
         yield f"ngspice's spread is {ratio:.2f} times that of {name}; more model.samples may help"
 
 
@@ -108,11 +150,37 @@ def _idle_axes(points: Sequence[Point], experiments: Sequence[Experiment]) -> It
             yield case, f"sweeping {key} changes nothing, since model.kind, a level or the readout ignores it"
 
 
+def _acts(key: str, point: Point, sweep: Sweep) -> bool:
+    others = {name: value for name, value in point.values.items() if name != key}
+    try:
+        return Hardware(resolve(others), sweep.campaign.files).physics != point.hardware.physics
+    except (ImpossibleDesignError, CampaignError):
+        return True
+
+
+def _idle_keys(sweep: Sweep) -> list[str]:
+    """Circuit keys with one value, other than their default, that no point would miss."""
+    setters: dict[str, list[Point]] = defaultdict(list)
+    for point in sweep.points:
+        for key, value in point.values.items():
+            if key.startswith(_CIRCUIT_TABLES) and key not in point.swept and value != DEFAULTS.get(key):
+                setters[key].append(point)
+    return [
+        key
+        for key, points in setters.items()
+        if key not in FOLLOWS and not any(_acts(key, p, sweep) for p in points)
+    ]
+
+
 def find_warnings(sweep: Sweep, found: Characterization, experiments: Sequence[Experiment]) -> list[str]:
     """``experiments`` has one per point, or none if some blocks have no model yet."""
     notes = [(point.case, text) for point in sweep.points for text in _of_hardware(point.hardware)]
     notes += _idle_axes(sweep.points, experiments) if experiments else ()
     texts = [f"skipped {skip['point']}: {skip['reason']}" for skip in sweep.skipped]
+    if idle := _idle_keys(sweep):
+        texts.append(
+            f"no effect, given model.kind, the levels and the other keys: {', '.join(ordered(idle))}"
+        )
     texts += [f"case {case!r}: {text}" for case, text in notes]
     texts += [text for (study, _), model in found.models.items() for text in _of_model(study, model)]
     return list(dict.fromkeys(texts))

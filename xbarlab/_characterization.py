@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Collection, Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from functools import partial
 
 import pandas as pd
@@ -10,12 +10,16 @@ import pandas as pd
 from error_models._model import Kind, ModelError
 from error_models._storage import Model, parse_model
 from pyspice_flows._jobs import SpiceError
+from pyspice_flows._model_checks import check_models
 from pyspice_flows._simulator import ngspice_version
-from xbarlab._errors import SimulationError
 from xbarlab._store import digest
 from xbarlab._studies import Study
 from xbarlab._sweep import Point
 from xbarlab._workers import Provisional, Task, Workers
+
+
+class BlockError(Exception):
+    """Its arguments are the study that failed, and why."""
 
 
 @dataclass(frozen=True)
@@ -35,10 +39,14 @@ def model_file(study: Study, model: Model) -> str:
 
 
 def _simulate(study: Study, timeout: float, chunks: list[range]) -> list[bytes]:
+    if study.part and len(study.part.pins) != len(study.pins.split()):  # ngspice 41 would not notice.
+        raise BlockError(study, f"It has the pins `{' '.join(study.part.pins)}`.")
     try:
+        if study.part and chunks[0].start == 0:
+            check_models(study.printable())
         tables = [study.simulate(chunk, timeout) for chunk in chunks]
     except SpiceError as error:
-        raise SimulationError(f"the {study.block} circuit did not load: {error}") from None
+        raise BlockError(study, str(error)) from None
     # A hang or a crash may be the machine's fault, and must not outlive this run.
     return [
         (Provisional if t["status"].isin(["timeout", "crash"]).any() else bytes)(t.to_parquet())
@@ -50,13 +58,20 @@ def _table(chunks: Iterable[bytes]) -> pd.DataFrame:
     return pd.concat([pd.read_parquet(io.BytesIO(chunk)) for chunk in chunks], ignore_index=True)
 
 
+def _described(value: object) -> object:
+    """As its repr has it: without the text and the paths of a user's files."""
+    if not is_dataclass(value):
+        return value
+    return {field.name: _described(getattr(value, field.name)) for field in fields(value) if field.repr}
+
+
 def _fit(study: Study, chunks: list[bytes], kinds: list[Kind]) -> list[bytes]:
     try:
         models = [study.fit(kind, _table(chunks)) for kind in kinds]
     except ModelError as error:
-        raise SimulationError(f"the {study.block} model: {error}") from None
+        raise BlockError(study, f"Its model cannot be fitted: {error}") from None
     return [
-        model.model_copy(update={"circuit": asdict(study)}).model_dump_json().encode() for model in models
+        model.model_copy(update={"circuit": _described(study)}).model_dump_json().encode() for model in models
     ]
 
 

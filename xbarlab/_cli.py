@@ -59,10 +59,10 @@ def _overrides(assignments: list[str] | None) -> dict[str, object]:
     return parse_overrides(assignments or [])
 
 
-def _report(result: "xbarlab.Result", with_trials: bool) -> None:
+def _report(result: "xbarlab.Result", table: str) -> None:
     from xbarlab._console import print_result
 
-    print_result(result, with_trials)
+    print_result(result, table)
     for text in result.manifest["warnings"]:
         typer.echo(f"warning: {text}", err=True)
     typer.echo(f"Results are in {result.folder}")
@@ -88,7 +88,7 @@ def _main(
 def run(campaign: Campaign, out: Out = None, assignments: Set = None, workers: Workers = None) -> None:
     """Simulate the circuits, fit their models, decrypt through them and draw the curves."""
     with _plain_errors():
-        _report(xbarlab.run(campaign, out=out, overrides=_overrides(assignments), workers=workers), True)
+        _report(xbarlab.run(campaign, out=out, overrides=_overrides(assignments), workers=workers), "curves")
 
 
 @app.command(epilog="Example: xbarlab characterize demo --block tia")
@@ -99,11 +99,31 @@ def characterize(
     assignments: Set = None,
     workers: Workers = None,
 ) -> None:
-    """Simulate the circuits and fit their models, with no decryption."""
+    """Simulate the circuits, fit their models and make their data sheets, with no decryption."""
     with _plain_errors():
         overrides = _overrides(assignments)
         _report(
-            xbarlab.characterize(campaign, block=block, out=out, overrides=overrides, workers=workers), False
+            xbarlab.characterize(campaign, block=block, out=out, overrides=overrides, workers=workers),
+            "datasheet",
+        )
+
+
+@app.command(epilog="Example: xbarlab validate mine.toml")
+def validate(campaign: Campaign, out: Out = None, assignments: Set = None, workers: Workers = None) -> None:
+    """Hold the fitted models against fresh ngspice runs of the chained blocks. Exits with 1 if one fails."""
+    with _plain_errors():
+        result = xbarlab.validate(campaign, out=out, overrides=_overrides(assignments), workers=workers)
+        _report(result, "validation")
+    if not result.validation["passed"].all():
+        raise typer.Exit(1)
+
+
+@app.command(epilog="Example: xbarlab budget mine.toml --set cell.read_sigma=2%")
+def budget(campaign: Campaign, out: Out = None, assignments: Set = None, workers: Workers = None) -> None:
+    """Say how much of the error and the failures comes from cells, wires, TIAs, SACs and ADCs."""
+    with _plain_errors():
+        _report(
+            xbarlab.budget(campaign, out=out, overrides=_overrides(assignments), workers=workers), "budget"
         )
 
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 import pandas as pd
+from matplotlib.ticker import EngFormatter
 from rich import box
 from rich.console import Console
 from rich.table import Table
@@ -87,19 +88,81 @@ def _print_fits(console: Console, result: Result) -> None:
         "rms error,\nLSB",
         "spread\nratio",
     )
-    for _, row in result.fit.drop_duplicates("model").iterrows():
+    for _, row in result.fit.groupby("model", sort=False).first().iterrows():
         ratio = "" if pd.isna(row["spread_ratio"]) else f"{row['spread_ratio']:.4f}"
         cells = [row[name] for name in ("block", "kind", "bench_id", "samples", "failed")]
         table.add_row(*map(str, cells), f"{row['rms_error']:.2g}", ratio)
     console.print(table)
 
 
-def print_result(result: Result, with_trials: bool) -> None:
+def _point_title(result: Result, point_id: object) -> Text:
+    point = next(point for point in result.manifest["points"] if point["point_id"] == point_id)
+    swept = (f"{key} = {value_text(key, value)}" for key, value in point["swept"].items())
+    return Text("\n" + ", ".join([printable(point["case"]), *swept]), "bold")
+
+
+def _print_datasheets(console: Console, result: Result) -> None:
+    sheets = result.datasheet.drop_duplicates(["bench_id", "quantity"])
+    for (block, bench), rows in sheets.groupby(["block", "bench_id"], sort=False):
+        console.print(Text(f"\n{block} {bench}", "bold"))
+        for quantity, value, unit in rows[["quantity", "value", "unit"]].itertuples(index=False):
+            text = (
+                EngFormatter(unit)(float(f"{value:.3g}"))
+                if unit in ("s", "J", "V", "Hz", "Ω")
+                else f"{value:.4g} {unit}"
+            )
+            console.print(Text(f"  {quantity:<34}{text}"))
+
+
+def _print_validation(console: Console, result: Result) -> None:
+    for point_id, rows in result.validation.groupby("point_id", sort=False):
+        table = _table(None, "block", "verdict", "bias, LSB", "spread ratio")
+        for row in rows.to_dict("records"):
+            verdict = Text("passed", "green") if row["passed"] else Text("FAILED", "bold red")
+            table.add_row(
+                row["block"],
+                verdict,
+                "" if pd.isna(row["bias"]) else f"{row['bias']:+.4f}",
+                f"{row['spread_ratio']:.4f}",
+            )
+        console.print(_point_title(result, point_id), table)
+        rate, low, high, model = (
+            f"{row[key]:.2g}" for key in ("misread_rate", "ci_low", "ci_high", "model_misread_rate")
+        )
+        console.print(f"Misread rate: {rate} ({low} to {high}) in ngspice, {model} in the model.")
+        console.print(
+            f"{row['reads']} reads ({row['failed']} failed), out to {row['depth_sigma']:.1f} sigma."
+        )
+        if row["not_checked"]:
+            console.print(f"Left out of the chain, and of that rate: {row['not_checked']}.")
+
+
+def _print_budget(console: Console, result: Result) -> None:
+    for point_id, rows in result.budget.groupby("point_id", sort=False):
+        table = _table(None, "part", "error, LSB rms", "share of variance", "failure rate if it were perfect")
+        for row in rows.to_dict("records"):
+            without = (
+                f"{row['failure_rate_without']:.3g}"
+                if row["failure_rate_without"]
+                else f"< {row['ci_high']:.2g}"
+            )
+            table.add_row(row["part"], f"{row['error_rms']:.2g}", f"{row['variance_share']:.1%}", without)
+        console.print(_point_title(result, point_id), table)
+        failures = round(row["failure_rate"] * row["trials"])
+        console.print(f"As it is, {failures:,} of {row['trials']:,} first attempts fail.")
+
+
+def print_result(result: Result, table: str) -> None:
     console = Console(highlight=False)
     if not result.fit.empty:
         _print_fits(console, result)
-    if with_trials:
-        _print_trials(console, result)
+    printers = {
+        "curves": _print_trials,
+        "datasheet": _print_datasheets,
+        "validation": _print_validation,
+        "budget": _print_budget,
+    }
+    printers[table](console, result)
 
 
 def print_checks(checks: pd.DataFrame) -> None:

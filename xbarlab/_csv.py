@@ -6,6 +6,10 @@ import io
 import pandas as pd
 
 _NAMES = ("campaign", "case")
+_MAY_BE_EMPTY = (
+    *("retries_needed", "r2", "spread_ratio", "value", "bias", "spread", "depth_sigma"),
+    *("misread_rate", "ci_low", "ci_high", "model_misread_rate"),
+)
 _FORMULA = r"[=+\-@\t\r']"
 """A name that starts with one of these gets an apostrophe, as spreadsheets expect."""
 
@@ -21,9 +25,10 @@ def to_csv(table: pd.DataFrame) -> bytes:
 def from_csv(data: bytes) -> pd.DataFrame:
     table = pd.read_csv(
         io.BytesIO(data),
-        dtype={"retries_needed": "Int64"} | dict.fromkeys((*_NAMES, "ideal_parts"), "str"),
+        dtype={"retries_needed": "Int64"}
+        | dict.fromkeys((*_NAMES, "ideal_parts", "unit", "not_checked"), "str"),
         keep_default_na=False,  # A case may be named NA or None.
-        na_values=dict.fromkeys(("retries_needed", "r2", "spread_ratio"), ""),
+        na_values=dict.fromkeys(_MAY_BE_EMPTY, ""),
     )
     return table.assign(
         **{name: table[name].str.replace(rf"^'({_FORMULA})", r"\1", regex=True) for name in _NAMES}

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from saber_link._plan import Bank
+from xbarlab._blocks import Blocks
 from xbarlab._campaign import Source, read_campaign
-from xbarlab._hardware import Blocks
 from xbarlab._studies import read_block
 from xbarlab._sweep import expand
 
@@ -23,9 +23,8 @@ def _sac_deck(bank: Bank, blocks: Blocks, rng: np.random.Generator) -> str:
         )
         wanted = sources
     counts = rng.integers(bank.layout.max_counts.max() + 1, size=len(wanted))
-    deck = blocks.sacs[-1].bench.printable(
-        rounds[::-1], (counts * blocks.tia.bench.drive.volts_per_unit).tolist()
-    )
+    bench, volts = blocks.sacs[-1].bench, counts * blocks.tia.bench.drive.volts_per_unit
+    deck = bench.drive.printable(bench.sac.deck(rounds[::-1], volts.tolist()))
     exact = counts @ bank.reads.weight[wanted] // bank.conversions.weight[last]
     return deck.replace("\n", f"\n* A perfect circuit would print cells = {exact}.\n", 1)
 
@@ -49,8 +48,6 @@ def netlist(
         points = points or expand(read_campaign(campaign, changes | {"readout.design": "sac-basic"})).points
     hardware = points[0].hardware
     blocks, rng = hardware.blocks[0], np.random.default_rng(hardware.settings.seed)
-    if block == "column":
-        return blocks.column.bench.printable(next(blocks.column.patterns(rng)))
     if block == "sac":
         return _sac_deck(hardware.plan.banks[0], blocks, rng)
-    return (blocks.tia if block == "tia" else blocks.adc).bench.printable()
+    return {"column": blocks.column, "tia": blocks.tia, "adc": blocks.adc}[block].printable()

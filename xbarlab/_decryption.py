@@ -5,6 +5,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import astuple
 from functools import partial
+from typing import NamedTuple
 
 from error_models._model import ModelError
 from saber_link._circuits import ReadNoise
@@ -12,10 +13,16 @@ from saber_link._tally import Tally
 from saber_link._trials import Experiment
 from xbarlab._errors import SimulationError
 from xbarlab._store import digest
-from xbarlab._sweep import Point
 from xbarlab._workers import Task, Workers
 
 _BATCH_TRIALS = 50
+
+
+class Trials(NamedTuple):
+    case: str
+    experiment: Experiment
+    noise: ReadNoise
+    number: int
 
 
 def _run_batch(experiment: Experiment, trials: range, case: str, noises: list[ReadNoise]) -> list[bytes]:
@@ -34,21 +41,18 @@ def _tally(data: bytes) -> Tally:
     return Tally(*(tuple(field) if isinstance(field, list) else field for field in json.loads(data)))  # type: ignore[arg-type]
 
 
-def decrypt_points(
-    points: Sequence[Point], experiments: Sequence[Experiment], workers: Workers
-) -> list[Tally]:
-    """Points that differ only in read noise share the work of making keys and chips."""
+def decrypt(wanted: Sequence[Trials], workers: Workers) -> list[Tally]:
+    """Those that differ only in read noise share the work of making keys and chips."""
     tasks: dict[tuple[str, range], Task] = {}
     keys: list[list[str]] = []
-    for point, experiment in zip(points, experiments, strict=True):
-        name, noise = digest(experiment), point.hardware.noise
-        batches = _batches(point.settings.trials, experiment.decryptions_per_chip)
+    for case, experiment, noise, count in wanted:
+        name, batches = digest(experiment), _batches(count, experiment.decryptions_per_chip)
         keys.append([digest(name, noise, batch) for batch in batches])
         for key, batch in zip(keys[-1], batches, strict=True):
-            task = Task(partial(_run_batch, experiment, batch, point.case), {}, len(batch))
+            task = Task(partial(_run_batch, experiment, batch, case), {}, len(batch))
             tasks.setdefault((name, batch), task).arguments[key] = noise
     done = workers.complete("decryptions", list(tasks.values()))
     return [
-        sum((_tally(done[key]) for key in own), Tally.empty(experiment.max_retries))
-        for own, experiment in zip(keys, experiments, strict=True)
+        sum((_tally(done[key]) for key in own), Tally.empty(trials.experiment.max_retries))
+        for own, trials in zip(keys, wanted, strict=True)
     ]

@@ -5,7 +5,7 @@ from numbers import Real
 
 from matplotlib.ticker import EngFormatter
 
-from xbarlab._schema import is_fraction, unit_of
+from xbarlab._keys import is_fraction, unit_of
 
 _TITLES = {
     "cell.read_sigma": "Cell read variation, σ/G",  # noqa: RUF001

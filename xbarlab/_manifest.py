@@ -18,9 +18,9 @@ def _automatic(point: Point) -> dict[str, list[float]]:
         "adc.bits": [bank.conversions.bits for bank in hardware.plan.banks],
     }
     if hardware.fitted:
-        values["tia.feedback_resistance"] = [
-            b.tia.bench.drive.tia.feedback_resistance for b in hardware.blocks
-        ]
+        drives = [blocks.tia.bench.drive for blocks in hardware.blocks]
+        values["tia.swing"] = [drive.swing for drive in drives]
+        values["tia.feedback_resistance"] = [drive.tia.feedback_resistance for drive in drives]
     return {key: value for key, value in values.items() if point.settings[key] == "auto"}
 
 
@@ -30,7 +30,7 @@ def make_manifest(sweep: Sweep, ngspice: int | None, warnings: list[str]) -> dic
         "format_version": FORMAT_VERSION,
         "campaign": sweep.campaign.name,
         "versions": versions | {name: version(name) for name in LIBRARIES},
-        "included_files": {},
+        "included_files": {name: file.digest for name, file in sweep.campaign.files.items()},
         "keys": sweep.keys,
         "warnings": warnings,
         "skipped": sweep.skipped,

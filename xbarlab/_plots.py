@@ -17,9 +17,9 @@ from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from device_models._arrays import Floats
 from xbarlab._errors import CampaignError
+from xbarlab._keys import FOLLOWS, is_fraction
 from xbarlab._labels import key_title, printable, value_text
 from xbarlab._result import Result
-from xbarlab._schema import FOLLOWS, is_fraction
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")

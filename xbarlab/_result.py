@@ -27,12 +27,15 @@ _TABLES = {
     "retries": ("attempts", "trials"),
     "summary": ("retries_needed", "ideal_parts"),
     "fit": ("block", "quantity", "rms_error"),
+    "datasheet": ("block", "quantity", "value", "unit"),
+    "validation": ("block", "model", "passed"),
+    "budget": ("part", "error_rms", "failure_rate_without"),
 }
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Result:
-    """The tables of a results folder. One that the run did not make is empty."""
+    """The tables of a results folder. One that no command has made is empty."""
 
     folder: Path
     manifest: dict[str, Any] = field(repr=False)
@@ -40,9 +43,12 @@ class Result:
     retries: pd.DataFrame = field(repr=False, default_factory=pd.DataFrame)
     summary: pd.DataFrame = field(repr=False, default_factory=pd.DataFrame)
     fit: pd.DataFrame = field(repr=False, default_factory=pd.DataFrame)
+    datasheet: pd.DataFrame = field(repr=False, default_factory=pd.DataFrame)
+    validation: pd.DataFrame = field(repr=False, default_factory=pd.DataFrame)
+    budget: pd.DataFrame = field(repr=False, default_factory=pd.DataFrame)
 
 
-def _table(path: Path) -> pd.DataFrame:
+def read_table(path: Path) -> pd.DataFrame:
     if not path.exists():
         return pd.DataFrame()
     try:
@@ -60,7 +66,7 @@ def _table(path: Path) -> pd.DataFrame:
 
 
 def load(folder: str | os.PathLike[str]) -> Result:
-    """Open a folder that ``run`` or ``characterize`` wrote."""
+    """Open a folder that a command wrote."""
     path = Path(folder).expanduser()
     try:
         manifest = json.loads((path / MANIFEST).read_bytes())
@@ -75,4 +81,6 @@ def load(folder: str | os.PathLike[str]) -> Result:
         raise CampaignError(
             f"{folder} has format_version {version!r}, and this xbarlab reads {FORMAT_VERSION}"
         )
-    return Result(folder=path, manifest=manifest, **{name: _table(path / f"{name}.csv") for name in _TABLES})
+    return Result(
+        folder=path, manifest=manifest, **{name: read_table(path / f"{name}.csv") for name in _TABLES}
+    )

@@ -1,60 +1,23 @@
-"""``run`` and ``characterize``: from a campaign to a results folder."""
+"""The commands that take a campaign to a results folder."""
 
-import json
-import os
-import sys
-import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
-from pyspice_flows._library import NgspiceMissingError
-from xbarlab._campaign import FILE_NAME, Source, read_campaign
-from xbarlab._caveats import find_warnings
-from xbarlab._characterization import characterize_points, model_file
-from xbarlab._csv import to_csv
-from xbarlab._decryption import decrypt_points
-from xbarlab._errors import CampaignError, CampaignWarning, SimulationError
-from xbarlab._manifest import make_manifest
+from error_models._model import ModelError
+from error_models._storage import parse_model
+from xbarlab._budget import budget_table
+from xbarlab._campaign import Source, read_campaign
+from xbarlab._characterization import model_file
+from xbarlab._datasheets import datasheets
+from xbarlab._decryption import Trials, decrypt
+from xbarlab._errors import CampaignError
+from xbarlab._job import Folder, Job, open_job
 from xbarlab._plots import render_figure
 from xbarlab._result import Result, load
-from xbarlab._store import MANIFEST, default_folder, open_store
 from xbarlab._studies import BLOCKS, read_block
 from xbarlab._sweep import Sweep, expand
-from xbarlab._tables import fit_table, sample_tables, trial_tables
-from xbarlab._workers import Workers
-
-Folder = str | os.PathLike[str]
-
-
-def _execute(
-    sweep: Sweep, blocks: Sequence[str], decrypt: bool, out: Folder | None, count: int | None, progress: bool
-) -> Result:
-    campaign = sweep.campaign
-    folder = default_folder(campaign.name) if out is None else Path(out).expanduser()
-    with open_store(folder) as store:
-        workers = Workers(store, count, progress)
-        try:
-            found = characterize_points(sweep.points, blocks, workers)
-        except NgspiceMissingError as error:
-            raise SimulationError(str(error)) from None
-        whole = all(study in found.samples for point in sweep.points for study in point.hardware.studies)
-        experiments = [point.hardware.experiment(found.models_of(point)) for point in sweep.points if whole]
-        manifest = make_manifest(sweep, found.ngspice, find_warnings(sweep, found, experiments))
-        tables = {"fit": fit_table(sweep, found)} if found.models else {}
-        outputs = {FILE_NAME: campaign.to_toml().encode(), MANIFEST: json.dumps(manifest, indent=1).encode()}
-        if decrypt:
-            tables |= trial_tables(sweep, decrypt_points(sweep.points, experiments, workers))
-            outputs |= render_figure(Result(folder=folder, manifest=manifest, **tables))
-        outputs |= {f"{name}.csv": to_csv(table) for name, table in tables.items()}
-        for block, table in sample_tables(campaign.name, found).items():
-            outputs[f"samples/{block}.parquet"] = table.to_parquet(index=False)
-        for (study, _), model in found.models.items():
-            outputs[model_file(study, model)] = model.model_dump_json(indent=1).encode()
-        if (archive := store.publish(outputs, additive=not decrypt)) and progress:
-            print(f"The results that were in {folder} have moved to {archive}", file=sys.stderr)
-    for text in manifest["warnings"]:
-        warnings.warn(text, CampaignWarning, stacklevel=3)
-    return load(folder)
+from xbarlab._tables import trial_tables
+from xbarlab._validation import validate_points
 
 
 def run(
@@ -74,7 +37,25 @@ def run(
         workers: Processes; all cores by default. Results do not depend on it.
         progress: Whether to draw progress bars.
     """
-    return _execute(expand(read_campaign(campaign, overrides)), BLOCKS, True, out, workers, progress)
+    sweep = expand(read_campaign(campaign, overrides))
+    with open_job(sweep, BLOCKS, out, workers, progress) as job:
+        pairs = zip(sweep.points, job.experiments, strict=True)
+        trials = [
+            Trials(point.case, own, point.hardware.noise, point.settings.trials) for point, own in pairs
+        ]
+        job.tables |= trial_tables(sweep, decrypt(trials, job.workers))
+        job.files |= render_figure(Result(folder=job.folder, manifest=job.manifest, **job.tables))
+    return load(job.folder)
+
+
+def _require_circuits(sweep: Sweep, block: str | None = None) -> None:
+    if not any(block in (None, study.block) for point in sweep.points for study in point.hardware.studies):
+        fix = 'set readout.design = "sac-basic"' if block == "sac" else f'set {block}.level = "behavioural"'
+        if not any(point.hardware.fitted for point in sweep.points):
+            fix = 'set model.kind to "lookup" or "regression"'
+        raise CampaignError(
+            f"{sweep.campaign.origin}: no point has a {block or 'circuit'} to simulate; {fix}"
+        )
 
 
 def characterize(
@@ -86,18 +67,68 @@ def characterize(
     workers: int | None = None,
     progress: bool = True,
 ) -> Result:
-    """Simulate and fit a campaign's blocks, or only ``block``. The other arguments are those of ``run``."""
-    blocks = BLOCKS if block is None else [read_block(block)]
+    """Simulate and fit a campaign's blocks, or only ``block``, and make their data sheets.
+
+    The other arguments are those of ``run``.
+    """
+    block = None if block is None else read_block(block)
     sweep = expand(read_campaign(campaign, overrides))
-    if not any(study.block in blocks for point in sweep.points for study in point.hardware.studies):
-        fix = 'set model.kind to "lookup" or "regression"'
-        if any(point.hardware.fitted for point in sweep.points):
-            fix = (
-                'set readout.design = "sac-basic"'
-                if blocks == ["sac"]
-                else f'set {blocks[0]}.level = "behavioural"'
-            )
-        raise CampaignError(
-            f"{sweep.campaign.origin}: no point has a {block or 'circuit'} to simulate; {fix}"
-        )
-    return _execute(sweep, blocks, False, out, workers, progress)
+    _require_circuits(sweep, block)
+    with open_job(sweep, [block] if block else BLOCKS, out, workers, progress) as job:
+        job.tables["datasheet"], plots = datasheets(sweep, job.found, job.workers)
+        job.files |= plots
+    return load(job.folder)
+
+
+def _use_stored_models(job: Job, campaign: Source) -> None:
+    """Models already in the folder are what its curves rest on, or what their user has edited."""
+    for key, model in job.found.models.items():
+        name = model_file(key[0], model)
+        if path := next(
+            (p for folder in (Path(campaign), job.folder) if (p := folder / name).is_file()), None
+        ):
+            job.files[name] = path.read_bytes()
+            try:
+                job.found.models[key] = stored = parse_model(job.files[name], str(path))
+            except ModelError as error:
+                raise CampaignError(f"{error}; delete it to fit it again") from None
+            if stored.block != model.block:
+                raise CampaignError(f"{path} holds the model of a {stored.block}; delete it to fit it again")
+
+
+def validate(
+    campaign: Source,
+    *,
+    out: Folder | None = None,
+    overrides: Mapping[str, object] | None = None,
+    workers: int | None = None,
+    progress: bool = True,
+) -> Result:
+    """Hold the fitted models against fresh ngspice runs of the chained blocks.
+
+    The result's ``validation.passed`` has the verdicts. The arguments are those of ``run``.
+    """
+    sweep = expand(read_campaign(campaign, overrides))
+    _require_circuits(sweep)
+    with open_job(sweep, BLOCKS, out, workers, progress) as job:
+        _use_stored_models(job, campaign)
+        job.tables["validation"], job.files["validation.png"] = validate_points(sweep, job.found, job.workers)
+    return load(job.folder)
+
+
+def budget(
+    campaign: Source,
+    *,
+    out: Folder | None = None,
+    overrides: Mapping[str, object] | None = None,
+    workers: int | None = None,
+    progress: bool = True,
+) -> Result:
+    """Find what cells, wires, TIAs, SACs and ADCs each add to every point's error and failures.
+
+    It runs each point's trials once more for each part. The arguments are those of ``run``.
+    """
+    sweep = expand(read_campaign(campaign, overrides))
+    with open_job(sweep, BLOCKS, out, workers, progress) as job:
+        job.tables["budget"] = budget_table(sweep, job.experiments, job.workers)
+    return load(job.folder)

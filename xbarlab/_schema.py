@@ -1,18 +1,18 @@
 """Every campaign key: its type, its limits, its default and its meaning."""
 
-from collections.abc import Iterable, Mapping
-from functools import cache, partial, reduce
-from typing import Annotated, Any, Literal, get_args
+import re
+from collections.abc import Iterable
+from functools import partial, reduce
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
-from pydantic.fields import FieldInfo
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from device_models._variation import LAWS
 from saber_link._compiler import ENCODINGS, MAX_ADC_BITS, MULTIPLIERS, READOUTS
 from saber_link._crc import CRCS
 from saber_link._schemes import SCHEMES
 from saber_link._trials import POLICIES
-from xbarlab._values import choice, fraction, quantity, switch, whole
+from xbarlab._values import choice, fraction, kelvin, path, quantity, switch, whole, word
 
 Value = bool | int | float | str
 
@@ -29,7 +29,7 @@ def _crc_width(value: object) -> int:
     return int(choice(whole(value), map(str, [0, *CRCS])))
 
 
-_AUTO = BeforeValidator(lambda value: "auto" if str(value).strip().lower() == "auto" else value)
+AUTO = BeforeValidator(lambda value: "auto" if str(value).strip().lower() == "auto" else value)
 Whole = Annotated[int, BeforeValidator(whole)]
 Switch = Annotated[bool, BeforeValidator(switch)]
 Sigma = Annotated[float, BeforeValidator(fraction), Field(ge=0, le=10)]
@@ -37,22 +37,36 @@ Ohms = Annotated[float, _in("Ω"), Field(ge=1, le=1e24)]
 WireOhms = Annotated[float, _in("Ω"), Field(ge=0, le=1e6)]
 Volts = Annotated[float, _in("V"), Field(ge=1e-3, le=10)]
 VoltsRms = Annotated[float, _in("V"), Field(ge=0, le=0.1)]
-Level = Annotated[str, _one_of(["behavioural", "ideal"])]
+Level = Annotated[str, _one_of(["behavioural", "transistor", "ideal"])]
+File = Annotated[str, BeforeValidator(path)]
+Name = Annotated[str, BeforeValidator(word)]
+Share = Annotated[Sigma, Field(le=1)]
 
 
-class _Table(BaseModel):
+PARAMETER = re.compile(r"(cell|tia|sac|adc)\.(parameters|parameter_sigmas)\.([a-z_][a-z0-9_]*)")
+"""Keys that pass a value, or a sigma, to a parameter of a block's subcircuit."""
+
+
+class Table(BaseModel):
     model_config = ConfigDict(
         frozen=True, extra="forbid", use_attribute_docstrings=True, protected_namespaces=()
     )
 
 
-class _Cell(_Table):
+class Block(Table):
+    parameters: dict[str, Annotated[float, _in("")]] = {}
+    parameter_sigmas: dict[str, Sigma] = {}
+
+
+class _Cell(Block):
     r_on: Ohms = 1e6
     """Resistance of an ON cell, ohms."""
     r_off: Ohms = 1e8
     """Resistance of an OFF cell, ohms."""
-    selector: Annotated[str, _one_of(["none"])] = "none"
-    """Access device: none."""
+    selector: Annotated[str, _one_of(["none", "transistor"])] = "none"
+    """Access device: none, or transistor for 1T1R."""
+    subcircuit: File = ""
+    """A file with your own selector."""
     distribution: Annotated[str, _one_of(LAWS)] = "normal"
     """Law of the conductance errors: normal, uniform or lognormal."""
     programming_sigma: Sigma = 0.0
@@ -65,9 +79,21 @@ class _Cell(_Table):
     """For OFF cells."""
     thermal_noise: Switch = True
     """Johnson noise of the cells, their wires and the SAC's cells."""
+    nonlinearity: Annotated[float, _in(""), Field(ge=0, le=10)] = 0.0
+    """Current goes as sinh(nonlinearity × V / read voltage); 0 is linear."""
+    stuck_on: Share = 0.0
+    """Share of cells that are ON whatever was programmed."""
+    stuck_off: Share = 0.0
+    """The same for OFF."""
+    age: Annotated[float, _in("s"), Field(ge=1, le=1e10)] = 1.0
+    """Seconds since programming. Conductance goes as age to the power of minus the cell's exponent."""
+    drift_exponent: Annotated[float, _in(""), Field(ge=-0.2, le=0.2)] = 0.0
+    """The mean of that exponent."""
+    drift_sigma: Annotated[float, _in(""), Field(ge=0, le=0.2)] = 0.0
+    """Its standard deviation between cells."""
 
 
-class _Array(_Table):
+class _Array(Table):
     rows: Annotated[Whole, Field(ge=2, le=1024)] = 128
     """Rows of one array."""
     columns: Annotated[Whole, Field(ge=1, le=1024)] = 128
@@ -84,6 +110,8 @@ class _Array(_Table):
     """Per cell pitch, ohms."""
     bit_line_resistance: WireOhms = 1.0
     """Per cell pitch, ohms."""
+    driver_resistance: WireOhms = 0.0
+    """Of each word line's driver, ohms."""
     wire_capacitance: Annotated[float, _in("F"), Field(ge=0, le=1e-12)] = 0.2e-15
     """Of the bit line per cell pitch, farads."""
     encoding: Annotated[str, _one_of(ENCODINGS)] = "twos-complement"
@@ -94,7 +122,7 @@ class _Array(_Table):
     """Polynomial multiplier: schoolbook."""
 
 
-class _Readout(_Table):
+class _Readout(Table):
     design: Annotated[str, _one_of(READOUTS)] = "column"
     """column (each is converted), sac-basic (a cycle's planes are summed first) or sac-all (all is)."""
     calibration: Annotated[str, _one_of(["trim", "reference", "none"])] = "trim"
@@ -105,40 +133,76 @@ class _Readout(_Table):
     """Leave out reads whose weight is a multiple of the modulus."""
 
 
-class _Tia(_Table):
+class _Tia(Block):
     level: Level = "behavioural"
-    """behavioural or ideal. It covers the SACs' amplifiers too."""
+    """behavioural, transistor or ideal. It covers the SACs' amplifiers and the hold too."""
+    subcircuit: File = ""
+    """A file with your own TIA."""
     noise_sigma: Sigma = 0.0
     """Extra noise relative to the output, per read."""
     gain: Annotated[float, _in(""), Field(ge=10, le=1e9)] = 2000.0
-    """The op-amp's open-loop gain, as a ratio."""
+    """The behavioural op-amp's open-loop gain, as a ratio."""
     bandwidth: Annotated[float, _in("Hz"), Field(ge=1e4, le=1e12)] = 2e9
-    """The op-amp's unity-gain frequency, hertz."""
-    swing: Volts = 0.6
-    """Largest output, volts."""
+    """The behavioural op-amp's unity-gain frequency, hertz."""
+    swing: Annotated[Volts | Literal["auto"], AUTO] = "auto"
+    """Largest output, volts. auto is 0.6 if behavioural, else 35% of the supply."""
     offset_sigma: VoltsRms = 0.5e-3
-    """Input offset, drawn once per amplifier, volts."""
+    """The behavioural op-amp's input offset, drawn once per amplifier, volts."""
     noise_density: Annotated[float, _in("V/√Hz"), Field(ge=0, le=1e-5)] = 2e-9
-    """The op-amp's input noise, volts per root hertz."""
-    feedback_resistance: Annotated[Ohms | Literal["auto"], _AUTO] = "auto"
+    """The behavioural op-amp's input noise at 27 C, volts per root hertz."""
+    feedback_resistance: Annotated[Ohms | Literal["auto"], AUTO] = "auto"
     """Ohms. auto puts the largest read of a whole column at 80% of the swing."""
     settling_time: Annotated[float, _in("s"), Field(ge=0, le=1e-3)] = 2e-9
     """The first part of a read, which is not averaged, seconds."""
 
 
-class _Sac(_Table):
+class _Sac(Block):
     weight_sigma: Sigma = 0.0
     """Error of a weight, drawn once per SAC cell."""
     unit_resistance: Ohms = 32e3
     """Of a cell with weight 1, ohms."""
+    subcircuit: File = ""
+    """A file with your own TIA for the SACs, if it is not the columns'."""
 
 
-class _Adc(_Table):
+class _Hold(Table):
+    gain_error: Annotated[float, BeforeValidator(fraction), Field(ge=-0.5, le=0.5)] = 0.0
+    """Of the sample-and-hold after each TIA and SAC, relative."""
+    offset_sigma: VoltsRms = 0.0
+    """Its pedestal, drawn once per circuit, volts."""
+    capacitance: Annotated[float, _in("F"), Field(ge=0, le=1e-9)] = 0.0
+    """Sets its kT/C noise, farads; 0 for none."""
+
+
+class _Process(Table):
+    temperature: Annotated[float, BeforeValidator(kelvin), Field(ge=4, le=600)] = 300.15
+    """Kelvin, or as "85 C"."""
+    supply: Volts = 1.0
+    """Of transistor-level circuits, volts."""
+    mismatch: Annotated[float, _in("V·m"), Field(ge=0, le=1e-7)] = 2.5e-9
+    """Pelgrom's coefficient for thresholds, volt metres: 2.5e-9 is 2.5 mV·µm."""
+    library: File = ""
+    """A file of transistor models, in place of the built-in card."""
+    corner: Name = ""
+    """Its .lib section, if it has sections."""
+    nmos: Name = ""
+    """Its model or subcircuit that the built-in circuits should use."""
+    pmos: Name = ""
+    """Likewise."""
+    length: Annotated[float, _in("m"), Field(gt=0, le=10)] = 32e-9
+    """The least gate length, in the library's unit. Built-in circuits are sized in it."""
+
+
+class _Adc(Block):
     level: Level = "behavioural"
-    """behavioural or ideal."""
-    step: Annotated[Annotated[Whole, Field(ge=1, le=2**20)] | Literal["auto"], _AUTO] = "auto"
+    """behavioural, transistor or ideal."""
+    subcircuit: File = ""
+    """A file with your own latched comparator. It brings MOS switches with it."""
+    bit_time: Annotated[float, _in("s"), Field(ge=1e-10, le=1e-7)] = 1e-9
+    """For each decision, seconds. MOS switches get a third of it to settle."""
+    step: Annotated[Annotated[Whole, Field(ge=1, le=2**20)] | Literal["auto"], AUTO] = "auto"
     """ON-cell currents per code. auto is 1, but coarser after sac-all in a real ADC."""
-    bits: Annotated[Annotated[Whole, Field(ge=1, le=MAX_ADC_BITS)] | Literal["auto"], _AUTO] = "auto"
+    bits: Annotated[Annotated[Whole, Field(ge=1, le=MAX_ADC_BITS)] | Literal["auto"], AUTO] = "auto"
     """auto is enough never to clip at that step."""
     columns_per_adc: Annotated[Whole, Field(ge=1, le=1024)] = 8
     """Neighbouring columns, or SACs, that share a converter and its errors."""
@@ -149,21 +213,23 @@ class _Adc(_Table):
     parasitic: Sigma = 0.05
     """Top-plate capacitance to ground, as a share of the DAC's."""
     offset_sigma: VoltsRms = 1e-3
-    """Comparator offset, drawn once per converter, volts."""
+    """The behavioural comparator's offset, drawn once per converter, volts."""
     comparator_noise: VoltsRms = 0.2e-3
     """Drawn for each decision, volts rms."""
 
 
-class _Model(_Table):
+class _Model(Table):
     kind: Annotated[str, _one_of(["lookup", "regression", "ideal"])] = "lookup"
     """lookup or regression, fitted to ngspice samples; or ideal, where only the relative sigmas act."""
     samples: Annotated[Whole, Field(ge=200, le=200_000)] = 2000
     """ngspice samples per block."""
     timeout: Annotated[float, _in("s"), Field(gt=0, le=86_400)] = 60.0
     """Seconds after which a simulation is counted as hung."""
+    validation_reads: Annotated[Whole, Field(ge=40, le=100_000)] = 400
+    """Chained ngspice runs for each design that `validate` checks."""
 
 
-class _Retry(_Table):
+class _Retry(Table):
     max: Annotated[Whole, Field(ge=0, le=100)] = 3
     """Retries after a failed CRC."""
     policy: Annotated[str, _one_of(POLICIES)] = "repeat"
@@ -172,7 +238,7 @@ class _Retry(_Table):
     """Inside the message: 4, 8, 12, 16, 24, 32 or 64; 0 detects nothing."""
 
 
-class Settings(_Table):
+class Settings(Table):
     """One point of a campaign."""
 
     seed: Annotated[Whole, Field(ge=0, lt=2**63)] = 1
@@ -192,92 +258,14 @@ class Settings(_Table):
     readout: _Readout = _Readout()
     tia: _Tia = _Tia()
     sac: _Sac = _Sac()
+    hold: _Hold = _Hold()
     adc: _Adc = _Adc()
+    process: _Process = _Process()
     model: _Model = _Model()
     retry: _Retry = _Retry()
 
     def __getitem__(self, key: str) -> Value:
+        if parameter := PARAMETER.fullmatch(key):
+            return getattr(getattr(self, parameter[1]), parameter[2]).get(parameter[3], "default")
         value: Any = self
         return reduce(getattr, key.split("."), value)
-
-
-def _keys() -> dict[str, FieldInfo]:
-    keys: dict[str, FieldInfo] = {}
-    for name, field in Settings.model_fields.items():
-        if isinstance(field.default, _Table):
-            keys |= {f"{name}.{key}": inner for key, inner in type(field.default).model_fields.items()}
-        else:
-            keys[name] = field
-    return keys
-
-
-KEYS = _keys()
-FOLLOWS = {
-    "cell.off_programming_sigma": "cell.programming_sigma",
-    "cell.off_read_sigma": "cell.read_sigma",
-    "array.rows_per_read": "array.rows",
-    "array.word_line_resistance": "array.wire_resistance",
-    "array.bit_line_resistance": "array.wire_resistance",
-    "sac.weight_sigma": "cell.programming_sigma",
-}
-"""Keys that take another's value unless they are set."""
-DEFAULTS: dict[str, Value] = {key: field.default for key, field in KEYS.items() if key not in FOLLOWS}
-UNSWEPT = ("trials",)
-
-
-def is_fraction(key: str) -> bool:
-    return key in KEYS and any(getattr(part, "func", None) is fraction for part in KEYS[key].metadata)
-
-
-def unit_of(key: str) -> str:
-    """The SI unit of a key's values, or nothing."""
-    annotation = KEYS[key].rebuild_annotation() if key in KEYS else None
-    parts = [
-        *get_args(annotation),
-        *(part for union in get_args(annotation)[:1] for a in get_args(union) for part in get_args(a)),
-    ]
-    units = (getattr(getattr(part, "func", None), "keywords", {}).get("unit") for part in parts)
-    return next((unit for unit in units if unit), "")
-
-
-@cache
-def _adapter(key: str) -> TypeAdapter[Value]:
-    return TypeAdapter(Annotated[KEYS[key].annotation, *KEYS[key].metadata])  # type: ignore[arg-type]
-
-
-def read_value(key: str, value: object) -> Value:
-    """The value in its plain form, or ValueError with the reason."""
-    try:
-        return _adapter(key).validate_python(value)
-    except ValidationError as error:
-        first = error.errors()[0]
-        limits = {"ge": "at least", "gt": "above", "le": "at most", "lt": "below"}
-        for name, limit in first.get("ctx", {}).items():
-            if name in limits:
-                raise ValueError(f"must be {limits[name]} {limit:g} {unit_of(key)}".rstrip()) from None
-        automatic = ', or "auto"' * (_AUTO in KEYS[key].metadata)
-        raise ValueError(first["msg"].removeprefix("Value error, ") + automatic) from None
-
-
-def nest(values: Mapping[str, object]) -> dict[str, Any]:
-    """Dotted keys as tables."""
-    tables: dict[str, Any] = {}
-    for key, value in values.items():
-        table, _, name = key.rpartition(".")
-        (tables.setdefault(table, {}) if table else tables)[name] = value
-    return tables
-
-
-def resolve(values: Mapping[str, Value]) -> Settings:
-    """Settings from values that ``read_value`` gave, with defaults and followers filled in."""
-    full = DEFAULTS | dict(values)
-    tables = nest({key: full[leader] for key, leader in FOLLOWS.items()} | full)
-    for name, table in tables.items():
-        if isinstance(table, dict):
-            tables[name] = getattr(Settings(), name).model_copy(update=table)
-    return Settings().model_copy(update=tables)
-
-
-def writable(key: str, value: Value) -> Value:
-    """A form that ``read_value`` reads back: a bare share of 1 or more would be refused."""
-    return f"{100 * float(value):.15g}%" if is_fraction(key) and float(value) >= 1 else value

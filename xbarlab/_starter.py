@@ -6,7 +6,7 @@ from pathlib import Path
 
 from xbarlab._campaign import FILE_NAME, FORMAT_VERSION, entry_text, read_campaign, toml_value
 from xbarlab._errors import CampaignError
-from xbarlab._schema import DEFAULTS, FOLLOWS, KEYS
+from xbarlab._keys import DEFAULTS, FOLLOWS, KEYS
 
 _FIRST_SWEEP = {"trials": 1000, "cell.read_sigma": [0.014, 0.016, 0.018, 0.02, 0.022, 0.024]}
 _HEAD = """\

@@ -20,8 +20,12 @@ LIBRARIES = ("numpy", "scipy", "pandas", "scikit-learn", "numba", "PySpice")
 """Those whose version can change a result."""
 _CACHE, _PREVIOUS = "cache", "previous"
 _OUTPUTS = (
-    *(MANIFEST, "campaign.toml", "curves.csv", "retries.csv", "summary.csv", "fit.csv"),
-    *("curves.png", "curves.svg", "models", "samples"),
+    *(MANIFEST, "campaign.toml", "curves.png", "curves.svg", "validation.png"),
+    *(
+        f"{table}.csv"
+        for table in ("curves", "retries", "summary", "fit", "datasheet", "validation", "budget")
+    ),
+    *("models", "samples", "included", "datasheets"),
 )
 _PACKAGES = ("device_models", "netlists", "pyspice_flows", "error_models", "saber_link", "xbarlab")
 
@@ -72,11 +76,10 @@ class Store:
     def put(self, key: object, data: bytes) -> None:
         write_atomically(self._piece(key), hashlib.sha256(data).digest() + data)
 
-    def publish(self, outputs: Mapping[str, bytes], additive: bool) -> Path | None:
-        """Write a run's files, the manifest last.
+    def publish(self, outputs: Mapping[str, bytes]) -> Path | None:
+        """Write a command's files, the manifest last.
 
-        Files that they would change or outdate move to ``previous/<n>/`` first, which is returned. With
-        ``additive``, files of the same campaign that this run does not write stay.
+        If they outdate what is there, all of that moves to ``previous/<n>/`` first, which is returned.
         """
         present = {
             path.relative_to(self.folder).as_posix(): path
@@ -84,11 +87,14 @@ class Store:
             for path in [self.folder / name, *(self.folder / name).glob("*")]
             if path.is_file()
         }
-        # Tables that merely gain a block are not worth keeping, unless curves rest on them.
-        watched = present if "curves.csv" in present or not additive else present.keys() & {"campaign.toml"}
-        changed = any(name in outputs and present[name].read_bytes() != outputs[name] for name in watched)
+        # These only grow as blocks are added, or are replaced by a new verdict.
+        watched = present.keys() - {MANIFEST, "fit.csv", "datasheet.csv", "validation.csv", "validation.png"}
         archive = None
-        if changed or (not additive and present.keys() - outputs.keys()):
+        changed = {name for name in watched & outputs.keys() if present[name].read_bytes() != outputs[name]}
+        kept = {name for name in watched & outputs.keys() if name.startswith("models/")}
+        if kept and not kept & changed:  # A verdict on these models still holds.
+            present = {name: path for name, path in present.items() if not name.startswith("validation.")}
+        if changed:
             archive = next(
                 p for n in itertools.count(1) if not (p := self.folder / _PREVIOUS / str(n)).exists()
             )

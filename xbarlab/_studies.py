@@ -1,6 +1,7 @@
 """A study joins a block's ngspice bench to the model that is fitted to its samples."""
 
 import itertools
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,12 +11,14 @@ import numpy as np
 import pandas as pd
 
 from error_models._adc import AdcModel, AdcSigmas
-from error_models._amplifier import AmplifierModel, AmplifierRange
-from error_models._column import ColumnModel
+from error_models._amplifier import AmplifierRange, fit_amplifier
+from error_models._column import ColumnRange
+from error_models._column_fit import fit_column
 from error_models._model import Kind
 from error_models._storage import Model
+from netlists._part import Part
 from pyspice_flows._adc_bench import AdcBench
-from pyspice_flows._amplifier_bench import Drive, SacBench, TiaBench
+from pyspice_flows._amplifier_bench import SacBench, TiaBench
 from pyspice_flows._column_bench import ColumnBench, Pattern
 from saber_link._compiler import Design, compile_plan
 from saber_link._programming import real_patterns
@@ -25,7 +28,7 @@ from xbarlab._store import digest
 from xbarlab._values import choice
 
 BLOCKS = ("column", "tia", "sac", "adc")
-_CHUNK = 500
+_COUPLED_ARRAYS, _COUPLED_READS = 10, 10
 
 
 def read_block(name: str) -> str:
@@ -40,6 +43,8 @@ class Study(ABC):
     """Its fields are all that determines its samples."""
 
     block: ClassVar[str]
+    pins: ClassVar[str]
+    """Of the subcircuit that a user may bring."""
     seed: int
     samples: int
 
@@ -48,17 +53,35 @@ class Study(ABC):
         return digest(self)
 
     @property
+    def _chunk_size(self) -> int:
+        return 100 if self.part else 500
+
+    @property
     def chunks(self) -> list[range]:
-        return [range(start, min(start + _CHUNK, self.samples)) for start in range(0, self.samples, _CHUNK)]
+        size = self._chunk_size
+        return [range(start, min(start + size, self.samples)) for start in range(0, self.samples, size)]
+
+    def stream(self, number: int) -> np.random.Generator:
+        return np.random.default_rng(
+            np.random.SeedSequence(self.seed, spawn_key=(1, BLOCKS.index(self.block), number))
+        )
 
     def simulate(self, chunk: range, timeout: float) -> pd.DataFrame:
-        seed = np.random.SeedSequence(self.seed, spawn_key=(1, BLOCKS.index(self.block), chunk.start))
-        table = self._sample(len(chunk), np.random.default_rng(seed), timeout)
+        table = self._sample(chunk, self.stream(chunk.start), timeout)
         table.insert(0, "sample", chunk)
         return table
 
+    @property
     @abstractmethod
-    def _sample(self, count: int, rng: np.random.Generator, timeout: float) -> pd.DataFrame: ...
+    def part(self) -> Part | None:
+        """Its transistor-level subcircuit."""
+
+    @abstractmethod
+    def printable(self) -> str:
+        """A deck without variation, for plain ngspice."""
+
+    @abstractmethod
+    def _sample(self, chunk: range, rng: np.random.Generator, timeout: float) -> pd.DataFrame: ...
 
     @abstractmethod
     def fit(self, kind: Kind, table: pd.DataFrame) -> Model: ...
@@ -67,64 +90,111 @@ class Study(ABC):
 @dataclass(frozen=True)
 class ColumnStudy(Study):
     block: ClassVar[str] = "column"
+    pins: ClassVar[str] = "cell bit gate"
     bench: ColumnBench
     scheme: str
     design: Design
     bank: int
 
-    def patterns(self, rng: np.random.Generator) -> Iterator[Pattern]:
-        scheme = SCHEMES[self.scheme]
-        return real_patterns(scheme, compile_plan(scheme.operands, self.design).banks[self.bank], rng)
+    @property
+    def part(self) -> Part | None:
+        return self.bench.circuit.selector
 
-    def _sample(self, count: int, rng: np.random.Generator, timeout: float) -> pd.DataFrame:
-        return self.bench.sample(itertools.islice(self.patterns(rng), count), rng, timeout)
+    @property
+    def _reads_per_chip(self) -> int:
+        """More are faster, but a fit needs some hundreds of chips."""
+        return min(max(self.samples // 200, 1), 20)
+
+    @property
+    def _chunk_size(self) -> int:
+        return 200 * self._reads_per_chip
+
+    def patterns(self, rng: np.random.Generator, reads: int = 1, per_key: int = 8) -> Iterator[Pattern]:
+        scheme = SCHEMES[self.scheme]
+        return real_patterns(
+            scheme, compile_plan(scheme.operands, self.design).banks[self.bank], reads, rng, per_key
+        )
+
+    def printable(self) -> str:
+        return self.bench.printable(next(self.patterns(self.stream(0))))
+
+    def _sample(self, chunk: range, rng: np.random.Generator, timeout: float) -> pd.DataFrame:
+        reads = self._reads_per_chip
+        patterns = itertools.islice(self.patterns(rng, reads), math.ceil(len(chunk) / reads))
+        table = self.bench.sample(patterns, rng, timeout).head(len(chunk))
+        return table.assign(chip=table["chip"] + chunk.start // reads)
 
     def fit(self, kind: Kind, table: pd.DataFrame) -> Model:
-        return ColumnModel.fit(kind, table, self.bench.cell, self.design.columns, self.bench.sigma_limit)
-
-
-def _range(drive: Drive, load_limit: float, weight_sigma_limit: float = 0.0) -> AmplifierRange:
-    return AmplifierRange(
-        drive.linear_limit, drive.signal_limit, load_limit, drive.offset_sigma, weight_sigma_limit
-    )
+        bench, design, rng, coupling = self.bench, self.design, self.stream(self.samples), None
+        if bench.couples:
+            coupling = bench.coupling(
+                itertools.islice(self.patterns(rng, _COUPLED_READS, 1), _COUPLED_ARRAYS), rng
+            )
+        cells = bench.cell.leak, bench.cell.distribution, bench.sigma_limit
+        limits = ColumnRange(
+            design.rows,
+            design.columns,
+            *cells,
+            bench.driver_share(design.columns),
+            bool(self.part),
+            bool(bench.circuit.nonlinearity),
+        )
+        return fit_column(kind, table, coupling, limits)
 
 
 @dataclass(frozen=True)
-class TiaStudy(Study):
+class AmplifierStudy(Study):
+    block: ClassVar[Literal["tia", "sac"]]
+    pins: ClassVar[str] = "in out vdd vss"
+    bench: TiaBench | SacBench
+
+    @property
+    def part(self) -> Part | None:
+        core = self.bench.drive.tia.amplifier.core
+        return core if isinstance(core, Part) else None
+
+    def printable(self) -> str:
+        return self.bench.drive.printable(self.bench.deck())
+
+    def _sample(self, chunk: range, rng: np.random.Generator, timeout: float) -> pd.DataFrame:
+        return self.bench.sample(len(chunk), rng, timeout)
+
+    def fit(self, kind: Kind, table: pd.DataFrame) -> Model:
+        bench, drive = self.bench, self.bench.drive
+        sigma_limit = bench.sigma_limit if isinstance(bench, SacBench) else 0.0
+        limits = AmplifierRange(drive.linear_limit, drive.signal_limit, bench.load_limit, sigma_limit)
+        return fit_amplifier(kind, table, self.block, limits)
+
+
+@dataclass(frozen=True)
+class TiaStudy(AmplifierStudy):
     block: ClassVar[Literal["tia"]] = "tia"
     bench: TiaBench
 
-    def _sample(self, count: int, rng: np.random.Generator, timeout: float) -> pd.DataFrame:
-        return self.bench.sample(count, rng, timeout)
-
-    def fit(self, kind: Kind, table: pd.DataFrame) -> Model:
-        return AmplifierModel.fit(kind, table, self.block, _range(self.bench.drive, self.bench.load_limit))
-
 
 @dataclass(frozen=True)
-class SacStudy(Study):
+class SacStudy(AmplifierStudy):
     block: ClassVar[Literal["sac"]] = "sac"
     bench: SacBench
-
-    def _sample(self, count: int, rng: np.random.Generator, timeout: float) -> pd.DataFrame:
-        return self.bench.sample(count, rng, timeout)
-
-    def fit(self, kind: Kind, table: pd.DataFrame) -> Model:
-        limits = _range(self.bench.drive, self.bench.load_limit, self.bench.sigma_limit)
-        return AmplifierModel.fit(kind, table, self.block, limits)
 
 
 @dataclass(frozen=True)
 class AdcStudy(Study):
     block: ClassVar[str] = "adc"
+    pins: ClassVar[str] = "inp inn clock outp outn vdd vss"
     bench: AdcBench
 
-    def _sample(self, count: int, rng: np.random.Generator, timeout: float) -> pd.DataFrame:
-        return self.bench.sample(count, rng, timeout)
+    @property
+    def part(self) -> Part | None:
+        return self.bench.adc.comparator
+
+    def printable(self) -> str:
+        return self.bench.printable()
+
+    def _sample(self, chunk: range, rng: np.random.Generator, timeout: float) -> pd.DataFrame:
+        return self.bench.sample(len(chunk), rng, timeout)
 
     def fit(self, kind: Kind, table: pd.DataFrame) -> Model:
-        bench = self.bench
-        in_codes = (
-            volts / bench.adc.lsb for volts in (bench.offset_sigma, bench.noise_sigma, bench.sampling_sigma)
-        )
-        return AdcModel.fit(kind, table, AdcSigmas(bench.mismatch_sigma, *in_codes))
+        bench, adc = self.bench, self.bench.adc
+        sigmas = AdcSigmas(bench.mismatch_sigma, bench.noise_sigma / adc.lsb, adc.sampling_sigma / adc.lsb)
+        return AdcModel.fit(kind, table, sigmas)

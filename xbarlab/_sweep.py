@@ -2,13 +2,15 @@
 
 import itertools
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from saber_link._plan import ImpossibleDesignError
 from xbarlab._campaign import Campaign, Entries, toml_value
 from xbarlab._errors import CampaignError
 from xbarlab._hardware import Hardware
-from xbarlab._schema import KEYS, UNSWEPT, Settings, Value, resolve
+from xbarlab._keys import KEYS, UNSWEPT, ordered, resolve
+from xbarlab._schema import Settings, Value
 from xbarlab._store import digest
 
 MAX_POINTS = 10_000
@@ -22,6 +24,8 @@ class Point:
     """The same in any campaign for the same case name and settings, whatever the number of trials."""
     swept: dict[str, Value]
     """Its values on the axes of its own case."""
+    values: dict[str, Value]
+    """All that the campaign gives it."""
     hardware: Hardware
 
     @property
@@ -48,13 +52,14 @@ def describe(case: str, swept: dict[str, Value]) -> str:
 
 
 def _axes(entries: Entries) -> dict[str, list[Value]]:
-    return {key: entry for key in KEYS if isinstance(entry := entries.get(key), list)}
+    return {key: entry for key in ordered(entries) if isinstance(entry := entries[key], list)}
 
 
-def _point_id(case: str, settings: Settings) -> str:
+def _point_id(case: str, settings: Settings, keys: Iterable[str]) -> str:
     defaults = Settings()
     return digest(
-        case, [(k, settings[k]) for k in sorted(KEYS) if k not in UNSWEPT and settings[k] != defaults[k]]
+        case,
+        [(k, settings[k]) for k in sorted({*KEYS, *keys}) if k not in UNSWEPT and settings[k] != defaults[k]],
     )
 
 
@@ -73,7 +78,17 @@ def expand(campaign: Campaign) -> Sweep:
             swept = dict(zip(axes, values, strict=True))
             settings = resolve(fixed | swept)
             try:
-                points.append(Point(case, _point_id(case, settings), swept, Hardware(settings)))
+                points.append(
+                    Point(
+                        case,
+                        _point_id(case, settings, entries),
+                        swept,
+                        fixed | swept,
+                        Hardware(settings, campaign.files),
+                    )
+                )
+            except CampaignError as error:
+                raise CampaignError(f"{campaign.origin}: {error}") from None
             except ImpossibleDesignError as error:
                 skipped.append({"point": describe(case, swept), "reason": str(error)})
     if not points:
@@ -83,5 +98,5 @@ def expand(campaign: Campaign) -> Sweep:
         campaign,
         points,
         skipped,
-        [k for k in KEYS if k in named and k not in UNSWEPT],
+        ordered(named.difference(UNSWEPT)),
     )

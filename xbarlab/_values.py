@@ -2,6 +2,7 @@
 
 import difflib
 import math
+import os
 import re
 from collections.abc import Iterable
 from decimal import Decimal
@@ -29,6 +30,8 @@ _UNITS = {
     "F": "F",
     "Hz": "[hH][zZ]",
     "V/√Hz": r"V/(?:√Hz|sqrt\(Hz\)|rtHz)",
+    "m": "m",
+    "V·m": r"V[·*. ]?m",
     "": "",
 }
 _LOOK_ALIKES = str.maketrans(
@@ -61,6 +64,8 @@ def quantity(value: object, unit: str) -> float:
     (1000000.0, 1000000.0, 1.1e-08)
     """
     number, suffix = _split(value)
+    if suffix == unit == "m":
+        raise ValueError("m is milli to SPICE and metres to people; write a plain number, or nm or um")
     if suffix == "M":
         readings = f"milli to SPICE ({number.scaleb(-3):f}) and mega to people ({number.scaleb(6):f})"
         raise ValueError(f'M is {readings}; write "{number}m" or "{number}Meg"')
@@ -90,6 +95,35 @@ def fraction(value: object) -> float:
     return float(number)
 
 
+def kelvin(value: object) -> float:
+    """
+    >>> kelvin("85 °C"), kelvin("77 K"), kelvin(300)
+    (358.15, 77.0, 300.0)
+    """
+    number, suffix = _split(value)
+    if suffix.replace(" ", "") in ("C", "°C", "degC"):
+        return float(number + Decimal("273.15"))
+    if suffix == "K" or (not suffix and number > 200):
+        return float(number)
+    raise ValueError(f'could be kelvin or Celsius; write "{number} K" or "{number} C"')
+
+
+def word(value: object) -> str:
+    """A name that goes into a netlist."""
+    if not isinstance(value, str) or not re.fullmatch(r"[\w.]*", value, re.ASCII):
+        raise ValueError("must be a name of letters, digits and underscores")
+    return value
+
+
+def path(value: object) -> str:
+    text = os.fspath(value) if isinstance(value, os.PathLike) else value
+    if not isinstance(text, str) or re.search(r'["\x00-\x1f]', text):
+        raise ValueError(
+            "must be a path without double quotes or control characters; write / between folders"
+        )
+    return text
+
+
 def whole(value: object) -> int:
     if isinstance(value, int) and not isinstance(value, bool):
         return value
@@ -106,8 +140,8 @@ def switch(value: object) -> bool:
     return state
 
 
-def nearest(word: str, options: Iterable[str]) -> str:
-    return difflib.get_close_matches(word.lower(), list(options), n=1, cutoff=0)[0]
+def nearest(text: str, options: Iterable[str]) -> str:
+    return difflib.get_close_matches(text.lower(), list(options), n=1, cutoff=0)[0]
 
 
 def choice(value: object, options: Iterable[str]) -> str:
@@ -117,7 +151,7 @@ def choice(value: object, options: Iterable[str]) -> str:
         return re.sub(r"[\s_'’-]", "", text.lower())
 
     by_spelling = {bare(option): option for option in options}
-    word = bare(str(value))
-    if (option := by_spelling.get(_SPELLINGS.get(word, word))) is None:
+    given = bare(str(value))
+    if (option := by_spelling.get(_SPELLINGS.get(given, given))) is None:
         raise ValueError("is not available; choose from " + ", ".join(f'"{o}"' for o in by_spelling.values()))
     return option

@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 
 from device_models._cell import Cell, Spread
+from device_models._faults import Faults
 from device_models._variation import LAWS, goes_negative
 
 SIGMA = 0.4
@@ -44,3 +45,18 @@ def test_on_and_off_cells_take_their_own_sigma():
     on = np.arange(100_000) % 2 == 0
     errors = Cell().draw_errors(np.random.default_rng(4), Spread(0.01, 0.3), on)
     assert (errors[on].std(), errors[~on].std()) == pytest.approx((0.01, 0.3), rel=0.015)
+
+
+@pytest.mark.parametrize("name", LAWS)
+def test_a_normals_quantile_is_kept(name):
+    normals = np.linspace(-3, 3, 7)
+    errors = LAWS[name].from_normal(normals, np.full(7, SIGMA))
+    assert 1 + errors == pytest.approx(EXPECTED[name].ppf(stats.norm.cdf(normals)))
+
+
+def test_faults_have_their_rates_and_their_drift():
+    rng, cells = np.random.default_rng(5), np.full(200_000, 0.5, np.float32)
+    stuck = Faults(stuck_on=0.01, stuck_off=0.03).apply(rng, cells, leak=0.125)
+    assert (np.mean(stuck == 1), np.mean(stuck == 0.125)) == pytest.approx((0.01, 0.03), rel=0.07)
+    drift = np.log(Faults(drift_exponent=0.01, drift_sigma=0.002, age=math.e**5).apply(rng, cells, 0) / 0.5)
+    assert (drift.mean(), drift.std()) == pytest.approx((-0.05, 0.01), rel=0.01)

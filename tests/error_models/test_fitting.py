@@ -22,6 +22,10 @@ def test_surfaces_equal_scipy_and_numpy(seed, rows, columns):
         Surface(form=f, axes=AXES, coefficients=table.tolist()) for f in ("table", "polynomial")
     )
     grid = np.linspace(-2, 3, rows), np.linspace(10, 11, columns)
+    plane = rng.normal(size=(2, 2)).tolist()
+    for surface in (lookup, polynomial):
+        other = Surface(form=surface.form, axes=AXES, coefficients=plane)
+        assert (surface + other)(x, y) == pytest.approx(surface(x, y) + other(x, y))
     assert lookup(x, y) == pytest.approx(RegularGridInterpolator(grid, table)((x, y)))
     assert polynomial(x, y) == pytest.approx(polyval2d((x - 0.5) / 2.5, (y - 10.5) / 0.5, table))
 
@@ -46,3 +50,8 @@ def test_wire_loads_equal_their_definition(seed, rows, columns):
     assert bit_line_loads(targets) == pytest.approx(expected)
     second_array = targets[:, :, columns:] @ np.minimum.outer(to_driver, to_driver) / to_driver.sum()
     assert word_line_loads(targets, columns, columns)[:, :, columns:] == pytest.approx(second_array)
+    shared = np.minimum.outer(5 + to_driver, 5 + to_driver) / (5 + to_driver).sum()
+    with_driver = word_line_loads(targets, columns, columns, 5 * columns / (5 + to_driver).sum())
+    assert with_driver[:, :, columns:] == pytest.approx(targets[:, :, columns:] @ shared)
+    alone = bit_line_loads(targets * (np.arange(rows) == 0)[:, None])
+    assert bit_line_loads(targets, [slice(0, 1), slice(1, rows)])[:, 0] == pytest.approx(alone[:, 0])

@@ -10,9 +10,11 @@ from scipy import stats
 
 from device_models._cell import Spread
 from error_models import load_model
-from error_models._adc import decide
+from error_models._adc import AdcSigmas, decide
+from error_models._amplifier import Made
+from error_models._linearity import effective_bits, nonlinearity
 from error_models._model import ModelError
-from netlists._column import ColumnState
+from netlists._array import Array
 from pyspice_flows._jobs import Analysis, Job
 from pyspice_flows._simulator import Simulator
 
@@ -20,26 +22,44 @@ pytestmark = pytest.mark.parametrize("kind", ["lookup", "regression"])
 LOSSY = {"cell__r_on": 1e5, "cell__r_off": 1e7, "array__word_line_resistance": 0.6, "model__samples": 500}
 
 
-@pytest.mark.parametrize(("keys", "error"), [({}, 0.002), (LOSSY, 0.02)])
+def delivered(made, model, on):
+    targets = made.hardware.cell.targets(on)
+    return targets * model.transfers(targets[None], 128, made.hardware.plan.banks[0].layout.groups)[0]
+
+
+def test_coupling_brings_the_column_model_to_the_whole_array(rig, kind):
+    made = rig(model__kind=kind, **LOSSY)
+    study, model = made.blocks.column, made.model(made.blocks.column)
+    on, _, _, inputs = next(study.patterns(np.random.default_rng(8), reads=10))
+    whole = Array(study.bench.circuit, made.hardware.cell.targets(on) / 1e5).currents(1e5 * inputs)
+    lone = model.model_copy(update={"coupling": None})
+    corrected, uncorrected = (np.mean(inputs @ delivered(made, each, on) - whole) for each in (model, lone))
+    assert abs(uncorrected) > max(0.005, 3 * abs(corrected))
+
+
+GATED = LOSSY | {"cell__selector": "transistor", "array__rows_per_read": 32, "array__driver_resistance": 20}
+
+
+@pytest.mark.parametrize(("keys", "error"), [({}, 0.002), (LOSSY, 0.02), (GATED, 0.01)])
 def test_column_predicts_reads_of_unseen_keys_with_the_right_spread(rig, kind, keys, error):
     made = rig(model__kind=kind, **keys)
     study, cell, rng = made.blocks.column, made.hardware.cell, np.random.default_rng(99)
-    model, circuit, misses, actual, predicted = made.model(study), study.bench.circuit, [], [], []
-    patterns = list(itertools.islice(study.patterns(rng), 60))
-    states = [
-        ColumnState(cell.targets(on) / cell.r_on, position, active) for on, position, active in patterns
-    ]
-    with Simulator(circuit.deck(states[0]).text()) as spice:
+    # ngspice's column has its neighbours' bit lines at 0 V.
+    model, circuit = made.model(study).model_copy(update={"coupling": None}), study.bench.circuit
+    patterns, misses, actual, predicted = list(itertools.islice(study.patterns(rng), 60)), [], [], []
+    with Simulator(circuit.deck(study.bench.state(patterns[0]), patterns[0][3][0]).text()) as spice:
 
-        def read(state):
-            return spice.run(Job((Analysis("op", ("current",)),), circuit.values(state)))[0]["current"][0]
+        def read(state, active):
+            values = circuit.values(state) | {f"v{row}": 0.2 * on for row, on in enumerate(active.tolist())}
+            return spice.run(Job((Analysis("op", ("current",)),), values))[0]["current"][0] * cell.r_on / 0.2
 
-        for (on, position, active), state in zip(patterns, states, strict=True):
-            currents = active * model.currents(cell.targets(on)[None], 128)[0, :, position]
-            nominal, errors = read(state) * cell.r_on / 0.2, rng.normal(0, 0.02, 128)
+        for pattern in patterns:
+            (on, position, _, (active,)), state = pattern, study.bench.state(pattern)
+            currents = active * delivered(made, model, on)[:, position]
+            nominal, errors = read(state, active), rng.normal(0, 0.02, 128)
             state.array[:, position] *= 1 + errors
             misses.append(nominal - currents.sum())
-            actual.append(read(state) * cell.r_on / 0.2 - nominal)
+            actual.append(read(state, active) - nominal)
             predicted.append(model.sensitivity(np.sum(active & on[:, position])) * currents @ errors)
     assert np.sqrt(np.mean(np.square(misses))) < error
     assert np.linalg.norm(actual) / np.linalg.norm(predicted) == pytest.approx(
@@ -50,11 +70,11 @@ def test_column_predicts_reads_of_unseen_keys_with_the_right_spread(rig, kind, k
 def test_column_and_tia_noise_together_match_one_circuit(rig, kind):
     made = rig(model__kind=kind)
     study, drive = made.blocks.column, made.blocks.tia.bench.drive
-    on, position, active = next(study.patterns(np.random.default_rng(5)))
+    on, position, selected, _ = pattern = next(study.patterns(np.random.default_rng(5)))
     targets = made.hardware.cell.targets(on)
-    column = study.bench.circuit.deck(ColumnState(targets / 1e6, position, active & False))
+    column = study.bench.circuit.deck(study.bench.state(pattern), selected & False)
     elements = (*column.elements[:-2], "Iprobe 0 out dc 0 ac 1", *drive.tia.elements("tia", "out", "held"))
-    with Simulator(replace(column, templates=("column", "tia"), elements=elements).text()) as spice:
+    with Simulator(replace(column, elements=elements).text()) as spice:
         spectrum = spice.run(Job(drive.window.analyses("held", "iprobe")[2:]))[0]["onoise_spectrum"]
     load, power = made.model(study).source(targets[:, position].sum(keepdims=True))
     sigma = np.sqrt(made.model(made.blocks.tia).noise_variance(load, power)[0])
@@ -68,14 +88,14 @@ def test_tia_matches_the_closed_form_once_settled(rig, kind):
     )
     model, signal, load = made.model(made.blocks.tia), np.array([20.0]), np.array([60.0])
     noise_gain, volts_per_cell = 1 + 60e-6 * 4e4, 0.2e-6 * 4e4
-    expected = (20 + 1e-3 * noise_gain / volts_per_cell) / (1 + noise_gain / 200)
-    assert model.output(signal, load, np.array([1e-3])) == pytest.approx(expected, abs=0.02)
+    expected = (20 - 1e-3 * noise_gain / volts_per_cell) / (1 + noise_gain / 200)
+    assert model.output(signal, load, model.made_of(np.array([[2.0]]))) == pytest.approx(expected, abs=0.02)
 
 
 def test_tia_output_ends_at_its_rail(rig, kind):
     made = rig(model__kind=kind)
     output, slope = made.model(made.blocks.tia).output_and_slope(
-        np.array([-200.0, 200]), np.ones(2), np.zeros(2)
+        np.array([-200.0, 200]), np.ones(2), Made.nominal()
     )
     assert output * made.blocks.tia.bench.drive.volts_per_unit == pytest.approx([-0.6, 0.6], rel=1e-3)
     assert not slope.any()
@@ -88,7 +108,9 @@ def test_every_block_scores_well_on_held_out_samples(rig, kind):
         model = made.model(study)
         assert (model.samples, model.failed_samples) == (300, 0)
         assert 30 < model.scores[0].held_out <= 60
-        assert model.scores[0].spread_ratio == pytest.approx(1, abs=0.02)
+        assert next(score.spread_ratio for score in model.scores if score.spread_ratio) == pytest.approx(
+            1, abs=0.02
+        )
         assert 1 < model.tail.checked_to_sigma < 5
     assert model.scores[1].max_error == 0  # The ADC's model gave every held-out code.
 
@@ -120,9 +142,9 @@ def test_models_refuse_to_extrapolate(rig, kind):
         lambda: column.check(made.hardware.cell, Spread(0.11, 0), 128, 128),
         lambda: column.check(made.hardware.cell, Spread(), 64, 128),
         lambda: column.source(200 * one),
-        lambda: tia.output(1e4 * one, one, one),
-        lambda: tia.output(np.nan * one, one, one),
-        lambda: tia.output(one, 200 * one, one),
+        lambda: tia.output(1e4 * one, one, Made.nominal()),
+        lambda: tia.output(np.nan * one, one, Made.nominal()),
+        lambda: tia.output(one, 200 * one, Made.nominal()),
         lambda: tia.check(0.01),
     ):
         with pytest.raises(ModelError, match=r"simulated|another array"):
@@ -141,7 +163,7 @@ def test_adc_weights_and_noise_match_closed_forms(rig, kind):
     # 0.3 below the lowest bit's threshold, only one decision is in doubt.
     levels, perfect = np.full((400, 1000), 4.7), np.tile(2.0 ** np.arange(4)[:, None], (1, 1, 1000))
     codes = model.convert(rng, levels, np.zeros(400, dtype=int), perfect)
-    sigma = np.hypot(1e-3 * 1.05 / lsb, made.blocks.adc.bench.sampling_sigma / lsb)
+    sigma = np.hypot(1e-3 * 1.05 / lsb, made.blocks.adc.bench.adc.sampling_sigma / lsb)
     assert np.mean(codes == 5) == pytest.approx(stats.norm.sf(0.3 / sigma), rel=0.05)
     assert decide(np.array([-1, 4.7, 99]), 2.0 ** np.arange(4), np.zeros(4)).tolist() == [0, 4, 15]
 
@@ -162,3 +184,31 @@ def test_models_survive_a_file_and_damage_is_named(rig, kind, tmp_path):
         path.write_text(text)
         with pytest.raises(ValueError, match=cause):
             load_model(path)
+
+
+def test_converter_figures_match_closed_forms(rig, kind):
+    inl, dnl = nonlinearity(np.array([1, 2, 4.3]))
+    assert dnl == pytest.approx(np.array([1, 1, 1.3, 1, 1, 1]) / 1.05 - 1)
+    assert inl[[0, 2, -1]] == pytest.approx([0, 2 / 1.05 - 2, 0])
+    assert np.sum(nonlinearity(np.array([1, 2, 2.5]))[1] == -1) == 1
+    made = rig(
+        model__kind=kind, array__rows_per_read=16, adc__comparator_noise=1e-3, adc__mismatch_sigma=0.02
+    )
+    model = made.model(made.blocks.adc)
+    noisy = model.model_copy(update={"sigmas": AdcSigmas(0, 0, 0.31)})
+    perfect = np.tile(2.0 ** np.arange(4), (100, 1))
+    expected = 4 - np.log2(np.sqrt(1 + 12 * 0.31**2))
+    assert effective_bits(noisy, perfect, np.random.default_rng(1)) == pytest.approx(expected, abs=0.05)
+
+
+def test_a_pedestal_does_not_grow_with_the_load_but_an_input_offset_does(rig, kind):
+    made = rig(model__kind=kind, array__rows=16, hold__offset_sigma=2e-3, tia__gain=1e6)
+    model, drive = made.model(made.blocks.tia), made.blocks.tia.bench.drive
+    for load in (1.0, 15.0):
+        volts = np.hypot(2e-3, 0.5e-3 * (1 + load * 1e-6 * drive.tia.feedback_resistance))
+        drawn = model.output(
+            np.zeros(50_000), np.array([load]), model.make(np.random.default_rng(1), (50_000,))
+        )
+        assert [model.offset_sigma(load), drawn.std()] == pytest.approx(
+            [volts / drive.volts_per_unit] * 2, rel=0.01
+        )

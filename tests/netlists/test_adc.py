@@ -2,15 +2,20 @@ import numpy as np
 import pytest
 
 from netlists._adc import SarAdc
+from netlists._part import Part
 from pyspice_flows._jobs import Analysis, Job
 from pyspice_flows._simulator import Simulator
 
 
 def convert(adc, cases, step=1e-10):
     """Codes for (level, mismatch, offset, noise), all in codes."""
-    run = (Analysis(f"tran {step} {adc.duration} 0 {step}", ("time", "code"), adc.duration),)
+    run = (Analysis(f"tran {step} {adc.duration()} 0 {step}", ("time", "code"), adc.duration()),)
     with Simulator(adc.deck(0.0).text()) as spice:
-        jobs = (Job(run, adc.values(v * adc.lsb, m, o * adc.lsb, n * adc.lsb)) for v, m, o, n in cases)
+        values = (adc.values(m, n * adc.lsb) | {"vin": v * adc.lsb} for v, m, _, n in cases)
+        offsets = (
+            {"v.xcomparator.voffset": case[2] * adc.lsb} if not adc.comparator else {} for case in cases
+        )
+        jobs = (Job(run, own | offset) for own, offset in zip(values, offsets, strict=True))
         return [round(spice.run(job)[0]["code"][-1]) for job in jobs]
 
 
@@ -35,3 +40,9 @@ def test_mismatch_offset_and_noise_move_the_thresholds():
     cases += [(5 - 0.2 * 1.25 + side, perfect, 0.2, quiet) for side in (-0.001, 0.001)]
     cases += [(6.5, perfect, 0, np.array([0, 0, 0, 2.0])), (6.5, perfect, 0, np.array([0, -2.0, 0, 0]))]
     assert convert(adc, cases) == [7, 8, 4, 5, 8, 5]
+
+
+def test_the_transistor_one_steps_through_every_code_whatever_the_time_step():
+    adc = SarAdc(3, 0.06, 40e-15, 0.05, comparator=Part.built_in("strongarm"))
+    cases = [(code + 0.5, np.zeros(4), 0, np.zeros(3)) for code in range(8)]
+    assert convert(adc, cases, 2e-11) == convert(adc, cases, 5e-12) == list(range(8))

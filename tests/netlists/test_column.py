@@ -1,17 +1,30 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.sparse import coo_array
 from scipy.sparse.linalg import spsolve
 
+from netlists._array import Array
 from netlists._column import ColumnCircuit, ColumnState
 from netlists._deck import call
+from netlists._part import Part
+from netlists._process import Process
 from pyspice_flows._jobs import Analysis, Job
 from pyspice_flows._simulator import Simulator
 
 OP = (Analysis("op", ("current",)),)
 
 
-def nodal_current(state, volts, word_ohms, bit_ohms):
+def read(circuit, states):
+    """Each state's selected rows are driven."""
+    with Simulator(circuit.deck(states[0], states[0].selected).text()) as spice:
+        drives = ({f"v{row}": 0.2 * on for row, on in enumerate(state.selected.tolist())} for state in states)
+        jobs = [Job(OP, circuit.values(state) | drive) for state, drive in zip(states, drives, strict=True)]
+        return np.array([spice.run(job)[0]["current"][0] for job in [Job(OP), *jobs[1:]]])
+
+
+def nodal_current(state, volts, word_ohms, bit_ohms, driver=0):
     """Every word line pitch by pitch, the column's bit line likewise, and the other bit lines at 0 V."""
     rows, columns = state.array.shape
     word, bit = np.arange(rows * columns).reshape(rows, columns), rows * columns + np.arange(rows)
@@ -23,10 +36,10 @@ def nodal_current(state, volts, word_ohms, bit_ohms):
             entries.extend([(b, b, conductance), (a, b, -conductance), (b, a, -conductance)])
 
     for r in range(rows):
-        sources[word[r, 0]] = volts * state.active[r] / word_ohms
+        sources[word[r, 0]] = volts * state.selected[r] / (word_ohms + driver)
         join(bit[r], bit[r + 1] if r + 1 < rows else None, 1 / bit_ohms)
         for c in range(columns):
-            join(word[r, c], word[r, c - 1] if c else None, 1 / word_ohms)
+            join(word[r, c], word[r, c - 1] if c else None, 1 / (word_ohms + driver * (c == 0)))
             join(word[r, c], bit[r] if c == state.position else None, state.array[r, c])
     i, j, values = zip(*entries, strict=True)
     return spsolve(coo_array((values, (i, j))).tocsc(), sources)[bit[-1]] / bit_ohms
@@ -38,26 +51,57 @@ def random_state(rng, shape, r_on, position):
 
 
 @pytest.mark.parametrize(
-    ("shape", "r_on", "word", "bit"),
-    [((128, 128), 1e6, 1.0, 2.5), ((128, 128), 1e4, 2.5, 0.7), ((9, 1), 1e3, 40, 3)],
+    ("shape", "r_on", "word", "bit", "driver"),
+    [((128, 128), 1e6, 1.0, 2.5, 0), ((128, 128), 1e4, 2.5, 0.7, 30), ((9, 1), 1e3, 40, 3, 0)],
 )
-def test_agrees_with_a_nodal_solve(shape, r_on, word, bit):
-    rng, circuit = np.random.default_rng(1), ColumnCircuit(shape[0], 0.2, word, bit)
+def test_agrees_with_a_nodal_solve(shape, r_on, word, bit, driver):
+    rng, circuit = np.random.default_rng(1), ColumnCircuit(shape[0], 0.2, word, bit, driver)
     states = [random_state(rng, shape, r_on, p) for p in (0, shape[1] // 3, shape[1] - 1)]
-    with Simulator(circuit.deck(states[0]).text()) as spice:
-        for state, job in [(states[0], Job(OP)), *((s, Job(OP, circuit.values(s))) for s in states[1:])]:
-            current = spice.run(job)[0]["current"][0]
-            assert current == pytest.approx(nodal_current(state, 0.2, word, bit), rel=1e-9, abs=0)
-            assert current != pytest.approx(nodal_current(state, 0.2, bit, word), rel=1e-6, abs=0)
+    for state, current in zip(states, read(circuit, states), strict=True):
+        assert current == pytest.approx(nodal_current(state, 0.2, word, bit, driver), rel=1e-9, abs=0)
+        assert current != pytest.approx(nodal_current(state, 0.2, bit, word, driver), rel=1e-6, abs=0)
+        lone = Array(circuit, state.array).lone_currents(0.2 * state.selected[None], state.position)
+        assert lone[0] == pytest.approx(current, rel=1e-9, abs=0)
+
+
+@pytest.mark.parametrize(
+    ("shape", "word", "driver"), [((64, 64), 2.5, 0), ((12, 7), 4.0, 50), ((5, 9), 0, 50)]
+)
+def test_the_array_solver_agrees_with_ngspice(shape, word, driver):
+    state = random_state(np.random.default_rng(4), shape, 1e4, 0)
+    array, volts = Array(ColumnCircuit(shape[0], 0.2, word, 1.0, driver), state.array), 0.2 * state.selected
+    with Simulator(array.deck(volts).text()) as spice:
+        run = spice.run(Job((Analysis("op", tuple(f"vout{c}#branch" for c in range(shape[1]))),)))[0]
+    assert array.currents(volts[None])[0] == pytest.approx(
+        np.hstack(list(run.values())), rel=1e-9 if word else 1e-6, abs=0
+    )
+
+
+def test_a_nonlinear_cell_follows_its_law():
+    state, circuit = (
+        ColumnState(np.array([[1e-4]]), 0, np.array([True])),
+        ColumnCircuit(1, 0.2, 0, 5e3, nonlinearity=2),
+    )
+    (current,) = read(circuit, [state])
+    assert current == pytest.approx(0.2e-4 * np.sinh(2 * (0.2 - 5e3 * current) / 0.2) / np.sinh(2), rel=1e-6)
+
+
+def test_selectors_add_a_little_resistance_and_cut_off_other_rows():
+    circuit = ColumnCircuit(4, 0.2, 0, 0, selector=Part.built_in("selector"))
+    state = ColumnState(np.full((4, 1), 1e-6), 0, np.array([True, False, False, False]))
+    with Simulator(circuit.deck(state, np.ones(4, dtype=bool)).text()) as spice:
+        current = spice.run(Job(OP))[0]["current"][0]
+        knobs = replace(circuit, process=Process(mismatch=2.5e-9)).knobs(spice.transistors)
+    assert 2e3 < 0.2 / current - 1e6 < 2e4
+    assert [knob.sigma for knob in knobs] == pytest.approx([2.5e-9 / np.sqrt(2 * 64e-9 * 32e-9)] * 4)
 
 
 def test_no_wire_resistance_is_really_none():
     state = random_state(
         np.random.default_rng(2), (16, 4), 1.0, 2
     )  # A milliohm would show beside 1 ohm cells.
-    with Simulator(ColumnCircuit(16, 0.2, 0, 0).deck(state).text()) as spice:
-        current = spice.run(Job(OP))[0]["current"][0]
-    assert current == pytest.approx(0.2 * state.array[state.active, 2].sum(), rel=1e-12)
+    (current,) = read(ColumnCircuit(16, 0.2, 0, 0), [state])
+    assert current == pytest.approx(0.2 * state.array[state.selected, 2].sum(), rel=1e-12)
 
 
 @pytest.mark.parametrize(
@@ -67,10 +111,7 @@ def test_bit_line_loss_of_32_cells(r_on, mean, spread):
     rng, circuit = np.random.default_rng(3), ColumnCircuit(128, 0.2, 0, 1.0)
     patterns = [rng.permutation(128) < 32 for _ in range(200)]
     states = [ColumnState(on[:, None] / r_on, 0, on) for on in patterns]
-    with Simulator(circuit.deck(states[0]).text()) as spice:
-        reads = (
-            np.array([spice.run(Job(OP, circuit.values(s)))[0]["current"][0] for s in states]) * r_on / 0.2
-        )
+    reads = read(circuit, states) * r_on / 0.2
     assert reads.mean() == pytest.approx(mean, abs=0.08 if r_on < 1e6 else 0.008)
     assert reads.std() == pytest.approx(spread, rel=0.2)
 

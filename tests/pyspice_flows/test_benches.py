@@ -5,6 +5,7 @@ import pytest
 from scipy.constants import Boltzmann
 
 from netlists._deck import Deck
+from pyspice_flows._figures_of_merit import measure_amplifier
 from pyspice_flows._jobs import Analysis, Job
 from pyspice_flows._sampling import collect
 from pyspice_flows._simulator import Simulator
@@ -14,18 +15,18 @@ KT = Boltzmann * 300.15
 
 
 def test_failed_samples_keep_their_rows():
-    deck = Deck("divider", (), ("V1 a 0 1", "R1 a b 1", "R2 b 0 1"))
+    deck = Deck("divider", ("V1 a 0 1", "R1 a b 1", "R2 b 0 1"))
     op, endless = Analysis("op", ("b",)), Analysis("tran 1e-12 1 0.9999999 1e-12", ("time",), 1.0)
     jobs = [(3.0, op), (-1.0, op), (1.0, endless), (1.0, op)]
-    draws = [({"ohms": ohms}, Job((analysis,), {"r2": ohms})) for ohms, analysis in jobs]
-    table = collect(deck, draws, lambda results: {"output": results[0]["b"][0]}, timeout=2)
+    draws = [([{"ohms": ohms}], Job((analysis,), {"r2": ohms})) for ohms, analysis in jobs]
+    table = collect(deck, lambda _: draws, lambda results: [{"output": results[0]["b"][0]}], timeout=2)
     assert table["status"].tolist() == ["ok", "error", "timeout", "ok"]
     assert table["ohms"].tolist() == [3, -1, 1, 1]
     assert table["output"].tolist() == pytest.approx([0.75, np.nan, np.nan, 0.5], nan_ok=True)
 
 
 def test_column_samples_hold_what_was_simulated(rig):
-    made = rig(array__wire_resistance=0, array__rows=32, cell__read_sigma=0.7)
+    made = rig(array__wire_resistance=0, array__rows=32, cell__read_sigma=0.7, model__samples=900)
     table = made.samples(made.blocks.column)
     stored, active, programming, read = (
         np.stack(table[name]) for name in ("stored", "input", "programming_error", "read_error")
@@ -46,7 +47,7 @@ def test_column_noise_obeys_nyquist(rig):
 def test_window_noise_matches_the_closed_form_for_a_filtered_source():
     window, tau = Window(2e-9, 11e-9), 3e-9
     elements = ("Iprobe 0 out dc 0 ac 1", "R1 out 0 1000", f"C1 out 0 {tau / 1000}")
-    with Simulator(Deck("RC", (), elements).text()) as spice:
+    with Simulator(Deck("RC", elements).text()) as spice:
         noise = spice.run(Job(window.analyses("out", "iprobe")[2:]))[0]["onoise_spectrum"]
     ratio = window.duration / tau
     assert window.variance(noise) / (KT / (tau / 1000)) == pytest.approx(
@@ -81,4 +82,31 @@ def test_sampling_noise_is_kt_over_c_as_ngspice_finds_it(rig):
     with Simulator(deck.text()) as spice:
         run = spice.run(Job((analysis,)))[0]
     variance = np.trapezoid(run["onoise_spectrum"] ** 2, run["frequency"])
-    assert np.sqrt(variance) == pytest.approx(bench.sampling_sigma, rel=0.002)
+    assert np.sqrt(variance) == pytest.approx(adc.sampling_sigma, rel=0.002)
+
+
+def test_phase_margin_and_bandwidth_match_closed_forms(rig):
+    bench = rig().blocks.tia.bench
+    figures, resistance = measure_amplifier(bench, 60).figures, bench.drive.tia.feedback_resistance
+    s, capacitance = 2j * np.pi * np.logspace(6, 11, 20_000), 128 * 0.2e-15 + 5e-15
+    gain = 2000 / (1 + s * 2000 / (2 * np.pi * 2e9))
+    feedback = 1 / resistance + s * np.sqrt(capacitance / (np.pi * 2e9 * resistance))
+    total = 64e-6 + s * capacitance + feedback
+    loop, response = gain * feedback / total, np.abs(gain / (total + gain * feedback))
+    margin = 180 + np.degrees(np.angle(loop[np.argmax(np.abs(loop) < 1)]))
+    assert figures["phase margin", "degrees"] == pytest.approx(margin, abs=0.1)
+    corner = abs(s[np.argmax(response < response[0] / np.sqrt(2))]) / (2 * np.pi)
+    assert figures["bandwidth", "Hz"] == pytest.approx(corner, rel=0.003)
+
+
+def test_the_transistor_tia_draws_about_its_bias_currents(rig):
+    figures = measure_amplifier(rig(tia__level="transistor").blocks.tia.bench, 60).figures
+    assert figures["energy per read", "J"] == pytest.approx(20e-6 * (1 + 10 + 15) * 1.0 * 11e-9, rel=0.1)
+    assert 50 < figures["phase margin", "degrees"] < 90
+
+
+def test_thermal_noise_follows_the_temperature(rig):
+    made = rig(array__rows=8, process__temperature="127 C")
+    table = made.samples(made.blocks.column)
+    expected = 4 * Boltzmann * 400.15 * table["conductance"] * 1e-6 / 0.2e-6**2
+    assert (table["noise_power"] / expected).to_numpy() == pytest.approx(1, rel=1e-5)

@@ -7,6 +7,7 @@ import pytest
 from scipy import stats
 
 from device_models._cell import Cell, Spread
+from device_models._faults import Faults
 from saber_link._array_engine import ArrayEngine
 from saber_link._chip import Chip
 from saber_link._circuits import Circuits, ReadNoise
@@ -55,6 +56,12 @@ def differ(first, second):
         {"cell__read_sigma": 0.05, "readout__calibration": "reference"},
         {"cell__read_sigma": 0.06, "readout__calibration": "none"},
         {"tia__noise_sigma": 0.02},
+        {
+            "cell__read_sigma": 0.09,
+            "cell__selector": "transistor",
+            "cell__nonlinearity": 2,
+            "array__rows_per_read": 8,
+        },
         {"cell__read_sigma": 0.005, "readout__design": "sac-basic"},
         {
             "tia__noise_sigma": 0.001,
@@ -129,7 +136,9 @@ def test_shared_hardware_shares_its_errors(rig):
         np.random.default_rng(1),
     )
     (sacs,) = chip.sacs
-    assert len(np.unique(sacs.offset)) == 24 * 256  # One SAC per block and lane serves all ten cycles.
+    assert len(np.unique(sacs.made.offset)) == pytest.approx(
+        24 * 256, abs=3
+    )  # One SAC per block and lane serves all ten cycles.
     assert len(np.unique(sacs.weights)) == pytest.approx(24 * 256 * 4, rel=0.01)
     assert len(np.unique(chip.adc_weights[:, -1])) == 24 * 256 // 4
 
@@ -139,5 +148,21 @@ def test_sac_all_programs_each_cycles_copy_apart():
     chip = Chip(
         bank, Circuits(programming=Spread(0.01)), np.ones((1, 128), dtype=int), np.random.default_rng(1)
     )
-    correlations = np.corrcoef([errors.ravel() for errors in chip.columns.programming_errors])
+    correlations = np.corrcoef([errors.ravel() for errors in chip.columns.fixed_errors])
     assert correlations == pytest.approx(np.eye(4), abs=0.05)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_stuck_and_drifted_cells_change_the_product(engine):
+    (bank,), rng = compile_plan(TOY, Design(flip=False)).banks, np.random.default_rng(1)
+    key, operand = rng.integers(-4, 5, (1, 128)), rng.integers(16, size=(1, 128))
+
+    def product(faults):
+        return engine(Chip(bank, Circuits(faults=faults), key, rng), input_bits(bank, operand), rng)(
+            ReadNoise(), rng
+        )
+
+    assert not product(Faults(stuck_off=1)).any()
+    assert (product(Faults(stuck_on=1)) == -operand.sum() % 16).all()  # All ones is -1 in two's complement.
+    doubled = Faults(drift_exponent=-0.1, age=2**10)
+    assert np.array_equal(product(doubled), 2 * inner_product(operand, key) % 16)

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import xbarlab
 from xbarlab import CampaignError
 from xbarlab._campaign import parse_overrides, read_campaign
-from xbarlab._schema import FOLLOWS, KEYS, read_value
+from xbarlab._keys import FOLLOWS, KEYS, read_value
 from xbarlab._sweep import expand
 
 TEXT = """\
@@ -74,6 +74,7 @@ def read(tmp_path):
         ("tia.level", ["Behavioral"], "behavioural"),
         ("array.flip", [False, "false", "No", "off"], False),
         ("adc.bits", ["Auto"], "auto"),
+        ("process.temperature", ["85 C", "85°C", "358.15 K", 358.15], 358.15),
         ("seed", [str(2**62 + 1)], 2**62 + 1),
     ],
 )
@@ -99,6 +100,9 @@ def test_values_as_people_write_them(key, spellings, value):
         ('cell.r_on = "10⁶"', "a value in Ω"),
         ('adc.unit_capacitance = "1F"', "femto to SPICE"),
         ("array.read_time = 11", r"at most 0\.001 s"),
+        ("process.temperature = 27", "kelvin or Celsius"),
+        ('process.corner = "tt\\n.end"', "letters, digits"),
+        ('tia.subcircuit = "absent.cir"', r"tia\.subcircuit: there is no file"),
         ("array.rows = 12.5", "whole number"),
         ("array.flip = 2", "true or false"),
         ("trials = [1, 2]", "cannot be swept"),

@@ -80,7 +80,7 @@ def test_tia_and_adc_decks_run_in_plain_ngspice(xbarlab, plain_ngspice):
 def test_sac_decks_run_in_plain_ngspice(xbarlab, plain_ngspice, design):
     deck = xbarlab("netlist", "sac", "--set", f"readout.design={design}", "--set", "tia.gain=1e5").stdout
     exact = int(re.search(r"perfect circuit would print cells = (-?\d+)", deck)[1])
-    assert deck.count("\nXtia") == (1 if design == "column" else 60 + 2 + 1)
+    assert deck.count(" behavioural_tia r_") == (1 if design == "column" else 60 + 2 + 1)
     assert float(plain_ngspice(deck)["cells"]) == pytest.approx(exact, rel=5e-4)
 
 

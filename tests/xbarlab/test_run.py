@@ -13,7 +13,7 @@ import pytest
 
 import xbarlab
 from error_models import load_model
-from pyspice_flows._amplifier_bench import Drive
+from error_models._amplifier import Made
 from pyspice_flows._jobs import Job
 from pyspice_flows._simulator import Simulator
 from saber_link._trials import Experiment
@@ -95,7 +95,7 @@ def test_one_seed_fixes_every_file_whatever_the_workers_and_a_folder_reruns_itse
 
     monkeypatch.setattr(Study, "simulate", None)  # Nothing below needs ngspice again.
     xbarlab.characterize(second.folder, block="adc", workers=1, progress=False)
-    assert files_of(second.folder) == files_of(first.folder)
+    assert files_of(second.folder).items() > files_of(first.folder).items()
     changed = xbarlab.run(
         second.folder, overrides={"retry.policy": "rotate", "trials": 2}, workers=1, progress=False
     )
@@ -127,16 +127,16 @@ def test_a_users_own_files_are_never_overwritten(run, tmp_path):
 
 
 def test_characterize_runs_no_trials_and_reports_failed_simulations(run, monkeypatch):
-    real, count = Drive.job, iter(range(1000))
+    real, count = Simulator.run, iter(range(10_000))
 
-    def sometimes_broken(self, values, offset):
-        job = real(self, values, offset)
-        return Job(job.analyses, {"nothing": 1.0}) if next(count) in (3, 50) else job
+    def sometimes_broken(self, job):
+        return real(self, Job(job.analyses, {"nothing": 1.0}) if next(count) in (3, 50) else job)
 
-    monkeypatch.setattr(Drive, "job", sometimes_broken)
+    monkeypatch.setattr(Simulator, "run", sometimes_broken)
     with pytest.warns(CampaignWarning, match="2 of 200 simulations failed"):
         result = run(SMALL, command=xbarlab.characterize, block="TIA")
     assert result.curves.empty
+    assert {"bandwidth", "phase margin", "integrated noise"} < set(result.datasheet["quantity"])
     assert (set(result.fit["block"]), set(result.fit["failed"])) == ({"tia"}, {2})
     assert pd.read_parquet(result.folder / "samples" / "tia.parquet")["status"].value_counts()["error"] == 2
     with pytest.warns(CampaignWarning):
@@ -170,6 +170,10 @@ def test_a_crashed_simulation_is_tried_again_by_the_next_run(run, monkeypatch):
         ({"array.wire_resistance": [1, 2]}, r"sweeping array\.wire_resistance changes nothing"),
         ({"array.rows_per_read": [64, 256]}, "skipped case 'default'.*256"),
         ({"adc.columns_per_adc": [1, 2]}, "changes nothing"),
+        (
+            {"process.corner": "ff", "cell.drift_exponent": 0.05},
+            r"no effect.*: .*cell\.drift_exponent, process\.corner$",
+        ),
         ({"adc.bits": 5}, "holds 0 to 31 and clips"),
         ({"adc.bits": 10, "tia.level": "ideal", **SMALL}, r"reference of 30\.4 V"),
         ({"cell.read_sigma": 0.4}, "negative conductances"),
@@ -216,11 +220,18 @@ def test_a_stored_folder_of_format_1_opens_and_reruns(tmp_path):
     result = xbarlab.load(SAMPLE)
     assert (len(result.curves), len(result.retries), len(result.summary)) == (8, 8, 2)
     assert result.curves["failures"].tolist() == [0] * 4 + [4] * 4
+    assert result.validation["passed"].all()
+    assert (len(result.budget), set(result.datasheet["block"])) == (10, {"column", "tia", "sac", "adc"})
     assert xbarlab.plot(result).lines
     models = {model.block: model for model in map(load_model, (SAMPLE / "models").iterdir())}
     assert set(models) == {"column", "tia", "sac", "adc"}
-    assert models["tia"].output(np.array([8.0]), np.array([14.0]), np.zeros(1)) == pytest.approx(8, abs=0.1)
-    again = xbarlab.run(SAMPLE, out=tmp_path, overrides={"model.kind": "ideal"}, workers=1, progress=False)
+    assert models["tia"].output(np.array([8.0]), np.array([14.0]), Made.nominal()) == pytest.approx(
+        8, abs=0.1
+    )
+    with pytest.warns(CampaignWarning, match="no effect"):
+        again = xbarlab.run(
+            SAMPLE, out=tmp_path, overrides={"model.kind": "ideal"}, workers=1, progress=False
+        )
     assert again.curves["failures"].tolist() == result.curves["failures"].tolist()
 
 

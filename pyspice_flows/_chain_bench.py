@@ -1,0 +1,142 @@
+"""Runs reads through the chained circuit. Values are in each stage's own units, as in the other benches."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from device_models._arrays import Bools, Floats
+from netlists._chain import Chain
+from netlists._column import ColumnState
+from netlists._part import Knob, Transistors
+from pyspice_flows._adc_bench import AdcBench
+from pyspice_flows._amplifier_bench import Drive
+from pyspice_flows._jobs import Analysis, Job
+from pyspice_flows._simulator import Simulator
+
+
+@dataclass(frozen=True)
+class Stage:
+    """What follows an amplifier: ``gain * (output - nulled * rest) + shift``."""
+
+    gain: float
+    shift: float
+    nulled: bool
+    """The circuit's own output at rest is measured first, and taken off."""
+
+
+@dataclass(frozen=True)
+class ChainRead:
+    states: list[ColumnState]
+    active: Bools
+    stages: list[Stage]
+    variation: dict[str, Floats]
+    """Standard normals, for each group of ``ChainBench.knobs``."""
+    sac_weights: Floats
+    adc_mismatch: Floats
+    comparator_noise: Floats
+    """Codes."""
+
+
+@dataclass(frozen=True)
+class ChainResult:
+    currents: Floats
+    """Out of each column at the end of the read, when its capacitance takes none."""
+    voltages: Floats
+    """At the end of each, as a share of the read voltage."""
+    outputs: Floats
+    """Of each stage's amplifier, like ``rests``."""
+    rests: Floats
+    held: Floats
+    """After each stage's trim."""
+    noise_variances: list[float]
+    """Of the first column with its TIA, and then of the SAC alone."""
+    code: int
+    residue: float
+    """At the last decision, in codes."""
+
+
+@dataclass(frozen=True)
+class ChainBench:
+    chain: Chain
+    drives: tuple[Drive, ...]
+    """One per stage."""
+    adc: AdcBench | None
+
+    def knobs(self, transistors: Transistors) -> dict[str, list[Knob]]:
+        chain, planes = self.chain, range(len(self.chain.weights))
+        knobs = {f"column{p}": chain.column.knobs(transistors, f"{p}_") for p in planes}
+        knobs |= {
+            f"tia{s}": d.tia.knobs(f"tia{s}", transistors)
+            for s, d in zip(chain.stages, self.drives, strict=True)
+        }
+        return knobs | {"adc": chain.adc.knobs(transistors) if chain.adc else []}
+
+    def _chip(self, read: ChainRead, knobs: dict[str, list[Knob]]) -> Job:
+        chain = self.chain
+        values = {
+            f"ein{row} gain": on * chain.column.read_voltage for row, on in enumerate(read.active.tolist())
+        }
+        for p, state in enumerate(read.states):
+            values |= chain.column.values(state, f"{p}_")
+            if chain.sac:
+                values[f"r.xweight{p}sac.rweight"] = chain.sac.unit_resistance / abs(read.sac_weights[p])
+        if chain.adc:
+            values |= chain.adc.values(read.adc_mismatch, read.comparator_noise * chain.adc.lsb)
+        job = Job((), values)
+        for group, own in knobs.items():
+            job = job.turning(own, read.variation[group])
+        return job
+
+    def run(self, spice: Simulator, read: ChainRead, knobs: dict[str, list[Knob]]) -> ChainResult:
+        chain, chip, first = self.chain, self._chip(read, knobs), self.drives[0]
+        outputs, volts = [f"out{s}" for s in chain.stages], np.array([d.volts_per_unit for d in self.drives])
+        (start,) = spice.run(
+            Job((Analysis("op", tuple(outputs)),), {**chip.values, "vstep dc": 0.0}, chip.parameters)
+        )
+        # The noise analysis sees the read applied, while the transient starts from rest whatever that says.
+        rests, trims = np.array([start[name][0] for name in outputs]), {"vstep dc": 1.0}
+        for name, stage, rest, scale in zip(chain.stages, read.stages, rests, volts, strict=True):
+            trims[f"v.xavg{name}.vgain"] = stage.gain
+            trims[f"v.xavg{name}.vshift"] = stage.shift * scale - stage.gain * stage.nulled * rest
+
+        planes, step = (
+            range(len(chain.weights)),
+            min(chain.read_time / 200, self.adc.max_step if self.adc else np.inf),
+        )
+        vectors = [name for s in chain.stages for name in (f"held{s}", f"xavg{s}.mean")]
+        vectors += [
+            *(f"vsense{p}#branch" for p in planes),
+            *(f"sum{p}" for p in planes),
+            *["code", "residue"] * bool(chain.adc),
+        ]
+        analysis = Analysis(
+            f"tran {step!r} {chain.duration!r} 0 {step!r}", ("time", *vectors), chain.duration
+        )
+        noisy = {"out0": first} | ({"outsac": self.drives[-1]} if chain.sac else {})
+        analyses = analysis, *(first.window.analyses(node, "iprobe")[2] for node in noisy)
+        run, *noises = spice.run(Job(analyses, {**chip.values, **trims}, chip.parameters))
+        time, code, residue = run["time"], 0, 0.0
+        if chain.adc:
+            threshold = run["residue"][-1] if chain.adc.comparator else 0.0
+            last = np.interp(chain.analog_time + chain.adc.decision_times[0], time, run["residue"])
+            code, residue = round(run["code"][-1]), float(last - threshold) / chain.adc.lsb
+        unit_current = first.volts_per_unit / first.tia.feedback_resistance
+        variances = [
+            (drive.window.variance(noise["onoise_spectrum"]) + drive.tia.amplifier.hold_variance)
+            / drive.volts_per_unit**2
+            for drive, noise in zip(noisy.values(), noises, strict=True)
+        ]
+
+        def at_end(name: str) -> float:
+            return float(np.interp(chain.read_time, time, run[name]))
+
+        return ChainResult(
+            currents=np.array([at_end(f"vsense{p}#branch") for p in planes]) / unit_current,
+            voltages=np.array([at_end(f"sum{p}") for p in planes]) / chain.column.read_voltage,
+            outputs=np.array([run[f"xavg{s}.mean"][-1] for s in chain.stages]) / volts,
+            rests=rests / volts,
+            held=np.array([run[f"held{s}"][-1] for s in chain.stages]) / volts,
+            noise_variances=variances,
+            code=code,
+            residue=residue,
+        )

@@ -1,0 +1,118 @@
+"""Sizes the circuits that carry out one bank of a read plan."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from device_models._cell import Cell, Spread
+from netlists._adc import SarAdc
+from netlists._column import ColumnCircuit, SelectorLoad
+from netlists._part import Part
+from netlists._sac import Sac
+from netlists._tia import Amplifier, Tia
+from pyspice_flows._adc_bench import AdcBench
+from pyspice_flows._amplifier_bench import Drive, SacBench, TiaBench
+from pyspice_flows._column_bench import ColumnBench
+from pyspice_flows._window import Window
+from saber_link._compiler import Design
+from saber_link._plan import Bank, ImpossibleDesignError
+from xbarlab._errors import CampaignError
+from xbarlab._parts import Parts
+from xbarlab._schema import Settings
+from xbarlab._studies import AdcStudy, ColumnStudy, SacStudy, TiaStudy
+
+_SWING_USED = 0.8
+_LEAST_SIGMA_LIMIT = 0.1
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """In the order that a signal meets them."""
+
+    column: ColumnStudy
+    tia: TiaStudy
+    sacs: tuple[SacStudy, ...]
+    adc: AdcStudy
+
+
+def _sigma_limit(sigma: float) -> float:
+    """The next of 10%, 20%, 40%, ...: points share a bench, yet none depends on what else is swept."""
+    return _LEAST_SIGMA_LIMIT * 2.0 ** math.ceil(math.log2(max(1.0, sigma / _LEAST_SIGMA_LIMIT)))
+
+
+def _require_feedback(amplifier: Amplifier, fix: str) -> None:
+    if isinstance(part := amplifier.core, Part) and "r_feedback" not in part.defaults:
+        raise CampaignError(f"{part.origin}: {part.name} has no parameter r_feedback to size it by; {fix}")
+
+
+def _column(settings: Settings, parts: Parts, cell: Cell, spread: Spread, bank: int) -> ColumnStudy:
+    array = settings.array
+    wires = array.word_line_resistance, array.bit_line_resistance, array.driver_resistance
+    devices = settings.cell.nonlinearity, parts.selector, parts.process(parts.selector)
+    circuit = ColumnCircuit(array.rows, array.read_voltage, *wires, *devices)
+    bench = ColumnBench(circuit, cell, Spread(_sigma_limit(spread.on), _sigma_limit(spread.off)))
+    # The patterns do not depend on what follows the column, so readouts share one study.
+    design = Design(
+        array.rows, array.columns, array.rows_per_read, array.multiplier, array.encoding, array.flip
+    )
+    return ColumnStudy(settings.seed, settings.model.samples, bench, settings.scheme, design, bank)
+
+
+def _tia(settings: Settings, parts: Parts, cell: Cell) -> TiaBench:
+    """Sized for a read of the whole column. A larger resistor for fewer rows would not settle in time."""
+    array, feedback = settings.array, settings.tia.feedback_resistance
+    count, unit_current = array.rows // 2 if array.flip else array.rows, array.read_voltage / cell.r_on
+    full_scale = count + (array.rows - count) * cell.leak
+    if feedback == "auto":
+        _require_feedback(parts.tia, "add one, or state its transimpedance in tia.feedback_resistance")
+        feedback = _SWING_USED * parts.swing / (full_scale * unit_current)
+    tia = Tia(parts.tia, feedback, array.wire_capacitance * array.rows)
+    window = Window(settings.tia.settling_time, array.read_time)
+    steepest = bend / math.tanh(bend) if (bend := settings.cell.nonlinearity) else 1.0
+    drive = Drive(tia, window, feedback * unit_current, full_scale, parts.swing)
+    gates, selector = (array.rows_per_read, array.rows - array.rows_per_read), parts.selector
+    selectors = SelectorLoad(selector, parts.process(selector), *gates) if selector else None
+    return TiaBench(drive, cell.r_on, array.rows * steepest, selectors)
+
+
+def _adc(settings: Settings, parts: Parts, bank: Bank, volts_per_unit: float) -> AdcBench:
+    adc, comparator = settings.adc, parts.comparator if settings.adc.level != "ideal" else None
+    sizes = bank.conversions.bits, bank.conversions.step * volts_per_unit, adc.unit_capacitance, adc.parasitic
+    sar = SarAdc(
+        *sizes, adc.bit_time, 0.0 if comparator else adc.offset_sigma, comparator, parts.process(comparator)
+    )
+    if comparator and sar.reference > settings.process.supply:
+        raise ImpossibleDesignError(
+            f"its ADC needs a reference of {sar.reference:.3g} V, which is above the supply"
+        )
+    return AdcBench(sar, adc.mismatch_sigma, adc.comparator_noise)
+
+
+def size_blocks(
+    settings: Settings, parts: Parts, cell: Cell, spread: Spread, bank: Bank, index: int
+) -> Blocks:
+    run, tia = (settings.seed, settings.model.samples), _tia(settings, parts, cell)
+    sac = Sac(
+        parts.sac, settings.sac.unit_resistance, settings.array.wire_capacitance, settings.cell.thermal_noise
+    )
+    drive, sacs = tia.drive, []
+    for sums in bank.rounds:
+        _require_feedback(parts.sac, "a SAC needs one, so add it or name another file in sac.subcircuit")
+        weights = tuple(np.split(sums.weight, sums.starts[1:])[sums.loads.argmax()].tolist())
+        total = int(sums.loads.max())
+        drive = Drive(
+            sac.tia(weights),
+            drive.window,
+            drive.volts_per_unit / total,
+            drive.full_scale * total,
+            drive.swing,
+        )
+        sacs.append(
+            SacStudy(
+                *run,
+                SacBench(drive, sac, weights, cell.distribution, _sigma_limit(settings.sac.weight_sigma)),
+            )
+        )
+    adc = AdcStudy(*run, _adc(settings, parts, bank, drive.volts_per_unit))
+    return Blocks(_column(settings, parts, cell, spread, index), TiaStudy(*run, tia), tuple(sacs), adc)

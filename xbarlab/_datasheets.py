@@ -1,0 +1,175 @@
+"""A data sheet for each block: its figures, and a page of plots."""
+
+import io
+import json
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from device_models._arrays import Floats
+from error_models._adc import AdcModel
+from error_models._amplifier import AmplifierModel
+from error_models._column import ColumnModel
+from error_models._linearity import effective_bits, nonlinearity
+from error_models._model import Samples
+from error_models._storage import Model
+from pyspice_flows._figures_of_merit import measure_adc, measure_amplifier, measure_column, settling_time
+from pyspice_flows._jobs import SpiceError
+from xbarlab._characterization import BlockError, Characterization
+from xbarlab._schema import Settings
+from xbarlab._store import digest
+from xbarlab._studies import AdcStudy, AmplifierStudy, ColumnStudy, Study
+from xbarlab._sweep import Sweep
+from xbarlab._workers import Task, Workers
+
+Figures = dict[tuple[str, str], float]
+_BLUE, _ORANGE = "#0072B2", "#D55E00"
+_MOST_BITS = 18
+"""Wider converters have too many codes to list."""
+
+
+def _spread_by_count(ax: Axes, count: Floats, values: Floats, colour: str, label: str) -> None:
+    """In up to eight bins with equally many samples."""
+    bins = np.array_split(np.argsort(count), min(8, len(count) // 20 + 1))
+    ax.plot([count[b].mean() for b in bins], [values[b].std() for b in bins], "o-", color=colour, label=label)
+
+
+def _column(
+    study: ColumnStudy, model: ColumnModel, table: pd.DataFrame, settings: Settings, axes: Sequence[Axes]
+) -> Figures:
+    array, pattern = settings.array, next(study.patterns(study.stream(0)))
+    measured = measure_column(
+        study.bench, pattern, array.wire_capacitance, array.read_time, settings.model.timeout
+    )
+    samples = Samples.of(table[table["typical"] & (table["count"] > 0)])
+    count, position, driven = (
+        samples["count"],
+        samples["position"],
+        samples["input"] * study.bench.cell.targets(samples["stored"] > 0),
+    )
+    errors = samples["programming_error"] + samples["read_error"]
+    gain = samples["output"] / (driven * (1 + errors)).sum(axis=1)
+    dots = axes[0].scatter(position, gain, c=count, s=5)
+    axes[0].set(xlabel="Column's position", ylabel="Gain")
+    axes[0].figure.colorbar(dots, ax=axes[0], label="Conducting cells")
+    trend = np.polyval(np.polyfit(position, gain, min(2, len(set(position)) - 1)), position)
+    sigma = np.hypot(samples["programming_sigma"], samples["read_sigma"])
+    varied = sigma > study.bench.sigma_limit.on / 5
+    per_percent = (samples["output"] - trend * driven.sum(axis=1))[varied] / (100 * sigma[varied])
+    _spread_by_count(axes[1], count[varied], per_percent, _BLUE, "per 1% of cell sigma")
+    _spread_by_count(axes[1], count, (gain - trend) * count, _ORANGE, "from the pattern, untrimmed")
+    axes[1].set(xlabel="Conducting cells", ylabel="Spread (LSB rms)", ylim=(0, None))
+    axes[1].legend(frameon=False)
+    time, current = measured.curves["step"]
+    early = time <= max(3 * settling_time(time, current), time[3])
+    axes[2].plot(1e12 * time[early], current[early], color=_BLUE)
+    axes[2].set(xlabel="Time (ps)", ylabel="Current into a virtual ground (LSB)")
+    return {
+        ("gain", ""): float(gain.mean()),
+        ("gain at the farthest column", ""): float(trend[position.argmax()]),
+        ("pattern spread", "LSB rms"): float(((gain - trend) * count).std()),
+        ("selector mismatch per cell", ""): model.selector_sigma,
+        ("thermal noise density", "LSB/√Hz"): float(np.sqrt(samples["noise_power"].mean())),
+    } | measured.figures
+
+
+def _amplifier(
+    study: AmplifierStudy, model: AmplifierModel, settings: Settings, axes: Sequence[Axes]
+) -> Figures:
+    measured, load = (
+        measure_amplifier(study.bench, settings.model.timeout),
+        np.array([study.bench.load_limit / 2]),
+    )
+    axes[0].plot(*measured.curves["transfer"], color=_BLUE)
+    axes[0].set(xlabel="Signal (LSB)", ylabel="Settled output (LSB)")
+    frequency, gain = measured.curves["response"]
+    axes[1].semilogx(frequency, 20 * np.log10(gain), color=_BLUE)
+    axes[1].set(xlabel="Frequency (Hz)", ylabel="Gain (dB)")
+    time, output = measured.curves["step"]
+    window = study.bench.drive.window
+    axes[2].plot(1e9 * time, output, color=_BLUE)
+    axes[2].axvspan(1e9 * window.start, 1e9 * window.end, color="0.92", zorder=0)
+    axes[2].set(
+        xlabel="Time (ns); the shaded part is averaged", ylabel="Output (LSB)", xlim=(0, 1.1e9 * window.end)
+    )
+    return {
+        ("LSB", "V"): study.bench.drive.volts_per_unit,
+        ("systematic offset", "LSB"): float(model.bias(load)[0]),
+        ("offset sigma", "LSB"): model.offset_sigma(load[0]),
+        ("gain sigma", ""): model.gain_sigma,
+        ("integrated noise", "LSB rms"): float(np.sqrt(model.noise_variance(load)[0])),
+    } | measured.figures
+
+
+def _adc(study: AdcStudy, model: AdcModel, settings: Settings, axes: Sequence[Axes]) -> Figures:
+    measured, rng = measure_adc(study.bench, settings.model.timeout), study.stream(study.samples)
+    weights, _ = model.draw(rng, 200 if model.bits <= 12 else 10)
+    figures = {
+        ("bits", ""): float(model.bits),
+        ("LSB", "V"): study.bench.adc.lsb,
+        ("systematic offset", "LSB"): model.bias / model.input_gain,
+        ("offset sigma", "LSB"): model.offset_sigma,
+        ("noise", "LSB rms"): float(np.hypot(model.sigmas.sampling_noise, model.comparator_noise)),
+        ("ENOB", "bits"): effective_bits(model, weights, rng),
+    }
+    if 2 <= model.bits <= _MOST_BITS:
+        inl, dnl = map(np.array, zip(*map(nonlinearity, weights), strict=True))
+        for ax, curves, name in ((axes[0], inl, "INL"), (axes[1], dnl, "DNL")):
+            ax.plot(np.arange(1, curves.shape[1] + 1), curves[:5].T, linewidth=0.8)
+            ax.set(xlabel="Code", ylabel=f"{name} of five converters (LSB)")
+            figures[f"largest {name}, median", "LSB"] = float(np.median(np.abs(curves).max(axis=1)))
+        figures["missing codes, mean", ""] = float((dnl <= -1 + 1e-9).sum(axis=1).mean())
+    time, residue = measured.curves["conversion"]
+    axes[2].plot(1e9 * time, residue, color=_BLUE)
+    axes[2].set(xlabel="Time (ns)", ylabel="Comparator's input (LSB)")
+    return figures | measured.figures
+
+
+def _sheet(
+    study: Study, model: Model, table: pd.DataFrame, settings: Settings, parts: list[str]
+) -> list[bytes]:
+    figure = Figure(figsize=(12, 3.6), layout="constrained")
+    axes = [figure.add_subplot(1, 3, place) for place in (1, 2, 3)]
+    try:
+        if isinstance(study, ColumnStudy) and isinstance(model, ColumnModel):
+            figures = _column(study, model, table, settings, axes)
+        elif isinstance(study, AmplifierStudy) and isinstance(model, AmplifierModel):
+            figures = _amplifier(study, model, settings, axes)
+        else:
+            assert isinstance(study, AdcStudy) and isinstance(model, AdcModel)
+            figures = _adc(study, model, settings, axes)
+    except SpiceError as error:
+        raise BlockError(study, f"measuring its data sheet: {error}") from None
+    made_of = f"subcircuit {study.part.name}" if study.part else "no transistors"
+    figure.suptitle(f"{study.block} {study.id}: {made_of}", fontsize="medium", parse_math=False)
+    figure.savefig(image := io.BytesIO(), format="png", dpi=110, metadata={"Software": None})
+    rows = [{"quantity": name, "value": value, "unit": unit} for (name, unit), value in figures.items()]
+    return [image.getvalue() if part == "plot" else json.dumps(rows).encode() for part in parts]
+
+
+def datasheets(
+    sweep: Sweep, found: Characterization, workers: Workers
+) -> tuple[pd.DataFrame, dict[str, bytes]]:
+    """datasheet.csv, and the plots by their file names."""
+    tasks: dict[Study, Task] = {}
+    for point in sweep.points:
+        for study, model in found.models_of(point).items():
+            if study not in tasks:
+                work = partial(_sheet, study, model, found.samples[study], point.settings)
+                name = digest(model, point.settings.array.read_time, point.settings.array.wire_capacitance)
+                tasks[study] = Task(work, {digest(name, part): part for part in ("figures", "plot")})
+    done = workers.complete("data sheets", list(tasks.values()))
+    sheets = {study: [done[key] for key in task.arguments] for study, task in tasks.items()}
+    rows = [
+        sweep.label(point) | {"block": study.block, "bench_id": study.id} | row
+        for point in sweep.points
+        for study in found.models_of(point)
+        for row in json.loads(sheets[study][0])
+    ]
+    return pd.DataFrame(rows), {
+        f"datasheets/{study.block}-{study.id}.png": sheet[1] for study, sheet in sheets.items()
+    }

@@ -1,0 +1,96 @@
+"""Reading a user's text files: campaigns, subcircuits and model libraries."""
+
+import codecs
+import hashlib
+import os
+import re
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from xbarlab._errors import CampaignError
+
+_MAX_BYTES = 1 << 20
+_REFERENCE = re.compile(
+    r"""(?im)^[ \t]*(\.inc\w*|\.lib)[ \t]+(?:"([^"\n]+)"|'([^'\n]+)'|(\S+))([ \t]+\w+)?"""
+)
+
+
+def decode(data: bytes, origin: str) -> str:
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        encodings = ["utf-16"]
+    elif b"\0" in data[:2]:
+        encodings = ["utf-16-be" if data[0] == 0 else "utf-16-le"]
+    else:
+        encodings = ["utf-8-sig", "cp1252"]
+    for encoding in encodings:
+        try:
+            # Text pasted from a page brings no-break spaces, which neither TOML nor ngspice takes for spaces.
+            return re.sub(r"\r\n?", "\n", data.decode(encoding)).replace("\N{NO-BREAK SPACE}", " ")
+        except UnicodeDecodeError:
+            continue
+    raise CampaignError(f"{origin}: this is not a text file; save it as UTF-8")
+
+
+def read_text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(_MAX_BYTES + 1)
+    except OSError as error:
+        raise CampaignError(f"{path}: {error.strerror}") from None
+    if len(data) > _MAX_BYTES:
+        raise CampaignError(f"{path}: a campaign or a subcircuit file may hold at most 1 MB")
+    return decode(data, str(path))
+
+
+def _target(match: re.Match[str], folder: Path) -> Path | None:
+    """The file that a line refers to. A ``.lib`` line with one word opens a section instead."""
+    if match[1].lower() == ".lib" and not match[5]:
+        return None
+    return (folder / Path(os.path.expandvars(match[2] or match[3] or match[4])).expanduser()).resolve()
+
+
+@dataclass(frozen=True)
+class SpiceFile:
+    path: Path
+    text: str = field(repr=False)
+    """Of a subcircuit file, with absolute paths; a library is left for ngspice to read."""
+    digest: str
+    """SHA-256 of it and of every file that it refers to."""
+    subcircuits: frozenset[str] = field(repr=False)
+    """The names that it defines as subcircuits and not also as models."""
+
+
+def read_spice_file(path: Path, is_library: bool) -> SpiceFile:
+    if not path.is_file():
+        raise CampaignError(f"there is no file {path}; a campaign's paths are relative to its own folder")
+
+    def absolute(match: re.Match[str]) -> str:
+        target = _target(match, path.parent)
+        return f'{match[1]} "{target}"{match[5] or ""}' if target else match[0]
+
+    own = (
+        ""
+        if is_library
+        else re.sub(r"(?im)^[ \t]*\.end[ \t]*$", "", _REFERENCE.sub(absolute, read_text(path)))
+    )
+    if re.search(r"(?im)^\s*\.control\b", own):
+        raise CampaignError(f"{path}: it has a .control section; keep only the subcircuit and what it needs")
+    digest, names, models, files = hashlib.sha256(), set[str](), set[str](), [path.resolve()]
+
+    def numbered(folder: Path, match: re.Match[str]) -> str:
+        """A reference by its place among the files, so that the digest is the same wherever they lie."""
+        target = _target(match, folder)
+        if not target or not target.is_file():
+            return match[0]
+        files.extend({target}.difference(files))
+        return f"{match[1]} {files.index(target)}{match[5] or ''}"
+
+    for file in files:  # Grows as references are found. A missing one is for ngspice to complain of.
+        text = (own if file is files[0] else "") or file.read_bytes().decode(errors="replace")
+        if found := re.search(r"(?im)^\s*(\.temp\b|\.opt\w*\s.*\btemp\s*=)", text):
+            raise CampaignError(f"{file}: its `{found[1]}` would override process.temperature; remove it")
+        names.update(name.lower() for name in re.findall(r"(?im)^\s*\.subckt\s+(\S+)", text))
+        models.update(name.lower() for name in re.findall(r"(?im)^\s*\.model\s+([^\s.]+)", text))
+        digest.update(_REFERENCE.sub(partial(numbered, file.parent), text).encode())
+    return SpiceFile(path.resolve(), own, digest.hexdigest(), frozenset(names - models))

@@ -1,0 +1,78 @@
+"""What every command that writes a results folder does first and last."""
+
+import json
+import os
+import sys
+import warnings
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import pandas as pd
+
+from pyspice_flows._library import NgspiceMissingError
+from xbarlab._campaign import FILE_NAME
+from xbarlab._caveats import failed_validations, find_warnings
+from xbarlab._characterization import BlockError, characterize_points, model_file
+from xbarlab._csv import to_csv
+from xbarlab._errors import CampaignWarning, SimulationError
+from xbarlab._manifest import make_manifest
+from xbarlab._store import MANIFEST, Store, default_folder, open_store, write_atomically
+from xbarlab._sweep import Sweep
+from xbarlab._tables import fit_table, sample_tables
+from xbarlab._workers import Workers
+
+Folder = str | os.PathLike[str]
+
+
+class Job:
+    """A characterized campaign, with the files that it will publish. A command adds its own."""
+
+    def __init__(self, sweep: Sweep, store: Store, workers: Workers, blocks: Collection[str]) -> None:
+        self.folder, self.workers = store.folder, workers
+        self.found = found = characterize_points(sweep.points, blocks, workers)
+        whole = all(study in found.samples for point in sweep.points for study in point.hardware.studies)
+        self.experiments = [
+            point.hardware.experiment(found.models_of(point)) for point in sweep.points if whole
+        ]
+        self.manifest = make_manifest(sweep, found.ngspice, find_warnings(sweep, found, self.experiments))
+        self.tables: dict[str, pd.DataFrame] = {"fit": fit_table(sweep, found)} if found.models else {}
+        self.files = {FILE_NAME: sweep.campaign.to_toml().encode()}
+        self.files |= {name: file.text.encode() for name, file in sweep.campaign.files.items() if file.text}
+        for block, table in sample_tables(sweep.campaign.name, found).items():
+            self.files[f"samples/{block}.parquet"] = table.to_parquet(index=False)
+        for (study, _), model in found.models.items():
+            self.files[model_file(study, model)] = model.model_dump_json(indent=1).encode()
+
+
+def _explain(error: BlockError, folder: Path) -> SimulationError:
+    study, complaint = error.args
+    write_atomically(deck := folder / "failed" / f"{study.block}.cir", study.printable().encode())
+    part, source = study.part, ""
+    if part and part.origin:
+        source = f" from {part.origin}, whose subcircuit {part.name} must have the pins `{study.pins}`,"
+    return SimulationError(
+        f"the {study.block} block{source} failed. {complaint}\nTo rerun it by hand: ngspice -b '{deck}'"
+    )
+
+
+@contextmanager
+def open_job(
+    sweep: Sweep, blocks: Collection[str], out: Folder | None, count: int | None, progress: bool
+) -> Iterator[Job]:
+    folder = default_folder(sweep.campaign.name) if out is None else Path(out).expanduser()
+    with open_store(folder) as store:
+        try:
+            yield (job := Job(sweep, store, Workers(store, count, progress), blocks))
+        except NgspiceMissingError as error:
+            raise SimulationError(str(error)) from None
+        except BlockError as error:
+            raise _explain(error, folder) from None
+        job.manifest["warnings"] += failed_validations(folder, job.tables.get("validation"), job.files)
+        files = job.files | {f"{name}.csv": to_csv(table) for name, table in job.tables.items()}
+        if (
+            archive := store.publish(files | {MANIFEST: json.dumps(job.manifest, indent=1).encode()})
+        ) and progress:
+            print(f"The results that were in {folder} have moved to {archive}", file=sys.stderr)
+    for text in job.manifest["warnings"]:
+        warnings.warn(text, CampaignWarning, stacklevel=4)

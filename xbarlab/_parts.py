@@ -1,0 +1,89 @@
+"""What one point's blocks are made of: behavioural, built-in transistor circuits, or the user's own."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from netlists._part import Part, subcircuits
+from netlists._process import Library, Process
+from netlists._tia import Amplifier, Hold, OpAmp
+from xbarlab._errors import CampaignError
+from xbarlab._files import SpiceFile
+from xbarlab._schema import Settings
+from xbarlab._values import nearest
+
+_BEHAVIOURAL_SWING = 0.6
+_SWING_OF_SUPPLY = 0.35
+
+
+class Parts:
+    def __init__(self, settings: Settings, files: Mapping[str, SpiceFile]) -> None:
+        self._settings, self._files = settings, files
+        tia, adc = settings.tia, settings.adc
+        self.selector = self._part("cell", "selector" * (settings.cell.selector == "transistor"))
+        self.comparator = self._part("adc", "strongarm" * (adc.level == "transistor"))
+        own = self._part("tia", "two_stage_tia" * (tia.level == "transistor"))
+        automatic = _SWING_OF_SUPPLY * settings.process.supply if own else _BEHAVIOURAL_SWING
+        self.swing = automatic if tia.swing == "auto" else tia.swing
+        opamp = OpAmp(tia.gain, tia.bandwidth, self.swing, tia.offset_sigma, tia.noise_density)
+        self.tia = self._amplifier(own or opamp)
+        self.sac = self._amplifier(self._part("sac", "", own) or opamp)
+
+    def process(self, part: object) -> Process:
+        """A block without transistors depends on the temperature alone."""
+        process, library = self._settings.process, None
+        if not isinstance(part, Part):
+            return Process(process.temperature)
+        if process.library:
+            file = self._files[process.library]
+            library = Library(str(file.path), file.digest, process.corner, file.subcircuits)
+            if not part.origin and not (process.nmos and process.pmos):
+                raise CampaignError(
+                    f"the built-in {part.name} does not know which transistors of {file.path.name} to "
+                    "use; name them in process.nmos and process.pmos"
+                )
+        names = process.nmos or Process.nmos, process.pmos or Process.pmos
+        return Process(process.temperature, process.supply, process.mismatch, process.length, library, *names)
+
+    def _amplifier(self, core: OpAmp | Part) -> Amplifier:
+        hold = self._settings.hold
+        if self._settings.tia.level == "ideal":
+            return Amplifier(None, process=self.process(None))
+        return Amplifier(core, Hold(hold.gain_error, hold.offset_sigma, hold.capacitance), self.process(core))
+
+    def _own(self, name: str) -> Part:
+        file = self._files[name]
+        if len(found := list(subcircuits(file.text))) != 1:
+            listed = ", ".join(found) or "none"
+            raise CampaignError(
+                f"{file.path} must have one .subckt that no other in it calls, but has: {listed}"
+            )
+        return Part(found[0], file.text, file.digest, str(file.path))
+
+    def _part(self, table: str, built_in: str, inherited: Part | None = None) -> Part | None:
+        block = getattr(self._settings, table)
+        if "r_feedback" in block.parameters:
+            raise CampaignError(
+                f"{table}: r_feedback is set by tia.feedback_resistance or sac.unit_resistance"
+            )
+        part = (
+            self._own(block.subcircuit)
+            if block.subcircuit
+            else Part.built_in(built_in)
+            if built_in
+            else inherited
+        )
+        if part is None:
+            return None
+        for name in (*block.parameters, *block.parameter_sigmas):
+            if name not in part.defaults:
+                guess = (
+                    f"Did you mean {nearest(name, part.defaults)}?" if part.defaults else "It declares none."
+                )
+                raise CampaignError(f"{table}: the subcircuit {part.name} has no parameter {name!r}. {guess}")
+        sigmas = {
+            name: sigma for name, sigma in (dict(part.sigmas) | block.parameter_sigmas).items() if sigma
+        }
+        parameters = dict(part.parameters) | block.parameters
+        return replace(
+            part, parameters=tuple(sorted(parameters.items())), sigmas=tuple(sorted(sigmas.items()))
+        )
