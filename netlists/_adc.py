@@ -13,9 +13,11 @@ from netlists._process import Process
 
 _COMMON_MODE, _BOOST = 0.55, 1.7
 """Of the supply: where the top plate is sampled, and how high the switches' gates go."""
+_SWITCHED = 5e-15
+"""Farads that one MOS switch charges in time. Larger capacitors get more of them."""
 _SEARCH_STEPS, _SEARCH_SPAN = 12, 0.128
 """A latch shows no analog value. So a bench lets it go on deciding, against a fine level that spans this
-many volts, until that level has found its threshold."""
+many volts and three codes more, until that level has found its threshold."""
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,10 @@ class SarAdc:
     comparator: Part | None = None
     """With the pins ``inp inn clock outp outn vdd vss``. It brings MOS switches with it."""
     process: Process = field(default_factory=Process)
+
+    @property
+    def part(self) -> Part | None:
+        return self.comparator
 
     @property
     def units(self) -> Floats:
@@ -99,9 +105,10 @@ class SarAdc:
             f"Vcommon common 0 {number(_COMMON_MODE * supply)}",
             f"Vclock clock 0 pulse(0 {number(supply)} {timing})",
         ]
-        lines.append(call("top", "top common track", "mos_top", boost=_BOOST * supply, units=2**self.bits))
+        boost, width = _BOOST * supply, max(1.0, self.unit_capacitance / _SWITCHED)
+        lines.append(call("top", "top common track", "mos_top", boost=boost, units=width * 2**self.bits))
         for name, nodes, units in self._capacitors(source):
-            sizes = {"c": units * self.unit_capacitance, "boost": _BOOST * supply, "units": units}
+            sizes = {"c": units * self.unit_capacitance, "boost": boost, "units": width * units}
             lines.append(call(name, nodes, "mos_capacitor", **sizes))
         fine = "0"
         if search:
@@ -110,7 +117,8 @@ class SarAdc:
                 lines.append(call(f"fine{k}", f"keep sample 0 fine{k}", "sar_bit", t_bit=t, at=first + k * t))
             shares = "+".join(f"v(fine{k})/{2 ** (k + 1)}" for k in range(_SEARCH_STEPS))
             begun = f"max(0,min(1,(time-{number(first)})/{number(0.1 * t)}))"
-            fine = f"{_SEARCH_SPAN}*({shares}-{0.5 - 2.0 ** -(_SEARCH_STEPS + 1)}*{begun})"
+            span = number(_SEARCH_SPAN + 3 * self.lsb)
+            fine = f"{span}*({shares}-{0.5 - 2.0 ** -(_SEARCH_STEPS + 1)}*{begun})"
         lines += [f"Bfine fine 0 V={fine}", "Bagainst against 0 V=v(common)+v(hiss)-v(fine)"]
         # The outputs are equal at rest, where a bare comparison would never converge.
         lines += ["Bresidue residue 0 V=v(against)-v(top)", "Bkeep keep 0 V=v(above,below)>0.01"]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from netlists._adc import SarAdc
 from netlists._column import ColumnCircuit, ColumnState
 from netlists._deck import Deck, call, number, template
+from netlists._own_adc import OwnAdc
 from netlists._sac import Sac
 from netlists._tia import Tia
 
@@ -21,7 +22,7 @@ class Chain:
     sac: Sac | None
     weights: tuple[int, ...]
     """The SAC's, or (1,)."""
-    adc: SarAdc | None
+    adc: SarAdc | OwnAdc | None
     settling_time: float
     read_time: float
 

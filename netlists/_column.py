@@ -60,6 +60,15 @@ class ColumnCircuit:
     process: Process = field(default_factory=Process)
 
     @property
+    def own_cell(self) -> bool:
+        """The selector's subcircuit holds the cell too."""
+        return bool(self.selector and self.selector.is_cell)
+
+    @property
+    def _resistor(self) -> str:
+        return "r.xselect{}.rcell" if self.own_cell else "r.xcell{}.rcell"
+
+    @property
     def has_word_lines(self) -> bool:
         return bool(self.word_line_resistance or self.driver_resistance)
 
@@ -78,7 +87,7 @@ class ColumnCircuit:
 
     def values(self, state: ColumnState, tag: str = "") -> dict[str, float]:
         """What to alter in a loaded deck to put it in this state."""
-        parts: dict[str, Floats] = {"r.xcell{}.rcell": 1 / np.maximum(state.array[:, state.position], _FLOOR)}
+        parts: dict[str, Floats] = {self._resistor: 1 / np.maximum(state.array[:, state.position], _FLOOR)}
         if self.has_word_lines:
             parts["r.xword{}.rseries"], parts["r.xword{}.rshunt"] = self.word_lines(state)
         if self.selector:
@@ -101,26 +110,27 @@ class ColumnCircuit:
         values, rows = self.values(state, tag), [f"{tag}{row}" for row in range(self.rows)]
         bits = [f"bit{row}" if self.bit_line_resistance else output for row in rows] + [output]
         shape = {"v_read": self.read_voltage, "steepness": self.nonlinearity} if self.nonlinearity else {}
-        lines, selectors = [self.process.temperature_line, template("column")], {}
+        lines = [self.process.temperature_line, template("column")]
         for index, row in enumerate(rows):
             word, below = f"in{index}", f"inner{row}" if self.selector else bits[index]
             if self.has_word_lines:
                 word = f"word{row}"
                 ladder = {f"r_{part}": values[f"r.xword{row}.r{part}"] for part in ("series", "shunt")}
                 lines.append(call(f"word{row}", f"in{index} {word}", "word_line", **ladder))
-            cell, r_cell = "sinh_cell" if shape else "linear_cell", values[f"r.xcell{row}.rcell"]
-            lines.append(call(f"cell{row}", f"{word} {below}", cell, r_cell=r_cell, **shape))
+            r_cell = values[self._resistor.format(row)]
+            if not self.own_cell:
+                cell = "sinh_cell" if shape else "linear_cell"
+                lines.append(call(f"cell{row}", f"{word} {below}", cell, r_cell=r_cell, **shape))
             if self.selector:
-                selectors[f"select{row}"] = f"{below} {bits[index]} gate{row}"
+                pins = {f"select{row}": f"{word if self.own_cell else below} {bits[index]} gate{row}"}
                 lines.append(f"Vgate{row} gate{row} 0 {number(values[f'vgate{row}'])}")
+                lines += self.selector.instances(pins, r_cell=r_cell)
             if self.bit_line_resistance:
                 nodes = f"{bits[index]} {bits[index + 1]}"
                 lines.append(call(f"bit{row}", nodes, "bit_line", r_pitch=self.bit_line_resistance))
             if capacitance:
                 lines.append(f"Cbit{row} {bits[index]} 0 {number(capacitance)}")
-        return lines + (
-            self.process.transistors() + self.selector.instances(selectors) if self.selector else []
-        )
+        return lines + self.process.transistors() * bool(self.selector)
 
     def _deck(self, state: ColumnState, driver: Callable[[int], str], capacitance: float = 0.0) -> Deck:
         """The column into a virtual ground. ``v(current)`` is its output in amperes."""

@@ -75,6 +75,15 @@ class Part:
         words = next(words for words in headers if words[:2] == [".subckt", self.name])[2:]
         return [pin for pin in takewhile(lambda word: "=" not in word and ":" not in word, words) if pin]
 
+    @property
+    def is_cell(self) -> bool:
+        """A whole cell, and not only its selector."""
+        return "r_cell" in self.defaults
+
+    def uses(self, word: str, times: int = 2) -> bool:
+        """By default, whether a pin appears again after the header."""
+        return re.findall(r"[^\s(),={}]+", " ".join(statements(self.text.lower()))).count(word) >= times
+
     def instances(self, nodes: Mapping[str, str], **offered: float) -> list[str]:
         """Its definition, and an instance for each name. It takes the offered parameters that it declares."""
         defaults = self.defaults

@@ -15,8 +15,9 @@ from netlists._deck import OPEN_CIRCUIT, Deck
 from netlists._part import Transistors
 from netlists._sac import Sac
 from netlists._tia import Tia
-from pyspice_flows._jobs import Job, Vectors
+from pyspice_flows._jobs import Job
 from pyspice_flows._sampling import Draw, Row, collect
+from pyspice_flows._simulator import Simulator
 from pyspice_flows._window import Window
 
 _LINEAR_SHARE = 0.9
@@ -76,8 +77,8 @@ class Drive:
 
         return collect(deck, draws, self._measure, timeout)
 
-    def _measure(self, results: list[Vectors]) -> list[Row]:
-        step, gain, noise = results
+    def _measure(self, spice: Simulator, job: Job) -> list[Row]:
+        step, gain, noise = spice.run(job)
         variance = self.window.variance(noise["onoise_spectrum"]) + self.tia.amplifier.hold_variance
         row = {
             "output": self.window.average(step["time"], step["out"]) / self.volts_per_unit,

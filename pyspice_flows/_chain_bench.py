@@ -5,12 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from device_models._arrays import Bools, Floats
+from netlists._adc import SarAdc
 from netlists._chain import Chain
 from netlists._column import ColumnState
 from netlists._part import Knob, Transistors
-from pyspice_flows._adc_bench import AdcBench
+from pyspice_flows._adc_bench import ConverterBench, find_threshold, read_code
 from pyspice_flows._amplifier_bench import Drive
-from pyspice_flows._jobs import Analysis, Job
+from pyspice_flows._jobs import Analysis, Job, Vectors
 from pyspice_flows._simulator import Simulator
 
 
@@ -60,7 +61,7 @@ class ChainBench:
     chain: Chain
     drives: tuple[Drive, ...]
     """One per stage."""
-    adc: AdcBench | None
+    adc: ConverterBench | None
 
     def knobs(self, transistors: Transistors) -> dict[str, list[Knob]]:
         chain, planes = self.chain, range(len(self.chain.weights))
@@ -87,6 +88,22 @@ class ChainBench:
             job = job.turning(own, read.variation[group])
         return job
 
+    def _conversion(self, spice: Simulator, job: Job, run: Vectors) -> tuple[int, float]:
+        """The code, and how far the input lies above the threshold that decides its last bit."""
+        if not (adc := self.chain.adc):
+            return 0, 0.0
+        code, shift = read_code(run, adc.bits), f"v.xavg{self.chain.stages[-1]}.vshift"
+        if isinstance(adc, SarAdc):
+            threshold = run["residue"][-1] if adc.comparator else 0.0
+            last = np.interp(self.chain.analog_time + adc.decision_times[0], run["time"], run["residue"])
+            return code, float(last - threshold) / adc.lsb
+
+        def convert(more: float) -> int:
+            values = {**job.values, shift: job.values[shift] + more * adc.lsb}
+            return read_code(spice.run(Job(job.analyses[:1], values, job.parameters))[0], adc.bits)
+
+        return code, -find_threshold(convert, 0.0, code | 1, adc.bits)
+
     def run(self, spice: Simulator, read: ChainRead, knobs: dict[str, list[Knob]]) -> ChainResult:
         chain, chip, first = self.chain, self._chip(read, knobs), self.drives[0]
         outputs, volts = [f"out{s}" for s in chain.stages], np.array([d.volts_per_unit for d in self.drives])
@@ -107,19 +124,16 @@ class ChainBench:
         vectors += [
             *(f"vsense{p}#branch" for p in planes),
             *(f"sum{p}" for p in planes),
-            *["code", "residue"] * bool(chain.adc),
+            *["code"] * bool(chain.adc),
+            *["residue"] * isinstance(chain.adc, SarAdc),
         ]
         analysis = Analysis(
             f"tran {step!r} {chain.duration!r} 0 {step!r}", ("time", *vectors), chain.duration
         )
         noisy = {"out0": first} | ({"outsac": self.drives[-1]} if chain.sac else {})
         analyses = analysis, *(first.window.analyses(node, "iprobe")[2] for node in noisy)
-        run, *noises = spice.run(Job(analyses, {**chip.values, **trims}, chip.parameters))
-        time, code, residue = run["time"], 0, 0.0
-        if chain.adc:
-            threshold = run["residue"][-1] if chain.adc.comparator else 0.0
-            last = np.interp(chain.analog_time + chain.adc.decision_times[0], time, run["residue"])
-            code, residue = round(run["code"][-1]), float(last - threshold) / chain.adc.lsb
+        run, *noises = spice.run(job := Job(analyses, {**chip.values, **trims}, chip.parameters))
+        time, (code, residue) = run["time"], self._conversion(spice, job, run)
         unit_current = first.volts_per_unit / first.tia.feedback_resistance
         variances = [
             (drive.window.variance(noise["onoise_spectrum"]) + drive.tia.amplifier.hold_variance)

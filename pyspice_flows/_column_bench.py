@@ -12,8 +12,9 @@ from netlists._array import Array
 from netlists._column import ColumnCircuit, ColumnState
 from netlists._deck import Deck
 from netlists._part import Knob, Transistors
-from pyspice_flows._jobs import Analysis, Job, Vectors
+from pyspice_flows._jobs import Analysis, Job
 from pyspice_flows._sampling import Draw, Row, collect
+from pyspice_flows._simulator import Simulator
 
 _NOISE = Analysis("noise v(current) vsense lin 1 1e6 1e6", ("onoise_spectrum", "inoise_spectrum"))
 _UNVARIED_SHARE = 0.25
@@ -108,8 +109,8 @@ class ColumnBench:
         rows = [drawn | {"input": active, "count": int((stored & active).sum())} for active in inputs]
         return rows, Job((sweep, _NOISE), values).turning(knobs, variation)
 
-    def _measure(self, results: list[Vectors]) -> Iterable[Row]:
-        sweep, noise = results
+    def _measure(self, spice: Simulator, job: Job) -> Iterable[Row]:
+        sweep, noise = spice.run(job)
         current_noise, voltage_noise = noise["onoise_spectrum"][0], noise["inoise_spectrum"][0]
         source = {
             "conductance": current_noise / voltage_noise * self.cell.r_on,

@@ -6,7 +6,7 @@ import numpy as np
 
 from device_models._arrays import Floats
 from netlists._part import Part, statements
-from pyspice_flows._adc_bench import AdcBench
+from pyspice_flows._adc_bench import AdcBench, ConverterBench
 from pyspice_flows._amplifier_bench import SacBench, TiaBench
 from pyspice_flows._column_bench import ColumnBench, Pattern
 from pyspice_flows._jobs import Analysis, Job
@@ -133,13 +133,13 @@ def _weight_error(spice: Simulator, bench: SacBench) -> float:
     return float(max(errors, key=abs))
 
 
-def measure_adc(bench: AdcBench, timeout: float) -> Measurements:
-    adc = bench.adc
-    supplies = {"vadc#branch": adc.process.supply, "vref#branch": adc.reference} if adc.comparator else {}
+def measure_adc(bench: ConverterBench, timeout: float) -> Measurements:
+    adc, shown = bench.adc, "residue" if isinstance(bench, AdcBench) else "code"
+    supplies = {"vadc#branch": adc.process.supply, "vref#branch": adc.reference} if adc.part else {}
     with Simulator(adc.deck(adc.reference / 3).text(), timeout) as spice:
-        (run,) = spice.run(Job((bench.analysis("residue", *supplies),)))
+        (run,) = spice.run(Job((bench.analysis(shown, *supplies),)))
     figures = {("conversion time", "s"): (adc.bits + 1) * adc.bit_time}
     if supplies:
         energies = (-volts * np.trapezoid(run[name], run["time"]) for name, volts in supplies.items())
         figures["energy per conversion", "J"] = float(sum(energies))
-    return Measurements(figures, {"conversion": (run["time"], run["residue"] / adc.lsb)})
+    return Measurements(figures, {shown: (run["time"], run[shown] / (adc.lsb if shown == "residue" else 1))})

@@ -7,7 +7,7 @@ import pandas as pd
 
 from netlists._deck import Deck
 from netlists._part import Transistors
-from pyspice_flows._jobs import Job, SpiceError, Vectors
+from pyspice_flows._jobs import Job, SpiceError
 from pyspice_flows._simulator import Simulator
 
 _HOPELESS = 8
@@ -20,7 +20,7 @@ Draw = tuple[Sequence[Row], Job]
 def collect(
     deck: Deck,
     draws: Callable[[Transistors], Iterable[Draw]],
-    measure: Callable[[list[Vectors]], Iterable[Row]],
+    measure: Callable[[Simulator, Job], Iterable[Row]],
     timeout: float,
 ) -> pd.DataFrame:
     """A row per sample: what was drawn, ``status``, ``message``, and what was measured if it ran.
@@ -32,7 +32,7 @@ def collect(
     with Simulator(deck.text(), timeout) as spice:
         for number, (drawn, job) in enumerate(draws(spice.transistors), start=1):
             try:
-                measured = measure(spice.run(job))
+                measured = measure(spice, job)
             except SpiceError as error:
                 if number == _HOPELESS and all(row["status"] != "ok" for row in rows):
                     raise

@@ -8,10 +8,11 @@ import numpy as np
 from device_models._cell import Cell, Spread
 from netlists._adc import SarAdc
 from netlists._column import ColumnCircuit, SelectorLoad
+from netlists._own_adc import OwnAdc
 from netlists._part import Part
 from netlists._sac import Sac
 from netlists._tia import Amplifier, Tia
-from pyspice_flows._adc_bench import AdcBench
+from pyspice_flows._adc_bench import AdcBench, ThresholdBench
 from pyspice_flows._amplifier_bench import Drive, SacBench, TiaBench
 from pyspice_flows._column_bench import ColumnBench
 from pyspice_flows._window import Window
@@ -20,10 +21,12 @@ from saber_link._plan import Bank, ImpossibleDesignError
 from xbarlab._errors import CampaignError
 from xbarlab._parts import Parts
 from xbarlab._schema import Settings
-from xbarlab._studies import AdcStudy, ColumnStudy, SacStudy, TiaStudy
+from xbarlab._studies import WHOLE_ADC_PINS, AdcStudy, ColumnStudy, SacStudy, TiaStudy
 
 _SWING_USED = 0.8
 _LEAST_SIGMA_LIMIT = 0.1
+_BEND_OF_OWN_CELLS = 3.0
+"""The TIA is fitted for columns this nonlinear, and its model refuses steeper ones."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,9 @@ def _require_feedback(amplifier: Amplifier, fix: str) -> None:
 def _column(settings: Settings, parts: Parts, cell: Cell, spread: Spread, bank: int) -> ColumnStudy:
     array = settings.array
     wires = array.word_line_resistance, array.bit_line_resistance, array.driver_resistance
-    devices = settings.cell.nonlinearity, parts.selector, parts.process(parts.selector)
+    if (part := parts.selector) and array.rows_per_read < array.rows and not part.uses(part.pins[-1]):
+        raise ImpossibleDesignError(f"{part.name} ignores its gate, so it cannot select a group of rows")
+    devices = parts.nonlinearity, parts.selector, parts.process(parts.selector)
     circuit = ColumnCircuit(array.rows, array.read_voltage, *wires, *devices)
     bench = ColumnBench(circuit, cell, Spread(_sigma_limit(spread.on), _sigma_limit(spread.off)))
     # The patterns do not depend on what follows the column, so readouts share one study.
@@ -68,24 +73,33 @@ def _tia(settings: Settings, parts: Parts, cell: Cell) -> TiaBench:
         _require_feedback(parts.tia, "add one, or state its transimpedance in tia.feedback_resistance")
         feedback = _SWING_USED * parts.swing / (full_scale * unit_current)
     tia = Tia(parts.tia, feedback, array.wire_capacitance * array.rows)
-    window = Window(settings.tia.settling_time, array.read_time)
-    steepest = bend / math.tanh(bend) if (bend := settings.cell.nonlinearity) else 1.0
+    if parts.settling_time >= array.read_time:
+        raise ImpossibleDesignError(
+            f"tia.settling_time ({parts.settling_time:g} s) must be below array.read_time "
+            f"({array.read_time:g} s)"
+        )
+    window = Window(parts.settling_time, array.read_time)
+    bend = _BEND_OF_OWN_CELLS if parts.own_cell else parts.nonlinearity
+    steepest = bend / math.tanh(bend) if bend else 1.0
     drive = Drive(tia, window, feedback * unit_current, full_scale, parts.swing)
     gates, selector = (array.rows_per_read, array.rows - array.rows_per_read), parts.selector
     selectors = SelectorLoad(selector, parts.process(selector), *gates) if selector else None
     return TiaBench(drive, cell.r_on, array.rows * steepest, selectors)
 
 
-def _adc(settings: Settings, parts: Parts, bank: Bank, volts_per_unit: float) -> AdcBench:
-    adc, comparator = settings.adc, parts.comparator if settings.adc.level != "ideal" else None
-    sizes = bank.conversions.bits, bank.conversions.step * volts_per_unit, adc.unit_capacitance, adc.parasitic
-    sar = SarAdc(
-        *sizes, adc.bit_time, 0.0 if comparator else adc.offset_sigma, comparator, parts.process(comparator)
-    )
-    if comparator and sar.reference > settings.process.supply:
+def _adc(settings: Settings, parts: Parts, bank: Bank, volts_per_unit: float) -> AdcBench | ThresholdBench:
+    adc, part = settings.adc, parts.adc if settings.adc.level != "ideal" else None
+    sizes, process = (bank.conversions.bits, bank.conversions.step * volts_per_unit), parts.process(part)
+    if part and (reference := sizes[1] * 2 ** sizes[0]) > settings.process.supply:
         raise ImpossibleDesignError(
-            f"its ADC needs a reference of {sar.reference:.3g} V, which is above the supply"
+            f"its ADC needs a reference of {reference:.3g} V, which is above the supply"
         )
+    if part and len(part.pins) == len(WHOLE_ADC_PINS.split()):
+        if adc.bits == "auto" and "bits" not in part.defaults:
+            raise CampaignError(f"{part.origin}: {part.name} has no parameter bits; state adc.bits")
+        return ThresholdBench(OwnAdc(*sizes, adc.bit_time, adc.comparator_noise, part, process))
+    dac = adc.unit_capacitance, adc.parasitic
+    sar = SarAdc(*sizes, *dac, adc.bit_time, 0.0 if part else adc.offset_sigma, part, process)
     return AdcBench(sar, adc.mismatch_sigma, adc.comparator_noise)
 
 

@@ -39,7 +39,8 @@ def model_file(study: Study, model: Model) -> str:
 
 
 def _simulate(study: Study, timeout: float, chunks: list[range]) -> list[bytes]:
-    if study.part and len(study.part.pins) != len(study.pins.split()):  # ngspice 41 would not notice.
+    if study.part and all(len(study.part.pins) != len(pins.split()) for pins in study.pins):
+        # ngspice 41 would not notice.
         raise BlockError(study, f"It has the pins `{' '.join(study.part.pins)}`.")
     try:
         if study.part and chunks[0].start == 0:

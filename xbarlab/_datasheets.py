@@ -123,9 +123,9 @@ def _adc(study: AdcStudy, model: AdcModel, settings: Settings, axes: Sequence[Ax
             ax.set(xlabel="Code", ylabel=f"{name} of five converters (LSB)")
             figures[f"largest {name}, median", "LSB"] = float(np.median(np.abs(curves).max(axis=1)))
         figures["missing codes, mean", ""] = float((dnl <= -1 + 1e-9).sum(axis=1).mean())
-    time, residue = measured.curves["conversion"]
-    axes[2].plot(1e9 * time, residue, color=_BLUE)
-    axes[2].set(xlabel="Time (ns)", ylabel="Comparator's input (LSB)")
+    ((shown, (time, wave)),) = measured.curves.items()
+    axes[2].plot(1e9 * time, wave, color=_BLUE)
+    axes[2].set(xlabel="Time (ns)", ylabel="Code" if shown == "code" else "Comparator's input (LSB)")
     return figures | measured.figures
 
 

@@ -22,15 +22,11 @@ from xbarlab._studies import Study
 
 
 def _check(settings: Settings, fitted: bool) -> None:
-    cell, settling, read = settings.cell, settings.tia.settling_time, settings.array.read_time
+    cell = settings.cell
     if cell.stuck_on + cell.stuck_off > 1:
         raise ImpossibleDesignError("cell.stuck_on and cell.stuck_off add up to more than all cells")
     if fitted and cell.r_off <= cell.r_on:
         raise ImpossibleDesignError(f"cell.r_off ({cell.r_off:g}) must be above cell.r_on ({cell.r_on:g})")
-    if fitted and settling >= read:
-        raise ImpossibleDesignError(
-            f"tia.settling_time ({settling:g} s) must be below array.read_time ({read:g} s)"
-        )
 
 
 def _design(settings: Settings, real_adc: bool) -> Design:

@@ -50,7 +50,8 @@ def _explain(error: BlockError, folder: Path) -> SimulationError:
     write_atomically(deck := folder / "failed" / f"{study.block}.cir", study.printable().encode())
     part, source = study.part, ""
     if part and part.origin:
-        source = f" from {part.origin}, whose subcircuit {part.name} must have the pins `{study.pins}`,"
+        pins = "` or `".join(study.pins)
+        source = f" from {part.origin}, whose subcircuit {part.name} must have the pins `{pins}`,"
     return SimulationError(
         f"the {study.block} block{source} failed. {complaint}\nTo rerun it by hand: ngspice -b '{deck}'"
     )

@@ -20,6 +20,7 @@ def _automatic(point: Point) -> dict[str, list[float]]:
     if hardware.fitted:
         drives = [blocks.tia.bench.drive for blocks in hardware.blocks]
         values["tia.swing"] = [drive.swing for drive in drives]
+        values["tia.settling_time"] = [drive.window.start for drive in drives]
         values["tia.feedback_resistance"] = [drive.tia.feedback_resistance for drive in drives]
     return {key: value for key, value in values.items() if point.settings[key] == "auto"}
 

@@ -16,6 +16,7 @@ from error_models._column import ColumnModel
 from netlists._chain import Chain
 from netlists._column import ColumnState
 from netlists._part import Knob
+from pyspice_flows._adc_bench import AdcBench
 from pyspice_flows._chain_bench import ChainBench, ChainRead, ChainResult, Stage
 from pyspice_flows._simulator import Simulator
 from saber_link._circuits import Circuits
@@ -29,17 +30,18 @@ _DEEPEST = 10.0
 
 def chain_bench(hardware: Hardware) -> ChainBench:
     """Up to the first round of SACs, and with the ADC if that round is the last."""
-    blocks, settings = hardware.blocks[0], hardware.settings
+    blocks = hardware.blocks[0]
     tia, sac = blocks.tia.bench, blocks.sacs[0].bench if blocks.sacs else None
     adc = blocks.adc.bench if hardware.design.real_adc and len(blocks.sacs) < 2 else None
-    weights, times = sac.weights if sac else (1,), (settings.tia.settling_time, settings.array.read_time)
+    weights, window = sac.weights if sac else (1,), tia.drive.window
     chain = Chain(
         blocks.column.bench.circuit,
         tia.drive.tia,
         sac.sac if sac else None,
         weights,
         adc.adc if adc else None,
-        *times,
+        window.start,
+        window.end,
     )
     return ChainBench(chain, (tia.drive,) * len(weights) + ((sac.drive,) if sac else ()), adc)
 
@@ -274,7 +276,8 @@ class PairedRead:
         noise, offset = mismatch, 0.0
         if adc and bench:
             normals, decisions = rng.standard_normal(adc.bits + 1), self.normals["decisions"]
-            mismatch, noise = bench.draw_mismatch(normals), decisions * bench.noise_sigma / bench.adc.lsb
+            if isinstance(bench, AdcBench):
+                mismatch, noise = bench.draw_mismatch(normals), decisions * bench.noise_sigma / bench.adc.lsb
             offset = float(adc.offsets(self._variation["adc"]))
         lift = self.step * (zero - self._nulled * offset) + float(
             self._slopes["sampling"] @ self.normals["sampling"]
@@ -292,7 +295,10 @@ class PairedRead:
             sum(float(self._slopes[name] @ normals) for name, normals in self.normals.items()) / self.step
         )
         if adc:
-            bit_weights, added = adc.weights(adc.mismatch_of(normals)), decisions * adc.comparator_noise
+            bit_weights, added = (
+                adc.weights(adc.mismatch_of(normals), self._variation["adc"]),
+                decisions * adc.comparator_noise,
+            )
             codes = int(decide(_one(predicted + offset), bit_weights, added)[0]), result.code
             # Both are judged at ngspice's last decision: the level that its residue stands for.
             tried = (result.code | 1) >> np.arange(adc.bits) & 1
@@ -319,7 +325,8 @@ class PairedRead:
         ratios = {"tia noise": result.noise_variances[0] / self._columns[0].thermal_variance}
         if self._bank.rounds and (expected := float(self._slopes["sac noise"][0])):
             ratios["sac noise"] = result.noise_variances[1] / expected**2
-        if (bench := self._bench.adc) and (adc := self._circuits.adc):  # A transient cannot show kT/C.
+        bench, adc = self._bench.adc, self._circuits.adc
+        if isinstance(bench, AdcBench) and adc:  # A transient cannot show kT/C.
             ratios["adc noise"] = (bench.adc.sampling_sigma / bench.adc.lsb / adc.sigmas.sampling_noise) ** 2
         return ratios
 

@@ -13,6 +13,13 @@ from xbarlab._values import nearest
 
 _BEHAVIOURAL_SWING = 0.6
 _SWING_OF_SUPPLY = 0.35
+_BEHAVIOURAL_SETTLING, _TRANSISTOR_SETTLING = 2e-9, 4e-9
+_SET_FOR_THE_USER = {
+    "r_feedback": "tia.feedback_resistance or sac.unit_resistance",
+    "r_cell": "cell.r_on and cell.r_off",
+    "bits": "adc.bits",
+    "t_bit": "adc.bit_time",
+}
 
 
 class Parts:
@@ -20,10 +27,18 @@ class Parts:
         self._settings, self._files = settings, files
         tia, adc = settings.tia, settings.adc
         self.selector = self._part("cell", "selector" * (settings.cell.selector == "transistor"))
-        self.comparator = self._part("adc", "strongarm" * (adc.level == "transistor"))
+        self.own_cell = bool(self.selector and self.selector.is_cell)
+        if self.selector and self.own_cell != self.selector.uses("rcell", times=1):
+            raise CampaignError(
+                f"{self.selector.origin}: a whole cell needs both a parameter r_cell and a resistor Rcell"
+            )
+        self.nonlinearity = 0.0 if self.own_cell else settings.cell.nonlinearity
+        self.adc = self._part("adc", "strongarm" * (adc.level == "transistor"))
         own = self._part("tia", "two_stage_tia" * (tia.level == "transistor"))
         automatic = _SWING_OF_SUPPLY * settings.process.supply if own else _BEHAVIOURAL_SWING
         self.swing = automatic if tia.swing == "auto" else tia.swing
+        usual = _TRANSISTOR_SETTLING if own and tia.level != "ideal" else _BEHAVIOURAL_SETTLING
+        self.settling_time = usual if tia.settling_time == "auto" else tia.settling_time
         opamp = OpAmp(tia.gain, tia.bandwidth, self.swing, tia.offset_sigma, tia.noise_density)
         self.tia = self._amplifier(own or opamp)
         self.sac = self._amplifier(self._part("sac", "", own) or opamp)
@@ -61,10 +76,10 @@ class Parts:
 
     def _part(self, table: str, built_in: str, inherited: Part | None = None) -> Part | None:
         block = getattr(self._settings, table)
-        if "r_feedback" in block.parameters:
-            raise CampaignError(
-                f"{table}: r_feedback is set by tia.feedback_resistance or sac.unit_resistance"
-            )
+        for name in _SET_FOR_THE_USER.keys() & block.parameters.keys():
+            raise CampaignError(f"{table}: {name} is set by {_SET_FOR_THE_USER[name]}")
+        if "r_cell" in block.parameter_sigmas:
+            raise CampaignError(f"{table}: r_cell varies by cell.programming_sigma and cell.read_sigma")
         part = (
             self._own(block.subcircuit)
             if block.subcircuit

@@ -37,6 +37,7 @@ Ohms = Annotated[float, _in("Ω"), Field(ge=1, le=1e24)]
 WireOhms = Annotated[float, _in("Ω"), Field(ge=0, le=1e6)]
 Volts = Annotated[float, _in("V"), Field(ge=1e-3, le=10)]
 VoltsRms = Annotated[float, _in("V"), Field(ge=0, le=0.1)]
+Seconds = Annotated[float, _in("s"), Field(ge=0, le=1e-3)]
 Level = Annotated[str, _one_of(["behavioural", "transistor", "ideal"])]
 File = Annotated[str, BeforeValidator(path)]
 Name = Annotated[str, BeforeValidator(word)]
@@ -66,7 +67,7 @@ class _Cell(Block):
     selector: Annotated[str, _one_of(["none", "transistor"])] = "none"
     """Access device: none, or transistor for 1T1R."""
     subcircuit: File = ""
-    """A file with your own selector."""
+    """A file with your own selector, or your own whole cell."""
     distribution: Annotated[str, _one_of(LAWS)] = "normal"
     """Law of the conductance errors: normal, uniform or lognormal."""
     programming_sigma: Sigma = 0.0
@@ -152,8 +153,8 @@ class _Tia(Block):
     """The behavioural op-amp's input noise at 27 C, volts per root hertz."""
     feedback_resistance: Annotated[Ohms | Literal["auto"], AUTO] = "auto"
     """Ohms. auto puts the largest read of a whole column at 80% of the swing."""
-    settling_time: Annotated[float, _in("s"), Field(ge=0, le=1e-3)] = 2e-9
-    """The first part of a read, which is not averaged, seconds."""
+    settling_time: Annotated[Seconds | Literal["auto"], AUTO] = "auto"
+    """The first part of a read, which is not averaged, seconds. auto is 2 ns if behavioural, else 4 ns."""
 
 
 class _Sac(Block):
@@ -197,7 +198,7 @@ class _Adc(Block):
     level: Level = "behavioural"
     """behavioural, transistor or ideal."""
     subcircuit: File = ""
-    """A file with your own latched comparator. It brings MOS switches with it."""
+    """A file with your own whole converter, or your own latched comparator."""
     bit_time: Annotated[float, _in("s"), Field(ge=1e-10, le=1e-7)] = 1e-9
     """For each decision, seconds. MOS switches get a third of it to settle."""
     step: Annotated[Annotated[Whole, Field(ge=1, le=2**20)] | Literal["auto"], AUTO] = "auto"
@@ -215,7 +216,7 @@ class _Adc(Block):
     offset_sigma: VoltsRms = 1e-3
     """The behavioural comparator's offset, drawn once per converter, volts."""
     comparator_noise: VoltsRms = 0.2e-3
-    """Drawn for each decision, volts rms."""
+    """Drawn for each decision, or each conversion of your own converter, volts rms."""
 
 
 class _Model(Table):

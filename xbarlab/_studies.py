@@ -10,14 +10,15 @@ from typing import ClassVar, Literal
 import numpy as np
 import pandas as pd
 
-from error_models._adc import AdcModel, AdcSigmas
+from error_models._adc import AdcSigmas
+from error_models._adc_fit import fit_residues, fit_thresholds
 from error_models._amplifier import AmplifierRange, fit_amplifier
 from error_models._column import ColumnRange
 from error_models._column_fit import fit_column
 from error_models._model import Kind
 from error_models._storage import Model
 from netlists._part import Part
-from pyspice_flows._adc_bench import AdcBench
+from pyspice_flows._adc_bench import AdcBench, ThresholdBench
 from pyspice_flows._amplifier_bench import SacBench, TiaBench
 from pyspice_flows._column_bench import ColumnBench, Pattern
 from saber_link._compiler import Design, compile_plan
@@ -28,6 +29,7 @@ from xbarlab._store import digest
 from xbarlab._values import choice
 
 BLOCKS = ("column", "tia", "sac", "adc")
+WHOLE_ADC_PINS = "in ref start code vdd vss"
 _COUPLED_ARRAYS, _COUPLED_READS = 10, 10
 
 
@@ -43,8 +45,8 @@ class Study(ABC):
     """Its fields are all that determines its samples."""
 
     block: ClassVar[str]
-    pins: ClassVar[str]
-    """Of the subcircuit that a user may bring."""
+    pins: ClassVar[tuple[str, ...]]
+    """Of each kind of subcircuit that a user may bring."""
     seed: int
     samples: int
 
@@ -90,7 +92,7 @@ class Study(ABC):
 @dataclass(frozen=True)
 class ColumnStudy(Study):
     block: ClassVar[str] = "column"
-    pins: ClassVar[str] = "cell bit gate"
+    pins: ClassVar[tuple[str, ...]] = ("cell bit gate",)
     bench: ColumnBench
     scheme: str
     design: Design
@@ -137,7 +139,7 @@ class ColumnStudy(Study):
             *cells,
             bench.driver_share(design.columns),
             bool(self.part),
-            bool(bench.circuit.nonlinearity),
+            bool(bench.circuit.nonlinearity) or bench.circuit.own_cell,
         )
         return fit_column(kind, table, coupling, limits)
 
@@ -145,7 +147,7 @@ class ColumnStudy(Study):
 @dataclass(frozen=True)
 class AmplifierStudy(Study):
     block: ClassVar[Literal["tia", "sac"]]
-    pins: ClassVar[str] = "in out vdd vss"
+    pins: ClassVar[tuple[str, ...]] = ("in out vdd vss",)
     bench: TiaBench | SacBench
 
     @property
@@ -181,12 +183,12 @@ class SacStudy(AmplifierStudy):
 @dataclass(frozen=True)
 class AdcStudy(Study):
     block: ClassVar[str] = "adc"
-    pins: ClassVar[str] = "inp inn clock outp outn vdd vss"
-    bench: AdcBench
+    pins: ClassVar[tuple[str, ...]] = ("inp inn clock outp outn vdd vss", WHOLE_ADC_PINS)
+    bench: AdcBench | ThresholdBench
 
     @property
     def part(self) -> Part | None:
-        return self.bench.adc.comparator
+        return self.bench.adc.part
 
     def printable(self) -> str:
         return self.bench.printable()
@@ -196,5 +198,7 @@ class AdcStudy(Study):
 
     def fit(self, kind: Kind, table: pd.DataFrame) -> Model:
         bench, adc = self.bench, self.bench.adc
+        if isinstance(bench, ThresholdBench):
+            return fit_thresholds(kind, table, adc.bits, adc.sampling_sigma / adc.lsb)
         sigmas = AdcSigmas(bench.mismatch_sigma, bench.noise_sigma / adc.lsb, adc.sampling_sigma / adc.lsb)
-        return AdcModel.fit(kind, table, sigmas)
+        return fit_residues(kind, table, sigmas)

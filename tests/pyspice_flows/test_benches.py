@@ -19,7 +19,9 @@ def test_failed_samples_keep_their_rows():
     op, endless = Analysis("op", ("b",)), Analysis("tran 1e-12 1 0.9999999 1e-12", ("time",), 1.0)
     jobs = [(3.0, op), (-1.0, op), (1.0, endless), (1.0, op)]
     draws = [([{"ohms": ohms}], Job((analysis,), {"r2": ohms})) for ohms, analysis in jobs]
-    table = collect(deck, lambda _: draws, lambda results: [{"output": results[0]["b"][0]}], timeout=2)
+    table = collect(
+        deck, lambda _: draws, lambda spice, job: [{"output": spice.run(job)[0]["b"][0]}], timeout=2
+    )
     assert table["status"].tolist() == ["ok", "error", "timeout", "ok"]
     assert table["ohms"].tolist() == [3, -1, 1, 1]
     assert table["output"].tolist() == pytest.approx([0.75, np.nan, np.nan, 0.5], nan_ok=True)

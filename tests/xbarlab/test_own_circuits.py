@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import xbarlab
+from error_models import load_model
 from netlists._part import subcircuits
 from xbarlab import CampaignError, CampaignWarning, SimulationError
 from xbarlab._files import read_spice_file
@@ -31,6 +32,20 @@ M1 vdd in a a square w=4u l=1u m=2
 Ia a vss 1u
 Vlift lifted a 0.15
 Egain out 0 0 lifted 1e6
+.ends
+"""
+# Its thresholds are known: an offset, and a top bit whose weight is off.
+ADC = """\
+.subckt mine in ref start code vdd vss params: top=1 offset=0.03
+Blevel x 0 V=8*(v(in)+{offset})/max(v(ref),1e-3)
+Bhigh high 0 V=v(x)>4*{top}
+Bcode code 0 V=(v(start)>0.5)*(4*v(high)+max(0,min(3,floor(v(x)-4*{top}*v(high)))))
+.ends
+"""
+CELL = """\
+.subckt stack word bit gate params: r_cell=1e6 r_series=1e5
+Rcell word inner {r_cell}
+Rseries inner bit {r_series}
 .ends
 """
 LIBRARY = "* models\n.lib fast\n.model square nmos level=54 version=4.8 vth0=0.2\n.endl\n"
@@ -85,6 +100,55 @@ def test_mismatch_reaches_a_users_transistors_by_pelgroms_law(characterize):
     changed = characterize(FOLLOWER, more, LIBRARY.replace("0.2", "0.21"))
     assert changed.manifest["included_files"] != result.manifest["included_files"]
     assert figure(changed, "systematic offset") != pytest.approx(figure(result, "systematic offset"), abs=0.1)
+
+
+def validate_own(folder, table, text, **keys):
+    (folder / "own.cir").write_text(text)
+    (folder / "own.toml").write_text(f'{table}.subcircuit = "own.cir"\narray.rows = 8\narray.columns = 8')
+    overrides = {"model.samples": 200, "model.validation_reads": 40, "cell.read_sigma": 0.05}
+    overrides |= {key.replace("__", "."): value for key, value in keys.items()}
+    return xbarlab.validate(
+        folder / "own.toml", out=folder / "out", overrides=overrides, workers=1, progress=False
+    )
+
+
+def test_a_whole_converter_is_fitted_from_its_thresholds(tmp_path):
+    sigmas = {"adc__parameter_sigmas__top": 0.02, "adc__parameter_sigmas__offset": 0.3}
+    keys = {"adc__bits": 3, "adc__parameters__top": 0.97, "cell__read_sigma": 0.1, "tia__level": "ideal"}
+    result = validate_own(tmp_path, "adc", ADC, **keys, **sigmas)
+    model = load_model(*result.folder.glob("models/adc-*"))
+    lsb = model.circuit["bench"]["adc"]["lsb"]
+    weights, offsets = model.draw(np.random.default_rng(1), 20_000)
+    assert weights.mean(axis=0) == pytest.approx([1, 2, 3.88], abs=0.005)
+    assert weights.std(axis=0) == pytest.approx([0, 0, 0.02 * 3.88], abs=0.004)
+    assert [offsets.mean(), offsets.std()] == pytest.approx([0.03 / lsb, 0.009 / lsb], rel=0.03)
+    assert result.validation["passed"].all() and "adc" in result.validation["block"].tolist()
+
+
+def test_a_whole_cell_reads_as_its_closed_form(tmp_path):
+    keys = {"array__wire_resistance": 0, "cell__parameter_sigmas__r_series": 0.1, "adc__level": "ideal"}
+    result = validate_own(tmp_path, "cell", CELL, **keys)
+    model = load_model(*result.folder.glob("models/column-*"))
+    on, off = model.transfers(np.array([[[1.0]] * 4 + [[0.01]] * 4]), 1, [slice(None)])[0, [0, 7], 0]
+    assert [on, off] == pytest.approx([1 / 1.1, 1 / 1.001], rel=0.005)
+    assert model.sensitivity(np.array([2.0])) * on == pytest.approx(1 / 1.1**2, rel=0.02)
+    assert result.validation["passed"].all()
+
+
+@pytest.mark.parametrize(
+    ("table", "text", "keys", "message"),
+    [
+        ("adc", ADC, {}, r"state adc\.bits"),
+        ("adc", ADC.replace("(v(start)>0.5)", "0.3"), {"adc__bits": 3}, "not at a whole number"),
+        ("adc", ADC.replace("(v(start)>0.5)", "0"), {"adc__bits": 3}, "never crosses"),
+        ("cell", CELL, {"array__rows_per_read": 4}, "ignores its gate"),
+        ("cell", CELL.replace("Rcell", "R1"), {}, "a resistor Rcell"),
+    ],
+    ids=["no width", "no code", "stuck", "no gate", "no resistor"],
+)
+def test_whole_blocks_that_break_their_contract_are_refused(tmp_path, table, text, keys, message):
+    with pytest.raises((CampaignError, SimulationError), match=message):
+        validate_own(tmp_path, table, text, tia__level="ideal", **keys)
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from typer.testing import CliRunner
 import xbarlab
 from xbarlab import CampaignWarning
 from xbarlab._cli import app
+from xbarlab._studies import AdcStudy
 
 SMALL = {
     "name": "small",
@@ -116,6 +117,13 @@ def test_other_chains_pass(tmp_path, keys, blocks):
     result = call(xbarlab.validate, tmp_path, **keys)
     checked = [*blocks.split(), *(f"{block} noise" for block in blocks.split()[1:]), "chain"]
     assert verdicts(result) == dict.fromkeys(checked, True), result.validation.to_string()
+
+
+def test_a_transistor_adc_passes_though_a_code_is_59_millivolts(tmp_path, monkeypatch):
+    monkeypatch.setattr(AdcStudy, "chunks", [range(80)])
+    keys = {"adc__level": "transistor", "adc__unit_capacitance": 1e-13, "array__rows_per_read": 8}
+    table = call(xbarlab.validate, tmp_path, **keys, cell__read_sigma=0.1).validation
+    assert table["passed"].all() and "adc" in table["block"].tolist(), table.to_string()
 
 
 def test_what_the_chain_leaves_out_is_named(tmp_path):
