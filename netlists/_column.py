@@ -44,7 +44,7 @@ class SelectorLoad:
                 f"Rcell_{name} cell_{name} 0 1e12 noisy=0",
             ]
             lines += [f"Vbit_{name} copy bit_{name} 0", f"Fload_{name} {node} 0 Vbit_{name} {count}"]
-        return lines + replace(self.selector, sigmas=()).instances(pins)
+        return lines + replace(self.selector, sigmas=(), absolute_sigmas=()).instances(pins)
 
 
 @dataclass(frozen=True)

@@ -58,6 +58,7 @@ class Part:
     parameters: tuple[tuple[str, float], ...] = ()
     sigmas: tuple[tuple[str, float], ...] = ()
     """Relative, drawn once per instance."""
+    absolute_sigmas: tuple[tuple[str, float], ...] = ()
 
     @classmethod
     def built_in(cls, name: str) -> Self:
@@ -80,9 +81,17 @@ class Part:
         """A whole cell, and not only its selector."""
         return "r_cell" in self.defaults
 
-    def uses(self, word: str, times: int = 2) -> bool:
-        """By default, whether a pin appears again after the header."""
-        return re.findall(r"[^\s(),={}]+", " ".join(statements(self.text.lower()))).count(word) >= times
+    def mentions(self, word: str) -> int:
+        """How often its netlist has a name, the header included."""
+        return re.findall(r"\w+", " ".join(statements(self.text.lower()))).count(word)
+
+    @property
+    def holds_its_resistor(self) -> bool:
+        """Benches alter ``Rcell`` alone, so that must be all that ``r_cell`` decides."""
+        body = re.search(rf"(?s)\.subckt\s+{re.escape(self.name)}\b.*?\.ends", self.text.lower())
+        plain = r"rcell\s+\S+\s+\S+\s+(r\s*=\s*)?[{']?\s*r_cell\s*[}']?(\s+noisy\s*=\s*\d)?"
+        lines = statements(body[0] if body else "")
+        return self.mentions("r_cell") == 2 and any(re.fullmatch(plain, line) for line in lines)
 
     def instances(self, nodes: Mapping[str, str], **offered: float) -> list[str]:
         """Its definition, and an instance for each name. It takes the offered parameters that it declares."""
@@ -95,11 +104,19 @@ class Part:
                 nominal = values.get(key, defaults[key]).strip("{}'")
                 lines.append(f".param error_{instance}_{key}=0")
                 values[key] = f"{{({nominal})*(1+error_{instance}_{key})}}"
+            for key, _ in self.absolute_sigmas:
+                nominal = values.get(key, defaults[key]).strip("{}'")
+                lines.append(f".param shift_{instance}_{key}=0")
+                values[key] = f"{{({nominal})+shift_{instance}_{key}}}"
             lines.append(
                 " ".join([f"X{instance}", pins, self.name, *(f"{k}={v}" for k, v in values.items())])
             )
         return lines
 
     def knobs(self, instance: str, transistors: Transistors, coefficient: float) -> list[Knob]:
-        own = [Knob(f"error_{instance}_{key}", sigma, is_parameter=True) for key, sigma in self.sigmas]
+        own = [
+            Knob(f"{kind}_{instance}_{key}", sigma, is_parameter=True)
+            for kind, sigmas in (("error", self.sigmas), ("shift", self.absolute_sigmas))
+            for key, sigma in sigmas
+        ]
         return own + threshold_knobs(instance, transistors, coefficient)

@@ -100,6 +100,7 @@ class TiaBench:
     r_on: float
     load_limit: float
     """The most that a column conducts, in ON cells."""
+    usual_load: float
     selectors: SelectorLoad | None = None
 
     @property
@@ -108,7 +109,7 @@ class TiaBench:
 
     def deck(self) -> Deck:
         """A read of half the full scale, from a column that is half ON."""
-        current, conductance = self.drive.full_scale / 2 * self.unit_current, self.load_limit / 2 / self.r_on
+        current, conductance = self.drive.full_scale / 2 * self.unit_current, self.usual_load / self.r_on
         return self.drive.tia.deck(
             current, conductance, self.selectors.elements("sum") if self.selectors else ()
         )
@@ -138,6 +139,10 @@ class SacBench:
     @property
     def load_limit(self) -> int:
         return sum(map(abs, self.weights))
+
+    @property
+    def usual_load(self) -> float:
+        return self.load_limit
 
     @property
     def input_volts(self) -> float:

@@ -141,5 +141,6 @@ def measure_adc(bench: ConverterBench, timeout: float) -> Measurements:
     figures = {("conversion time", "s"): (adc.bits + 1) * adc.bit_time}
     if supplies:
         energies = (-volts * np.trapezoid(run[name], run["time"]) for name, volts in supplies.items())
-        figures["energy per conversion", "J"] = float(sum(energies))
+        if energy := float(sum(energies)):  # Behavioural sources draw nothing.
+            figures["energy per conversion", "J"] = energy
     return Measurements(figures, {shown: (run["time"], run[shown] / (adc.lsb if shown == "residue" else 1))})

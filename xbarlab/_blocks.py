@@ -25,8 +25,8 @@ from xbarlab._studies import WHOLE_ADC_PINS, AdcStudy, ColumnStudy, SacStudy, Ti
 
 _SWING_USED = 0.8
 _LEAST_SIGMA_LIMIT = 0.1
-_BEND_OF_OWN_CELLS = 3.0
-"""The TIA is fitted for columns this nonlinear, and its model refuses steeper ones."""
+_SLOPE_OF_OWN_CELLS = 3.0
+"""Their slope over their conductance, up to which the TIA is fitted. Its model refuses steeper ones."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def _require_feedback(amplifier: Amplifier, fix: str) -> None:
 def _column(settings: Settings, parts: Parts, cell: Cell, spread: Spread, bank: int) -> ColumnStudy:
     array = settings.array
     wires = array.word_line_resistance, array.bit_line_resistance, array.driver_resistance
-    if (part := parts.selector) and array.rows_per_read < array.rows and not part.uses(part.pins[-1]):
+    if (part := parts.selector) and array.rows_per_read < array.rows and part.mentions(part.pins[-1]) < 2:
         raise ImpossibleDesignError(f"{part.name} ignores its gate, so it cannot select a group of rows")
     devices = parts.nonlinearity, parts.selector, parts.process(parts.selector)
     circuit = ColumnCircuit(array.rows, array.read_voltage, *wires, *devices)
@@ -79,12 +79,12 @@ def _tia(settings: Settings, parts: Parts, cell: Cell) -> TiaBench:
             f"({array.read_time:g} s)"
         )
     window = Window(parts.settling_time, array.read_time)
-    bend = _BEND_OF_OWN_CELLS if parts.own_cell else parts.nonlinearity
-    steepest = bend / math.tanh(bend) if bend else 1.0
+    steepest = bend / math.tanh(bend) if (bend := parts.nonlinearity) else 1.0
+    load_limit = max(array.rows * steepest, parts.own_cell * _SLOPE_OF_OWN_CELLS * full_scale)
     drive = Drive(tia, window, feedback * unit_current, full_scale, parts.swing)
     gates, selector = (array.rows_per_read, array.rows - array.rows_per_read), parts.selector
     selectors = SelectorLoad(selector, parts.process(selector), *gates) if selector else None
-    return TiaBench(drive, cell.r_on, array.rows * steepest, selectors)
+    return TiaBench(drive, cell.r_on, load_limit, array.rows / 2, selectors)
 
 
 def _adc(settings: Settings, parts: Parts, bank: Bank, volts_per_unit: float) -> AdcBench | ThresholdBench:

@@ -14,7 +14,7 @@ import tomli_w
 from xbarlab._errors import CampaignError
 from xbarlab._files import SpiceFile, read_spice_file, read_text
 from xbarlab._keys import DEFAULTS, FILES, KEYS, UNSWEPT, is_key, nest, ordered, read_value, writable
-from xbarlab._schema import Value
+from xbarlab._schema import PARAMETER, Value
 from xbarlab._values import nearest
 
 FORMAT_VERSION = 1
@@ -151,7 +151,7 @@ def _plain(value: object) -> object:
 def _entries(table: Mapping[str, object], where: str) -> Entries:
     entries: Entries = {}
     for key, raw in _flatten(table):
-        key = key.lower() if ".parameter" in key else key  # SPICE names ignore case.
+        key = key.lower() if PARAMETER.fullmatch(key.lower()) else key  # SPICE names ignore case.
         if not is_key(key):
             raise _unknown(key, where)
         if key in entries:

@@ -1,15 +1,17 @@
 """What a reader of the results must be told: the noise that was on, and anything that may mislead."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from device_models._variation import goes_negative
 from error_models._adc import AdcModel
 from error_models._amplifier import AmplifierModel
 from error_models._storage import Model
+from pyspice_flows._adc_bench import ThresholdBench
 from saber_link._compiler import USUAL_ADC_BITS
 from saber_link._plan import ImpossibleDesignError
 from saber_link._trials import Experiment
@@ -94,7 +96,13 @@ def _of_hardware(hardware: Hardware) -> Iterator[str]:
 def _varies(model: Model) -> bool:
     if isinstance(model, AmplifierModel):
         return max(model.offset_sigma(model.range.load_limit / 2), model.gain_sigma) > 1e-6
-    return (model.offset_sigma if isinstance(model, AdcModel) else model.selector_sigma) > 1e-9
+    if isinstance(model, AdcModel):  # A search for thresholds leaves this much in any fit.
+        return max(model.offset_sigma, np.abs(model.bit_weights).max(initial=0)) > 0.002
+    return model.selector_sigma > 1e-9
+
+
+def _place(row: Mapping[Hashable, object]) -> str:
+    return f"case {row['case']!r}, point {row['point_id']}"
 
 
 def failed_validations(folder: Path, verdicts: pd.DataFrame | None, files: Mapping[str, bytes]) -> list[str]:
@@ -108,9 +116,10 @@ def failed_validations(folder: Path, verdicts: pd.DataFrame | None, files: Mappi
                 not p.exists() or p.read_bytes() != files[f"models/{p.name}"] for p in stored
             )
             ending = "it has been fitted anew, so validate again" if changed else "see validation.csv"
-            texts.append(f"case {row['case']!r}: the {row['block']} model failed validation; {ending}")
+            texts.append(f"{_place(row)}: the {row['block']} model failed validation; {ending}")
     for row in (row for row in verdicts.to_dict("records") if row["block"] == "chain" and row["failed"]):
-        texts.append(f"case {row['case']!r}: {row['failed']} of {row['reads']} chained runs did not simulate")
+        count = f"{row['failed']} of {row['reads']}"
+        texts.append(f"{_place(row)}: {count} chained runs did not simulate; one said: {row['message']}")
     return texts
 
 
@@ -125,11 +134,14 @@ def _of_model(study: Study, model: Model) -> Iterator[str]:
     noise = model.noise_floor if isinstance(model, AmplifierModel) else 0.0
     if error > max(_MISFIT, noise / 4):
         unit = "codes" if isinstance(study, AdcStudy) else "ON-cell currents"
-        yield f"{name} misses held-out samples by {error:.2g} {unit} rms; more model.samples may help"
+        advice = "more model.samples may help"
+        if isinstance(study, AdcStudy) and isinstance(study.bench, ThresholdBench):
+            advice = "its failure rates, INL and DNL hold only for a binary-weighted converter"
+        yield f"{name} misses held-out samples by {error:.2g} {unit} rms; {advice}"
     if study.part and not _varies(model):
         yield (
             f"the samples of {study.part.name} show no spread, so every {study.block} is the same. Give it "
-            "MOSFETs and a process.mismatch, or parameter_sigmas"
+            "MOSFETs and a process.mismatch, or sigmas for its parameters"
         )
     ratio = next((score.spread_ratio for score in model.scores if score.spread_ratio), 1.0)
     if abs(ratio - 1) > _SPREAD_MISFIT:

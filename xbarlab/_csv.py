@@ -26,7 +26,7 @@ def from_csv(data: bytes) -> pd.DataFrame:
     table = pd.read_csv(
         io.BytesIO(data),
         dtype={"retries_needed": "Int64"}
-        | dict.fromkeys((*_NAMES, "ideal_parts", "unit", "not_checked"), "str"),
+        | dict.fromkeys((*_NAMES, "ideal_parts", "unit", "not_checked", "message"), "str"),
         keep_default_na=False,  # A case may be named NA or None.
         na_values=dict.fromkeys(_MAY_BE_EMPTY, ""),
     )

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from device_models._arrays import Floats
 from error_models._adc import AdcModel
@@ -82,7 +83,7 @@ def _amplifier(
 ) -> Figures:
     measured, load = (
         measure_amplifier(study.bench, settings.model.timeout),
-        np.array([study.bench.load_limit / 2]),
+        np.array([float(study.bench.usual_load)]),
     )
     axes[0].plot(*measured.curves["transfer"], color=_BLUE)
     axes[0].set(xlabel="Signal (LSB)", ylabel="Settled output (LSB)")
@@ -120,6 +121,7 @@ def _adc(study: AdcStudy, model: AdcModel, settings: Settings, axes: Sequence[Ax
         inl, dnl = map(np.array, zip(*map(nonlinearity, weights), strict=True))
         for ax, curves, name in ((axes[0], inl, "INL"), (axes[1], dnl, "DNL")):
             ax.plot(np.arange(1, curves.shape[1] + 1), curves[:5].T, linewidth=0.8)
+            ax.xaxis.set_major_locator(MaxNLocator(integer=True))
             ax.set(xlabel="Code", ylabel=f"{name} of five converters (LSB)")
             figures[f"largest {name}, median", "LSB"] = float(np.median(np.abs(curves).max(axis=1)))
         figures["missing codes, mean", ""] = float((dnl <= -1 + 1e-9).sum(axis=1).mean())

@@ -48,12 +48,16 @@ class Job:
 def _explain(error: BlockError, folder: Path) -> SimulationError:
     study, complaint = error.args
     write_atomically(deck := folder / "failed" / f"{study.block}.cir", study.printable().encode())
-    part, source = study.part, ""
+    part, source, contract = study.part, "", ""
     if part and part.origin:
-        pins = "` or `".join(study.pins)
-        source = f" from {part.origin}, whose subcircuit {part.name} must have the pins `{pins}`,"
+        pins = "word bit gate" if part.is_cell else "` or `".join(study.pins)
+        source, contract = f" from {part.origin}", f"\nThe pins of {part.name} are taken as `{pins}`."
+    if part and (process := study.process).library:
+        contract += f"\nIt ran with process.supply = {process.supply:g}"
+        contract += "." if part.origin else f" and process.length = {process.length:g}."
     return SimulationError(
-        f"the {study.block} block{source} failed. {complaint}\nTo rerun it by hand: ngspice -b '{deck}'"
+        f"the {study.block} block{source} failed. {complaint}{contract}\n"
+        f"To rerun it by hand: ngspice -b '{deck}'"
     )
 
 

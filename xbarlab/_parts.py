@@ -1,5 +1,6 @@
 """What one point's blocks are made of: behavioural, built-in transistor circuits, or the user's own."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -14,6 +15,7 @@ from xbarlab._values import nearest
 _BEHAVIOURAL_SWING = 0.6
 _SWING_OF_SUPPLY = 0.35
 _BEHAVIOURAL_SETTLING, _TRANSISTOR_SETTLING = 2e-9, 4e-9
+_ZERO = re.compile(r"\W*0[.0]*(e[-+]?\d+)?[a-z]*\W*")
 _SET_FOR_THE_USER = {
     "r_feedback": "tia.feedback_resistance or sac.unit_resistance",
     "r_cell": "cell.r_on and cell.r_off",
@@ -28,9 +30,15 @@ class Parts:
         tia, adc = settings.tia, settings.adc
         self.selector = self._part("cell", "selector" * (settings.cell.selector == "transistor"))
         self.own_cell = bool(self.selector and self.selector.is_cell)
-        if self.selector and self.own_cell != self.selector.uses("rcell", times=1):
+        if (
+            (cell := self.selector)
+            and (cell.is_cell or cell.mentions("rcell"))
+            and not cell.holds_its_resistor
+        ):
             raise CampaignError(
-                f"{self.selector.origin}: a whole cell needs both a parameter r_cell and a resistor Rcell"
+                f"{cell.origin}: a whole cell declares r_cell and uses it once, in a resistor "
+                "`Rcell <node> <node> {r_cell}`. Only that resistor is changed from sample to sample, "
+                "so build any other current on the current through it"
             )
         self.nonlinearity = 0.0 if self.own_cell else settings.cell.nonlinearity
         self.adc = self._part("adc", "strongarm" * (adc.level == "transistor"))
@@ -78,7 +86,7 @@ class Parts:
         block = getattr(self._settings, table)
         for name in _SET_FOR_THE_USER.keys() & block.parameters.keys():
             raise CampaignError(f"{table}: {name} is set by {_SET_FOR_THE_USER[name]}")
-        if "r_cell" in block.parameter_sigmas:
+        if "r_cell" in block.parameter_sigmas | block.absolute_sigmas:
             raise CampaignError(f"{table}: r_cell varies by cell.programming_sigma and cell.read_sigma")
         part = (
             self._own(block.subcircuit)
@@ -89,16 +97,25 @@ class Parts:
         )
         if part is None:
             return None
-        for name in (*block.parameters, *block.parameter_sigmas):
+        for name in (*block.parameters, *block.parameter_sigmas, *block.absolute_sigmas):
             if name not in part.defaults:
                 guess = (
                     f"Did you mean {nearest(name, part.defaults)}?" if part.defaults else "It declares none."
                 )
                 raise CampaignError(f"{table}: the subcircuit {part.name} has no parameter {name!r}. {guess}")
-        sigmas = {
-            name: sigma for name, sigma in (dict(part.sigmas) | block.parameter_sigmas).items() if sigma
-        }
         parameters = dict(part.parameters) | block.parameters
+        relative, absolute = (
+            tuple(sorted((name, sigma) for name, sigma in (dict(old) | new).items() if sigma))
+            for old, new in (
+                (part.sigmas, block.parameter_sigmas),
+                (part.absolute_sigmas, block.absolute_sigmas),
+            )
+        )
+        for name, _ in relative:
+            if _ZERO.fullmatch(str(parameters.get(name, part.defaults[name]))):
+                raise CampaignError(
+                    f"{table}: {name} is 0, which no relative sigma varies; use absolute_sigmas.{name}"
+                )
         return replace(
-            part, parameters=tuple(sorted(parameters.items())), sigmas=tuple(sorted(sigmas.items()))
+            part, parameters=tuple(sorted(parameters.items())), sigmas=relative, absolute_sigmas=absolute
         )

@@ -44,7 +44,9 @@ Name = Annotated[str, BeforeValidator(word)]
 Share = Annotated[Sigma, Field(le=1)]
 
 
-PARAMETER = re.compile(r"(cell|tia|sac|adc)\.(parameters|parameter_sigmas)\.([a-z_][a-z0-9_]*)")
+PARAMETER = re.compile(
+    r"(cell|tia|sac|adc)\.(parameters|parameter_sigmas|absolute_sigmas)\.([a-z_][a-z0-9_]*)"
+)
 """Keys that pass a value, or a sigma, to a parameter of a block's subcircuit."""
 
 
@@ -57,6 +59,7 @@ class Table(BaseModel):
 class Block(Table):
     parameters: dict[str, Annotated[float, _in("")]] = {}
     parameter_sigmas: dict[str, Sigma] = {}
+    absolute_sigmas: dict[str, Annotated[float, _in(""), Field(ge=0)]] = {}
 
 
 class _Cell(Block):

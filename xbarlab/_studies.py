@@ -18,6 +18,7 @@ from error_models._column_fit import fit_column
 from error_models._model import Kind
 from error_models._storage import Model
 from netlists._part import Part
+from netlists._process import Process
 from pyspice_flows._adc_bench import AdcBench, ThresholdBench
 from pyspice_flows._amplifier_bench import SacBench, TiaBench
 from pyspice_flows._column_bench import ColumnBench, Pattern
@@ -78,6 +79,10 @@ class Study(ABC):
     def part(self) -> Part | None:
         """Its transistor-level subcircuit."""
 
+    @property
+    @abstractmethod
+    def process(self) -> Process: ...
+
     @abstractmethod
     def printable(self) -> str:
         """A deck without variation, for plain ngspice."""
@@ -101,6 +106,10 @@ class ColumnStudy(Study):
     @property
     def part(self) -> Part | None:
         return self.bench.circuit.selector
+
+    @property
+    def process(self) -> Process:
+        return self.bench.circuit.process
 
     @property
     def _reads_per_chip(self) -> int:
@@ -155,6 +164,10 @@ class AmplifierStudy(Study):
         core = self.bench.drive.tia.amplifier.core
         return core if isinstance(core, Part) else None
 
+    @property
+    def process(self) -> Process:
+        return self.bench.drive.tia.amplifier.process
+
     def printable(self) -> str:
         return self.bench.drive.printable(self.bench.deck())
 
@@ -189,6 +202,10 @@ class AdcStudy(Study):
     @property
     def part(self) -> Part | None:
         return self.bench.adc.part
+
+    @property
+    def process(self) -> Process:
+        return self.bench.adc.process
 
     def printable(self) -> str:
         return self.bench.printable()

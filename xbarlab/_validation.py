@@ -19,7 +19,7 @@ from xbarlab._hardware import Hardware
 from xbarlab._labels import printable
 from xbarlab._paired_reads import PairedRead, chain_bench
 from xbarlab._store import digest
-from xbarlab._sweep import Point, Sweep
+from xbarlab._sweep import Point, Sweep, describe
 from xbarlab._workers import Provisional, Task, Workers
 
 MAX_BIAS = 0.02
@@ -140,10 +140,14 @@ def _verdicts(point: Point, found: Characterization, table: pd.DataFrame) -> Ite
                 "spread_ratio": ratio,
             }
     whole, misreads = _judge(reads, reads["ngspice"] - reads["model"], True), _misreads(reads)
-    whole["passed"] = (
-        whole["passed"] and misreads["ci_low"] <= misreads["model_misread_rate"] <= misreads["ci_high"]
-    )
-    whole |= misreads | {"not_checked": ", ".join(_left_out(point.hardware))}
+    inside = misreads["ci_low"] <= misreads["model_misread_rate"] <= misreads["ci_high"]
+    # One heavily weighted read on the edge of a code can carry a rate out of its interval by chance.
+    disputed = int((reads["model_misread"] != reads["ngspice_misread"]).sum())
+    whole["passed"] = whole["passed"] and (inside or disputed <= 1)
+    whole |= misreads | {
+        "not_checked": ", ".join(_left_out(point.hardware)),
+        "message": table["message"].max(),
+    }
     yield {"block": "chain", "model": " ".join(chained.values()), **counts, **whole}
 
 
@@ -158,10 +162,10 @@ def _figure(points: Sequence[Point], tables: Sequence[pd.DataFrame]) -> bytes:
         quantiles.plot(np.sort(reads["model"]), np.sort(reads["ngspice"]), ".", color="#0072B2", markersize=3)
         quantiles.set(xlabel="Quantiles of the model's error (LSB)", ylabel="Quantiles of ngspice's (LSB)")
         quantiles.set_title(
-            f"{printable(point.case)} ({point.id})", parse_math=False, fontsize="medium", loc="left"
+            printable(describe(point.case, point.swept)), parse_math=False, fontsize="small", loc="left"
         )
-        misses.plot(reads["model"], reads["ngspice"] - reads["model"], ".", color="#D55E00", markersize=3)
-        misses.set(xlabel="The model's error (LSB)", ylabel="ngspice less the model (LSB)")
+        misses.plot(reads["model"], reads["model"] - reads["ngspice"], ".", color="#D55E00", markersize=3)
+        misses.set(xlabel="The model's error (LSB)", ylabel="The model less ngspice (LSB)")
     figure.savefig(image := io.BytesIO(), format="png", dpi=130, metadata={"Software": None})
     return image.getvalue()
 

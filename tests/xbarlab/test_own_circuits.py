@@ -113,7 +113,7 @@ def validate_own(folder, table, text, **keys):
 
 
 def test_a_whole_converter_is_fitted_from_its_thresholds(tmp_path):
-    sigmas = {"adc__parameter_sigmas__top": 0.02, "adc__parameter_sigmas__offset": 0.3}
+    sigmas = {"adc__parameter_sigmas__top": 0.02, "adc__absolute_sigmas__offset": "9m"}
     keys = {"adc__bits": 3, "adc__parameters__top": 0.97, "cell__read_sigma": 0.1, "tia__level": "ideal"}
     result = validate_own(tmp_path, "adc", ADC, **keys, **sigmas)
     model = load_model(*result.folder.glob("models/adc-*"))
@@ -142,9 +142,12 @@ def test_a_whole_cell_reads_as_its_closed_form(tmp_path):
         ("adc", ADC.replace("(v(start)>0.5)", "0.3"), {"adc__bits": 3}, "not at a whole number"),
         ("adc", ADC.replace("(v(start)>0.5)", "0"), {"adc__bits": 3}, "never crosses"),
         ("cell", CELL, {"array__rows_per_read": 4}, "ignores its gate"),
-        ("cell", CELL.replace("Rcell", "R1"), {}, "a resistor Rcell"),
+        ("cell", CELL.replace("Rcell", "R1"), {}, "uses it once"),
+        ("cell", CELL.replace("{r_cell}", "{2*r_cell}"), {}, "uses it once"),
+        ("cell", CELL.replace("{r_series}", "{r_cell/10}"), {}, "uses it once"),
+        ("adc", ADC, {"adc__parameters__offset": 0, "adc__parameter_sigmas__offset": 0.1}, "absolute_sigmas"),
     ],
-    ids=["no width", "no code", "stuck", "no gate", "no resistor"],
+    ids=["no width", "no code", "stuck", "no gate", "no resistor", "expression", "second use", "sigma of 0"],
 )
 def test_whole_blocks_that_break_their_contract_are_refused(tmp_path, table, text, keys, message):
     with pytest.raises((CampaignError, SimulationError), match=message):
@@ -193,7 +196,7 @@ def test_samples_with_no_spread_draw_a_warning(characterize):
 )
 def test_a_failure_names_the_block_the_file_and_the_complaint(characterize, tmp_path, subcircuit, complaint):
     with pytest.raises(
-        SimulationError, match=rf"(?s)tia block from .*my tia\.cir.*in out vdd vss.*{complaint}.*ngspice -b"
+        SimulationError, match=rf"(?s)tia block from .*my tia\.cir.*{complaint}.*in out vdd vss.*ngspice -b"
     ):
         characterize(subcircuit)
     assert ".subckt" in (tmp_path / "out" / "failed" / "tia.cir").read_text()
