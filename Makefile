@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 SETUP := PYTHON="$(PYTHON)" sh scripts/setup.sh $(VENV)
 
-.PHONY: demo test lint install results bench
+.PHONY: demo test lint install results bench agreement
 
 demo: install
 	$(BIN)/xbarlab run demo
@@ -20,13 +20,17 @@ lint: $(VENV)/.dev
 install: $(VENV)/.installed
 	@$(SETUP) -
 
-bench: install
+bench: $(VENV)/.dev install
 	$(BIN)/python benchmarks/column_sampling.py
+	$(BIN)/python benchmarks/trials.py 1000000
+
+agreement: $(VENV)/.dev install
+	$(BIN)/python benchmarks/agreement.py
 
 # Each folder's tables say which commands made it. All are listed before the first one runs.
 results: install
 	for folder in results/*/; do \
-	    for step in run:curves characterize:datasheet validate:validation budget:budget; do \
+	    for step in run:curves characterize:datasheet validate:validation budget:budget tails:tails; do \
 	        [ -f "$$folder$${step#*:}.csv" ] && echo "$${step%:*} $$folder"; \
 	    done; \
 	done | sort -s -k2,2 | while read -r command folder; do \

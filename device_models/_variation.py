@@ -22,6 +22,8 @@ class Law:
     """Independent relative errors of a given sigma."""
     from_normal: Callable[[Floats, Floats], Floats]
     """The errors at the quantiles of standard normals, given their sigmas."""
+    scales: bool = False
+    """Whether its errors are proportional to sigma, so that one draw serves a sweep."""
     gaussian: bool = False
     """Whether a sum of errors may be drawn as one Gaussian."""
 
@@ -59,8 +61,10 @@ def _lognormal_of(normals: Floats, sigmas: Floats) -> Floats:
 
 
 LAWS = {
-    "normal": Law(_normal, np.multiply, gaussian=True),
-    "uniform": Law(_uniform, lambda normals, sigmas: (ndtr(normals) - 0.5) * math.sqrt(12) * sigmas),
+    "normal": Law(_normal, np.multiply, scales=True, gaussian=True),
+    "uniform": Law(
+        _uniform, lambda normals, sigmas: (ndtr(normals) - 0.5) * math.sqrt(12) * sigmas, scales=True
+    ),
     "lognormal": Law(_lognormal, _lognormal_of),
 }
 

@@ -27,12 +27,15 @@ class AdcSigmas:
     sampling_noise: float
 
 
+def _units(bits: int, like: Floats) -> Floats:
+    return np.append(2.0 ** np.arange(bits), 1).astype(like.dtype)
+
+
 def capacitor_weights(mismatch: Floats) -> Floats:
     """Each bit's share of the DAC, in codes, from relative errors of shape (..., bits + 1)."""
     bits = mismatch.shape[-1] - 1
-    capacitors = np.append(2.0 ** np.arange(bits), 1) * (1 + mismatch)
-    weights: Floats = capacitors[..., :bits] * (2**bits / capacitors.sum(axis=-1, keepdims=True))
-    return weights
+    capacitors = _units(bits, mismatch) * (1 + mismatch)
+    return capacitors[..., :bits] * (2**bits / capacitors.sum(axis=-1, keepdims=True))
 
 
 def decide(levels: Floats, weights: Floats, noise: Floats) -> Ints:
@@ -109,19 +112,35 @@ class AdcModel(BlockModel):
         return (self.bias + variation @ np.array(self.offset_weights)) / self.input_gain
 
     def mismatch_of(self, normals: Floats) -> Floats:
-        return normals * self.sigmas.mismatch / np.sqrt(np.append(2.0 ** np.arange(self.bits), 1))
+        return normals * (self.sigmas.mismatch / np.sqrt(_units(self.bits, normals)))
 
     def weights(self, mismatch: Floats, variation: Floats) -> Floats:
-        bit, drawn = np.arange(self.bits, dtype=float), capacitor_weights(mismatch)
-        errors = 2**bit * self.weight_error(bit) + (drawn - 2**bit) * self.mismatch_error(bit)
-        shaping = np.reshape(self.bit_weights, (-1, self.bits))
-        return drawn + errors / self.input_gain + variation[..., : len(shaping)] @ shaping
+        bit = np.arange(self.bits, dtype=mismatch.dtype)
+        systematic, follows = (
+            self.weight_error(bit) / self.input_gain,
+            self.mismatch_error(bit) / self.input_gain,
+        )
+        weights = capacitor_weights(mismatch) * (1 + follows) + 2**bit * (systematic - follows)
+        if self.bit_weights:
+            weights = weights + variation[..., : len(self.bit_weights)] @ np.array(
+                self.bit_weights, bit.dtype
+            )
+        return weights
+
+    @property
+    def freedom(self) -> int:
+        """Normals that make one converter. The knobs that only move its offset count as one."""
+        return self.bits + 1 + len(self.bit_weights) + 1
+
+    def mix(self, normals: Floats) -> tuple[Floats, Floats]:
+        """Bit weights (..., bits) and offsets (...), referred to the input, from (..., freedom)."""
+        shaping, variation = len(self.bit_weights), normals[..., self.bits + 1 :]
+        factors = [*self.offset_weights[:shaping], np.linalg.norm(self.offset_weights[shaping:])]
+        offsets = (self.bias + (variation * np.array(factors, normals.dtype)).sum(axis=-1)) / self.input_gain
+        return self.weights(self.mismatch_of(normals[..., : self.bits + 1]), variation), offsets
 
     def draw(self, rng: np.random.Generator, count: int) -> tuple[Floats, Floats]:
-        """Bit weights (count, bits) and offsets (count,) of new converters, referred to the input."""
-        mismatch = self.mismatch_of(rng.standard_normal((count, self.bits + 1)))
-        variation = rng.standard_normal((count, len(self.offset_weights)))
-        return self.weights(mismatch, variation), self.offsets(variation)
+        return self.mix(rng.standard_normal((count, self.freedom)))
 
     def convert(self, rng: np.random.Generator, levels: Floats, lines: Ints, weights: Floats) -> Ints:
         """Codes for levels (n, lanes) with their offsets. Row i uses weights[lines[i]], (bits, lanes)."""

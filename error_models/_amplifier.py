@@ -51,9 +51,16 @@ class AmplifierRange:
 class IdealAmplifier:
     noise_bandwidth: float = 0.0
     """Hertz of the source's noise that reach the sample."""
+    gain_sigma = 0.0
 
     def check(self, weight_sigma: float) -> None:
         """Everything is in range."""
+
+    def offset_sigma(self, load: float) -> float:
+        return 0.0
+
+    def mix(self, normals: Floats) -> Made:
+        return Made.nominal(normals.shape[1:])
 
     def make(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Made:
         return Made.nominal(shape)
@@ -104,10 +111,13 @@ class AmplifierModel(BlockModel):
         """The amplifiers that these draws of the circuit's knobs make, shape (..., knobs)."""
         return Made(*np.moveaxis(variation @ self._weights, -1, 0))
 
+    def mix(self, normals: Floats) -> Made:
+        """From shape (3, ...): three normals, mixed to the same covariance, stand for any number of knobs."""
+        mixing = np.linalg.qr(np.vstack([self._weights, np.zeros((3, 3))]), mode="r")
+        return Made(*np.tensordot(np.asarray(mixing, normals.dtype).T, normals, axes=1))
+
     def make(self, rng: np.random.Generator, shape: tuple[int, ...]) -> Made:
-        """New amplifiers. Three normals, mixed to the same covariance, stand for any number of knobs."""
-        mixing = np.asarray(np.linalg.qr(np.vstack([self._weights, np.zeros((3, 3))]), mode="r"), np.float32)
-        return Made(*np.tensordot(mixing.T, rng.standard_normal((3, *shape), np.float32), axes=1))
+        return self.mix(rng.standard_normal((3, *shape), np.float32))
 
     def output(self, signal: Floats, load: Floats, made: Made) -> Floats:
         """Without noise. The arguments broadcast together."""
@@ -119,8 +129,9 @@ class AmplifierModel(BlockModel):
 
     def output_and_slope(self, signal: Floats, load: Floats, made: Made) -> tuple[Floats, Floats]:
         """And how much of a small change in the signal reaches the output."""
-        output, step = self.output(signal, load, made), self.range.linear_limit / 256
-        return output, (self.output(signal + step, load, made) - output) / step
+        step = self.range.linear_limit / 256
+        output, further = self.output(np.stack([signal, signal + step]), load, made)
+        return output, (further - output) / step
 
     def noise_variance(self, load: Floats, source_power: Floats | float = 0.0) -> Floats:
         """At the output, given the source's white noise power per hertz."""

@@ -9,6 +9,7 @@ are drawn by their law, once at programming and afresh on each read.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Literal, Self
 
 import numpy as np
@@ -19,6 +20,8 @@ from device_models._cell import Cell, Spread
 from error_models._model import BlockModel, ModelError
 from error_models._surface import Surface
 from error_models._wire_loads import bit_line_loads, word_line_loads
+
+_added = lru_cache(maxsize=32)(Surface.__add__)
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,9 @@ class IdealColumn:
         """Everything is in range."""
 
     def transfers(self, targets: Floats, line_length: int, groups: Sequence[slice]) -> Floats:
+        return np.ones((), dtype=np.float32)
+
+    def transfers_at(self, targets: Floats, bit: Floats, word: Floats) -> Floats:
         return np.ones((), dtype=np.float32)
 
     def sensitivity(self, count: Floats) -> Floats:
@@ -110,7 +116,11 @@ class ColumnModel(BlockModel):
         """For targets of shape (arrays, rows, columns), which are read in these groups of rows."""
         bit = bit_line_loads(targets, groups) if self.gated else bit_line_loads(targets)
         word = word_line_loads(targets, line_length, self.range.columns, self.range.driver_share)
-        transfers = (self.transfer + self.coupling if self.coupling else self.transfer)(bit, word)
+        return self.transfers_at(targets, bit, word)
+
+    def transfers_at(self, targets: Floats, bit: Floats, word: Floats) -> Floats:
+        """For cells with these loads on their bit and word lines."""
+        transfers = (_added(self.transfer, self.coupling) if self.coupling else self.transfer)(bit, word)
         return transfers + self.off_excess * (1 - targets) if self.off_excess else transfers
 
     def sensitivity(self, count: Floats) -> Floats:

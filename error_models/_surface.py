@@ -1,5 +1,6 @@
 """A fitted function of up to two features: an interpolated table, or a polynomial."""
 
+from functools import lru_cache
 from typing import Literal, Self
 
 import numpy as np
@@ -23,7 +24,7 @@ class Axis(Frozen):
 
     def check(self, values: Floats) -> None:
         slack = 1e-5 * (self.high - self.low)
-        for value in (values.min(), values.max()):
+        for value in (np.minimum.reduce(values, None), np.maximum.reduce(values, None)):
             if not self.low - slack <= value <= self.high + slack:
                 raise ModelError(
                     f"{self.name} = {value:.4g} is outside the range that was simulated, "
@@ -92,18 +93,18 @@ class Surface(Frozen):
 
     def __call__(self, *features: Floats) -> Floats:
         """Its value at features that broadcast together. Refuses any outside an axis."""
-        frame = np.zeros(4)
+        dtype, shape = np.result_type(np.float32, *features), np.broadcast(0, *features).shape
+        points = np.zeros((2, *shape), dtype)
         for index, (axis, values) in enumerate(zip(self.axes, features, strict=True)):
             axis.check(values)
-            frame[2 * index : 2 * index + 2] = axis.low, 1 / (axis.high - axis.low)
-        dtype = np.result_type(np.float32, *features)
-        shape = np.broadcast_shapes(*(feature.shape for feature in features))
-        padded = (*features, np.zeros(()), np.zeros(()))[:2]
-        xs, ys = (
-            np.require(np.broadcast_to(f, shape) if f.shape != shape else f, dtype, ["C", "W"])
-            for f in padded
-        )
-        out = np.empty(xs.size, dtype)
-        kernel = _interpolate if self.form == "table" else _polynomial
-        kernel(np.array(self.coefficients), frame, xs.ravel(), ys.ravel(), out)
-        return out.reshape(shape)
+            points[index] = values
+        out, kernel = np.empty(shape, dtype), _interpolate if self.form == "table" else _polynomial
+        (table, frame), (xs, ys) = _arrays(self), points.reshape(2, -1)
+        kernel(table, frame, xs, ys, out.reshape(-1))
+        return out
+
+
+@lru_cache(maxsize=256)
+def _arrays(surface: Surface) -> tuple[Floats, Floats]:
+    frame = [part for axis in surface.axes for part in (axis.low, 1 / (axis.high - axis.low))]
+    return np.array(surface.coefficients), np.array([*frame, 0.0, 0.0, 0.0, 0.0])

@@ -5,10 +5,13 @@ import re
 import subprocess
 import sys
 import tempfile
+from collections.abc import Mapping
 from contextlib import ExitStack
+from contextvars import ContextVar
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, Self
 
 from netlists._part import Transistors
@@ -17,6 +20,12 @@ from pyspice_flows._library import NgspiceMissingError, find_library, install_ad
 from pyspice_flows._lint import check_deck
 
 _START_TIMEOUT = 120.0
+MOVED_FILES: ContextVar[Mapping[str, str]] = ContextVar("moved_files", default=MappingProxyType({}))
+"""Where this machine has the files that decks name."""
+
+
+def move_references(text: str, moved: Mapping[str, str]) -> str:
+    return re.sub(r'(?im)^(\.(?:inc\w*|lib) )"([^"]*)"', lambda m: f'{m[1]}"{moved.get(m[2], m[2])}"', text)
 
 
 def _link_libraries(deck: str, folder: Path) -> str:
@@ -44,7 +53,7 @@ class Simulator:
 
     def __init__(self, deck: str, timeout: float = 60.0) -> None:
         check_deck(deck)
-        self._deck, self._timeout = deck, timeout
+        self._deck, self._timeout = move_references(deck, MOVED_FILES.get()), timeout
         self._resources = ExitStack()
         self._connection: Connection | None = None
         self.version = 0

@@ -1,4 +1,4 @@
-"""The engine that campaigns use: all of a chip's reads as matrix products, and one noise draw a read.
+"""All of a chip's reads as matrix products, and one noise draw a read.
 
 It departs from the reference in two ways, both far below sampling error. A read's noise passes through
 the TIA by the slope at its level. And where the cells' law is not normal, each conducting cell draws on
@@ -91,6 +91,11 @@ class _Sensed:
             self._numbers[on] = self._pick(self._sum(self._columns.on == on)).astype(np.int64)
         return self._numbers[on]
 
+    def moments(self, noise: ReadNoise) -> tuple[Floats, Floats]:
+        sigmas = (True, noise.cells.on), (False, noise.cells.off)
+        variance = self._variance + sum(sigma**2 * self._power(on) for on, sigma in sigmas if sigma)
+        return self._level, variance + noise.tia**2 * (self._level**2 + variance)
+
     def draw(self, noise: ReadNoise, rng: np.random.Generator) -> Floats:
         output, variance = self._level, self._variance
         for on, sigma in ((True, noise.cells.on), (False, noise.cells.off)):
@@ -147,27 +152,46 @@ class ArrayEngine:
 
     def analog(self, noise: ReadNoise, rng: np.random.Generator) -> Floats:
         """What reaches the converters, shape (conversions, lanes)."""
-        chip, bank = self._chip, self._chip.bank
         values = self._columns.draw(noise, rng)
         if self._reference:
-            values = values - self._pick(
-                np.repeat(self._reference.draw(noise, rng), bank.layout.columns, axis=3)
-            )
-        values = self._gain * values
-        values -= self._shift
-        if chip.sacs:
-            values *= self._sign
-            for sacs in chip.sacs:
-                values = self._sums(sacs, values, noise, rng)
+            values = values - self._spread(self._reference.draw(noise, rng))
+        values = self._trimmed(values)
+        for sacs in self._chip.sacs:
+            output = sacs.model.output(self._signal(sacs, values), sacs.load, sacs.made)
+            if sacs.noise_sigma.any():
+                output = output + sacs.noise_sigma * rng.standard_normal(output.shape)
+            if noise.tia and sacs is not self._chip.sacs[-1]:
+                output = output * rng.normal(1, noise.tia, output.shape)
+            values = sacs.trim.gain * (output - sacs.trim.offset)
         return values
 
-    def _sums(self, sacs: Sacs, values: Floats, noise: ReadNoise, rng: np.random.Generator) -> Floats:
-        signal = np.add.reduceat(sacs.weights * values[sacs.plan.source], sacs.plan.starts)
-        output = sacs.model.output(signal, sacs.load, sacs.made)
-        output += sacs.noise_sigma * rng.standard_normal(output.shape)
-        if sacs is not self._chip.sacs[-1]:
-            output *= rng.normal(1, noise.tia, output.shape)
-        return sacs.trim.gain * (output - sacs.trim.offset)
+    def moments(self, noise: ReadNoise) -> tuple[Floats, Floats]:
+        """Its mean and variance, with the SACs taken as linear for the noise."""
+        mean, variance = self._columns.moments(noise)
+        if self._reference:
+            baseline, more = map(self._spread, self._reference.moments(noise))
+            mean, variance = mean - baseline, variance + more
+        mean, variance = self._trimmed(mean), self._gain**2 * variance
+        for sacs in self._chip.sacs:
+            output, slope = sacs.model.output_and_slope(self._signal(sacs, mean), sacs.load, sacs.made)
+            variance = np.add.reduceat(sacs.weights**2 * variance[sacs.plan.source], sacs.plan.starts)
+            variance = slope**2 * variance + sacs.noise_sigma**2
+            if sacs is not self._chip.sacs[-1]:
+                variance += noise.tia**2 * (output**2 + variance)
+            mean, variance = sacs.trim.gain * (output - sacs.trim.offset), sacs.trim.gain**2 * variance
+        return mean, variance
+
+    def _spread(self, by_array: Floats) -> Floats:
+        return self._pick(np.repeat(by_array, self._chip.bank.layout.columns, axis=3))
+
+    def _trimmed(self, outputs: Floats) -> Floats:
+        values = self._gain * outputs
+        values -= self._shift
+        return values * self._sign if self._chip.sacs else values
+
+    @staticmethod
+    def _signal(sacs: Sacs, values: Floats) -> Floats:
+        return np.add.reduceat(sacs.weights * values[sacs.plan.source], sacs.plan.starts)
 
     def _convert(self, values: Floats, rng: np.random.Generator) -> Ints:
         chip, plan, adc = self._chip, self._chip.bank.conversions, self._chip.circuits.adc

@@ -14,8 +14,8 @@ from error_models._column import ColumnModel
 from saber_link._array_engine import ArrayEngine
 from saber_link._chip import Chip
 from saber_link._circuits import Circuits, ReadNoise
+from saber_link._experiment import Experiment
 from saber_link._programming import input_bits, real_operands
-from saber_link._trials import Experiment
 
 PARTS = ("cells", "wires", "tia", "sac", "adc")
 _CHIPS = 3

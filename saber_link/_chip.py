@@ -7,13 +7,24 @@ import numpy as np
 from device_models._arrays import Bools, Floats, Ints
 from error_models._amplifier import Amplifier, IdealAmplifier
 from saber_link._circuits import Circuits
-from saber_link._plan import Bank, Round
+from saber_link._plan import Bank, Layout, Round
 from saber_link._programming import program
-from saber_link._trim import Trim, amplifier_trim, column_trim, settable
+from saber_link._trim import Trim, adc_offsets, amplifier_reach, amplifier_trim, column_reach, column_trim
 
 
 def _by_group(cells: Floats, groups: Sequence[slice]) -> Floats:
     return np.stack([cells[:, rows].sum(axis=1) for rows in groups], axis=1)[None]
+
+
+def draw_cell_errors(circuits: Circuits, on: Bools, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    """Each cell's extra conductance, and the extra current from its selector's mismatch."""
+    targets = np.maximum(on, np.float32(circuits.cell.leak))
+    errors = targets * circuits.cell.draw_errors(rng, circuits.programming, on)
+    if circuits.faults:
+        errors = circuits.faults.apply(rng, targets + errors, circuits.cell.leak) - targets
+    if sigma := circuits.column.selector_sigma:
+        return errors, targets**2 * sigma * rng.standard_normal(on.shape, np.float32)
+    return errors, np.zeros((), np.float32)
 
 
 class Columns:
@@ -33,33 +44,26 @@ class Columns:
         self.currents = self._targets * transfers
         self.fixed_errors: list[Floats] = []
         """Each cell's extra current in each copy; empty if cells are made perfectly."""
-        if circuits.programming or circuits.faults or circuits.column.selector_sigma:
-            self.fixed_errors = [self._draw_errors(transfers, rng) for _ in range(copies)]
+        if circuits.has_cell_errors:
+            drawn = (draw_cell_errors(circuits, on, rng) for _ in range(copies))
+            self.fixed_errors = [own * transfers + by_selectors for own, by_selectors in drawn]
         total = _by_group(self._targets, self._groups if circuits.column.gated else [slice(None)])
         self.load, thermal_power = circuits.column.source(total)
         self.thermal_power = thermal_power * circuits.thermal_noise
         self.tias = circuits.tia.make(rng, (copies, len(on), 1, on.shape[2]))
 
-    def _draw_errors(self, transfers: Floats, rng: np.random.Generator) -> Floats:
-        circuits, targets = self._circuits, self._targets
-        errors = targets * circuits.cell.draw_errors(rng, circuits.programming, self.on)
-        if circuits.faults:
-            errors = circuits.faults.apply(rng, targets + errors, circuits.cell.leak) - targets
-        errors *= transfers
-        if sigma := circuits.column.selector_sigma:
-            errors += targets**2 * sigma * rng.standard_normal(targets.shape, np.float32)
-        return errors
-
-    def trim(self, typical_count: float) -> Trim:
+    def trim(self, layout: Layout) -> Trim:
         circuits, wanted = self._circuits, _by_group(self._targets, self._groups)
         share = np.divide(
             _by_group(self.currents, self._groups), wanted, out=np.ones_like(wanted), where=wanted > 0
         )
-        typical = np.full((), typical_count, np.float32)
+        typical = np.full((), layout.typical_count, np.float32)
         loads = self.load, circuits.column.loaded(self.load, typical)
         amplifier = amplifier_trim(circuits.tia, typical, loads, self.tias)
         trim = column_trim(circuits.calibration, amplifier, share, circuits.cell.leak)
-        return trim.settable(circuits.trim_bits) if circuits.calibration == "trim" else trim
+        if circuits.calibration != "trim":
+            return trim
+        return trim.settable(column_reach(circuits, layout), circuits.trim_bits)
 
 
 class Sacs:
@@ -89,9 +93,8 @@ class Sacs:
         )
         self.trim = Trim(np.ones_like(self.load), np.zeros_like(self.load))
         if circuits.calibration == "trim":
-            self.trim = amplifier_trim(model, self.typical, (self.load, self.load), self.made).settable(
-                circuits.trim_bits
-            )
+            trim = amplifier_trim(model, self.typical, (self.load, self.load), self.made)
+            self.trim = trim.settable(amplifier_reach(model, self.typical, self.load), circuits.trim_bits)
 
 
 class Chip:
@@ -100,7 +103,7 @@ class Chip:
         self.bank, self.circuits = bank, circuits
         self.program = program(bank, key)
         self.columns = Columns(bank, self.program.on, layout.columns, circuits, rng)
-        self.trim = self.columns.trim(layout.typical_count)
+        self.trim = self.columns.trim(layout)
         self.reference: Columns | None = None
         """An all-OFF column next to each array's drivers, whose output is subtracted from the others'."""
         if circuits.calibration == "reference":
@@ -121,6 +124,4 @@ class Chip:
         if model is None:
             return np.empty(0), np.zeros(adc.shape)
         weights, offsets = model.draw(rng, int(adc.max()) + 1)
-        if self.circuits.calibration == "trim":
-            offsets = offsets - settable(offsets, self.circuits.trim_bits)
-        return np.ascontiguousarray(weights[adc].swapaxes(1, 2)), offsets[adc]
+        return np.ascontiguousarray(weights[adc].swapaxes(1, 2)), adc_offsets(self.circuits, offsets)[adc]

@@ -1,12 +1,13 @@
 """The models of every block in a bank, and the variation that acts on them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 from device_models._cell import Cell, Spread
 from device_models._faults import Faults
 from error_models._adc import AdcModel
 from error_models._amplifier import Amplifier, IdealAmplifier
-from error_models._column import Column, IdealColumn
+from error_models._column import Column, ColumnModel, IdealColumn
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,17 @@ class Circuits:
     thermal_noise: bool = False
     calibration: str = "none"
     trim_bits: int = 8
+
+    @property
+    def has_cell_errors(self) -> bool:
+        """That are fixed per chip."""
+        return bool(self.programming or self.faults or self.column.selector_sigma)
+
+    def without_cell_errors(self) -> Self:
+        column = self.column
+        if isinstance(column, ColumnModel):
+            column = column.model_copy(update={"selector_weights": ()})
+        return replace(self, programming=Spread(), faults=Faults(), sac_weight_sigma=0.0, column=column)
 
 
 @dataclass(frozen=True)

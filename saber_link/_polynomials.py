@@ -4,9 +4,11 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+from numba import njit
 from numpy.typing import NDArray
 
 from device_models._arrays import Ints
+from saber_link._kernels import kernel
 
 
 def pack(values: Ints, width: int) -> bytes:
@@ -41,11 +43,45 @@ def inner_product(left: Ints, right: Ints) -> Ints:
     return product
 
 
-def rotate(polynomials: Ints, power: int) -> Ints:
-    """Multiply by x**power, which may be negative.
+@kernel
+def _add_four(total: Ints, shifted: Ints, a: int, b: int, c: int, d: int) -> None:
+    for k in range(len(total)):
+        total[k] += a * shifted[k + 3] + b * shifted[k + 2] + c * shifted[k + 1] + d * shifted[k]
 
-    >>> rotate(np.array([1, 2, 3]), 1)
-    array([-3,  1,  2])
+
+@njit(cache=True)
+def _wrapping_product(matrices: Ints, vectors: Ints, out: Ints) -> None:
+    degree = out.shape[2]
+    ring, total = np.empty(2 * degree, np.uint16), np.empty(degree, np.uint16)
+    for n, row in np.ndindex(out.shape[:2]):
+        total[:] = 0
+        for column in range(vectors.shape[1]):
+            polynomial, factors = matrices[n, row, column], vectors[n, column]
+            for k in range(degree):
+                ring[k], ring[degree + k] = -polynomial[k], polynomial[k]
+            for i in range(0, degree, 4):  # Four terms to a pass, which halves the time.
+                _add_four(
+                    total, ring[degree - i - 3 :], factors[i], factors[i + 1], factors[i + 2], factors[i + 3]
+                )
+        for k in range(degree):
+            out[n, row, k] = total[k]
+
+
+def wrapping_product(matrices: Ints, vectors: Ints) -> Ints:
+    """Modulo 2**16: shape (n, rows, columns, degree) times (n, columns, degree) is (n, rows, degree)."""
+    out = np.empty((*matrices.shape[:2], matrices.shape[3]), np.uint16)
+    _wrapping_product(
+        np.ascontiguousarray(matrices, np.uint16), np.ascontiguousarray(vectors, np.uint16), out
+    )
+    return out
+
+
+def rotate(polynomials: Ints, powers: Ints) -> Ints:
+    """Multiply each of shape (n, ..., degree) by x to its own power, which may be negative.
+
+    >>> rotate(np.array([[1, 2, 3]]), np.array([1]))
+    array([[-3,  1,  2]])
     """
     degree = polynomials.shape[-1]
-    return np.roll(np.concatenate([polynomials, -polynomials], axis=-1), power, axis=-1)[..., :degree]
+    sources = (np.arange(degree) - powers.reshape(-1, *[1] * (polynomials.ndim - 1))) % (2 * degree)
+    return np.take_along_axis(np.concatenate([polynomials, -polynomials], axis=-1), sources, axis=-1)

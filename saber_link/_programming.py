@@ -19,11 +19,26 @@ class Program:
     """Shape (blocks, groups, columns of a block)."""
 
 
-def program(bank: Bank, key: Ints) -> Program:
-    product, layout = bank.product, bank.layout
-    values = np.asarray(product.key_map @ key.ravel())
+def cell_values(bank: Bank, keys: Ints) -> Ints:
+    """The values that cells hold, shape (keys, values)."""
+    product = bank.product
+    values = np.asarray(product.key_map @ keys.reshape(len(keys), -1).T).T
     if np.abs(values).max() > product.key_bound:
         raise ValueError(f"the key has a coefficient beyond {product.key_bound}, which the cells cannot hold")
+    return values
+
+
+def row_values(bank: Bank, operands: Ints) -> Ints:
+    """Shape (operands, blocks, rows)."""
+    product, layout = bank.product, bank.layout
+    values = np.zeros((len(operands), layout.blocks * layout.rows), dtype=np.int64)
+    used = np.asarray(product.input_map @ operands.reshape(len(operands), -1).T).T
+    values[:, : len(product.placement)] = used - used // product.modulus * product.modulus  # % is slower.
+    return values.reshape(len(operands), layout.blocks, layout.rows)
+
+
+def program(bank: Bank, key: Ints) -> Program:
+    product, layout, (values,) = bank.product, bank.layout, cell_values(bank, key[None])
     planes = ((values[:, None] >> np.arange(layout.planes)) & 1).astype(bool)
     used = np.take(planes, product.placement, axis=0).reshape(len(product.placement), -1)
     on: Bools = np.zeros((layout.blocks * layout.rows, layout.arrays * layout.columns), dtype=bool)
@@ -41,11 +56,8 @@ def program(bank: Bank, key: Ints) -> Program:
 
 def input_bits(bank: Bank, operand: Ints) -> Bools:
     """Which rows are driven, shape (blocks, cycles, rows)."""
-    product, layout = bank.product, bank.layout
-    values = np.zeros(layout.blocks * layout.rows, dtype=np.int64)
-    values[: len(product.placement)] = np.asarray(product.input_map @ operand.ravel()) % product.modulus
-    cycles = np.arange(product.cycles)[:, None]
-    return ((values.reshape(layout.blocks, 1, layout.rows) >> cycles) & 1).astype(bool)
+    cycles = np.arange(bank.product.cycles)[:, None]
+    return ((row_values(bank, operand[None])[0, :, None] >> cycles) & 1).astype(bool)
 
 
 def real_operands(scheme: Scheme, rng: np.random.Generator, inputs: int = 1) -> tuple[Ints, list[Ints]]:

@@ -1,13 +1,19 @@
 """SABER as submitted to round 3 of NIST's competition. For simulation only: it is not constant-time."""
 
 import hashlib
+import math
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 
-from device_models._arrays import Ints
-from saber_link._polynomials import inner_product, pack, unpack
-from saber_link._scheme import Operands
+import numpy as np
+
+from device_models._arrays import Bools, Ints
+from saber_link._keyed import Seeds, words
+from saber_link._polynomials import pack, unpack, wrapping_product
+from saber_link._rings import added, repeated, ring
+from saber_link._scheme import Ciphertexts, Keys, Operands, PhaseLaw
 
 N = 256
 Q_BITS, P_BITS = 13, 10
@@ -30,12 +36,35 @@ def _xof(seed: bytes, length: int) -> bytes:
 
 
 def _round_to_p(values: Ints) -> Ints:
-    return ((values + H1) % Q) >> (Q_BITS - P_BITS)
+    return ((values + H1) & (Q - 1)) >> (Q_BITS - P_BITS)
+
+
+def _public_vectors(matrices: Ints, secrets: Ints) -> Ints:
+    return _round_to_p(wrapping_product(matrices.swapaxes(1, 2), secrets))
+
+
+def _inner_products(left: Ints, right: Ints) -> Ints:
+    return wrapping_product(left[:, None], right)[:, 0]
 
 
 def _require_length(name: str, data: bytes, length: int) -> None:
     if len(data) != length:
         raise ValueError(f"the {name} has {len(data)} bytes, but this parameter set needs {length}")
+
+
+@cache
+def _phase_law(terms: int, mu: int, c_step: int) -> PhaseLaw:
+    """Each side adds its secret times the other's rounding errors, and both sums agree modulo q / p."""
+    secrets, errors = np.arange(-mu // 2, mu // 2 + 1), np.arange(-H1, H1)
+    chances = np.array([math.comb(mu, k) / 2**mu for k in range(mu + 1)])
+    term = ring(np.outer(secrets, errors).ravel(), np.repeat(chances / (2 * H1), 2 * H1), Q)
+    by_residue = repeated(term, terms).reshape(P, 2 * H1).T
+    noise = np.sum([added(side, np.roll(side[::-1], 1)) for side in by_residue], axis=0)
+    rounding = np.roll(np.arange(P) < c_step, P // 4 - c_step // 2) / c_step
+    excess = (
+        chances @ secrets**4 / (chances @ secrets**2) ** 2 + np.mean(errors**4) / np.mean(errors**2) ** 2 - 2
+    )
+    return PhaseLaw(added(noise / noise.sum(), rounding), math.sqrt(excess / terms) / 2)
 
 
 @dataclass(frozen=True)
@@ -64,13 +93,21 @@ class Saber:
         secret: Ints = halves[..., 0] - halves[..., 1]
         return secret
 
+    def _encrypt(self, matrices: Ints, b: Ints, secrets: Ints, messages: Ints | Bools) -> tuple[Ints, Ints]:
+        c = (_inner_products(b, secrets) + H1 - (messages.astype(np.uint16) << (P_BITS - 1))) & (P - 1)
+        return _round_to_p(wrapping_product(matrices, secrets)), c >> (P_BITS - self.t_bits)
+
+    def _phases(self, b_prime: Ints, c: Ints, secrets: Ints) -> Ints:
+        h2 = P // 4 - (P >> (self.t_bits + 1)) + H1
+        return (_inner_products(b_prime, secrets) + h2 - (c << (P_BITS - self.t_bits))) & (P - 1)
+
     def generate_keys(self, matrix_seed: bytes, secret_seed: bytes) -> tuple[bytes, bytes]:
         """Saber.PKE.KeyGen: a public and a secret key from two 32-byte seeds."""
         _require_length("matrix seed", matrix_seed, SEED_BYTES)
         _require_length("secret seed", secret_seed, SEED_BYTES)
         rho = _xof(matrix_seed, SEED_BYTES)
         secret = self._gen_secret(secret_seed)
-        b = _round_to_p(inner_product(self._gen_matrix(rho).swapaxes(0, 1), secret))
+        b = _public_vectors(self._gen_matrix(rho)[None], secret[None])
         return pack(b, P_BITS) + rho, pack(secret, Q_BITS)
 
     def encrypt(self, public_key: bytes, message: bytes, coins: bytes) -> bytes:
@@ -79,15 +116,15 @@ class Saber:
         _require_length("message", message, self.message_bytes)
         _require_length("randomness", coins, SEED_BYTES)
         b = unpack(public_key[:-SEED_BYTES], P_BITS).reshape(self.rank, N)
-        secret = self._gen_secret(coins)
-        b_prime = _round_to_p(inner_product(self._gen_matrix(public_key[-SEED_BYTES:]), secret))
-        c = (inner_product(b, secret) + H1 - (P // 2) * unpack(message, 1)) % P
-        return pack(b_prime, P_BITS) + pack(c >> (P_BITS - self.t_bits), self.t_bits)
+        parts = self._gen_matrix(public_key[-SEED_BYTES:]), b, self._gen_secret(coins), unpack(message, 1)
+        b_prime, c = self._encrypt(*(part[None] for part in parts))
+        return pack(b_prime, P_BITS) + pack(c, self.t_bits)
 
     def decrypt(self, secret_key: bytes, ciphertext: bytes) -> bytes:
         """Saber.PKE.Dec, in exact arithmetic."""
-        product = inner_product(self.input_operand(ciphertext), self.key_operand(secret_key))
-        return self.decode(ciphertext, product)
+        b_prime, secret = self.input_operand(ciphertext), self.key_operand(secret_key)
+        c = unpack(ciphertext[self._vector_bytes(P_BITS) :], self.t_bits)
+        return pack(self._phases(b_prime[None], c[None], secret[None]) >> (P_BITS - 1), 1)
 
     def key_operand(self, secret_key: bytes) -> Ints:
         _require_length("secret key", secret_key, self._vector_bytes(Q_BITS))
@@ -97,10 +134,25 @@ class Saber:
         _require_length("ciphertext", ciphertext, self._vector_bytes(P_BITS) + N * self.t_bits // 8)
         return unpack(ciphertext[: self._vector_bytes(P_BITS)], P_BITS).reshape(self.rank, N)
 
-    def decode(self, ciphertext: bytes, product: Ints) -> bytes:
-        c = unpack(ciphertext[self._vector_bytes(P_BITS) :], self.t_bits)
-        h2 = P // 4 - (P >> (self.t_bits + 1)) + H1
-        return pack(((product + h2 - (c << (P_BITS - self.t_bits))) % P) >> (P_BITS - 1), 1)
+    def _draw_secrets(self, seeds: Seeds, polynomials: int) -> tuple[Ints, Ints]:
+        """And that many uniform polynomials for each."""
+        size, half = self.rank * N, (1 << self.mu // 2) - 1
+        drawn = words(seeds, (size + polynomials * N) // 4).view(np.uint16)
+        plus, minus = (np.bitwise_count(drawn[:, :size] & mask).view(np.int8) for mask in (half, half << 8))
+        return (plus - minus).reshape(-1, self.rank, N), drawn[:, size:]
+
+    def draw_keys(self, seeds: Seeds) -> Keys:
+        secrets, uniform = self._draw_secrets(seeds, self.rank**2)
+        matrices = uniform.reshape(-1, self.rank, self.rank, N)
+        return Keys(secrets, (matrices, _public_vectors(matrices, secrets)))
+
+    def draw_ciphertexts(self, keys: Keys, messages: Bools, seeds: Seeds) -> Ciphertexts:
+        matrices, b = keys.public
+        b_prime, c = self._encrypt(matrices, b, self._draw_secrets(seeds, 0)[0], messages)
+        return Ciphertexts(b_prime.view(np.int16), self._phases(b_prime, c, keys.operands))
+
+    def phase_law(self) -> PhaseLaw:
+        return _phase_law(self.rank * N, self.mu, P >> self.t_bits)
 
     def keypair(self, random_bytes: Callable[[int], bytes] = os.urandom) -> tuple[bytes, bytes]:
         """Saber.KEM.KeyGen: a public and a secret key."""

@@ -1,21 +1,19 @@
 """Counts of outcomes that add up across batches, and the intervals that follow from them."""
 
-from collections.abc import Sequence
 from dataclasses import astuple, dataclass
 from typing import Self
 
 import numpy as np
 from scipy.special import betaincinv
 
+from device_models._arrays import Bools, Ints
+
 CONFIDENCE = 0.95
 
 
-@dataclass(frozen=True)
-class Outcome:
-    attempts: int
-    accepted: bool
-    """The last attempt passed the CRC."""
-    correct: bool
+def failed(outcomes: Ints) -> Bools:
+    """Which trials ended wrong, whatever the budget."""
+    return (outcomes == 0) | (outcomes % 2 == 1)
 
 
 @dataclass(frozen=True)
@@ -35,18 +33,19 @@ class Tally:
 
     @classmethod
     def empty(cls, max_retries: int) -> Self:
-        return cls.of_chip([], max_retries)
+        return cls.of(np.zeros(0, np.uint8), 1, max_retries)
 
     @classmethod
-    def of_chip(cls, outcomes: Sequence[Outcome], max_retries: int) -> Self:
-        size, budgets = len(outcomes), range(max_retries + 1)
-        correct = tuple(sum(o.correct and o.attempts == r + 1 for o in outcomes) for r in budgets)
-        undetected = tuple(
-            sum(o.accepted and not o.correct and o.attempts == r + 1 for o in outcomes) for r in budgets
-        )
-        failures = [size - sum(correct[: r + 1]) for r in budgets]
-        squares, sizes = tuple(f * f for f in failures), tuple(f * size for f in failures)
-        return cls(size, min(size, 1), correct, undetected, size * size, squares, sizes)
+    def of(cls, outcomes: Ints, per_chip: int, max_retries: int) -> Self:
+        """From ``run_trials``, for trials that start on a new chip."""
+        counts = np.bincount(outcomes, minlength=2 * max_retries + 4).tolist()
+        chips = np.arange(len(outcomes)) // per_chip
+        sizes = np.bincount(chips)
+        needed = np.where(failed(outcomes), max_retries + 2, outcomes // 2)
+        failures = [np.bincount(chips[needed > r + 1], minlength=len(sizes)) for r in range(max_retries + 1)]
+        squares, products = tuple(int(f @ f) for f in failures), tuple(int(f @ sizes) for f in failures)
+        ends = tuple(counts[2::2]), tuple(counts[3::2])
+        return cls(len(outcomes), len(sizes), *ends, int(sizes @ sizes), squares, products)
 
     def __add__(self, other: Self) -> Self:
         pairs = zip(astuple(self), astuple(other), strict=True)
@@ -86,7 +85,7 @@ class Tally:
         """Clopper and Pearson's exact interval for the failure rate, on the effective number of trials."""
         failures, tail = self.failures(retries), (1 - CONFIDENCE) / 2
         trials = self._effective_trials(retries)
-        failed = failures * trials / self.trials
-        low = betaincinv(failed, trials - failed + 1, tail) if failures else 0.0
-        high = betaincinv(failed + 1, trials - failed, 1 - tail) if failures < self.trials else 1.0
+        count = failures * trials / self.trials
+        low = betaincinv(count, trials - count + 1, tail) if failures else 0.0
+        high = betaincinv(count + 1, trials - count, 1 - tail) if failures < self.trials else 1.0
         return float(low), float(high)

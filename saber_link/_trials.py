@@ -1,139 +1,119 @@
-"""Real decryptions on simulated chips, with retries."""
+"""Decryptions on simulated chips, with retries, in batches.
 
-import itertools
+A trial's outcome is one byte: 0 if every attempt was rejected, else twice its attempts, and one more if the
+CRC let a wrong message through. It depends only on the point and the trial's number.
+"""
+
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
-from device_models._arrays import Bools, Ints
-from device_models._cell import Spread
-from saber_link._array_engine import ArrayEngine
-from saber_link._chip import Chip
-from saber_link._circuits import Circuits, ReadNoise
-from saber_link._compiler import Design, compile_plan
-from saber_link._crc import Crc
-from saber_link._plan import Plan
+from device_models._arrays import Ints
+from saber_link._crc import syndromes
+from saber_link._dense_engine import DenseEngine
+from saber_link._experiment import POLICIES, Engine, Experiment, Point
+from saber_link._keyed import Seeds, derive, words
+from saber_link._packed import unpack_words
 from saber_link._polynomials import rotate
-from saber_link._programming import input_bits
-from saber_link._scheme import Scheme
-from saber_link._tally import Outcome, Tally
+from saber_link._scheme import Keys
+from saber_link._sparse_engine import SparseEngine, can_thin, unit_chips, worth_thinning
+from saber_link._verdicts import REJECTED, Decoder, judge
 
-Engine = Callable[[Chip, Bools, np.random.Generator], Callable[[ReadNoise, np.random.Generator], Ints]]
-Attempt = Callable[[ReadNoise, np.random.Generator], bytes]
-_SEED_BYTES = 32
-_CHIP, _INPUT, _NOISE = range(3)
+EngineType = Callable[[Sequence[Point]], Engine]
+_KEY, _CHIP, _MESSAGE, _COINS, _POWER, _INPUT, _NOISE = range(7)
 
 
-@dataclass(frozen=True)
-class Experiment:
-    """Its repr, with the read noise's, names all that determines its results."""
+def _seeds(experiment: Experiment, purpose: int, numbers: Ints, *more: int) -> Seeds:
+    return derive(np.full(len(numbers), experiment.seed, np.uint64), purpose, numbers, *more)
 
-    scheme: Scheme
-    design: Design
-    circuits: tuple[Circuits, ...]
-    """One per bank."""
-    seed: int = 1
-    decryptions_per_chip: int = 1
-    policy: str = "repeat"
-    max_retries: int = 3
-    crc_bits: int = 32
-    engine: Engine = ArrayEngine
 
-    @property
-    def plan(self) -> Plan:
-        return compile_plan(self.scheme.operands, self.design)
+def _inputs(experiment: Experiment, keys: Keys, trials: Ints, attempt: int) -> tuple[Ints, Decoder]:
+    policy, degree = POLICIES[experiment.policy], experiment.scheme.operands.degree
+    messages = unpack_words(words(_seeds(experiment, _MESSAGE, trials), -(-degree // 64)), degree)
+    coins = _seeds(experiment, _COINS, trials, attempt * policy.resends)
+    operands, phases = experiment.scheme.draw_ciphertexts(keys, messages, coins)
+    checks = np.tile(syndromes(experiment.crc_bits, degree), (len(trials), 1))
+    decoder = Decoder(phases, np.ones(phases.shape, np.int8), messages, checks, experiment.plan.modulus)
+    if not (attempt and policy.rotates):
+        return operands, decoder
+    powers = 1 + (_seeds(experiment, _POWER, trials, attempt) % (2 * degree - 1)).astype(np.int64)
+    return rotate(operands, powers), decoder.rotated(powers)
 
-    def stream(self, purpose: int, number: int) -> np.random.Generator:
-        """A chip's or a trial's own random numbers: the same at every point, whoever computes it and when."""
-        return np.random.Generator(
-            np.random.SFC64(np.random.SeedSequence(self.seed, spawn_key=(0, purpose, number)))
+
+def _decrypt(
+    experiment: Experiment, engine: Engine, keys: Keys, owners: Ints, trials: Ints, outcomes: Ints
+) -> None:
+    """Fills ``outcomes``, shape (points, trials)."""
+    for number in range(experiment.max_retries + 1):
+        point, trial = np.nonzero(outcomes.T == 0)[::-1]
+        if not trial.size:
+            break
+        if not number or any(POLICIES[experiment.policy]):
+            left = np.unique(trial)
+            operands, decoder = _inputs(experiment, keys.take(owners[left]), trials[left], number)
+            attempt = engine.apply(owners[left], operands, _seeds(experiment, _INPUT, trials[left], number))
+        inputs = np.searchsorted(left, trial)
+        errors = attempt(
+            np.column_stack([point, inputs]),
+            _seeds(experiment, _NOISE, trials[trial], number),
+            lambda least, most: judge(decoder, inputs, least, most)[1],  # noqa: B023
         )
-
-    def run(self, trials: range, noises: Sequence[ReadNoise]) -> list[Tally]:
-        """A tally for each noise, none of which depends on the others.
-
-        The trial numbers must start on a new chip. Tallies of adjacent ranges add up.
-        """
-        if trials.start % self.decryptions_per_chip:
-            raise ValueError(f"trial {trials.start} is not the first on its chip")
-        for circuits, noise in itertools.product(self.circuits, noises):
-            spread = circuits.programming + noise.cells + Spread(circuits.faults.drift, circuits.faults.drift)
-            circuits.column.check(circuits.cell, spread, self.design.rows, self.design.columns)
-        # Freeing one large block teaches glibc to keep memory. Otherwise it hands each chip's arrays back
-        # to the kernel, and faulting them in again takes as long as the arithmetic.
-        np.empty(31 << 20, dtype=np.uint8)
-        tallies = [Tally.empty(self.max_retries)] * len(noises)
-        for first in trials[:: self.decryptions_per_chip]:
-            receiver = _Receiver(self, first // self.decryptions_per_chip)
-            numbers = range(first, min(first + self.decryptions_per_chip, trials.stop))
-            outcomes = zip(*(receiver.trial(number, noises) for number in numbers), strict=True)
-            tallies = [t + Tally.of_chip(o, self.max_retries) for t, o in zip(tallies, outcomes, strict=True)]
-        return tallies
+        verdicts = judge(decoder, inputs, errors, errors)[0]
+        outcomes[point, trial] = np.where(verdicts == REJECTED, 0, 2 * (number + 1) + verdicts)
 
 
-class _Receiver:
-    """A key pair, and the chip that holds its secret half."""
-
-    def __init__(self, experiment: Experiment, number: int) -> None:
-        self._experiment, self.scheme, rng = experiment, experiment.scheme, experiment.stream(_CHIP, number)
-        self._public_key, secret_key = self.scheme.generate_keys(
-            rng.bytes(_SEED_BYTES), rng.bytes(_SEED_BYTES)
-        )
-        key, banks = (
-            self.scheme.key_operand(secret_key),
-            zip(experiment.plan.banks, experiment.circuits, strict=True),
-        )
-        self._chips = [Chip(bank, circuits, key, rng) for bank, circuits in banks]
-
-    def encrypt(self, message: bytes, rng: np.random.Generator) -> bytes:
-        return self.scheme.encrypt(self._public_key, message, rng.bytes(_SEED_BYTES))
-
-    def apply(self, ciphertext: bytes, rng: np.random.Generator, power: int = 0) -> Attempt:
-        """Drive the rows with a ciphertext times x**power. Each call of the result decrypts it."""
-        operand = rotate(self.scheme.input_operand(ciphertext), power)
-        engine, modulus = self._experiment.engine, self._experiment.plan.modulus
-        reads = [(chip.bank, engine(chip, input_bits(chip.bank, operand), rng)) for chip in self._chips]
-
-        def decrypt(noise: ReadNoise, rng: np.random.Generator) -> bytes:
-            product = np.add.reduce(
-                [np.asarray(b.product.output_map @ read(noise, rng)) for b, read in reads]
-            )
-            return self.scheme.decode(ciphertext, rotate(product, -power) % modulus)
-
-        return decrypt
-
-    def trial(self, number: int, noises: Sequence[ReadNoise]) -> list[Outcome]:
-        experiment, crc = self._experiment, Crc(self._experiment.crc_bits)
-        inputs, most = experiment.stream(_INPUT, number), experiment.max_retries + 1
-        message = crc.seal(inputs.bytes(self.scheme.message_bytes))
-        outcomes = [Outcome(most, accepted=False, correct=False)] * len(noises)
-        pending = {index: experiment.stream(_NOISE, number) for index in range(len(noises))}
-        attempts = itertools.islice(POLICIES[experiment.policy](self, message, inputs), most)
-        for count, attempt in enumerate(attempts, start=1):
-            for index, rng in list(pending.items()):
-                if crc.accepts(decrypted := attempt(noises[index], rng)):
-                    outcomes[index] = Outcome(count, accepted=True, correct=decrypted == message)
-                    del pending[index]
-            if not pending:
-                break
-        return outcomes
+def _pieces(size: int, most: int) -> Iterator[slice]:
+    """As few as will do, of nearly equal length."""
+    ends = np.linspace(0, size, -(-size // most) + 1).astype(int).tolist()
+    return map(slice, ends[:-1], ends[1:])
 
 
-def _repeat(receiver: _Receiver, message: bytes, rng: np.random.Generator) -> Iterator[Attempt]:
-    return itertools.repeat(receiver.apply(receiver.encrypt(message, rng), rng))
+def _run(points: Sequence[Point], trials: range, engine: Engine) -> Ints:
+    experiment, numbers = points[0].experiment, np.arange(trials.start, trials.stop)
+    chips, owners = np.unique(numbers // experiment.decryptions_per_chip, return_inverse=True)
+    outcomes = np.zeros((len(points), len(numbers)), np.uint8)
+    for some in _pieces(len(chips), engine.chips_at_once):
+        keys = experiment.scheme.draw_keys(_seeds(experiment, _KEY, chips[some]))
+        engine.program(keys.operands, _seeds(experiment, _CHIP, chips[some]))
+        first, end = np.searchsorted(owners, [some.start, some.stop])
+        for piece in _pieces(end - first, engine.trials_at_once):
+            own = slice(first + piece.start, first + piece.stop)
+            _decrypt(experiment, engine, keys, owners[own] - some.start, numbers[own], outcomes[:, own])
+    return outcomes
 
 
-def _resend(receiver: _Receiver, message: bytes, rng: np.random.Generator) -> Iterator[Attempt]:
-    while True:
-        yield receiver.apply(receiver.encrypt(message, rng), rng)
+def engine_for(point: Point) -> EngineType:
+    return SparseEngine if can_thin(point) and worth_thinning(point) else DenseEngine
 
 
-def _rotate(receiver: _Receiver, message: bytes, rng: np.random.Generator) -> Iterator[Attempt]:
-    ciphertext, power = receiver.encrypt(message, rng), 0
-    while True:
-        yield receiver.apply(ciphertext, rng, power)
-        power = int(rng.integers(1, 2 * receiver.scheme.operands.degree))
+def relatives(point: Point) -> tuple[bool, Experiment]:
+    """The same for points that can share their keys, ciphertexts and chips."""
+    thins = can_thin(point)
+    return thins, unit_chips(point.experiment)[0] if thins else point.experiment
 
 
-POLICIES = {"repeat": _repeat, "resend": _resend, "rotate": _rotate}
+def is_quick(point: Point) -> bool:
+    """Whether a trial should take well under a millisecond, judged without a pilot."""
+    experiment = point.experiment
+    redraws_cells = experiment.decryptions_per_chip < 10 and any(
+        c.has_cell_errors for c in experiment.circuits
+    )
+    return can_thin(point) and not redraws_cells
+
+
+def run_trials(points: Sequence[Point], trials: range, engine: EngineType | None = None) -> Ints:
+    """Outcomes of shape (points, trials). Points share keys, ciphertexts and chips where they can."""
+    groups: dict[tuple[EngineType, str], list[int]] = {}
+    for index, point in enumerate(points):
+        point.check()
+        kind = engine or engine_for(point)
+        chips = unit_chips(point.experiment)[0] if kind is SparseEngine else point.experiment
+        groups.setdefault((kind, repr(chips)), []).append(index)
+    # Freeing one large block teaches glibc to keep memory. Otherwise it hands each batch's arrays back
+    # to the kernel, and faulting them in again takes as long as the arithmetic.
+    np.empty(31 << 20, dtype=np.uint8)
+    outcomes = np.empty((len(points), len(trials)), np.uint8)
+    for (kind, _), members in groups.items():
+        own = [points[index] for index in members]
+        outcomes[members] = _run(own, trials, kind(own))
+    return outcomes

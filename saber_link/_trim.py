@@ -11,6 +11,11 @@ import numpy as np
 
 from device_models._arrays import Floats
 from error_models._amplifier import Amplifier, Made
+from saber_link._circuits import Circuits
+from saber_link._plan import Layout
+
+_REACH = 5.0
+"""Sigmas that a trim's range covers. The rare correction beyond it is set all the same."""
 
 
 @dataclass(frozen=True)
@@ -21,21 +26,49 @@ class Trim:
     offset: Floats
     leak: float = 0.0
 
-    def settable(self, bits: int) -> "Trim":
-        return Trim(1 + settable(self.gain - 1, bits), settable(self.offset, bits), self.leak)
+    def settable(self, reach: "Trim", bits: int) -> "Trim":
+        gain = 1 + settable(self.gain - 1, reach.gain, bits)
+        return Trim(gain, settable(self.offset, reach.offset, bits), self.leak)
 
 
-def settable(corrections: Floats, bits: int) -> Floats:
-    """The nearest settings of a trim DAC whose range just covers the chip's largest correction."""
-    step = float(np.abs(corrections).max()) / 2 ** (bits - 1)
-    return np.rint(corrections / step) * step if step else corrections
+def settable(corrections: Floats, reach: Floats | float, bits: int) -> Floats:
+    """The nearest settings of a trim DAC that was designed for corrections of up to ``reach``."""
+    step = np.maximum(reach / 2 ** (bits - 1), 1e-12).astype(corrections.dtype)
+    return np.rint(corrections / step) * step
+
+
+def amplifier_reach(amplifier: Amplifier, typical: Floats, load: Floats, share: Floats | float = 1.0) -> Trim:
+    """The corrections that its trim is designed for, if it gets this share of its signal."""
+    nominal = amplifier_trim(amplifier, typical, (load, load), Made.nominal())
+    gain = np.abs(nominal.gain / share - 1) + _REACH * amplifier.gain_sigma
+    return Trim(gain.max(), np.abs(nominal.offset).max() + _REACH * amplifier.offset_sigma(float(load.max())))
+
+
+def column_reach(circuits: Circuits, layout: Layout) -> Trim:
+    """For the farthest column, with half of all cells ON."""
+    column, half = (
+        circuits.column,
+        np.array([(layout.heights.max() if circuits.column.gated else layout.rows) / 2]),
+    )
+    share = column.transfers_at(np.ones(1), np.array([1 / 3]), np.array([1 / 2])) * (1 - circuits.cell.leak)
+    return amplifier_reach(circuits.tia, np.array([layout.typical_count]), column.source(half)[0], share)
+
+
+def adc_offsets(circuits: Circuits, offsets: Floats) -> Floats:
+    """What calibration leaves of them."""
+    if circuits.calibration != "trim" or not (adc := circuits.adc):
+        return offsets
+    reach = abs(adc.bias / adc.input_gain) + _REACH * adc.offset_sigma
+    return offsets - settable(offsets, reach, circuits.trim_bits)
 
 
 def amplifier_trim(amplifier: Amplifier, typical: Floats, loads: tuple[Floats, Floats], made: Made) -> Trim:
     """Exact at rest and at a typical signal, given the amplifier's load in each state."""
     zero = np.zeros(np.broadcast_shapes(loads[0].shape, made.offset.shape), loads[0].dtype)
-    rest = amplifier.output(zero, loads[0], made)
-    return Trim(typical / (amplifier.output(zero + typical, loads[1], made) - rest), rest)
+    rest, driven = amplifier.output(
+        np.stack([zero, zero + typical]), np.stack([zero + load for load in loads]), made
+    )
+    return Trim(typical / (driven - rest), rest)
 
 
 def column_trim(calibration: str, amplifier: Trim, wire_share: Floats, leak: float) -> Trim:

@@ -10,6 +10,9 @@ from threadpoolctl import threadpool_limits
 
 from pyspice_flows._library import find_program
 from pyspice_flows._session import is_complaint
+from saber_link._experiment import Point
+from saber_link._tally import Tally
+from saber_link._trials import run_trials
 from xbarlab._campaign import read_campaign
 from xbarlab._sweep import expand
 
@@ -50,8 +53,13 @@ class Rig:
     def experiment(self):
         return self.hardware.experiment({study: self.model(study) for study in self.hardware.studies})
 
-    def run(self, trials):
-        return self.experiment().run(range(trials), [self.hardware.noise])[0]
+    def point(self):
+        return Point(self.experiment(), self.hardware.noise)
+
+    def run(self, trials, engine=None):
+        experiment, _ = point = self.point()
+        (outcomes,) = run_trials([point], range(trials), engine)
+        return Tally.of(outcomes, experiment.decryptions_per_chip, experiment.max_retries)
 
 
 @pytest.fixture(scope="session")

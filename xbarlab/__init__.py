@@ -8,9 +8,10 @@ from xbarlab._errors import CampaignError, CampaignWarning, SimulationError
 if TYPE_CHECKING:
     from xbarlab._decks import netlist
     from xbarlab._doctor import doctor
+    from xbarlab._estimate import estimate
     from xbarlab._plots import plot
     from xbarlab._result import Result, load
-    from xbarlab._runner import budget, characterize, run, validate
+    from xbarlab._runner import budget, characterize, run, tails, validate
     from xbarlab._starter import init
 
 __version__ = "0.1.0"
@@ -22,11 +23,13 @@ __all__ = [
     "budget",
     "characterize",
     "doctor",
+    "estimate",
     "init",
     "load",
     "netlist",
     "plot",
     "run",
+    "tails",
     "validate",
 ]
 
@@ -36,11 +39,13 @@ _HOMES = {
     "budget": "_runner",
     "characterize": "_runner",
     "doctor": "_doctor",
+    "estimate": "_estimate",
     "init": "_starter",
     "load": "_result",
     "netlist": "_decks",
     "plot": "_plots",
     "run": "_runner",
+    "tails": "_runner",
     "validate": "_runner",
 }
 

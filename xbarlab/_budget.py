@@ -7,11 +7,12 @@ import pandas as pd
 
 from saber_link._budget import PARTS, error_rms, with_perfect
 from saber_link._circuits import ReadNoise
-from saber_link._trials import Experiment
+from saber_link._experiment import Experiment, Point
 from xbarlab._decryption import Trials, decrypt
+from xbarlab._pools import Task
 from xbarlab._store import digest
 from xbarlab._sweep import Sweep
-from xbarlab._workers import Task, Workers
+from xbarlab._workers import Workers
 
 
 def _errors(experiment: Experiment, noise: ReadNoise, parts: list[str]) -> list[bytes]:
@@ -31,7 +32,7 @@ def budget_table(sweep: Sweep, experiments: Sequence[Experiment], workers: Worke
             )
         )
         variants = [(experiment, noise), *(with_perfect(experiment, noise, [part]) for part in parts)]
-        trials += [Trials(point.case, *variant, point.settings.trials) for variant in variants]
+        trials += [Trials(point.case, Point(*variant), point.settings.trials) for variant in variants]
     errors, tallies, rows = workers.complete("errors", tasks), iter(decrypt(trials, workers)), []
     for point, task in zip(sweep.points, tasks, strict=True):
         whole, sizes = next(tallies), {part: float(errors[key]) for key, part in task.arguments.items()}

@@ -13,8 +13,8 @@ from error_models._amplifier import AmplifierModel
 from error_models._storage import Model
 from pyspice_flows._adc_bench import ThresholdBench
 from saber_link._compiler import USUAL_ADC_BITS
+from saber_link._experiment import Experiment
 from saber_link._plan import ImpossibleDesignError
-from saber_link._trials import Experiment
 from xbarlab._characterization import Characterization, model_file
 from xbarlab._errors import CampaignError
 from xbarlab._hardware import Hardware

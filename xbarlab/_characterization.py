@@ -11,11 +11,11 @@ from error_models._model import Kind, ModelError
 from error_models._storage import Model, parse_model
 from pyspice_flows._jobs import SpiceError
 from pyspice_flows._model_checks import check_models
-from pyspice_flows._simulator import ngspice_version
+from xbarlab._pools import Task
 from xbarlab._store import digest
 from xbarlab._studies import Study
 from xbarlab._sweep import Point
-from xbarlab._workers import Provisional, Task, Workers
+from xbarlab._workers import Provisional, Workers
 
 
 class BlockError(Exception):
@@ -88,14 +88,14 @@ def characterize_points(
             timeouts[study] = max(timeouts.get(study, 0), point.settings.model.timeout)
     if not kinds:
         return Characterization(None, {}, {})
-    version = ngspice_version()
+    version = workers.pool.ngspice_version()
     keys = {
         study: {digest(study, chunk, timeouts[study], version): chunk for chunk in study.chunks}
         for study in kinds
     }
     kinds = {s: own for s, own in kinds.items() if s.block in blocks or workers.has_done(keys[s])}
     simulations = [
-        Task(partial(_simulate, study, timeouts[study]), {key: chunk}, len(chunk))
+        Task(partial(_simulate, study, timeouts[study]), {key: chunk}, len(chunk), runs_ngspice=True)
         for study in kinds
         for key, chunk in keys[study].items()
     ]

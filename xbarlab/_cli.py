@@ -1,9 +1,10 @@
 """The command line: a thin call into the public function of each command's name."""
 
+import errno
 import io
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
@@ -11,6 +12,7 @@ from typing import Annotated
 import typer
 
 import xbarlab
+from xbarlab._errors import KEPT
 
 app = typer.Typer(
     help="From ngspice netlists of RRAM crossbars to failure rates of lattice decryption.",
@@ -28,6 +30,9 @@ Set = Annotated[
     typer.Option("--set", metavar="KEY=VALUE", help="Set a key in every case. May be repeated."),
 ]
 Workers = Annotated[int | None, typer.Option(min=1, metavar="N", help="Processes; all cores by default.")]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to run on, such as tcp://host:8786.")
+]
 
 
 def _stop(message: object, code: int) -> typer.Exit:
@@ -45,27 +50,19 @@ def _plain_errors() -> Iterator[None]:
             yield
     except xbarlab.CampaignError as error:
         raise _stop(error, 2) from None
-    except (xbarlab.SimulationError, OSError) as error:
+    except xbarlab.SimulationError as error:
         raise _stop(error, 1) from None
+    except OSError as error:
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        raise _stop(f"the disk is full ({error}). {KEPT}" if full else error, 1) from None
     except KeyboardInterrupt:
-        raise _stop(
-            "interrupted. Finished work is kept, and the same command goes on from it.", 130
-        ) from None
+        raise _stop(f"interrupted. {KEPT}", 130) from None
 
 
 def _overrides(assignments: list[str] | None) -> dict[str, object]:
     from xbarlab._campaign import parse_overrides
 
     return parse_overrides(assignments or [])
-
-
-def _report(result: "xbarlab.Result", table: str) -> None:
-    from xbarlab._console import print_result
-
-    print_result(result, table)
-    for text in result.manifest["warnings"]:
-        typer.echo(f"warning: {text}", err=True)
-    typer.echo(f"Results are in {result.folder}")
 
 
 def _show_version(wanted: bool) -> None:
@@ -84,11 +81,61 @@ def _main(
         sys.stdout.reconfigure(errors="replace")  # A terminal without Ω must not cost the closing table.
 
 
-@app.command(epilog="Example: xbarlab run demo --set trials=200")
-def run(campaign: Campaign, out: Out = None, assignments: Set = None, workers: Workers = None) -> None:
-    """Simulate the circuits, fit their models, decrypt through them and draw the curves."""
+def _call(
+    command: Callable[..., "xbarlab.Result"],
+    table: str,
+    assignments: list[str] | None,
+    campaign: str,
+    **options: object,
+) -> "xbarlab.Result":
+    from xbarlab._console import print_result
+
     with _plain_errors():
-        _report(xbarlab.run(campaign, out=out, overrides=_overrides(assignments), workers=workers), "curves")
+        print_result(result := command(campaign, overrides=_overrides(assignments), **options), table)
+    for text in result.manifest["warnings"]:
+        typer.echo(f"warning: {text}", err=True)
+    typer.echo(f"Results are in {result.folder}")
+    return result
+
+
+@app.command(epilog="Example: xbarlab run demo --set trials=200")
+def run(
+    campaign: Campaign,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Only list the points and estimate the time.")
+    ] = False,
+    out: Out = None,
+    assignments: Set = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Simulate the circuits, fit their models, decrypt through them and draw the curves."""
+    if dry_run:
+        from xbarlab._console import print_estimate
+
+        with _plain_errors():
+            return print_estimate(xbarlab.estimate(campaign, overrides=_overrides(assignments)), workers)
+    _call(xbarlab.run, "curves", assignments, campaign, out=out, workers=workers, scheduler=scheduler)
+
+
+@app.command(epilog="Example: xbarlab tails mine.toml --max-failure 2^-128")
+def tails(
+    campaign: Campaign,
+    max_failure: Annotated[
+        str | None,
+        typer.Option(metavar="P", help="Find the largest sigma that fails less, as 1e-6 or 2^-128."),
+    ] = None,
+    key: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Which sigma; by default the swept one.")
+    ] = None,
+    out: Out = None,
+    assignments: Set = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Compute failure rates too small to sample, and the largest sigma that meets a target."""
+    options = {"out": out, "workers": workers, "scheduler": scheduler}
+    _call(xbarlab.tails, "tails", assignments, campaign, max_failure=max_failure, key=key, **options)
 
 
 @app.command(epilog="Example: xbarlab characterize demo --block tia")
@@ -98,33 +145,37 @@ def characterize(
     out: Out = None,
     assignments: Set = None,
     workers: Workers = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Simulate the circuits, fit their models and make their data sheets, with no decryption."""
-    with _plain_errors():
-        overrides = _overrides(assignments)
-        _report(
-            xbarlab.characterize(campaign, block=block, out=out, overrides=overrides, workers=workers),
-            "datasheet",
-        )
+    options = {"out": out, "workers": workers, "scheduler": scheduler}
+    _call(xbarlab.characterize, "datasheet", assignments, campaign, block=block, **options)
 
 
 @app.command(epilog="Example: xbarlab validate mine.toml")
-def validate(campaign: Campaign, out: Out = None, assignments: Set = None, workers: Workers = None) -> None:
+def validate(
+    campaign: Campaign,
+    out: Out = None,
+    assignments: Set = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+) -> None:
     """Hold the fitted models against fresh ngspice runs of the chained blocks. Exits with 1 if one fails."""
-    with _plain_errors():
-        result = xbarlab.validate(campaign, out=out, overrides=_overrides(assignments), workers=workers)
-        _report(result, "validation")
-    if not result.validation["passed"].all():
+    options = {"out": out, "workers": workers, "scheduler": scheduler}
+    if not _call(xbarlab.validate, "validation", assignments, campaign, **options).validation["passed"].all():
         raise typer.Exit(1)
 
 
 @app.command(epilog="Example: xbarlab budget mine.toml --set cell.read_sigma=2%")
-def budget(campaign: Campaign, out: Out = None, assignments: Set = None, workers: Workers = None) -> None:
+def budget(
+    campaign: Campaign,
+    out: Out = None,
+    assignments: Set = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+) -> None:
     """Say how much of the error and the failures comes from cells, wires, TIAs, SACs and ADCs."""
-    with _plain_errors():
-        _report(
-            xbarlab.budget(campaign, out=out, overrides=_overrides(assignments), workers=workers), "budget"
-        )
+    _call(xbarlab.budget, "budget", assignments, campaign, out=out, workers=workers, scheduler=scheduler)
 
 
 @app.command(epilog="Example: xbarlab netlist adc --set adc.bits=6 > adc.cir")

@@ -1,5 +1,6 @@
 """The closing tables of the command line."""
 
+from collections.abc import Callable
 from typing import Any
 
 import pandas as pd
@@ -9,7 +10,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from xbarlab._labels import printable, value_text
+from xbarlab._labels import budget_text, printable, shown_budgets, value_text
+from xbarlab._pools import count_workers
 from xbarlab._result import Result
 
 _NOTES = {"noise_sources": "Noise", "calibration": "Calibration", "ideal_parts": "Idealized"}
@@ -152,6 +154,51 @@ def _print_budget(console: Console, result: Result) -> None:
         console.print(f"As it is, {failures:,} of {row['trials']:,} first attempts fail.")
 
 
+def _computed(log2: float) -> str:
+    return f"{2**log2:.3g}" if log2 > -30 else f"2^{log2:.1f}"
+
+
+def _by_budget(
+    console: Console, result: Result, rows: pd.DataFrame, cell: Callable[[Any], str], hide: str = ""
+) -> None:
+    """A row per point, and a column for each of a few retry budgets."""
+    swept = {point["point_id"]: point["swept"] for point in result.manifest["points"]}
+    for case, own in rows.groupby("case", sort=False):
+        keys = [key for key in swept[own["point_id"].iloc[0]] if not hide or key != own[hide].iloc[0]]
+        budgets = shown_budgets(int(own["retries"].max()))
+        title = printable(str(case)) + (f": {own[hide].iloc[0]}" if hide else "")
+        table = _table(None, *(key.replace(".", ".\n") for key in keys), *map(budget_text, budgets))
+        for _, point in own.groupby("point_id", sort=False):
+            cells = {
+                row["retries"]: cell(row) + " *" * row["extrapolated"] for row in point.to_dict("records")
+            }
+            texts = [value_text(key, point[key].iloc[0]) for key in keys] + [
+                cells.get(b, "") for b in budgets
+            ]
+            table.add_row(*map(Text, texts))
+        console.print(Text(f"\n{title}", "bold"), table)
+
+
+def _tolerated(row: Any) -> str:
+    if pd.isna(row["largest_sigma"]):
+        return "none"
+    return "over " * (row["limited_by"] != "the target") + f"{100 * row['largest_sigma']:.3g}%"
+
+
+def _print_tails(console: Console, result: Result) -> None:
+    _by_budget(console, result, result.tails, lambda row: _computed(row["log2_failure_rate"]))
+    if not result.tolerance.empty:
+        console.print(
+            f"\nThe largest sigma that fails at most {_computed(result.tolerance['log2_target'].iloc[0])}:"
+        )
+        _by_budget(console, result, result.tolerance, _tolerated, "key")
+    if result.tails["extrapolated"].any() or result.tolerance.get("extrapolated", pd.Series()).any():
+        advice = (
+            "`xbarlab validate` checks deeper than a fit" if len(result.fit) else "the ideal model runs none"
+        )
+        console.print(f"* Rests on the tail law beyond what ngspice has checked; {advice}.")
+
+
 def print_result(result: Result, table: str) -> None:
     console = Console(highlight=False)
     if not result.fit.empty:
@@ -161,8 +208,30 @@ def print_result(result: Result, table: str) -> None:
         "datasheet": _print_datasheets,
         "validation": _print_validation,
         "budget": _print_budget,
+        "tails": _print_tails,
     }
     printers[table](console, result)
+
+
+def _duration(seconds: float) -> str:
+    unit, size = ("h", 3600) if seconds > 5400 else ("min", 60) if seconds > 90 else ("s", 1)
+    return f"{float(f'{seconds / size:.2g}'):g} {unit}"
+
+
+def print_estimate(points: pd.DataFrame, workers: int | None) -> None:
+    console, count = Console(highlight=False), count_workers(workers)
+    keys = [key for key in points.columns[3:-3] if points[key].nunique() > 1]
+    table = _table(None, "case", *(key.replace(".", ".\n") for key in keys), "trials")
+    for row in points.to_dict("records"):
+        table.add_row(*(Text(value_text(key, row[key])) for key in ("case", *keys)), f"{row['trials']:,}")
+    console.print(table)
+    for skip in points.attrs["skipped"]:
+        console.print(Text(printable(f"skipped {skip['point']}: {skip['reason']}")))
+    spice, trials = (points[f"{stage}_seconds"].sum() / count for stage in ("spice", "trial"))
+    console.print(
+        f"Points: {len(points):,}. From nothing, on {count} of this machine's cores, roughly "
+        f"{_duration(spice + trials)}: {_duration(spice)} of ngspice and {_duration(trials)} of decryptions."
+    )
 
 
 def print_checks(checks: pd.DataFrame) -> None:

@@ -21,11 +21,12 @@ from error_models._storage import Model
 from pyspice_flows._figures_of_merit import measure_adc, measure_amplifier, measure_column, settling_time
 from pyspice_flows._jobs import SpiceError
 from xbarlab._characterization import BlockError, Characterization
+from xbarlab._pools import Task
 from xbarlab._schema import Settings
 from xbarlab._store import digest
 from xbarlab._studies import AdcStudy, AmplifierStudy, ColumnStudy, Study
 from xbarlab._sweep import Sweep
-from xbarlab._workers import Task, Workers
+from xbarlab._workers import Workers
 
 Figures = dict[tuple[str, str], float]
 _BLUE, _ORANGE = "#0072B2", "#D55E00"
@@ -163,7 +164,9 @@ def datasheets(
             if study not in tasks:
                 work = partial(_sheet, study, model, found.samples[study], point.settings)
                 name = digest(model, point.settings.array.read_time, point.settings.array.wire_capacitance)
-                tasks[study] = Task(work, {digest(name, part): part for part in ("figures", "plot")})
+                tasks[study] = Task(
+                    work, {digest(name, part): part for part in ("figures", "plot")}, runs_ngspice=True
+                )
     done = workers.complete("data sheets", list(tasks.values()))
     sheets = {study: [done[key] for key in task.arguments] for study, task in tasks.items()}
     rows = [

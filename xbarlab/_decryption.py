@@ -1,58 +1,93 @@
-"""The second stage of a run: trials at every point, in seeded batches."""
+"""The second stage of a run: trials at every point, in batches that are counted in order as they come."""
 
-import json
-import math
-from collections.abc import Sequence
-from dataclasses import astuple
+import zlib
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from error_models._model import ModelError
-from saber_link._circuits import ReadNoise
-from saber_link._tally import Tally
-from saber_link._trials import Experiment
-from xbarlab._errors import SimulationError
-from xbarlab._store import digest
-from xbarlab._workers import Task, Workers
+import numpy as np
 
-_BATCH_TRIALS = 50
+from device_models._arrays import Ints
+from error_models._model import ModelError
+from saber_link._experiment import Point
+from saber_link._tally import Tally, failed
+from saber_link._trials import is_quick, relatives, run_trials
+from xbarlab._errors import SimulationError
+from xbarlab._pools import Task
+from xbarlab._store import digest
+from xbarlab._workers import Workers
+
+_LEAST_BATCH, _MOST_SLOW_BATCH, _MOST_BATCH = 64, 512, 8192
 
 
 class Trials(NamedTuple):
     case: str
-    experiment: Experiment
-    noise: ReadNoise
+    point: Point
     number: int
+    max_failures: int = 0
 
 
-def _run_batch(experiment: Experiment, trials: range, case: str, noises: list[ReadNoise]) -> list[bytes]:
+def _run_batch(trials: range, case: str, points: list[Point]) -> list[bytes]:
     try:
-        return [json.dumps(astuple(tally)).encode() for tally in experiment.run(trials, noises)]
+        return [zlib.compress(outcomes.tobytes()) for outcomes in run_trials(points, trials)]
     except ModelError as error:
         raise SimulationError(f"case {case!r}: {error}") from None
 
 
-def _batches(trials: int, per_chip: int) -> list[range]:
-    size = per_chip * math.ceil(_BATCH_TRIALS / per_chip)
-    return [range(start, min(start + size, trials)) for start in range(0, trials, size)]
+def _batches(point: Point) -> Iterator[range]:
+    """Of whole chips, and growing, so that a short run is spread over the workers and a long one is cheap."""
+    start, per_chip = 0, point.experiment.decryptions_per_chip
+    most = _MOST_BATCH if is_quick(point) else _MOST_SLOW_BATCH
+    while True:
+        end = start + -(-min(max(start // 2, _LEAST_BATCH), most) // per_chip) * per_chip
+        yield range(start, end)
+        start = end
 
 
-def _tally(data: bytes) -> Tally:
-    return Tally(*(tuple(field) if isinstance(field, list) else field for field in json.loads(data)))  # type: ignore[arg-type]
+class _Count:
+    def __init__(self, wanted: Trials) -> None:
+        self.wanted, self.name = wanted, digest(wanted.point)
+        self.tally, self.done = Tally.empty(wanted.point.experiment.max_retries), False
+        self._early: dict[int, bytes] = {}
+
+    def _until_enough(self, outcomes: Ints) -> Ints:
+        """Up to the end of the chip on which ``max_failures`` is reached."""
+        experiment, most = self.wanted.point.experiment, self.wanted.max_failures
+        failures, left = np.flatnonzero(failed(outcomes)), most - self.tally.failures(experiment.max_retries)
+        if not most or len(failures) < left:
+            return outcomes
+        self.done, per_chip = True, experiment.decryptions_per_chip
+        return outcomes[: (failures[left - 1] // per_chip + 1) * per_chip]
+
+    def add(self, start: int, data: bytes) -> None:
+        self._early[start], experiment = data, self.wanted.point.experiment
+        while not self.done and self.tally.trials in self._early:
+            outcomes = np.frombuffer(zlib.decompress(self._early.pop(self.tally.trials)), np.uint8)
+            counted = self._until_enough(outcomes)
+            self.tally += Tally.of(counted, experiment.decryptions_per_chip, experiment.max_retries)
+
+
+def _tasks(family: Sequence[_Count], waiting: dict[str, list[tuple[_Count, int]]]) -> Iterator[Task]:
+    for batch in _batches(family[0].wanted.point):
+        tasks: dict[range, Task] = {}
+        for count in family:
+            if not count.done and (own := batch[: max(count.wanted.number - batch.start, 0)]):
+                task = Task(partial(_run_batch, own, count.wanted.case), {}, len(own))
+                tasks.setdefault(own, task).arguments[key := digest(count.name, own)] = count.wanted.point
+                waiting.setdefault(key, []).append((count, own.start))
+        if not tasks:
+            return
+        yield from tasks.values()
 
 
 def decrypt(wanted: Sequence[Trials], workers: Workers) -> list[Tally]:
-    """Those that differ only in read noise share the work of making keys and chips."""
-    tasks: dict[tuple[str, range], Task] = {}
-    keys: list[list[str]] = []
-    for case, experiment, noise, count in wanted:
-        name, batches = digest(experiment), _batches(count, experiment.decryptions_per_chip)
-        keys.append([digest(name, noise, batch) for batch in batches])
-        for key, batch in zip(keys[-1], batches, strict=True):
-            task = Task(partial(_run_batch, experiment, batch, case), {}, len(batch))
-            tasks.setdefault((name, batch), task).arguments[key] = noise
-    done = workers.complete("decryptions", list(tasks.values()))
-    return [
-        sum((_tally(done[key]) for key in own), Tally.empty(trials.experiment.max_retries))
-        for own, trials in zip(keys, wanted, strict=True)
-    ]
+    """A tally for each."""
+    counts, families = [_Count(trials) for trials in wanted], dict[str, list[_Count]]()
+    for count in counts:
+        families.setdefault(digest(relatives(count.wanted.point)), []).append(count)
+    waiting: dict[str, list[tuple[_Count, int]]] = {}
+    tasks = (task for family in families.values() for task in _tasks(family, waiting))
+    for key, data in workers.stream("decryptions", tasks, sum(trials.number for trials in wanted)):
+        for count, start in waiting.pop(key):
+            count.add(start, data)
+    return [count.tally for count in counts]

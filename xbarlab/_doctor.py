@@ -6,7 +6,7 @@ from importlib.metadata import version
 from platform import python_version
 
 import pandas as pd
-from joblib import cpu_count
+from loky import cpu_count
 
 import xbarlab
 from pyspice_flows._jobs import SpiceError

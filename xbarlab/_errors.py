@@ -1,5 +1,7 @@
 """What the public functions raise and warn."""
 
+KEPT = "Finished work is kept, and the same command goes on from it."
+
 
 class CampaignError(ValueError):
     """A campaign, an argument or a results folder is wrong. The message names the cause and the fix."""

@@ -11,9 +11,9 @@ from error_models._column import ColumnModel
 from error_models._storage import Model
 from saber_link._circuits import Circuits, ReadNoise
 from saber_link._compiler import Design, compile_plan
+from saber_link._experiment import Experiment
 from saber_link._plan import ImpossibleDesignError
 from saber_link._schemes import SCHEMES
-from saber_link._trials import Experiment
 from xbarlab._blocks import Blocks, size_blocks
 from xbarlab._files import SpiceFile
 from xbarlab._parts import Parts

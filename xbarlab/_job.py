@@ -14,9 +14,12 @@ from pyspice_flows._library import NgspiceMissingError
 from xbarlab._campaign import FILE_NAME
 from xbarlab._caveats import failed_validations, find_warnings
 from xbarlab._characterization import BlockError, characterize_points, model_file
+from xbarlab._cluster import cluster_pool
 from xbarlab._csv import to_csv
-from xbarlab._errors import CampaignWarning, SimulationError
+from xbarlab._errors import CampaignError, CampaignWarning, SimulationError
 from xbarlab._manifest import make_manifest
+from xbarlab._pools import local_pool
+from xbarlab._result import read_table
 from xbarlab._store import MANIFEST, Store, default_folder, open_store, write_atomically
 from xbarlab._sweep import Sweep
 from xbarlab._tables import fit_table, sample_tables
@@ -44,6 +47,19 @@ class Job:
         for (study, _), model in found.models.items():
             self.files[model_file(study, model)] = model.model_dump_json(indent=1).encode()
 
+    def _unchanged(self, prefixes: str | tuple[str, ...]) -> bool:
+        paths = {self.folder / name: data for name, data in self.files.items() if name.startswith(prefixes)}
+        return all(path.is_file() and path.read_bytes() == data for path, data in paths.items())
+
+    def earlier(self, *names: str) -> dict[str, pd.DataFrame]:
+        """Tables that another command left in the folder, if they are of this campaign and these models."""
+        same = self._unchanged((FILE_NAME, "models/", "included/"))
+        return {name: read_table(self.folder / f"{name}.csv") for name in names if same}
+
+    def verdicts(self) -> pd.DataFrame:
+        """Those that ``validate`` left on these models."""
+        return read_table(self.folder / "validation.csv") if self._unchanged("models/") else pd.DataFrame()
+
 
 def _explain(error: BlockError, folder: Path) -> SimulationError:
     study, complaint = error.args
@@ -63,21 +79,34 @@ def _explain(error: BlockError, folder: Path) -> SimulationError:
 
 @contextmanager
 def open_job(
-    sweep: Sweep, blocks: Collection[str], out: Folder | None, count: int | None, progress: bool
+    sweep: Sweep,
+    blocks: Collection[str],
+    out: Folder | None,
+    count: int | None,
+    scheduler: str | None,
+    progress: bool,
 ) -> Iterator[Job]:
     folder = default_folder(sweep.campaign.name) if out is None else Path(out).expanduser()
-    with open_store(folder) as store:
+    if scheduler is not None and count is not None:
+        raise CampaignError("give either workers or a scheduler; a cluster brings its own workers")
+    files = sweep.campaign.files.values()
+    place = local_pool(count) if scheduler is None else cluster_pool(scheduler, files, progress)
+    with place as pool, open_store(folder) as store:
         try:
-            yield (job := Job(sweep, store, Workers(store, count, progress), blocks))
+            yield (job := Job(sweep, store, Workers(store, pool, progress), blocks))
         except NgspiceMissingError as error:
             raise SimulationError(str(error)) from None
         except BlockError as error:
             raise _explain(error, folder) from None
         job.manifest["warnings"] += failed_validations(folder, job.tables.get("validation"), job.files)
-        files = job.files | {f"{name}.csv": to_csv(table) for name, table in job.tables.items()}
-        if (
-            archive := store.publish(files | {MANIFEST: json.dumps(job.manifest, indent=1).encode()})
-        ) and progress:
-            print(f"The results that were in {folder} have moved to {archive}", file=sys.stderr)
+        outputs = job.files | {f"{name}.csv": to_csv(table) for name, table in job.tables.items()}
+        archive = store.publish(outputs | {MANIFEST: json.dumps(job.manifest, indent=1).encode()})
+    if progress and store.damaged:
+        print(
+            f"Damaged pieces of work in {folder / 'cache'} were done again: {len(store.damaged)}",
+            file=sys.stderr,
+        )
+    if progress and archive:
+        print(f"The results that were in {folder} have moved to {archive}", file=sys.stderr)
     for text in job.manifest["warnings"]:
         warnings.warn(text, CampaignWarning, stacklevel=4)

@@ -33,7 +33,7 @@ FOLLOWS = {
 }
 """Keys that take another's value unless they are set."""
 DEFAULTS: dict[str, Value] = {key: field.default for key, field in KEYS.items() if key not in FOLLOWS}
-UNSWEPT = ("trials",)
+UNSWEPT = ("trials", "max_failures")
 FILES = ("cell.subcircuit", "tia.subcircuit", "sac.subcircuit", "adc.subcircuit", "process.library")
 
 

@@ -38,3 +38,11 @@ def value_text(key: str, value: object) -> str:
 def printable(name: str) -> str:
     """A user's name without the control characters that a terminal or an SVG file would act on."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", name)
+
+
+def budget_text(budget: int) -> str:
+    return {0: "no retry", 1: "1 retry"}.get(budget, f"{budget} retries")
+
+
+def shown_budgets(most: int) -> list[int]:
+    return list(range(most + 1)) if most <= 3 else [0, 1, 3, most]

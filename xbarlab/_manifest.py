@@ -5,6 +5,7 @@ from platform import python_version
 from typing import Any
 
 import xbarlab
+from xbarlab._caveats import ideal_parts
 from xbarlab._result import FORMAT_VERSION
 from xbarlab._store import LIBRARIES
 from xbarlab._sweep import Point, Sweep
@@ -36,6 +37,13 @@ def make_manifest(sweep: Sweep, ngspice: int | None, warnings: list[str]) -> dic
         "warnings": warnings,
         "skipped": sweep.skipped,
         "points": [
-            {"point_id": p.id, "case": p.case, "swept": p.swept, "auto": _automatic(p)} for p in sweep.points
+            {
+                "point_id": p.id,
+                "case": p.case,
+                "swept": p.swept,
+                "auto": _automatic(p),
+                "ideal_parts": ideal_parts(p.hardware),
+            }
+            for p in sweep.points
         ],
     }

@@ -1,36 +1,36 @@
 """Failure rate and attempts against a swept key."""
 
-import io
-import math
 import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import matplotlib
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from device_models._arrays import Floats
 from xbarlab._errors import CampaignError
 from xbarlab._keys import FOLLOWS, is_fraction
-from xbarlab._labels import key_title, printable, value_text
+from xbarlab._labels import budget_text, key_title, printable, shown_budgets, value_text
 from xbarlab._result import Result
 
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 _MARKERS = "os^DvP"
 _DASHES: tuple[Any, ...] = ("-", (0, (5, 1.5)), (0, (3, 1.2, 1, 1.2)), (0, (1, 1.2)))
-_Y_TITLES = {"failure_rate": "Decryption failure rate", "mean_attempts": "Mean attempts"}
-_MAX_PANELS = 12
+_SAMPLED = ["trials", "failures", "failure_rate", "ci_low", "ci_high", "mean_attempts"]
+_Y_TITLES = {
+    "failure_rate": "Decryption failure rate",
+    "mean_attempts": "Mean attempts",
+    "log2_failure_rate": "Decryption failure rate, log2",
+}
 
 
 @dataclass(frozen=True)
-class _Series:
+class Series:
     """One design along one axis, with a line for each retry budget."""
 
     case: str
@@ -49,7 +49,7 @@ def _varying(result: Result, rows: pd.DataFrame) -> list[str]:
     return [key for key in result.manifest["keys"] if key in swept and rows[key].nunique() > 1]
 
 
-def _natural_x(result: Result, rows: pd.DataFrame) -> str:
+def natural_x(result: Result, rows: pd.DataFrame) -> str:
     """A sigma if one is swept, and of several keys the one with most values."""
     keys = _varying(result, rows)
     ranks = {
@@ -64,21 +64,32 @@ def _natural_x(result: Result, rows: pd.DataFrame) -> str:
     return max(keys, key=ranks.__getitem__, default="case")
 
 
-def _series(result: Result, case_rows: pd.DataFrame, x: str) -> Iterator[_Series]:
-    case, ideal = case_rows["case"].iloc[0], result.summary.set_index("point_id")["ideal_parts"]
+def series_of(result: Result, case_rows: pd.DataFrame, x: str) -> Iterator[Series]:
+    case, ideal = (
+        case_rows["case"].iloc[0],
+        {point["point_id"]: point["ideal_parts"] for point in result.manifest["points"]},
+    )
     others = [key for key in _varying(result, case_rows) if key != x]
     for _, rows in case_rows.groupby(["case", *others], sort=False):
-        parts = [printable(case)] * (result.curves["case"].nunique() > 1 or not others)
+        parts = [printable(case)] * (
+            len({point["case"] for point in result.manifest["points"]}) > 1 or not others
+        )
         parts += [f"{key} = {value_text(key, rows[key].iloc[0])}" for key in others]
-        notes = set(ideal[rows["point_id"]])
+        notes = set(rows["point_id"].map(ideal))
         note = "" if notes == {""} else f" ({notes.pop()})" if len(notes) == 1 else " (partly ideal)"
-        yield _Series(case, ", ".join(parts) + note, rows)
+        yield Series(case, ", ".join(parts) + note, rows)
 
 
-def _cases(result: Result) -> list[pd.DataFrame]:
-    if result.curves.empty or result.summary.empty:
-        raise CampaignError(f"{result.folder} has no curves; `xbarlab run` makes them")
-    return [rows for _, rows in result.curves.groupby("case", sort=False)]
+def cases_of(result: Result) -> list[pd.DataFrame]:
+    """Sampled and computed rates side by side. What a folder lacks of either is NaN."""
+    tables = [table for table in (result.curves, result.tails) if not table.empty]
+    if not tables:
+        raise CampaignError(f"{result.folder} has no curves; `xbarlab run` or `xbarlab tails` makes them")
+    rows, computed = tables[0], ["log2_failure_rate", "extrapolated"]
+    if len(tables) > 1:
+        rows = rows.merge(tables[1][["point_id", "retries", *computed]], how="left")
+    missing = dict.fromkeys(set(_SAMPLED + computed) - set(rows), np.nan)
+    return [own for _, own in rows.assign(**missing).groupby("case", sort=False)]
 
 
 def _x_axis(ax: Axes, x: str, values: "pd.Series[Any]") -> "dict[object, float]":
@@ -101,10 +112,6 @@ def _x_axis(ax: Axes, x: str, values: "pd.Series[Any]") -> "dict[object, float]"
     return {value: float(value) for value in values}
 
 
-def _budget_text(budget: int) -> str:
-    return {0: "no retry", 1: "1 retry"}.get(budget, f"{budget} retries")
-
-
 def _budget_style(rank: int, colour: str, joined: bool) -> dict[str, Any]:
     style = {"color": colour, "markersize": 3.5, "markeredgewidth": 0.7, "linewidth": 1.0 if rank else 1.5}
     return style | {
@@ -113,22 +120,41 @@ def _budget_style(rank: int, colour: str, joined: bool) -> dict[str, Any]:
     }
 
 
-def _band(ax: Axes, at: Floats, rows: pd.DataFrame, colour: str, joined: bool) -> None:
-    low, high = np.maximum(rows["ci_low"].to_numpy(), 1e-30), rows["ci_high"].to_numpy()
+def _draw_rates(
+    ax: Axes, at: Floats, rows: pd.DataFrame, style: dict[str, Any], y: str, joined: bool
+) -> None:
+    scale, colour = np.log2 if y == "log2_failure_rate" else np.asarray, style["color"]
+    if rows["log2_failure_rate"].notna().any():
+        computed = scale(2.0 ** rows["log2_failure_rate"].to_numpy())
+        line: dict[str, Any] = style | {"marker": "none", "zorder": 1, "label": style["label"] + ", computed"}
+        beyond = rows["extrapolated"].eq(True).to_numpy()
+        ax.plot(at, computed, **line)
+        ax.plot(at[beyond], computed[beyond], "x", color=colour, markersize=4, markeredgewidth=0.6, zorder=1)
+        ax.plot(
+            at[~beyond], computed[~beyond], "+", color=colour, markersize=5, markeredgewidth=0.6, zorder=1
+        )
+        style = style | {"linestyle": "none"}
+    if rows["trials"].isna().all():
+        return
+    low, high = scale(np.maximum(rows["ci_low"].to_numpy(), 1e-30)), scale(rows["ci_high"].to_numpy())
     failed, first = rows["failures"].to_numpy() > 0, rows["retries"].to_numpy() == 0
-    if joined and len(rows) > 1:
+    if y == "log2_failure_rate":  # A band down from a bound would cover the whole panel.
+        ax.vlines(at[failed], low[failed], high[failed], color=colour, alpha=0.3, linewidth=4)
+    elif joined and len(rows) > 1:
         # The bound for no failures is the same for every budget, and is drawn only once.
         ax.fill_between(at, low, high, where=(failed | first).tolist(), color=colour, alpha=0.13, linewidth=0)
     else:
         ax.vlines(at, low, high, color=colour, alpha=0.3, linewidth=4)
     ax.scatter(at[first & ~failed], high[first & ~failed], marker="_", color=colour, linewidths=1)
+    # Where nothing failed there is no point: an upper bound is not a rate.
+    ax.plot(at, scale(rows["failure_rate"].where(failed).to_numpy()), **style)
 
 
-def _draw(ax: Axes, series: Sequence[_Series], x: str, y: str) -> dict[str, Line2D]:
+def draw(ax: Axes, series: Sequence[Series], x: str, y: str) -> dict[str, Line2D]:
     """Returns the legend's entries."""
     everything = pd.concat([one.rows for one in series])
     places, most = _x_axis(ax, x, everything[x]), int(everything["retries"].max())
-    budgets = list(range(most + 1)) if most <= 3 else [0, 1, 3, most]
+    budgets = shown_budgets(most)
     joined, entries = pd.api.types.is_any_real_numeric_dtype(everything[x]), {}
     for index, one in enumerate(series):
         colour, marker = _COLOURS[index % 6], _MARKERS[(index + index // 6) % 6]
@@ -140,28 +166,28 @@ def _draw(ax: Axes, series: Sequence[_Series], x: str, y: str) -> dict[str, Line
             if not joined:  # Side by side within their place.
                 sharing = [i for i, other in enumerate(series) if x != "case" or other.case == one.case]
                 at = at + 0.6 * ((sharing.index(index) + (rank + 0.5) / len(budgets)) / len(sharing) - 0.5)
-            if y == "failure_rate":
-                _band(ax, at, rows, colour, joined)
-            if y == "failure_rate" or budget or not most:
-                # Where nothing failed there is no point: an upper bound is not a rate.
-                label, style = f"{one.label}, {_budget_text(budget)}", _budget_style(rank, colour, joined)
-                ax.plot(at, rows[y].where(rows[y] > 0), label=label, marker=marker, **style)
+            label, style = f"{one.label}, {budget_text(budget)}", _budget_style(rank, colour, joined)
+            if y != "mean_attempts":
+                _draw_rates(ax, at, rows, style | {"label": label, "marker": marker}, y, joined)
+            elif budget or not most:
+                ax.plot(at, rows[y], label=label, marker=marker, **style)
     ax.set_ylabel(_Y_TITLES[y])
     ax.grid(True, color="0.9", linewidth=0.6)
     ax.set_axisbelow(True)
     if y == "failure_rate":
         ax.set_yscale("log")
-        ax.set_ylim(min(0.1, 0.4 / everything["trials"].max()), 1.5)
+        least = 0.4 / everything["trials"].fillna(1e7).max()
+        ax.set_ylim(min(0.1, least / 30 if everything["log2_failure_rate"].notna().any() else least), 1.5)
         ax.yaxis.set_minor_formatter(NullFormatter())
     if joined:
         return entries | {
-            _budget_text(b): Line2D([], [], **_budget_style(r, "0.25", True)) for r, b in enumerate(budgets)
+            budget_text(b): Line2D([], [], **_budget_style(r, "0.25", True)) for r, b in enumerate(budgets)
         }
     later = f"then {', '.join(map(str, budgets[1:]))} retries"
     return entries | ({later: Line2D([], [], marker="o", **_budget_style(1, "0.25", False))} if most else {})
 
 
-def _legend(ax: Axes, entries: dict[str, Line2D], **place: Any) -> None:
+def add_legend(ax: Axes, entries: dict[str, Line2D], **place: Any) -> None:
     box = ax.legend(list(entries.values()), ["."] * len(entries), fontsize="small", handlelength=2.6, **place)
     for text, label in zip(box.get_texts(), entries, strict=True):
         text.set(text=textwrap.fill(label, 48), parse_math=False)  # A leading _ or a $ is text, not markup.
@@ -170,19 +196,21 @@ def _legend(ax: Axes, entries: dict[str, Line2D], **place: Any) -> None:
 def plot(result: Result, *, x: str | None = None, y: str = "failure_rate", ax: Axes | None = None) -> Axes:
     """Draw a line per design and retry budget, with 95% bands.
 
+    If the result has tails, they are the lines, and the sampled rates are points on top.
+
     Args:
         result: From ``run`` or ``load``.
         x: A swept key, or ``"case"``; by default the first case's swept sigma. If some cases sweep it,
             those that only sweep other keys are left out.
-        y: ``"failure_rate"`` or ``"mean_attempts"``.
+        y: ``"failure_rate"``, ``"mean_attempts"``, or ``"log2_failure_rate"`` for the whole of the tails.
         ax: Where to draw; by default a new pyplot figure.
     """
     if not isinstance(result, Result):
         raise CampaignError(
             f"plot takes a result, not a {type(result).__name__}; open a folder with xbarlab.load"
         )
-    cases = _cases(result)
-    x = x or _natural_x(result, cases[0])
+    cases = cases_of(result)
+    x = x or natural_x(result, cases[0])
     for name, value, options in (("x", x, [*result.manifest["keys"], "case"]), ("y", y, list(_Y_TITLES))):
         if value not in options:
             raise CampaignError(f"cannot plot {name} = {value!r}; choose from {', '.join(options)}")
@@ -192,48 +220,7 @@ def plot(result: Result, *, x: str | None = None, y: str = "failure_rate", ax: A
         from matplotlib import pyplot
 
         ax = pyplot.subplots(layout="constrained")[1]
-    _legend(ax, _draw(ax, [one for rows in cases for one in _series(result, rows, x)], x, y), framealpha=0.85)
+    add_legend(
+        ax, draw(ax, [one for rows in cases for one in series_of(result, rows, x)], x, y), framealpha=0.85
+    )
     return ax
-
-
-def render_figure(result: Result) -> dict[str, bytes]:
-    """curves.png and curves.svg: a panel for each swept axis, and more where one would be crowded."""
-    by_axis: dict[str, list[_Series]] = {}
-    for rows in _cases(result):
-        by_axis.setdefault(x := _natural_x(result, rows), []).extend(_series(result, rows, x))
-    panels = [
-        (x, series[start : start + 6]) for x, series in by_axis.items() for start in range(0, len(series), 6)
-    ]
-    hidden, panels = len(panels[_MAX_PANELS:]), panels[:_MAX_PANELS]
-    columns = min(len(panels), 2)
-    rows_of_panels, retried = math.ceil(len(panels) / columns), result.curves["retries"].max() > 0
-    with matplotlib.rc_context({"svg.hashsalt": "xbarlab", "font.size": 9.5}):
-        figure = Figure(
-            figsize=(7.2 * columns, (5.8 if retried else 4.4) * rows_of_panels), layout="constrained"
-        )
-        grid = figure.add_gridspec(rows_of_panels, columns)
-        for index, (x, series) in enumerate(panels):
-            cell = grid[divmod(index, columns)]
-            if retried:
-                halves = cell.subgridspec(2, 1, height_ratios=(3, 1.1))
-                top = figure.add_subplot(halves[0])
-                top.tick_params(labelbottom=False)
-                bottom = figure.add_subplot(halves[1], sharex=top)
-                _draw(bottom, series, x, "mean_attempts")
-            else:
-                top = figure.add_subplot(cell)
-            entries = _draw(top, series, x, "failure_rate")
-            _legend(top, entries, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
-            top.set_xlabel("" if retried else top.get_xlabel())
-        trials = sorted(result.curves["trials"].unique())
-        count = f"{trials[0]:,}" + (f" to {trials[-1]:,}" if len(trials) > 1 else "")
-        note = f"{count} decryptions a point. Bands are 95% intervals; "
-        note += "a dash is an upper bound where nothing failed."
-        figure.supxlabel(
-            note + f" {hidden} more panels are not drawn." * bool(hidden), fontsize="small", color="0.35"
-        )
-        images = {}
-        for kind, metadata in (("png", {"Software": None}), ("svg", {"Date": None, "Creator": None})):
-            figure.savefig(image := io.BytesIO(), format=kind, dpi=200, metadata=metadata)
-            images[f"curves.{kind}"] = image.getvalue()
-    return images

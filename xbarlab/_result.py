@@ -29,6 +29,8 @@ _TABLES = {
     "fit": ("block", "quantity", "rms_error"),
     "datasheet": ("block", "quantity", "value", "unit"),
     "validation": ("block", "model", "passed"),
+    "tails": ("retries", "log2_failure_rate", "method", "extrapolated"),
+    "tolerance": ("retries", "key", "largest_sigma"),
     "budget": ("part", "error_rms", "failure_rate_without"),
 }
 
@@ -45,6 +47,8 @@ class Result:
     fit: pd.DataFrame = field(repr=False, default_factory=pd.DataFrame)
     datasheet: pd.DataFrame = field(repr=False, default_factory=pd.DataFrame)
     validation: pd.DataFrame = field(repr=False, default_factory=pd.DataFrame)
+    tails: pd.DataFrame = field(repr=False, default_factory=pd.DataFrame)
+    tolerance: pd.DataFrame = field(repr=False, default_factory=pd.DataFrame)
     budget: pd.DataFrame = field(repr=False, default_factory=pd.DataFrame)
 
 

@@ -5,18 +5,21 @@ from pathlib import Path
 
 from error_models._model import ModelError
 from error_models._storage import parse_model
+from saber_link._experiment import Point
 from xbarlab._budget import budget_table
 from xbarlab._campaign import Source, read_campaign
 from xbarlab._characterization import model_file
 from xbarlab._datasheets import datasheets
 from xbarlab._decryption import Trials, decrypt
 from xbarlab._errors import CampaignError
+from xbarlab._figures import render_figures
 from xbarlab._job import Folder, Job, open_job
-from xbarlab._plots import render_figure
 from xbarlab._result import Result, load
 from xbarlab._studies import BLOCKS, read_block
 from xbarlab._sweep import Sweep, expand
 from xbarlab._tables import trial_tables
+from xbarlab._tails import tail_table, tail_warnings
+from xbarlab._tolerance import lines_to_search, read_key, read_rate, tolerance_table
 from xbarlab._validation import validate_points
 
 
@@ -26,6 +29,7 @@ def run(
     out: Folder | None = None,
     overrides: Mapping[str, object] | None = None,
     workers: int | None = None,
+    scheduler: str | None = None,
     progress: bool = True,
 ) -> Result:
     """Characterize a campaign's circuits, then decrypt through their models, skipping finished work.
@@ -35,16 +39,67 @@ def run(
         out: The results folder; ``runs/<name>`` by default.
         overrides: Values or lists by dotted key, which hold in every case.
         workers: Processes; all cores by default. Results do not depend on it.
+        scheduler: The address of a Dask scheduler, whose workers then do the work.
         progress: Whether to draw progress bars.
     """
     sweep = expand(read_campaign(campaign, overrides))
-    with open_job(sweep, BLOCKS, out, workers, progress) as job:
+    with open_job(sweep, BLOCKS, out, workers, scheduler, progress) as job:
         pairs = zip(sweep.points, job.experiments, strict=True)
         trials = [
-            Trials(point.case, own, point.hardware.noise, point.settings.trials) for point, own in pairs
+            Trials(
+                point.case,
+                Point(own, point.hardware.noise),
+                point.settings.trials,
+                point.settings.max_failures,
+            )
+            for point, own in pairs
         ]
         job.tables |= trial_tables(sweep, decrypt(trials, job.workers))
-        job.files |= render_figure(Result(folder=job.folder, manifest=job.manifest, **job.tables))
+        _draw(job, "tails")
+    return load(job.folder)
+
+
+def _draw(job: Job, *others: str) -> None:
+    tables = job.earlier(*others) | job.tables
+    job.files |= render_figures(Result(folder=job.folder, manifest=job.manifest, **tables))
+
+
+def tails(
+    campaign: Source,
+    *,
+    max_failure: float | str | None = None,
+    key: str | None = None,
+    out: Folder | None = None,
+    overrides: Mapping[str, object] | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    progress: bool = True,
+) -> Result:
+    """Compute every point's failure rates, however small, into the result's ``tails``.
+
+    Args:
+        max_failure: A rate such as ``1e-6`` or ``"2^-128"``. The result's ``tolerance`` then has the largest
+            sigma that meets it.
+        key: Which sigma that is; by default the one that is swept, or else set.
+
+    The other arguments are those of ``run``.
+    """
+    if key is not None and max_failure is None:
+        raise CampaignError("key names the sigma to search, which needs a max_failure")
+    sweep, target = (
+        expand(read_campaign(campaign, overrides)),
+        max_failure is not None and read_rate(max_failure),
+    )
+    lines = lines_to_search(sweep, None if key is None else read_key(key)) if target else ()
+    with open_job(sweep, BLOCKS, out, workers, scheduler, progress) as job:
+        validation = job.verdicts()
+        job.tables["tails"] = tail_table(sweep, job.found, validation, job.workers)
+        if target:
+            job.tables["tolerance"] = tolerance_table(
+                sweep, lines, target, job.found, validation, job.workers
+            )
+        job.manifest["warnings"] += tail_warnings(sweep)
+        _draw(job, "curves")
     return load(job.folder)
 
 
@@ -65,6 +120,7 @@ def characterize(
     out: Folder | None = None,
     overrides: Mapping[str, object] | None = None,
     workers: int | None = None,
+    scheduler: str | None = None,
     progress: bool = True,
 ) -> Result:
     """Simulate and fit a campaign's blocks, or only ``block``, and make their data sheets.
@@ -74,7 +130,7 @@ def characterize(
     block = None if block is None else read_block(block)
     sweep = expand(read_campaign(campaign, overrides))
     _require_circuits(sweep, block)
-    with open_job(sweep, [block] if block else BLOCKS, out, workers, progress) as job:
+    with open_job(sweep, [block] if block else BLOCKS, out, workers, scheduler, progress) as job:
         job.tables["datasheet"], plots = datasheets(sweep, job.found, job.workers)
         job.files |= plots
     return load(job.folder)
@@ -102,6 +158,7 @@ def validate(
     out: Folder | None = None,
     overrides: Mapping[str, object] | None = None,
     workers: int | None = None,
+    scheduler: str | None = None,
     progress: bool = True,
 ) -> Result:
     """Hold the fitted models against fresh ngspice runs of the chained blocks.
@@ -110,7 +167,7 @@ def validate(
     """
     sweep = expand(read_campaign(campaign, overrides))
     _require_circuits(sweep)
-    with open_job(sweep, BLOCKS, out, workers, progress) as job:
+    with open_job(sweep, BLOCKS, out, workers, scheduler, progress) as job:
         _use_stored_models(job, campaign)
         job.tables["validation"], job.files["validation.png"] = validate_points(sweep, job.found, job.workers)
     return load(job.folder)
@@ -122,6 +179,7 @@ def budget(
     out: Folder | None = None,
     overrides: Mapping[str, object] | None = None,
     workers: int | None = None,
+    scheduler: str | None = None,
     progress: bool = True,
 ) -> Result:
     """Find what cells, wires, TIAs, SACs and ADCs each add to every point's error and failures.
@@ -129,6 +187,6 @@ def budget(
     It runs each point's trials once more for each part. The arguments are those of ``run``.
     """
     sweep = expand(read_campaign(campaign, overrides))
-    with open_job(sweep, BLOCKS, out, workers, progress) as job:
+    with open_job(sweep, BLOCKS, out, workers, scheduler, progress) as job:
         job.tables["budget"] = budget_table(sweep, job.experiments, job.workers)
     return load(job.folder)

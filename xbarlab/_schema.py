@@ -10,8 +10,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from device_models._variation import LAWS
 from saber_link._compiler import ENCODINGS, MAX_ADC_BITS, MULTIPLIERS, READOUTS
 from saber_link._crc import CRCS
+from saber_link._experiment import POLICIES
 from saber_link._schemes import SCHEMES
-from saber_link._trials import POLICIES
 from xbarlab._values import choice, fraction, kelvin, path, quantity, switch, whole, word
 
 Value = bool | int | float | str
@@ -253,8 +253,10 @@ class Settings(Table):
     """lightsaber, saber or firesaber."""
     operation: Annotated[str, _one_of(["decrypt"])] = "decrypt"
     """What runs on the crossbar: decrypt."""
-    trials: Annotated[Whole, Field(ge=1, le=10**8)] = 10_000
+    trials: Annotated[Whole, Field(ge=1, le=10**10)] = 10_000
     """Decryptions per point."""
+    max_failures: Annotated[Whole, Field(ge=0, le=10**8)] = 0
+    """A point stops early once this many trials are still wrong after the last retry; 0 for never."""
     decryptions_per_chip: Annotated[Whole, Field(ge=1, le=10**6)] = 1
     """Then a new key is programmed into a new chip."""
     cell: _Cell = _Cell()

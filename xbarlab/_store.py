@@ -6,6 +6,7 @@ import itertools
 import json
 import os
 import re
+import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
@@ -20,23 +21,41 @@ LIBRARIES = ("numpy", "scipy", "pandas", "scikit-learn", "numba", "PySpice")
 """Those whose version can change a result."""
 _CACHE, _PREVIOUS = "cache", "previous"
 _OUTPUTS = (
-    *(MANIFEST, "campaign.toml", "curves.png", "curves.svg", "validation.png"),
+    *(MANIFEST, "campaign.toml", "curves.png", "curves.svg", "validation.png", "tails.png", "tails.svg"),
     *(
         f"{table}.csv"
-        for table in ("curves", "retries", "summary", "fit", "datasheet", "validation", "budget")
+        for table in (
+            "curves",
+            "retries",
+            "summary",
+            "fit",
+            "datasheet",
+            "validation",
+            "budget",
+            "tails",
+            "tolerance",
+        )
     ),
     *("models", "samples", "included", "datasheets"),
 )
+_REDRAWN = {MANIFEST, "fit.csv", "datasheet.csv", "tails.csv", "tolerance.csv", "validation.csv"}
+_REDRAWN |= {name for name in _OUTPUTS if name.endswith((".png", ".svg"))}
+"""These change when a command adds to a folder, and outdate nothing else."""
 _PACKAGES = ("device_models", "netlists", "pyspice_flows", "error_models", "saber_link", "xbarlab")
 
 
 def digest(*parts: object) -> str:
-    """A short name for values whose repr is complete. The letter keeps spreadsheets from seeing a number."""
-    return "x" + hashlib.sha256(repr(parts).encode()).hexdigest()[:11]
+    """A name for values whose repr is complete."""
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
+
+
+def short_name(*parts: object) -> str:
+    """For tables. The letter keeps spreadsheets from seeing a number."""
+    return "x" + digest(*parts)[:11]
 
 
 @cache
-def _code_digest() -> str:
+def code_digest() -> str:
     """Work is reused only by the very code that did it, which a version number cannot promise in a clone."""
     sources = (entry for package in _PACKAGES for entry in files(package).iterdir())
     contents = sorted(entry.read_bytes() for entry in sources if entry.name.endswith((".py", ".cir")))
@@ -60,9 +79,10 @@ def write_atomically(path: Path, data: bytes) -> None:
 class Store:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self.damaged: set[object] = set()
 
     def _piece(self, key: object) -> Path:
-        return self.folder / _CACHE / digest(_code_digest(), key)
+        return self.folder / _CACHE / digest(code_digest(), key)
 
     def get(self, key: object) -> bytes | None:
         """A finished piece of work, unless it is missing or damaged."""
@@ -71,10 +91,13 @@ class Store:
         except FileNotFoundError:
             return None
         checksum, data = content[:32], content[32:]
-        return data if hashlib.sha256(data).digest() == checksum else None
+        if hashlib.sha256(repr(key).encode() + data).digest() == checksum:
+            return data
+        self.damaged.add(key)
+        return None
 
     def put(self, key: object, data: bytes) -> None:
-        write_atomically(self._piece(key), hashlib.sha256(data).digest() + data)
+        write_atomically(self._piece(key), hashlib.sha256(repr(key).encode() + data).digest() + data)
 
     def publish(self, outputs: Mapping[str, bytes]) -> Path | None:
         """Write a command's files, the manifest last.
@@ -87,22 +110,34 @@ class Store:
             for path in [self.folder / name, *(self.folder / name).glob("*")]
             if path.is_file()
         }
-        # These only grow as blocks are added, or are replaced by a new verdict.
-        watched = present.keys() - {MANIFEST, "fit.csv", "datasheet.csv", "validation.csv", "validation.png"}
-        archive = None
-        changed = {name for name in watched & outputs.keys() if present[name].read_bytes() != outputs[name]}
-        kept = {name for name in watched & outputs.keys() if name.startswith("models/")}
-        if kept and not kept & changed:  # A verdict on these models still holds.
+        changed = {
+            n for n in present.keys() & outputs.keys() - _REDRAWN if present[n].read_bytes() != outputs[n]
+        }
+        models = {name for name in present.keys() & outputs.keys() if name.startswith("models/")}
+        if models and not models & changed:  # A verdict on these models still holds.
             present = {name: path for name, path in present.items() if not name.startswith("validation.")}
-        if changed:
-            archive = next(
-                p for n in itertools.count(1) if not (p := self.folder / _PREVIOUS / str(n)).exists()
-            )
-            for name, path in sorted(present.items(), key=lambda item: item[0] != MANIFEST):
-                (archive / name).parent.mkdir(parents=True, exist_ok=True)
-                path.rename(archive / name)
-        for name in sorted(outputs, key=lambda name: name == MANIFEST):
-            write_atomically(self.folder / name, outputs[name])
+        # All that takes space comes first, so that a full disk leaves the folder as it was.
+        shutil.rmtree(stage := self.folder / _CACHE / "stage", ignore_errors=True)
+        try:
+            for name, data in outputs.items():
+                write_atomically(stage / "new" / name, data)
+                (self.folder / name).parent.mkdir(exist_ok=True)
+            for name, path in present.items() if changed else ():
+                write_atomically(stage / "old" / name, path.read_bytes())
+            archive = self._archive(stage / "old", present, outputs) if changed else None
+            for name in sorted(outputs, key=lambda name: name == MANIFEST):
+                (stage / "new" / name).replace(self.folder / name)
+        finally:
+            shutil.rmtree(stage, ignore_errors=True)
+        return archive
+
+    def _archive(self, copies: Path, outdated: Mapping[str, Path], outputs: Mapping[str, bytes]) -> Path:
+        (self.folder / _PREVIOUS).mkdir(exist_ok=True)
+        archive = next(p for n in itertools.count(1) if not (p := self.folder / _PREVIOUS / str(n)).exists())
+        copies.rename(archive)
+        for name, path in sorted(outdated.items(), key=lambda item: item[0] != MANIFEST):
+            if name == MANIFEST or name not in outputs:  # Without its manifest, a mixed folder does not open.
+                path.unlink()
         return archive
 
 
@@ -132,4 +167,6 @@ def open_store(folder: Path) -> Iterator[Store]:
             raise CampaignError(
                 f"another run is using {folder}; wait for it, or choose another --out"
             ) from None
+        for leftover in (folder / _CACHE).glob(".*.partial"):  # Of a run that was killed.
+            leftover.unlink()
         yield Store(folder)

@@ -26,7 +26,7 @@ from saber_link._compiler import Design, compile_plan
 from saber_link._programming import real_patterns
 from saber_link._schemes import SCHEMES
 from xbarlab._errors import CampaignError
-from xbarlab._store import digest
+from xbarlab._store import short_name
 from xbarlab._values import choice
 
 BLOCKS = ("column", "tia", "sac", "adc")
@@ -53,7 +53,7 @@ class Study(ABC):
 
     @property
     def id(self) -> str:
-        return digest(self)
+        return short_name(self)
 
     @property
     def _chunk_size(self) -> int:

@@ -11,7 +11,7 @@ from xbarlab._errors import CampaignError
 from xbarlab._hardware import Hardware
 from xbarlab._keys import KEYS, UNSWEPT, ordered, resolve
 from xbarlab._schema import Settings, Value
-from xbarlab._store import digest
+from xbarlab._store import short_name
 
 MAX_POINTS = 10_000
 _NO_CASE = "default"
@@ -57,7 +57,7 @@ def _axes(entries: Entries) -> dict[str, list[Value]]:
 
 def _point_id(case: str, settings: Settings, keys: Iterable[str]) -> str:
     defaults = Settings()
-    return digest(
+    return short_name(
         case,
         [(k, settings[k]) for k in sorted({*KEYS, *keys}) if k not in UNSWEPT and settings[k] != defaults[k]],
     )

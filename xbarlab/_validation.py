@@ -18,9 +18,10 @@ from xbarlab._errors import SimulationError
 from xbarlab._hardware import Hardware
 from xbarlab._labels import printable
 from xbarlab._paired_reads import PairedRead, chain_bench
+from xbarlab._pools import Task
 from xbarlab._store import digest
 from xbarlab._sweep import Point, Sweep, describe
-from xbarlab._workers import Provisional, Task, Workers
+from xbarlab._workers import Provisional, Workers
 
 MAX_BIAS = 0.02
 """Codes."""
@@ -179,7 +180,9 @@ def validate_points(sweep: Sweep, found: Characterization, workers: Workers) -> 
         name = digest(experiment.design, experiment.circuits, hardware.noise, hardware.blocks, found.ngspice)
         chunks = [range(start, min(start + _CHUNK, count)) for start in range(0, count, _CHUNK)]
         work = partial(_run_reads, hardware, experiment.circuits[0])
-        tasks.append([Task(work, {digest(name, chunk): chunk}, len(chunk)) for chunk in chunks])
+        tasks.append(
+            [Task(work, {digest(name, chunk): chunk}, len(chunk), runs_ngspice=True) for chunk in chunks]
+        )
     done = workers.complete("chained", [task for own in tasks for task in own])
     tables = [
         pd.concat(

@@ -1,15 +1,13 @@
-"""Spreads pieces of work over the local cores, skipping those that the store already holds."""
+"""Hands pieces of work to a pool, skipping those that the store holds and storing the others."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from dataclasses import replace
 
-from joblib import Parallel, cpu_count, delayed
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn, TimeRemainingColumn
-from threadpoolctl import threadpool_limits
 
-from xbarlab._errors import CampaignError
+from xbarlab._pools import Pool, Task
 from xbarlab._store import Store
 
 
@@ -17,57 +15,57 @@ class Provisional(bytes):
     """A result that serves this run but is not stored, since another try may do better."""
 
 
-@dataclass(frozen=True)
-class Task:
-    """Pieces of work that are cheaper together than apart."""
-
-    work: Callable[[list[Any]], Sequence[bytes]]
-    """Gives a result for each argument."""
-    arguments: dict[str, Any]
-    """By a key that names all that determines the result."""
-    size: int = 1
-    """Samples or trials per piece, for the progress bar."""
-
-
-def _perform(task: Task) -> tuple[dict[str, bytes], int]:
-    with threadpool_limits(1):  # Threaded sums round differently, and the other cores are busy anyway.
-        results = task.work(list(task.arguments.values()))
-    return dict(zip(task.arguments, results, strict=True)), task.size * len(results)
-
-
-def _total(tasks: Iterable[Task]) -> int:
-    return sum(task.size * len(task.arguments) for task in tasks)
-
-
 class Workers:
-    def __init__(self, store: Store, count: int | None, progress: bool) -> None:
-        if count is not None and count < 1:
-            raise CampaignError(f"workers is {count}; give 1 or more")
-        self._store, self._count, self._progress = store, count or cpu_count(), progress
+    def __init__(self, store: Store, pool: Pool, progress: bool) -> None:
+        self._store, self.pool, self._progress = store, pool, progress
 
     def has_done(self, keys: Iterable[str]) -> bool:
         return all(self._store.get(key) is not None for key in keys)
 
-    def complete(self, label: str, tasks: Sequence[Task]) -> dict[str, bytes]:
-        """Every piece's result by its key. Each is stored as soon as its task is done."""
-        keys = (key for task in tasks for key in task.arguments)
-        results = {key: data for key in keys if (data := self._store.get(key)) is not None}
-        left = ({key: value for key, value in task.arguments.items() if key not in results} for task in tasks)
-        missing = [replace(task, arguments=rest) for task, rest in zip(tasks, left, strict=True) if rest]
-        if not missing:
-            return results
+    def _finish(self, running: dict[Future[Sequence[bytes]], Task]) -> Iterator[tuple[str, bytes, int]]:
+        # A failure comes last, so that what finished beside it is kept.
+        for future in sorted(
+            wait(running, return_when=FIRST_COMPLETED).done, key=lambda f: bool(f.exception())
+        ):
+            task = running.pop(future)
+            for key, data in zip(task.arguments, future.result(), strict=True):
+                if not isinstance(data, Provisional):
+                    self._store.put(key, data)
+                yield key, data, task.size
+
+    def _pieces(self, tasks: Iterable[Task], bars: Progress) -> Iterator[tuple[str, bytes, int]]:
+        running: dict[Future[Sequence[bytes]], Task] = {}
+        for task in tasks:
+            missing = {}
+            for key, argument in task.arguments.items():
+                if (data := self._store.get(key)) is None:
+                    missing[key] = argument
+                else:
+                    yield key, data, task.size
+            if missing:
+                bars.start()
+                rest = replace(task, arguments=missing)
+                running[self.pool.submit(rest)] = rest
+            while running and len(running) >= self.pool.room():
+                yield from self._finish(running)
+        while running:
+            yield from self._finish(running)
+
+    def stream(self, label: str, tasks: Iterable[Task], total: int) -> Iterator[tuple[str, bytes]]:
+        """Each piece's key and result, as it comes. A task is taken only when there is room for it."""
         columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), TimeRemainingColumn()
-        console = Console(stderr=True)
-        with Progress(
-            "{task.description:<12}", *columns, console=console, disable=not self._progress
-        ) as bars:
-            bar = bars.add_task(label, total=_total(tasks), completed=_total(tasks) - _total(missing))
-            # joblib starts fresh interpreters and, unlike multiprocessing, does not rerun the user's script.
-            pool = Parallel(self._count, return_as="generator_unordered", batch_size=1, max_nbytes=None)
-            for pieces, size in pool(delayed(_perform)(task) for task in missing):
-                for key, data in pieces.items():
-                    if not isinstance(data, Provisional):
-                        self._store.put(key, data)
-                results |= pieces
+        bars = Progress(
+            "{task.description:<12}", *columns, console=Console(stderr=True), disable=not self._progress
+        )
+        bar = bars.add_task(label, total=total)
+        try:
+            for key, data, size in self._pieces(tasks, bars):
                 bars.advance(bar, size)
-        return results
+                yield key, data
+            bars.update(bar, total=bars.tasks[0].completed)  # Points may have stopped early.
+        finally:
+            if bars.live.is_started:
+                bars.stop()
+
+    def complete(self, label: str, tasks: Sequence[Task]) -> dict[str, bytes]:
+        return dict(self.stream(label, tasks, sum(task.size * len(task.arguments) for task in tasks)))

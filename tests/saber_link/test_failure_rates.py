@@ -1,12 +1,16 @@
 """Whole decryptions against the rates of two independent cell-level models, from 15,000 trials each."""
 
-from dataclasses import replace
+from functools import partial
 
 import pytest
 
 from device_models._cell import Spread
 from saber_link._circuits import ReadNoise
+from saber_link._dense_engine import DenseEngine
+from saber_link._experiment import Point
 from saber_link._reference_engine import ReferenceEngine
+from saber_link._tally import Tally
+from saber_link._trials import run_trials
 
 PERFECT_CIRCUITS = {
     "cell__r_off": 1e15,
@@ -27,12 +31,13 @@ READ_NOISE = {
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_column_with_read_noise(rig, agrees, kind):
-    wrong = ReadNoise(Spread(0.022 * 1.05))
+    wrong = ReadNoise(Spread(0.022 * 1.02))
     experiment = rig(model__kind=kind, **PERFECT_CIRCUITS).experiment()
-    *tallies, too_noisy = experiment.run(range(500), [*READ_NOISE, wrong])
+    outcomes = run_trials([Point(experiment, noise) for noise in (*READ_NOISE, wrong)], range(5000))
+    *tallies, too_noisy = (Tally.of(own, 1, 3) for own in outcomes)
     for tally, rates in zip(tallies, READ_NOISE.values(), strict=True):
-        assert all(agrees(tally.failures(retries), 500, rate) for retries, rate in enumerate(rates)), tally
-    assert not agrees(too_noisy.failures(0), 500, 0.236)
+        assert all(agrees(tally.failures(retries), 5000, rate) for retries, rate in enumerate(rates)), tally
+    assert not agrees(too_noisy.failures(0), 5000, 0.236)
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -62,7 +67,7 @@ def test_other_readouts(rig, agrees, kind, keys, rate):
 
 def test_the_reference_engine_gives_the_same_rate(rig, agrees):
     made = rig(model__kind="ideal", cell__read_sigma=0.025, retry__max=0)
-    (tally,) = replace(made.experiment(), engine=ReferenceEngine).run(range(60), [made.hardware.noise])
+    tally = made.run(60, partial(DenseEngine, reader=ReferenceEngine))
     assert agrees(tally.failures(0), 60, 0.835)
 
 

@@ -8,19 +8,40 @@ from scipy import stats
 
 from device_models._cell import Spread
 from saber_link._circuits import ReadNoise
-from saber_link._crc import CRCS, Crc
-from saber_link._tally import Outcome, Tally
+from saber_link._crc import CRCS, Crc, syndromes
+from saber_link._experiment import Point
+from saber_link._polynomials import pack
+from saber_link._tally import Tally
+from saber_link._trials import run_trials
+from saber_link._verdicts import REJECTED, RIGHT, UNDETECTED, Decoder, judge
 
-RIGHT, LOST = Outcome(1, True, True), Outcome(1, False, False)
 QUICK = {"model__kind": "ideal", "scheme": "lightsaber"}
 
 
-@given(st.binary(min_size=32, max_size=32), st.sampled_from(list(CRCS)), st.integers(0, 255))
-def test_crc_accepts_its_own_message_and_no_single_error(message, bits, position):
-    sealed = Crc(bits).seal(message)
-    assert Crc(bits).accepts(sealed)
-    assert int.from_bytes(sealed) >> bits == int.from_bytes(message) >> bits
-    assert not Crc(bits).accepts((int.from_bytes(sealed) ^ 1 << position).to_bytes(32))
+@given(
+    st.binary(min_size=32, max_size=32), st.sampled_from([0, *CRCS]), st.sets(st.integers(0, 255), max_size=5)
+)
+def test_verdicts_are_those_of_the_crc_on_the_message(message, bits, wrong):
+    sealed, errors = Crc(bits).seal(message), 512 * np.isin(np.arange(256), list(wrong))[None]
+    received = (int.from_bytes(sealed) ^ int.from_bytes(pack(errors // 512, 1))).to_bytes(32)
+    expected = REJECTED if Crc(bits).seal(received) != received else UNDETECTED if wrong else RIGHT
+    assert judge(decoder_of(np.full(256, 256), bits), np.array([0]), errors, errors)[0] == expected
+
+
+def decoder_of(phases, bits):
+    signs, messages = np.ones((1, 256), np.int8), np.zeros((1, 256), bool)
+    return Decoder(phases[None].astype(np.uint16), signs, messages, syndromes(bits, 256)[None], 1024)
+
+
+@given(st.integers(0, 2**32), st.sampled_from([0, 4, 32]), st.integers(-511, 511))
+def test_errors_that_are_not_in_doubt_cannot_change_a_verdict(seed, bits, power):
+    rng, first = np.random.default_rng(seed), np.zeros(20, int)
+    decoder = decoder_of(rng.integers(150, 350, 256), bits).rotated(np.array([power]))
+    least = rng.integers(-400, 300, (20, 256)) * (rng.random((20, 256)) < 0.02)
+    most = least + rng.integers(600, size=least.shape) * (least != 0)
+    doubtful, truth = judge(decoder, first, least, most)[1], rng.integers(least, most + 1)
+    assumed = np.where(doubtful, truth, least)
+    assert np.array_equal(judge(decoder, first, assumed, assumed)[0], judge(decoder, first, truth, truth)[0])
 
 
 def test_crc_has_the_catalogues_check_value():
@@ -50,18 +71,27 @@ def test_new_inputs_get_round_programming_errors_and_repeats_do_not(rig):
 
 
 @pytest.mark.parametrize("policy", ["repeat", "resend", "rotate"])
-def test_results_depend_on_the_seed_but_not_on_batches_or_other_points(rig, policy):
-    experiment = rig(**QUICK, retry__policy=policy, decryptions_per_chip=3).experiment()
-    noise, other = ReadNoise(Spread(0.025)), ReadNoise(Spread(0.03))
-    (whole,) = experiment.run(range(20), [noise])
-    assert whole == experiment.run(range(9, 20), [other, noise])[1] + experiment.run(range(9), [noise])[0]
-    assert (whole.trials, whole.chips) == (20, 7)
-    assert whole != replace(experiment, seed=2).run(range(20), [noise])[0]
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"model__kind": "lookup", "cell__read_sigma": 0.022},
+        {"model__kind": "lookup", "cell__read_sigma": 0.015, "cell__programming_sigma": 0.017},
+        {"readout__design": "sac-basic", "cell__read_sigma": 0.008},
+    ],
+)
+def test_outcomes_depend_on_the_seed_but_not_on_batches_or_other_points(rig, policy, keys):
+    experiment, noise = point = rig(**QUICK | keys, retry__policy=policy, decryptions_per_chip=3).point()
+    programming = experiment.circuits[0].programming
+    other = Point(experiment.programmed(programming + programming), ReadNoise(Spread(0.024)))
+    (whole,) = run_trials([point], range(20))
+    assert len(set(whole)) > 1
+    assert whole.tolist() == [*run_trials([point], range(8))[0], *run_trials([other, point], range(8, 20))[1]]
+    assert (whole != run_trials([Point(replace(experiment, seed=2), noise)], range(20))).any()
 
 
 def test_counts_by_budget():
-    outcomes = [RIGHT, RIGHT, Outcome(2, True, True), Outcome(2, True, False), Outcome(3, False, False)]
-    tally = Tally.of_chip(outcomes, max_retries=2)
+    tally = Tally.of(np.array([2, 2, 4, 5, 0]), per_chip=2, max_retries=2)
+    assert (tally.chips, tally.size_squares, tally.failure_squares) == (3, 9, (5, 2, 2))
     assert [tally.failures(r) for r in range(3)] == [3, 2, 2]
     assert [tally.unresolved(r) for r in range(3)] == [3, 1, 1]
     assert [tally.mean_attempts(r) for r in range(3)] == pytest.approx([1, 8 / 5, 9 / 5])
@@ -83,7 +113,7 @@ def tally_of(failures_by_chip, size):
 
 @given(st.lists(st.integers(0, 1), min_size=1, max_size=300))
 def test_independent_trials_get_the_exact_binomial_interval(failed):
-    tally = sum((Tally.of_chip([LOST if f else RIGHT], 0) for f in failed), Tally.empty(0))
+    tally = sum((Tally.of(np.array([2 - 2 * f]), 1, 0) for f in failed), Tally.empty(0))
     assert tally == tally_of(failed, 1)
     assert tally.interval(0) == pytest.approx(
         tuple(stats.binomtest(sum(failed), len(failed)).proportion_ci())

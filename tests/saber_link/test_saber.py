@@ -8,9 +8,11 @@ import pytest
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 
 from saber_link import get_scheme
-from saber_link._polynomials import inner_product, pack, rotate, unpack
+from saber_link._keyed import derive
+from saber_link._polynomials import inner_product, pack, rotate, unpack, wrapping_product
 
 DATA = Path(__file__).parents[3] / "shared" / "data" / "saber"
 # The SABER team's known-answer files (KULeuven-COSIC/SABER at f7f39e4): name and SHA-256.
@@ -110,10 +112,25 @@ def test_inner_product_equals_integer_convolution(seed, extreme):
         left[:], right[:] = 8191, -4096
     full = np.append(sum(np.convolve(a, b) for a, b in zip(left, right, strict=True)), 0)
     assert np.array_equal(inner_product(left, right), full[:256] - full[256:])
+    assert np.array_equal(
+        wrapping_product(left[None, None], right[None])[0, 0], (full[:256] - full[256:]) % 2**16
+    )
+
+
+@pytest.mark.parametrize(("name", "spread"), [("lightsaber", 14.8), ("saber", 16.25), ("firesaber", 16.25)])
+def test_drawn_ciphertexts_have_the_published_noise_and_their_phases_follow_their_operands(name, spread):
+    scheme, seeds = get_scheme(name), derive(np.zeros(300, np.uint64), np.arange(300))
+    keys, messages = scheme.draw_keys(seeds), np.random.default_rng(1).random((300, 256)) < 0.5
+    operands, phases = scheme.draw_ciphertexts(keys, messages, derive(seeds, 1))
+    noise, step = phases - 512.0 * messages, 1024 >> scheme.t_bits
+    assert (noise.mean(), noise.std()) == pytest.approx((255.5, np.hypot(spread, step / 12**0.5)), rel=0.01)
+    assert not ((phases - inner_product(operands, keys.operands) - (260 - step // 2)) % step).any()
+    law = np.bincount(keys.operands.ravel() + scheme.mu // 2) / keys.operands.size
+    assert law == pytest.approx(stats.binom.pmf(range(scheme.mu + 1), scheme.mu, 0.5), abs=0.004)
 
 
 @given(st.integers(0, 2**32), st.integers(1, 13), st.integers(-600, 600))
 def test_packing_and_rotation_can_be_undone(seed, width, power):
     values = np.random.default_rng(seed).integers(-9000, 9000, 256)
     assert np.array_equal(unpack(pack(values, width), width), values % 2**width)
-    assert np.array_equal(rotate(rotate(values, power), -power), values)
+    assert np.array_equal(rotate(rotate(values[None], np.array([power])), np.array([-power]))[0], values)

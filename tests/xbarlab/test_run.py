@@ -16,7 +16,6 @@ from error_models import load_model
 from error_models._amplifier import Made
 from pyspice_flows._jobs import Job
 from pyspice_flows._simulator import Simulator
-from saber_link._trials import Experiment
 from xbarlab import CampaignError, CampaignWarning
 from xbarlab._store import open_store
 from xbarlab._studies import Study
@@ -100,20 +99,6 @@ def test_one_seed_fixes_every_file_whatever_the_workers_and_a_folder_reruns_itse
         second.folder, overrides={"retry.policy": "rotate", "trials": 2}, workers=1, progress=False
     )
     assert changed.fit.equals(first.fit.assign(point_id=changed.fit["point_id"]))
-
-
-def test_finished_work_is_skipped_and_damaged_work_redone(run, monkeypatch):
-    folder, calls, real = run({"trials": 50}).folder, [], Experiment.run
-    before = files_of(folder)
-    monkeypatch.setattr(Experiment, "run", lambda self, t, n: calls.append((t, len(n))) or real(self, t, n))
-    piece = next((folder / "cache").glob("x[0-9a-f]*[0-9a-f]"))
-    piece.write_bytes(piece.read_bytes()[:-1])
-    run({"trials": 50})
-    assert (calls, files_of(folder)) == ([(range(50), 1)], before)
-    assert not (folder / "previous").exists()
-    run({"trials": 53, "cell.read_sigma": [0.0, 0.01]})
-    assert calls[1:] == [(range(50), 1), (range(50, 53), 2)]
-    assert files_of(folder / "previous" / "1") == before
 
 
 def test_a_users_own_files_are_never_overwritten(run, tmp_path):

@@ -1,0 +1,155 @@
+"""Sorts the reads of some inputs into buckets of like count and like fixed error."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from device_models._arrays import Floats, Ints
+from saber_link._kernels import kernel, popcount
+from saber_link._packed import Packed
+from saber_link._plan import Bank
+
+_BUCKETS = 128
+
+
+class Wiring(NamedTuple):
+    """A bank's plan as plain arrays."""
+
+    reads: Ints
+    """Rows of (block, group, cycle, plane, weight, line)."""
+    adc: Ints
+    outputs: Ints
+    """Which outputs each lane adds to, shape (lanes, most), like ``factors``."""
+    factors: Ints
+    code_limits: tuple[int, int]
+    depth: int
+    """Reads that are sorted as one unit: adjacent ones of one lane."""
+
+
+@lru_cache(maxsize=8)
+def wiring_of(bank: Bank, with_errors: bool) -> Wiring:
+    reads, plan, by_lane = bank.reads, bank.conversions, bank.product.output_map.T.tolil()
+    most = max(map(len, by_lane.rows))
+    outputs, factors = (
+        np.array([[*row, *[0] * (most - len(row))] for row in part], np.int64)
+        for part in (by_lane.rows, by_lane.data)
+    )
+    table = np.column_stack([reads.block, reads.group, reads.cycle, reads.plane, plan.weight, plan.line])
+    together = int(np.gcd.reduce(np.unique(table[:, :2], axis=0, return_counts=True)[1]))
+    codes = (0, 2**plan.bits - 1) if plan.clips else (-(2**20), 2**20)
+    return Wiring(table, plan.adc.astype(np.uint32), outputs, factors, codes, 1 if with_errors else together)
+
+
+class Applied(NamedTuple):
+    """Inputs on their chips."""
+
+    chips: Ints
+    inputs: Ints
+    errors: Floats
+    """Each read's sum of cell errors, shape (blocks, groups, inputs, cycles, planes, lanes), or empty."""
+    counts: Ints
+    """By site, which is ``read * lanes + lane``. Shape (inputs, sites)."""
+    order: Ints
+    """Each unit's first site, bucket by bucket, shape (inputs, units)."""
+    starts: Ints
+    worst: Floats
+    """Each bucket's largest count, converter's reach and sum of errors, shape (inputs, buckets, 3)."""
+
+
+@kernel
+def _count(reads: Ints, cells: Packed, chips: Ints, inputs: Ints, counts: Ints) -> None:
+    on, _, masks, spans = cells
+    for n, chip in enumerate(chips):
+        for read in range(len(reads)):
+            block, group, cycle, plane = reads[read, 0], reads[read, 1], reads[read, 2], reads[read, 3]
+            for word in range(spans[group, 0], spans[group, 1], 2):  # Two to a pass, which is faster.
+                other = min(word + 1, spans[group, 1] - 1)
+                rows = inputs[n, block, cycle, word] & masks[block, group, word]
+                more = inputs[n, block, cycle, other] & masks[block, group, other] * np.uint64(other - word)
+                for lane in range(counts.shape[2]):
+                    first, second = on[chip, block, plane, word, lane], on[chip, block, plane, other, lane]
+                    counts[n, read, lane] += popcount(first & rows) + popcount(second & more)
+
+
+@njit(cache=True, fastmath=True)
+def _survey(wiring: Wiring, reach: Floats, applied: Applied, n: int, found: Floats) -> None:
+    """The largest count, converter's reach and sum of errors of each unit of input n."""
+    (reads, adcs), lanes, sums, own = wiring[:2], wiring.adc.shape[1], applied.errors, reach[applied.chips[n]]
+    counts, most = applied.counts[n].reshape(-1, lanes), np.zeros(lanes, applied.counts.dtype)
+    by_line, seen = np.empty(adcs.shape, np.float32), np.full(len(adcs), -1)
+    for line in range(len(adcs)):
+        for lane in range(lanes):
+            by_line[line, lane] = own[adcs[line, lane]]
+    found[1:] = 0
+    for read in range(len(reads)):
+        block, group, cycle, plane, line = (
+            reads[read, 0],
+            reads[read, 1],
+            reads[read, 2],
+            reads[read, 3],
+            reads[read, 5],
+        )
+        segment = read // wiring.depth
+        for lane in range(lanes):
+            most[lane] = max(most[lane], counts[read, lane])
+        if seen[line] != segment:
+            seen[line] = segment
+            for lane in range(lanes):
+                found[1, segment, lane] = max(found[1, segment, lane], by_line[line, lane])
+        if sums.size:
+            for lane in range(lanes):
+                error = abs(sums[block, group, n, cycle, plane, lane])
+                found[2, segment, lane] = max(found[2, segment, lane], error)
+        if (read + 1) % wiring.depth == 0:
+            for lane in range(lanes):
+                found[0, segment, lane], most[lane] = most[lane], 0
+
+
+@njit(cache=True, fastmath=True)
+def _sort(wiring: Wiring, reach: Floats, applied: Applied) -> None:
+    """Any sorting would be right, and a good one is fast."""
+    units, lanes = applied.order.shape[1], wiring.adc.shape[1]
+    found = np.empty((3, units // lanes, lanes), np.float32)
+    flat, keys = found.reshape(3, units), np.empty(units, np.uint8)
+    levels = (4, 2, 16) if applied.errors.size else (32, 4, 1)
+    for n in range(len(applied.chips)):
+        _survey(wiring, reach, applied, n, found)
+        keys[:] = 0
+        for kind in range(3):
+            values, top = flat[kind], np.int32(levels[kind] - 1)
+            scale = np.float32(levels[kind] / (values[:512].max() + 1e-9))
+            for unit in range(units):
+                keys[unit] = keys[unit] * levels[kind] + min(np.int32(values[unit] * scale), top)
+        starts, worst, order = applied.starts[n], applied.worst[n], applied.order[n]
+        for unit in range(units):
+            key = keys[unit]
+            starts[key + 1] += 1
+            for kind in range(3):
+                if flat[kind, unit] > worst[key, kind]:
+                    worst[key, kind] = flat[kind, unit]
+        starts[:] = np.cumsum(starts)
+        places = starts.astype(np.uint32)
+        for segment in range(found.shape[1]):
+            for lane in range(lanes):
+                key = keys[np.uint64(segment * lanes + lane)]
+                order[places[key]] = segment * wiring.depth * lanes + lane
+                places[key] += 1
+
+
+def sort_reads(
+    wiring: Wiring, cells: Packed, reach: Floats, chips: Ints, inputs: Ints, errors: Floats
+) -> Applied:
+    order = np.empty((len(chips), len(wiring.reads) // wiring.depth * wiring.adc.shape[1]), np.uint32)
+    starts, worst = (
+        np.zeros((len(chips), _BUCKETS + 1), np.int64),
+        np.zeros((len(chips), _BUCKETS, 3), np.float32),
+    )
+    counts = np.zeros(
+        (len(chips), len(wiring.reads), wiring.adc.shape[1]), np.min_scalar_type(64 * inputs.shape[3])
+    )
+    _count(wiring.reads, cells, chips, inputs, counts)
+    applied = Applied(chips, inputs, errors, counts.reshape(len(chips), -1), order, starts, worst)
+    _sort(wiring, reach, applied)
+    return applied

@@ -1,0 +1,123 @@
+"""What a design's fitted circuits add to the level at its converters, measured on a few chips.
+
+Nothing here depends on a sigma of the cells, so one measurement serves a whole sweep.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from device_models._arrays import Floats, Ints
+from device_models._cell import Spread
+from error_models._column import ColumnModel
+from saber_link._array_engine import ArrayEngine
+from saber_link._chip import Chip
+from saber_link._circuits import Circuits, ReadNoise
+from saber_link._experiment import Experiment
+from saber_link._keyed import derive
+from saber_link._memo import by_repr
+from saber_link._plan import Bank
+from saber_link._scheme import Scheme
+from saber_link._trim import adc_offsets
+
+_CHIPS, _CONVERTERS, _ENOUGH = 12, 20_000, 1000
+_DENSITIES = (0.5, 0.3, 0.65, 0.1, 0.8, 0.9, 1.0)
+"""Of active rows, from that of real inputs outwards. The others reach counts that real ones rarely do."""
+
+
+class CircuitErrors(NamedTuple):
+    """By count where each column is converted, else by conversion. In ON-cell currents, and their squares."""
+
+    bias: Floats
+    fixed: Floats
+    """Variance that stays for a chip and an input."""
+    fresh: Floats
+    on_gain: Floats
+    """On the variance that ON cells would give in a perfect circuit."""
+    off_power: Floats
+    """Variance for a sigma of 1 on OFF cells."""
+    tia_gain: Floats
+    thresholds: Floats
+    """The mean error of the threshold below each code, where each column is converted."""
+
+
+def _samples(scheme: Scheme, bank: Bank, circuits: Circuits, density: float) -> Iterator[tuple[Ints, Floats]]:
+    """Exact values, and rows of: miss, its square, noise, and what unit sigmas add here and ideally."""
+    rng, layout = np.random.default_rng(0), bank.layout
+    chips = _CHIPS if density == 0.5 else 2
+    for key in scheme.draw_keys(derive(np.zeros(chips, np.uint64), np.arange(chips))).operands:
+        pair = Chip(bank, circuits, key, rng), Chip(bank, Circuits(), key, rng)
+        for _ in range(4 if bank.rounds else 1):
+            bits = rng.random((layout.blocks, bank.product.cycles, layout.rows)) < density
+            bits &= np.arange(layout.rows) < layout.heights.sum(axis=1)[:, None, None]
+            real, ideal = (ArrayEngine(chip, bits, rng) for chip in pair)
+            (level, noise), exact = real.moments(ReadNoise()), np.rint(ideal.moments(ReadNoise())[0])
+            on, off, tia = ReadNoise(Spread(1)), ReadNoise(Spread(0, 1)), ReadNoise(tia=1e-2)
+            added: list[Floats] = [real.moments(unit)[1] - noise for unit in (on, off, tia)]
+            added += [ideal.moments(unit)[1] for unit in (on, tia)]
+            yield (
+                exact.astype(np.int64),
+                np.array([level - exact, (level - exact) ** 2, noise, *added], float),
+            )
+
+
+def _by_count(scheme: Scheme, bank: Bank, circuits: Circuits) -> Floats:
+    size = int(bank.layout.max_counts.max()) + 1
+    seen, sums = np.zeros(size), np.zeros((8, size))
+    for density in _DENSITIES:
+        wanted = seen < _ENOUGH
+        for exact, rows in _samples(scheme, bank, circuits, density) if wanted.any() else ():
+            seen += wanted * np.bincount(exact.ravel(), minlength=size)
+            sums += wanted * np.array([np.bincount(exact.ravel(), row.ravel(), size) for row in rows])
+    known = np.flatnonzero(seen >= 10)
+    return np.array([np.interp(np.arange(size), known, row[known] / seen[known]) for row in sums])
+
+
+def _threshold_errors(circuits: Circuits, codes: Ints) -> tuple[Floats, Floats]:
+    """Their mean and variance over converters, in codes."""
+    if not (adc := circuits.adc):
+        return np.zeros(codes.shape), np.zeros(codes.shape)
+    weights, offsets = adc.draw(np.random.default_rng(0), _CONVERTERS)
+    errors = np.column_stack([weights - 2.0 ** np.arange(adc.bits), -adc_offsets(circuits, offsets)])
+    held = np.clip(codes, 1, 2**adc.bits - 1)[..., None] + (1 << adc.bits) >> np.arange(adc.bits + 1) & 1
+    return held @ errors.mean(axis=0), np.einsum("...i,ij,...j->...", held, np.cov(errors.T), held)
+
+
+def _measure(scheme: Scheme, bank: Bank, circuits: Circuits) -> CircuitErrors:
+    plan, adc = bank.conversions, circuits.adc
+    thresholds: Floats
+    if bank.rounds:
+        exacts, rows = map(np.array, zip(*_samples(scheme, bank, circuits, 0.5), strict=True))
+        bias, square, fresh, on, off, tia, ideal_on, ideal_tia = rows.mean(axis=(0, 3))
+        mean, variance = _threshold_errors(circuits, exacts[::4, :, ::4] // plan.step + plan.zero_code)
+        of_adc, thresholds = (mean**2 + variance).mean(axis=(0, 2)), np.zeros(1)
+    else:
+        bias, square, fresh, on, off, tia, ideal_on, ideal_tia = _by_count(scheme, bank, circuits)
+        thresholds, variance = _threshold_errors(circuits, np.arange(len(bias) + 1) // plan.step)
+        of_adc = (variance[:-1] + variance[1:]) / 2
+    noise = adc.sigmas.sampling_noise**2 + adc.comparator_noise**2 if adc else 0.0
+    on_gain, tia_gain = (
+        np.where(b > 0, a / np.maximum(b, 1e-30), 1.0) for a, b in ((on, ideal_on), (tia, ideal_tia))
+    )
+    fixed = np.maximum(square - bias**2, 0) + of_adc * plan.step**2
+    return CircuitErrors(
+        bias, fixed, fresh + noise * plan.step**2, on_gain, off, tia_gain, thresholds * plan.step
+    )
+
+
+@by_repr
+def _measure_banks(experiment: Experiment) -> list[CircuitErrors]:
+    banks = zip(experiment.plan.banks, experiment.circuits, strict=True)
+    return [_measure(experiment.scheme, bank, circuits) for bank, circuits in banks]
+
+
+def circuit_errors(experiment: Experiment) -> list[CircuitErrors]:
+    """For each bank."""
+    if any(isinstance(circuits.column, ColumnModel) for circuits in experiment.circuits):
+        return _measure_banks(experiment.without_cell_errors())
+    banks = experiment.plan.banks
+    sizes = (len(b.conversions.weight) if b.rounds else int(b.layout.max_counts.max()) + 1 for b in banks)
+    return [
+        CircuitErrors._make([*np.outer([0, 0, 0, 1.0, 0, 1], np.ones(n)), np.zeros(n + 1)]) for n in sizes
+    ]

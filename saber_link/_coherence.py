@@ -1,0 +1,99 @@
+"""A SAC meets the same cells and weights in every cycle, so its errors add up in step and not at random.
+
+The part of each conversion's error that belongs to the chip is one normal. A cycle with fewer live planes
+has a part of the error of a cycle with more, so those normals form a chain.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import reduce
+
+import numpy as np
+from scipy.stats import binom, norm
+
+from device_models._arrays import Floats
+from saber_link._causes import OF_CHIP, Cause, Misreads
+from saber_link._rings import added, repeated, ring
+from saber_link._states import States
+
+Line = Sequence[tuple[Misreads, int]]
+"""The conversions of one SAC and group of rows, with their weights."""
+
+
+def _of_chip(states: States) -> float:
+    return float(states.chances @ states.of_chip)
+
+
+def _signed(line: Line, plain: int, flipped: int, modulus: int) -> Floats:
+    """The law of the sum of a line's errors over groups of rows that share its normals, with either sign."""
+    chances = norm.pdf(OF_CHIP) / norm.pdf(OF_CHIP).sum()
+    joint, before = np.outer(np.eye(modulus)[0], chances), 0.0
+    for misreads, weight in sorted(line, key=lambda pair: _of_chip(pair[0].states)):
+        if 0 < (kept := before / (before := max(_of_chip(misreads.states), 1e-300))) < 0.98:
+            moves = norm.pdf(OF_CHIP, np.sqrt(kept) * OF_CHIP[:, None], np.sqrt(1 - kept))
+            joint = joint @ (moves / moves.sum(axis=1, keepdims=True))
+        laws = np.array([ring(misreads.misses * weight, law, modulus) for law in misreads.new_input.laws[0]])
+        for own in [laws] * plain + [laws[::-1]] * flipped:
+            joint = np.sum(
+                [own[:, k] * np.roll(joint, k, axis=0) for k in np.flatnonzero(laws.any(axis=0))], axis=0
+            )
+            joint[joint < 1e-150] = 0
+    return joint.sum(axis=1)
+
+
+def _in_step(line: Line, groups: int, modulus: int) -> Floats:
+    counts = np.arange(groups + 1)
+    chances = binom.pmf(
+        counts, groups, max(line, key=lambda pair: _of_chip(pair[0].states))[0].states.flipped
+    )
+    fewer = np.bincount(np.minimum(counts, groups - counts), chances)  # Only whether signs differ matters.
+    kept = np.flatnonzero(fewer > 1e-4).tolist()
+    return np.average([_signed(line, groups - k, k, modulus) for k in kept], axis=0, weights=fewer[kept])
+
+
+class Coherence:
+    def __init__(self, groups: Counter[tuple[Cause, ...]], row_groups: int) -> None:
+        lines = (
+            ([(c.errors, c.weight) for c in group if isinstance(c.errors, Misreads)], n)
+            for group, n in groups.items()
+        )
+        self._lines = [(line, number) for line, number in lines if line]
+        across = max((own.states.across_groups for line, _ in self._lines for own, _ in line), default=0.0)
+        self._together = round(1 + (row_groups - 1) * across)
+        """So many groups of rows sharing the whole error give the variance of all sharing a part."""
+
+    def matters(self) -> bool:
+        return any(
+            len(line) * self._together > 1 and _of_chip(own.states)
+            for line, _ in self._lines
+            for own, _ in line
+        )
+
+    def chance(self, phases: Floats) -> float:
+        """That these errors turn a coefficient wrong."""
+        modulus, half = len(phases), (len(phases) + 1) // 2
+        laws = []
+        for line, number in self._lines:
+            whole, rest = divmod(number, self._together)
+            parts = (self._together, whole), (rest, 1)
+            laws += [
+                repeated(_in_step(line, groups, modulus), count) for groups, count in parts if groups * count
+            ]
+        return float(added(reduce(added, laws), phases * (np.arange(modulus) < half))[half:].sum())
+
+    def persistence(self, new_input: bool, depth: float) -> float:
+        """The part of a coefficient's analog variance that a retry meets again, so many sigmas out."""
+        of_chip = of_input = fresh = of_counts = 0.0
+        for line, number in self._lines:
+            weights, states = np.array([1.0 * weight for _, weight in line]), [own.states for own, _ in line]
+            shared, squares = np.array([_of_chip(own) for own in states]), number * weights**2
+            of_chip += number * self._together * weights @ np.minimum.outer(shared, shared) @ weights
+            of_input += squares @ ([own.chances @ own.fixed.variance for own in states] - shared)
+            fresh += squares @ [own.chances @ own.fresh.variance for own in states]
+            # The chip's part is in proportion to the counts, which a new input changes.
+            of_counts += (
+                depth**2 * squares @ (shared - [(own.chances @ own.of_chip**0.5) ** 2 for own in states])
+            )
+        if new_input:
+            return float(of_chip / (of_chip + of_input + fresh + of_counts))
+        return float((of_chip + of_input) / (of_chip + of_input + fresh))

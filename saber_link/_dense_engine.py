@@ -1,0 +1,54 @@
+"""Runs batches through a reader that works out every read of one chip and one input. It serves any design."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from device_models._arrays import Bools, Ints
+from saber_link._array_engine import ArrayEngine
+from saber_link._chip import Chip
+from saber_link._circuits import ReadNoise
+from saber_link._experiment import Attempt, Doubt, Point
+from saber_link._keyed import Seeds, generator
+from saber_link._polynomials import inner_product
+from saber_link._programming import input_bits
+
+Read = Callable[[ReadNoise, np.random.Generator], Ints]
+Reader = Callable[[Chip, Bools, np.random.Generator], Read]
+
+
+class DenseEngine:
+    """For points that differ only in read noise."""
+
+    chips_at_once, trials_at_once = 1, 2
+
+    def __init__(self, points: Sequence[Point], reader: Reader = ArrayEngine) -> None:
+        self._experiment, self._reader = points[0].experiment, reader
+        self._noises = [point.noise for point in points]
+
+    def program(self, keys: Ints, seeds: Seeds) -> None:
+        (self._key,), rng = keys.astype(np.int64), generator(seeds[0])
+        banks = zip(self._experiment.plan.banks, self._experiment.circuits, strict=True)
+        self._chips = [Chip(bank, circuits, self._key, rng) for bank, circuits in banks]
+
+    def apply(self, owners: Ints, operands: Ints, seeds: Seeds) -> Attempt:
+        exact, reads = inner_product(operands, self._key), []
+        for operand, rng in zip(operands, map(generator, seeds), strict=True):
+            reads.append([self._reader(chip, input_bits(chip.bank, operand), rng) for chip in self._chips])
+
+        def product(point: int, n: int, rng: np.random.Generator) -> Ints:
+            banks = zip(self._chips, reads[n], strict=True)
+            return np.add.reduce(
+                [
+                    np.asarray(chip.bank.product.output_map @ read(self._noises[point], rng))
+                    for chip, read in banks
+                ]
+            )
+
+        def attempt(pairs: Ints, seeds: Seeds, doubt: Doubt) -> Ints:
+            products = [
+                product(point, n, generator(seed)) for (point, n), seed in zip(pairs, seeds, strict=True)
+            ]
+            return np.array(products) - exact[pairs[:, 1]]
+
+        return attempt

@@ -1,0 +1,103 @@
+"""Laws of an analog error whose far tails keep their precision: normal, or a sum of cells of any law."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from scipy.special import ndtr
+
+from device_models._arrays import Floats
+
+FLOOR = 1e-150
+"""Smaller chances are dropped, so that a product of two is still a normal number."""
+NORMALS = np.linspace(-26, 26, 20_801)
+"""Standard normals, whose masses follow. A law is tabulated by passing them through it."""
+MASSES = np.exp(-(NORMALS**2) / 2) / np.exp(-(NORMALS**2) / 2).sum()
+
+
+class ErrorLaw(Protocol):
+    """One for each of some states, which lie along the first axis."""
+
+    @property
+    def variance(self) -> Floats: ...
+
+    def tails(self, values: Floats) -> tuple[Floats, Floats]:
+        """The chances of lying below and above each."""
+
+
+def between(law: ErrorLaw, lows: Floats, highs: Floats) -> Floats:
+    """The chance of each interval, from whichever tail is the smaller."""
+    (below_low, above_low), (below_high, above_high) = law.tails(lows), law.tails(highs)
+    chances = np.where(above_low < 0.5, above_low - above_high, below_high - below_low)
+    return np.where(chances > FLOOR, chances, 0.0)
+
+
+@dataclass(frozen=True)
+class Normal:
+    variance: Floats
+
+    def tails(self, values: Floats) -> tuple[Floats, Floats]:
+        sigma = np.sqrt(np.maximum(self.variance, 1e-30)).reshape(-1, *[1] * (values.ndim - 1))
+        far = ndtr(-np.abs(values) / sigma)
+        return np.where(values < 0, far, 1 - far), np.where(values < 0, 1 - far, far)
+
+
+def _binned(values: Floats, masses: Floats, step: float, reach: int) -> Floats:
+    """On the points -reach .. reach times the step, with the same mean and variance."""
+    variance = float(masses @ values**2)
+    # Sharing a mass between its two neighbours adds a sixth of the step's square.
+    places = (
+        np.clip(values * math.sqrt(max(1 - step**2 / 6 / variance, 0)) / step, -reach, reach)
+        if variance
+        else 0 * values
+    )
+    left = np.floor(places).astype(int)
+    parts = ((left, masses * (1 - places + left)), (np.minimum(left + 1, reach), masses * (places - left)))
+    return np.add(*(np.bincount(at + reach, part, 2 * reach + 1) for at, part in parts))
+
+
+def _added(table: Floats, other: Floats) -> Floats:
+    """Both are centred. What falls off the table's ends stays on them."""
+    reach = int(np.abs(np.flatnonzero(other > FLOOR) - len(other) // 2).max())
+    whole = np.convolve(table, other[len(other) // 2 - reach : len(other) // 2 + reach + 1])
+    kept = whole[reach : reach + len(table)].copy()
+    kept[0] += whole[:reach].sum()
+    kept[-1] += whole[reach + len(table) :].sum()
+    return np.where(kept > FLOOR, kept, 0.0)
+
+
+class CellSums:
+    """State n is the sum of n cells' errors, times a gain, plus a normal error."""
+
+    def __init__(self, parts: Sequence[Floats], gains: Floats, normal_variances: Floats) -> None:
+        """A cell's error is the sum of independent parts of mean 0, each given at ``NORMALS``."""
+        sigma = math.sqrt(sum(float(MASSES @ part**2) for part in parts))
+        step, reach = sigma / 12, int(12 * min(400, 4 / sigma + 30))
+        cell = table = _binned(np.zeros(1), np.ones(1), step, reach)
+        for part in parts:
+            cell = _added(cell, _binned(part, MASSES, step, reach))
+        self.variance = np.arange(len(gains)) * (gains * sigma) ** 2 + normal_variances
+        self._tables = []
+        for gain, normal, variance in zip(gains, normal_variances, self.variance, strict=True):
+            own = math.sqrt(max(variance, 1e-20)) / 24
+            size = int(min(max(1000, 2 / own), 8000))
+            total = _binned(gain * step * np.arange(-reach, reach + 1), table, own, size)
+            total = _added(total, _binned(math.sqrt(normal) * NORMALS, MASSES, own, size))
+            sums = np.cumsum(np.append(0, total)), np.cumsum(np.append(total, 0)[::-1])[::-1]
+            edges = own * (np.arange(-size, size + 2) - 0.5)
+            self._tables.append((edges, *(np.log(np.maximum(part, 1e-300)) for part in sums)))
+            table = _added(table, cell)
+
+    def tails(self, values: Floats) -> tuple[Floats, Floats]:
+        below, above = (
+            np.exp(
+                [
+                    np.interp(own, table[0], table[side])
+                    for own, table in zip(values, self._tables, strict=True)
+                ]
+            )
+            for side in (1, 2)
+        )
+        return below, above

@@ -1,0 +1,148 @@
+"""Cells and inputs packed 64 rows to a word, so that a read's count is an AND and a population count."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from device_models._arrays import Bools, Floats, Ints
+from saber_link._kernels import popcount
+from saber_link._plan import Bank
+from saber_link._programming import cell_values, row_values
+
+
+class Packed(NamedTuple):
+    on: Ints
+    """Shape (chips, blocks, planes, words, lanes), after flipping."""
+    flipped: Bools
+    """Shape (chips, blocks, groups, planes, lanes)."""
+    masks: Ints
+    """The rows of each group, shape (blocks, groups, words)."""
+    spans: Ints
+    """Each group's first word and the one after its last, shape (groups, 2)."""
+
+
+def _words(bits: Bools) -> Ints:
+    """Along the last axis."""
+    packed = np.packbits(bits, axis=-1, bitorder="little")
+    return np.pad(packed, [(0, 0)] * (bits.ndim - 1) + [(0, -packed.shape[-1] % 8)]).view("<u8")
+
+
+@lru_cache(maxsize=8)
+def _recipe(bank: Bank) -> tuple[Ints, ...]:
+    """A lane's column is mostly the one before, moved down a row. This lists the cells where it is not."""
+    layout, lanes = bank.layout, bank.product.lanes
+    words = -(-layout.rows // 64)
+    rows = np.full((layout.blocks * layout.rows, lanes), -1)  # The last value is a spare 0.
+    rows[: len(bank.product.placement)] = bank.product.placement
+    cells = np.full((layout.blocks, words * 64, lanes), -1)
+    cells[:, : layout.rows] = rows.reshape(layout.blocks, layout.rows, lanes)
+    cells = cells.reshape(-1, 64, lanes).swapaxes(1, 2)
+    moved = np.pad(cells, ((0, 0), (1, 0), (1, 0)), constant_values=-1)[:, :-1, :-1]
+    fresh = cells != moved
+    starts = np.append(0, np.cumsum(fresh.sum(axis=2)))
+    row, ends = np.arange(layout.rows), np.cumsum(layout.heights, axis=1)[..., None]
+    masks = _words((row < ends) & (row >= ends - layout.heights[..., None]))
+    spans = np.array([(group.start // 64, -(-group.stop // 64)) for group in layout.groups])
+    parts = starts, np.nonzero(fresh)[2], cells[fresh] % (bank.product.key_map.shape[0] + 1)
+    return *(part.astype(np.uint64) for part in parts), masks, spans
+
+
+@njit(cache=True)
+def _pack(values: Ints, starts: Ints, bits: Ints, sources: Ints, on: Ints) -> None:
+    chips, blocks, planes, words, lanes = on.shape
+    for chip, block, word in np.ndindex(chips, blocks, words):
+        first, own, one = (block * words + word) * lanes, values[chip], np.uint64(1)
+        for plane in range(planes):
+            column, cell = np.uint64(0), starts[first]
+            for lane in range(lanes):
+                column, end = column << one, starts[np.uint64(first + lane + 1)]
+                if end == cell + one and not bits[cell]:
+                    column, cell = column | np.uint64((own[sources[cell]] >> plane) & 1), end
+                while cell < end:
+                    bit = np.uint64((own[sources[cell]] >> plane) & 1)
+                    column, cell = (column & ~(one << bits[cell])) | bit << bits[cell], cell + one
+                on[chip, block, plane, word, lane] = column
+
+
+@njit(cache=True)
+def _flip(cells: Packed, heights: Ints) -> None:
+    lanes = cells.on.shape[4]
+    totals = np.empty(lanes, np.int64)
+    for chip, block, group, plane in np.ndindex(cells.flipped.shape[:4]):
+        totals[:], flipped, half = 0, cells.flipped[chip, block, group, plane], heights[block, group] // 2
+        for word in range(cells.spans[group, 0], cells.spans[group, 1]):
+            on, mask = cells.on[chip, block, plane, word], cells.masks[block, group, word]
+            for lane in range(lanes):
+                totals[lane] += popcount(on[lane] & mask)
+        for word in range(cells.spans[group, 0], cells.spans[group, 1]):
+            on, mask = cells.on[chip, block, plane, word], cells.masks[block, group, word]
+            for lane in range(lanes):
+                flipped[lane] = totals[lane] > half
+                on[lane] ^= mask if totals[lane] > half else np.uint64(0)
+
+
+def pack_cells(bank: Bank, keys: Ints) -> Packed:
+    """What ``program`` gives, for keys of shape (chips, rank, degree)."""
+    layout, lanes = bank.layout, bank.product.lanes
+    starts, bits, sources, masks, spans = _recipe(bank)
+    on = np.empty((len(keys), layout.blocks, layout.planes, masks.shape[2], lanes), np.uint64)
+    _pack(
+        np.pad(cell_values(bank, keys).astype(np.int16, order="C"), ((0, 0), (0, 1))),
+        starts,
+        bits,
+        sources,
+        on,
+    )
+    cells = Packed(on, np.zeros((len(keys), *layout.heights.shape, layout.planes, lanes), bool), masks, spans)
+    if layout.flip:
+        _flip(cells, layout.heights)
+    return cells
+
+
+def pack_inputs(bank: Bank, operands: Ints) -> Ints:
+    """What ``input_bits`` gives, shape (inputs, blocks, cycles, words)."""
+    values = row_values(bank, operands).astype(np.int32)[:, :, None]
+    return _words((values & (1 << np.arange(bank.product.cycles, dtype=np.int32))[:, None]) != 0)
+
+
+def unpack_words(words: Ints, rows: int) -> Bools:
+    return np.unpackbits(words.view(np.uint8), axis=-1, count=rows, bitorder="little").view(bool)
+
+
+@njit(cache=True)
+def rows_of(words: Ints, rows: int) -> Bools:
+    """From shape (reads, words) to (rows, reads)."""
+    bits, by_word = np.empty((rows, len(words)), np.bool_), np.ascontiguousarray(words.T)
+    for row in range(rows):
+        word, mask = row >> 6, np.uint64(1) << np.uint64(row & 63)
+        for n in range(len(words)):
+            bits[row, n] = by_word[word, n] & mask != 0
+    return bits
+
+
+@njit(cache=True, fastmath=True)
+def loads_along_rows(on: Ints, sites: Ints, columns: Ints, weights: Floats, leak: float, rows: int) -> Floats:
+    """For each cell of some columns, the weighted conductance on its word line. Shape (rows, columns).
+
+    ``sites`` are (chip, block), and ``weights[own position, other position]``.
+    """
+    planes, words, lanes = on.shape[2:]
+    loads, halves = np.empty((rows, len(columns))), np.empty((2 * words, len(weights)), np.uint32)
+    for n, column in enumerate(columns):
+        first, cells = column - column % len(weights), on[sites[n, 0], sites[n, 1]]
+        (lane, plane), own = divmod(first, planes), weights[column - first]
+        for other in range(len(weights)):
+            for word in range(words):
+                bits = cells[plane, word, lane] if lane < lanes else np.uint64(0)
+                halves[2 * word, other], halves[2 * word + 1, other] = bits, bits >> np.uint64(32)
+            lane, plane = (lane, plane + 1) if plane + 1 < planes else (lane + 1, 0)
+        least = leak * own.sum()
+        for row in range(rows):
+            half, mask, total = row >> 5, np.uint32(1 << (row & 31)), np.float32(0)
+            for other in range(len(own)):
+                weight = own[other]
+                total += weight if np.uint32(halves[half, other] & mask) else np.float32(0)
+            loads[row, n] = least + (1 - leak) * total
+    return loads

@@ -1,0 +1,29 @@
+"""Sums of independent errors modulo a number. An error is an array of the chance of each residue.
+
+These convolve term by term. An FFT would bury every chance below 1e-16 in its rounding error.
+"""
+
+import numpy as np
+
+from device_models._arrays import Floats, Ints
+from saber_link._error_laws import FLOOR
+
+
+def ring(errors: Ints, chances: Floats, modulus: int) -> Floats:
+    return np.bincount(errors % modulus, chances, modulus).astype(float)
+
+
+def added(first: Floats, second: Floats) -> Floats:
+    """
+    >>> added(np.array([0.5, 0.5, 0]), np.array([0.0, 0, 1]))
+    array([0.5, 0. , 0.5])
+    """
+    whole = np.append(np.convolve(first, second), 0).reshape(2, -1).sum(axis=0)
+    return np.where(whole > FLOOR, whole / whole.sum(), 0.0)
+
+
+def repeated(one: Floats, count: int) -> Floats:
+    if count == 1:
+        return one
+    half = repeated(added(one, one), count // 2)
+    return added(half, one) if count % 2 else half

@@ -1,0 +1,176 @@
+"""The fast engine, for designs that convert each column and whose misreads are rare.
+
+Thinning finds the few reads that can go wrong, and brackets their codes. Only those whose code is in doubt,
+and could change the verdict on their message, are worked out through the full models.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import erfc
+
+from device_models._arrays import Bools, Floats, Ints
+from device_models._cell import Spread
+from saber_link._bounds import Bounds, Limits, sigmas_of, total_variance
+from saber_link._buckets import sort_reads, wiring_of
+from saber_link._circuits import Circuits
+from saber_link._experiment import Attempt, Doubt, Experiment, Point
+from saber_link._keyed import Seeds, derive
+from saber_link._lazy_chips import Chosen, LazyChips
+from saber_link._memo import by_repr
+from saber_link._packed import pack_inputs, unpack_words
+from saber_link._thinning import Attempts, Converters, codes_of, noise_of, thin
+
+_BYTES = 12 << 20
+"""For each of a batch's large arrays."""
+
+
+@by_repr
+def _bounds(experiment: Experiment) -> list[Bounds]:
+    banks = zip(experiment.plan.banks, experiment.circuits, strict=True)
+    return [Bounds(experiment.scheme, bank, circuits) for bank, circuits in banks]
+
+
+def _fixed_spread(circuits: Circuits) -> Spread:
+    faults = circuits.faults
+    other = float(np.linalg.norm([faults.drift, circuits.column.selector_sigma]))
+    return circuits.programming + Spread(other, other) + Spread(np.sqrt(faults.stuck_on + faults.stuck_off))
+
+
+def _limits(point: Point) -> list[tuple[Limits, int]]:
+    """For each bank, with a count that few of its reads exceed."""
+    experiment, noise = point
+    banks = zip(_bounds(experiment.without_cell_errors()), experiment.circuits, strict=True)
+    return [(bounds.limits(_fixed_spread(own), noise), bounds.usual_count) for bounds, own in banks]
+
+
+def can_thin(point: Point) -> bool:
+    """Whether this engine is right for a point at all."""
+    experiment, noise = point
+    return all(
+        not bank.rounds
+        and bank.conversions.step == 1
+        and own.calibration != "reference"
+        and (own.cell.law.gaussian or not noise.cells)
+        # Each decision draws its own noise, but if that is small only the closest one matters.
+        and not (own.adc and own.adc.comparator_noise > 0.1)
+        for bank, own in zip(experiment.plan.banks, experiment.circuits, strict=True)
+    )
+
+
+def worth_thinning(point: Point) -> bool:
+    """Whether its bounds are tight, and few reads come near them."""
+    for (limits, count), circuits in zip(_limits(point), point.experiment.circuits, strict=True):
+        sigma = np.hypot(limits.most_sigma[count], _fixed_spread(circuits).on * np.sqrt(count))
+        if limits.miss[count] > 0.2 or erfc((0.5 - limits.miss[count]) / sigma / np.sqrt(2)) > 0.08:
+            return False
+    return True
+
+
+def unit_chips(experiment: Experiment) -> tuple[Experiment, float]:
+    """Chips that a sweep of programming sigma can share, and the scale on their errors."""
+    spread = experiment.circuits[0].programming
+    scale = max(spread.on, spread.off)
+    if not scale or any(
+        own.programming != spread or own.faults or own.column.selector_sigma or not own.cell.law.scales
+        for own in experiment.circuits
+    ):
+        return experiment, 1.0
+    return experiment.programmed(Spread(spread.on / scale, spread.off / scale)), scale
+
+
+class _Driven:
+    """One bank's chips under some inputs."""
+
+    def __init__(
+        self, chips: LazyChips, converters: Converters, owners: Ints, operands: Ints, seeds: Seeds
+    ) -> None:
+        self._chips, self._converters, self._seeds = chips, converters, seeds
+        self._wiring, inputs = wiring_of(chips.bank, bool(chips.errors)), pack_inputs(chips.bank, operands)
+        errors = self._sum_errors(owners, inputs)
+        self._applied = sort_reads(self._wiring, chips.cells, converters.reach, owners, inputs, errors)
+
+    def _sum_errors(self, owners: Ints, inputs: Ints) -> Floats:
+        """All reads of a chip's inputs as one matrix product per group of rows."""
+        layout, product = self._chips.bank.layout, self._chips.bank.product
+        count, columns = len(owners) * bool(self._chips.errors), layout.planes * product.lanes
+        sums = np.empty((*layout.heights.shape, count * product.cycles, columns), np.float32)
+        if count:
+            bits = unpack_words(inputs, layout.rows).swapaxes(0, 1).astype(np.float32, order="C")
+            bits, ends = bits.reshape(layout.blocks, -1, layout.rows), np.arange(len(self._chips.errors) + 1)
+            ends = np.searchsorted(owners, ends) * product.cycles
+            for errors, own in zip(self._chips.errors, map(slice, ends[:-1], ends[1:]), strict=True):
+                for group, rows in enumerate(layout.groups):
+                    cells = errors.reshape(layout.blocks, layout.rows, columns)[:, rows]
+                    np.matmul(bits[:, own, rows], cells, out=sums[:, group, own])
+        return sums.reshape(*layout.heights.shape, count, product.cycles, layout.planes, product.lanes)
+
+    def bracket(self, limits: Limits, attempts: Attempts, brackets: Ints) -> Floats:
+        state = self._wiring, self._chips.cells.flipped, self._converters, self._applied
+        return thin(*state, limits, attempts, brackets)
+
+    def settle(
+        self, doubts: Floats, matters: Bools, noises: Floats, scales: Floats, pairs: Ints, errors: Ints
+    ) -> None:
+        """Works out the reads that matter, and raises ``errors`` from the least that they could give."""
+        wiring, applied = self._wiring, self._applied
+        pair, lane = doubts[:, 0].astype(np.intp), doubts[:, 2].astype(np.intp)
+        doubts = doubts[matters[pair[:, None], wiring.outputs[lane]].any(axis=1)]
+        for start in range(0, len(doubts), 1000):
+            part = doubts[start : start + 1000]
+            pair, read, lane, weight, low, high, _ = part.T.astype(np.int64)
+            (point, n), (block, _, cycle, _, _, line) = pairs[pair].T, wiring.reads[read].T
+            chosen = Chosen(
+                applied.chips[n], read, lane, applied.inputs[n, block, cycle], self._seeds[n], scales[point]
+            )
+            sensed = self._chips.sense(chosen)
+            sigma = np.sqrt(total_variance(sensed.variances, noises[point], self._chips.circuits))
+            level = sensed.level + sigma * noise_of(part[:, 6])
+            codes = codes_of(level, chosen.chip, wiring.adc[line, lane], self._converters, wiring.code_limits)
+            factors, miss = wiring.factors[lane] * weight[:, None], np.clip(codes - sensed.count, low, high)
+            more = factors * miss[:, None] - np.minimum(factors * low[:, None], factors * high[:, None])
+            np.add.at(errors, (pair[:, None], wiring.outputs[lane]), more)
+
+
+class SparseEngine:
+    """For points that ``unit_chips`` takes to the same experiment."""
+
+    def __init__(self, points: Sequence[Point]) -> None:
+        self._experiment = experiment = unit_chips(points[0].experiment)[0]
+        self._scales = np.array([unit_chips(point.experiment)[1] for point in points])
+        self._noises = np.array([sigmas_of(point.noise) for point in points])
+        by_bank = zip(*([limits for limits, _ in _limits(point)] for point in points), strict=True)
+        self._limits = [Limits(*map(np.array, zip(*own, strict=True))) for own in by_bank]
+        banks, with_errors = experiment.plan.banks, any(own.has_cell_errors for own in experiment.circuits)
+        cells = sum(bank.product.placement.size * bank.layout.planes for bank in banks)
+        reads = sum(len(bank.reads.weight) * bank.product.lanes for bank in banks)
+        self.chips_at_once = max(1, _BYTES // (4 * cells if with_errors else cells // 8))
+        self.trials_at_once = max(
+            1, min(_BYTES // (4 * reads if with_errors else reads // 8), 2048 // len(points))
+        )
+
+    def program(self, keys: Ints, seeds: Seeds) -> None:
+        banks = enumerate(zip(self._experiment.plan.banks, self._experiment.circuits, strict=True))
+        self._chips = [
+            LazyChips(bank, circuits, keys, derive(seeds, index)) for index, (bank, circuits) in banks
+        ]
+        self._converters = [Converters.of(own.adc_weights, own.adc_offsets) for own in self._chips]
+
+    def apply(self, owners: Ints, operands: Ints, seeds: Seeds) -> Attempt:
+        banks = [
+            _Driven(chips, converters, owners, operands, derive(seeds, index))
+            for index, (chips, converters) in enumerate(zip(self._chips, self._converters, strict=True))
+        ]
+
+        def attempt(pairs: Ints, seeds: Seeds, doubt: Doubt) -> Ints:
+            brackets = np.zeros((2, len(pairs), operands.shape[2]), np.int32)
+            doubts = [
+                bank.bracket(limits, Attempts(pairs, derive(seeds, index), self._scales), brackets)
+                for index, (bank, limits) in enumerate(zip(banks, self._limits, strict=True))
+            ]
+            matters, errors = doubt(*brackets), brackets[0]
+            for bank, own in zip(banks, doubts, strict=True):
+                bank.settle(own, matters, self._noises, self._scales, pairs, errors)
+            return errors
+
+        return attempt

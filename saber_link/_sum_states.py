@@ -1,0 +1,191 @@
+"""The states of a conversion after SACs. They are too many to list, so they are drawn and binned.
+
+A coefficient's planes are far from independent, so whole rows are drawn. Inputs are tilted towards the
+rows that add most noise, and the draws reweighted.
+"""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+from scipy.sparse import csr_array, eye_array
+from scipy.special import expit, logsumexp, ndtr
+
+from device_models._arrays import Bools, Floats, Ints
+from saber_link._circuit_errors import CircuitErrors
+from saber_link._circuits import Circuits, ReadNoise
+from saber_link._error_laws import MASSES, Normal
+from saber_link._plan import Bank
+from saber_link._rings import ring
+from saber_link._scheme import Scheme
+from saber_link._states import States, cell_patterns, drift_of, read_counts
+
+_TILTS = np.array([0, 0, 0, 0.1, 0.2, 0.35, 0.5, 0.75, 1.1, 1.6, 2.5])
+"""Per count of the heaviest read."""
+_DRAWS, _BINS, _KEY_BINS, _KEYS = 1500, 48, 12, 40_000
+
+
+@lru_cache(maxsize=8)
+def stages(bank: Bank) -> list["csr_array[np.int64]"]:
+    """From the reads to the nodes of each analog stage, the reads first."""
+    maps = [csr_array(eye_array(len(bank.reads.weight), dtype=np.int64))]
+    for sums in bank.rounds:
+        parts = sums.weight, sums.source, np.append(sums.starts, len(sums.source))
+        maps.append(csr_array(csr_array(parts, (len(sums.starts), maps[-1].shape[0])) @ maps[-1]))
+    return maps
+
+
+class _Sum:
+    """The reads of one conversion. ``gains`` has shape (groups of rows, cycles, planes)."""
+
+    def __init__(self, scheme: Scheme, bank: Bank, node: int) -> None:
+        reads, layout, whole = bank.reads, bank.layout, stages(bank)[-1][[node]].toarray()[0]
+        self.reads = own = np.flatnonzero(whole)
+        sites, site = np.unique(reads.block[own] * len(layout.groups) + reads.group[own], return_inverse=True)
+        self.places = site, np.unique(reads.cycle[own], return_inverse=True)[1], reads.plane[own]
+        self.gains = np.zeros((len(sites), self.places[1].max() + 1, layout.planes))
+        self.gains[self.places], self.heights, self._flips = (
+            whole[own],
+            layout.heights.ravel()[sites],
+            layout.flip,
+        )
+        self._bits, self._chances = cell_patterns(scheme, bank)
+
+    def draw_keys(self, rng: np.random.Generator, chances: Floats) -> tuple[Ints, Bools, Floats]:
+        """Rows of each pattern (draws, groups, patterns), and by plane, their ON cells and the signs."""
+        rows = rng.multinomial(self.heights, chances)
+        flipped = (rows @ self._bits > self.heights[:, None] // 2) & self._flips
+        return rows, self._bits ^ flipped[:, :, None], 1.0 - 2 * flipped
+
+    def plain(self, count: int) -> Floats:
+        return np.broadcast_to(self._chances, (count, len(self.heights), len(self._chances)))
+
+    def draw(self, pulls: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+        """Counts, signs and the counts that each key leads one to expect, all (reads, draws); and weights."""
+        rng, tilts = np.random.default_rng(0), np.repeat(_TILTS, _DRAWS)
+        # Without flips, nothing limits a column's ON cells, so keys are tilted too.
+        favour = np.logaddexp(0, np.multiply.outer(_TILTS, pulls @ self._bits.T)).sum(axis=2) * (
+            not self._flips
+        )
+        favour -= logsumexp(favour, axis=2, b=self._chances, keepdims=True)
+        chances = self._chances * np.exp(favour)
+        rows, on, signs = self.draw_keys(
+            rng, np.repeat(chances / chances.sum(axis=2, keepdims=True), _DRAWS, axis=0)
+        )
+        pull = np.einsum("gcp,dgkp->dgck", pulls, on, optimize=True)
+        active = rng.binomial(rows[:, :, None], expit(tilts[:, None, None, None] * pull))
+        ratios = [
+            (active * tilt * pull - rows[:, :, None] * (np.logaddexp(0, tilt * pull) - np.log(2))).sum(
+                axis=(1, 2, 3)
+            )
+            + np.einsum("dgk,gk->d", rows, own)
+            for tilt, own in zip(_TILTS, favour, strict=True)
+        ]
+        weights, (site, _, plane) = np.exp(-logsumexp(ratios, axis=0)), self.places
+        counts, stored = active.astype(float) @ on, np.einsum("dgk,dgkp->dgp", rows, on)
+        picked = counts[:, *self.places], signs[:, site, plane], stored[:, site, plane] / 2
+        return picked[0].T, picked[1].T, picked[2].T, weights / weights.sum()
+
+
+@dataclass(frozen=True)
+class _Draws:
+    """Sums over the reads of a conversion, each of shape (draws,)."""
+
+    weights: Floats
+    value: Floats
+    linear: Floats
+    """Of each count times its squared gain: the variance for a sigma of 1 on the cells."""
+    squares: Floats
+    """Of what each node before the last adds: the variance for a sigma of 1 on weights, or on TIAs."""
+    expected_squares: Floats
+    heaviest: Ints
+    """That read's count."""
+    flipped: float
+
+
+def _draws(bank: Bank, reads: _Sum) -> _Draws:
+    gains = reads.gains[reads.places]
+    top = int(np.abs(gains).argmax())
+    counts, signs, expected, weights = reads.draw((reads.gains / gains[top]) ** 2)
+    feeds = np.vstack([stage[:, reads.reads].toarray() for stage in stages(bank)[:-1]]) != 0
+    feeds = feeds[feeds.any(axis=1)] * gains
+    nodes, by_key = feeds @ (signs * counts), feeds @ (signs * expected)
+    sums = gains @ (signs * counts), gains**2 @ counts, (nodes**2).sum(axis=0), (by_key**2).sum(axis=0)
+    return _Draws(weights, *sums, counts[top].astype(int), float(weights @ (signs[top] < 0)))
+
+
+def _bins(values: Floats, count: int) -> Ints:
+    places = (values - values.min()) / (np.ptp(values) + 1e-30) * count
+    return np.unique(places.astype(int), return_inverse=True)[1]
+
+
+@lru_cache(maxsize=32)
+def _drawn(scheme: Scheme, bank: Bank, node: int) -> tuple[_Sum, _Draws]:
+    reads = _Sum(scheme, bank, node)
+    return reads, _draws(bank, reads)
+
+
+def sum_states(
+    scheme: Scheme, bank: Bank, node: int, errors: CircuitErrors, circuits: Circuits, noise: ReadNoise
+) -> States:
+    """Sums of many cells are taken as normal, whatever the cells' law."""
+    (reads, draws), (shift, drift) = _drawn(scheme, bank, node), drift_of(circuits)
+    linear, off, of_weight = (
+        errors.on_gain[node] * draws.linear,
+        errors.off_power[node],
+        circuits.sac_weight_sigma**2,
+    )
+    of_cell = circuits.programming.on**2 + circuits.column.selector_sigma**2 + MASSES @ drift**2
+    of_cells = of_cell * linear + circuits.programming.off**2 * off + errors.fixed[node]
+    fresh = noise.cells.on**2 * linear + noise.cells.off**2 * off + errors.fresh[node]
+    fresh += noise.tia**2 * errors.tia_gain[node] * draws.squares
+    bias, fixed = np.abs(errors.bias[node] + shift * draws.value), of_cells + of_weight * draws.squares
+
+    bins, weights = _bins(bias + 6 * np.sqrt(fixed + fresh), _BINS), draws.weights
+    chances = np.maximum(np.bincount(bins, weights), 1e-300)
+    parts = bias, fixed, fresh, of_cells / 2 + of_weight * draws.squares
+    bias, fixed, fresh, of_chip = (np.bincount(bins, weights * part) / chances for part in parts)
+    across = of_weight * float(weights @ draws.squares) / max(float(chances @ of_chip), 1e-300)
+    if (
+        reads.gains[..., 0].size == 1
+    ):  # One input drives it, and its heaviest read shows how many rows are active.
+        law = read_counts(scheme, bank, int(np.abs(reads.gains).argmax()), int(reads.heights[0]))
+        likelihoods = law.given_input / np.maximum(law.chances, 1e-300)
+        joint = law.inputs[:, None] * [
+            np.bincount(bins, weights * row[draws.heaviest]) for row in likelihoods
+        ]
+        run = bank.product.lanes
+    else:  # Neighbouring lanes hold nearly the same cells, and flip alike over about half a column's height.
+        keys = _bins(np.sqrt(draws.expected_squares), _KEY_BINS)
+        joint = np.array([np.bincount(bins, weights * (keys == key)) for key in range(keys.max() + 1)])
+        run = int(np.gcd(bank.product.lanes, 1 << int(np.log2(reads.heights.max() / 2 + 1))))
+    settings = joint.sum(axis=1)
+    given = joint / np.maximum(settings, 1e-300)[:, None]
+    return States(
+        chances,
+        given,
+        settings / settings.sum(),
+        run,
+        bias,
+        Normal(fixed),
+        Normal(fresh),
+        of_chip,
+        across,
+        draws.flipped,
+    )
+
+
+def clipping_law(scheme: Scheme, bank: Bank, node: int) -> Floats:
+    """The error from a converter that cannot hold every sum. For a given key, a sum is taken as normal."""
+    reads, modulus = _Sum(scheme, bank, node), bank.product.modulus
+    rows, on, signs = reads.draw_keys(np.random.default_rng(0), reads.plain(_KEYS // len(reads.heights)))
+    steps = np.einsum("gcp,dgp,dgkp->dgck", reads.gains, signs, on, optimize=True)
+    mean, square = (np.einsum("dgck,dgk->d", part, rows) for part in (steps / 2, steps**2 / 4))
+    excess, law = np.arange(min(modulus, 8 * int(np.sqrt(square.max())) + 2)), np.zeros(modulus)
+    for end, sign in zip(bank.conversions.span, (-1, 1), strict=True):
+        beyond = np.array(
+            [ndtr((sign * (mean - end) - 0.5 - more) / np.sqrt(square + 1e-9)).mean() for more in excess]
+        )
+        law += ring(-sign * excess[1:], -np.diff(beyond), modulus) + beyond[-1] / modulus
+    law[0] += 1 - law.sum()
+    return law

@@ -1,0 +1,160 @@
+"""Computed failure rates against closed forms, published figures and sampling."""
+
+import itertools
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from saber_link._crc import _blind_spots, syndromes
+from saber_link._error_laws import NORMALS, CellSums
+from saber_link._kills import any_of, either, independent, leading
+from saber_link._programming import input_bits, program, real_operands
+from saber_link._rings import repeated
+from saber_link._tails import failure_tail
+
+
+@pytest.fixture
+def rates(rig):
+    return lambda **keys: np.array(failure_tail(rig(**{"model__kind": "ideal"} | keys).point()).rates)
+
+
+@pytest.mark.parametrize(
+    ("scheme", "log2"), [("lightsaber", -120.33), ("saber", -136.14), ("firesaber", -165.24)]
+)
+def test_without_noise_it_is_the_saber_teams_figure_and_a_repeat_cannot_help(rates, scheme, log2):
+    assert np.log2(rates(scheme=scheme)) == pytest.approx([log2] * 4, abs=0.25)
+
+
+def test_a_resend_helps_but_less_than_a_new_key_would(rates):
+    first, second = np.log2(rates(retry__policy="resend", retry__max=1))
+    assert 2 * first + 4 < second < 2 * first + 16
+
+
+@pytest.mark.parametrize(
+    ("sigma", "rate"), [(0.016, 2.5e-4), (0.014, 3.8e-6), (0.012, 8.0e-9), (0.008, 2**-64.3)]
+)
+def test_closed_forms_for_read_noise_and_the_same_for_programming_on_every_repeat(rates, sigma, rate):
+    assert rates(cell__read_sigma=sigma, retry__max=0) == pytest.approx([rate], rel=0.04, abs=0)
+    assert rates(cell__programming_sigma=sigma, retry__max=1) == pytest.approx([rate] * 2, rel=0.05, abs=0)
+
+
+@pytest.mark.parametrize(
+    ("keys", "expected"),
+    [
+        ({"cell__read_sigma": 0.022}, [0.236, 0.057, 0.014, 0.0033]),
+        ({"cell__read_sigma": 0.025}, [0.835, 0.708, 0.595, 0.5]),
+        ({"cell__programming_sigma": 0.022, "retry__policy": "rotate"}, [0.239, 0.06, 0.017, 0.0064]),
+        ({"tia__noise_sigma": 0.0037}, [0.195]),
+        ({"cell__read_sigma": 0.05, "array__rows_per_read": 16}, [0.244]),
+        ({"cell__read_sigma": 0.0075, "readout__design": "sac-basic"}, [0.374]),
+        ({"cell__read_sigma": 0.005, "readout__design": "sac-all"}, [0.242]),
+    ],
+)
+def test_the_rates_of_independent_cell_level_models(rates, agrees, keys, expected):
+    computed = rates(**keys, retry__max=len(expected) - 1)
+    assert all(
+        agrees(15_000 * rate, 15_000, own, math.inf) for rate, own in zip(expected, computed, strict=True)
+    )
+
+
+@pytest.mark.parametrize(
+    ("trials", "keys"),
+    [
+        (4000, {"model__kind": "lookup", "cell__read_sigma": 0.021}),
+        (2000, {"cell__read_sigma": 0.015, "cell__programming_sigma": 0.018, "decryptions_per_chip": 20}),
+        (2000, {"cell__read_sigma": 0.024, "retry__crc_bits": 0}),
+        (2000, {"cell__read_sigma": 0.03, "retry__crc_bits": 4}),
+        (2000, {"adc__bits": 4, "array__rows_per_read": 32, "cell__read_sigma": 0.036}),
+        (300, {"cell__stuck_on": 3e-6, "retry__policy": "rotate"}),
+        (300, {"sac__weight_sigma": 0.001, "tia__noise_sigma": 5e-4, "readout__design": "sac-basic"}),
+    ],
+)
+def test_it_agrees_with_sampling(rig, rates, agrees, trials, keys):
+    keys = {"model__kind": "ideal", "scheme": "lightsaber"} | keys
+    tally, computed = rig(**keys).run(trials), rates(**keys)
+    assert computed[0] > 0.1
+    assert all(
+        agrees(tally.failures(r), trials, min(rate, 0.9999), math.inf) for r, rate in enumerate(computed)
+    )
+
+
+def test_a_sacs_weight_errors_add_up_in_step_over_cycles_and_groups_of_rows(rates):
+    """Against lanes that plain numpy draws."""
+    rng, size, live = np.random.default_rng(0), 30_000, np.add.outer(range(10), range(4)) < 10
+    totals = rng.normal(256, 24.5, size)
+    for errors in rng.normal(0, 0.0029, (6, size, 1, 4)) * [1, 2, 4, -8]:
+        for _ in range(4):
+            on = (rng.binomial(8, 0.5, (size, 32, 1)) - 4 >> np.arange(4) & 1).astype(bool)
+            flipped = on.sum(axis=1, keepdims=True) > 16
+            counts = rng.integers(2, size=(size, 10, 32), dtype=np.int8).astype(np.float32) @ (on ^ flipped)
+            totals += np.rint(
+                (counts * live * np.where(flipped, -errors, errors)).sum(axis=2)
+            ) @ 2.0 ** np.arange(10)
+    keys = {
+        "sac__weight_sigma": 0.0029,
+        "array__rows_per_read": 32,
+        "readout__design": "sac-basic",
+        "retry__max": 0,
+    }
+    assert -np.log1p(-rates(**keys)[0]) / 256 == pytest.approx(np.mean(totals % 1024 >= 512), rel=0.4)
+
+
+def test_a_six_bit_adc_clips_only_a_count_of_64(rates):
+    # It takes a column with 64 ON cells, all active. A weight of 512 flips a bit, and 256 does half the time.
+    planes = [sum(math.comb(8, s + 4) for s in range(-4, 5) if s >> plane & 1) / 256 for plane in range(4)]
+    columns = 1.5 * stats.binom.pmf(64, 128, planes).sum()
+    assert rates(adc__bits=6)[0] == pytest.approx(6 * 256 * columns * 2.0**-64, rel=0.1, abs=0)
+
+
+def test_retries_share_their_counts_as_real_keys_and_ciphertexts_do(rig, rates):
+    """Against the mean of the exact conditional rate's powers over real keys and inputs."""
+    experiment, rng, conditional = rig(model__kind="ideal").experiment(), np.random.default_rng(1), []
+    (bank,), misread = experiment.plan.banks, 2 * stats.norm.sf(0.5 / (0.015 * np.sqrt(np.arange(65) + 1e-9)))
+    weights = np.abs((1 << np.arange(10))[:, None] * bank.layout.plane_weights)
+    kills = np.tile((weights == 512) + 0.5 * (weights == 256), 256)
+    for _ in range(150):
+        key, operands = real_operands(experiment.scheme, rng, 4)
+        on = program(bank, key).on.astype(np.float32)
+        conditional += [np.sum(misread[(input_bits(bank, x) @ on).astype(int)] * kills) for x in operands]
+    powers = np.mean(np.array(conditional)[:, None] ** np.arange(1, 5), axis=0)
+    assert powers[3] > 2.4 * powers[0] ** 4
+    # Neighbouring lanes hold nearly the same cells, which the computed retries leave out.
+    assert (np.abs(np.log2(rates(cell__read_sigma=0.015) / powers)) < [0.1, 0.2, 0.4, 0.7]).all()
+
+
+def test_sums_of_cells_follow_their_law_far_into_the_tail():
+    uniform = (stats.norm.cdf(NORMALS) - 0.5) * 0.1
+    edges = np.linspace(0, 0.3, 41)[:, None] * 3
+    assert CellSums([uniform], np.ones(41), np.zeros(41)).tails(edges)[1][40] == pytest.approx(
+        stats.irwinhall(40).cdf(20 - 9), rel=0.03, abs=0
+    )
+    normal = CellSums([0.01 * NORMALS], np.ones(41), np.full(41, 0.002))
+    assert normal.tails(-edges * 1.5)[0][40] == pytest.approx(
+        stats.norm.cdf(-1.35 / 0.006**0.5), rel=0.1, abs=0
+    )
+
+
+@given(st.floats(1e-70, 1), st.floats(1e-70, 1), st.integers(1, 3000))
+def test_independent_causes_combine_without_losing_precision(first, second, count):
+    kills = either(any_of(independent(np.array(first), 4), count), independent(np.array(second), 4))
+    chance = 1.0 if 1 in (first, second) else -math.expm1(count * math.log1p(-first) + math.log1p(-second))
+    assert leading(kills) == pytest.approx(chance ** np.arange(1, 5), rel=1e-8, abs=0)
+
+
+def test_convolution_holds_at_2_to_the_minus_400():
+    steps = repeated(np.append([0.5, 0.5], np.zeros(1022)), 400)
+    assert steps[[0, 3, 400]] == pytest.approx(
+        np.array([1, math.comb(400, 3), 1]) * 2.0**-400, rel=1e-9, abs=0
+    )
+
+
+@pytest.mark.parametrize("bits", [0, 4, 8])
+def test_a_crcs_blind_spots_are_counted_exactly(bits):
+    each = syndromes(bits, 24)
+    patterns = (np.array(list(itertools.combinations(range(24), size))) for size in range(1, 5))
+    expected = [np.mean(np.bitwise_xor.reduce(each[own], axis=1) == 0) for own in patterns]
+    assert _blind_spots(bits, 24) == pytest.approx(expected)

@@ -1,0 +1,97 @@
+"""``estimate``: a campaign's points, and how long a run from nothing would take."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from statistics import mean
+
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from pyspice_flows._jobs import SpiceError
+from pyspice_flows._library import NgspiceMissingError
+from saber_link._experiment import Point
+from saber_link._trials import is_quick, relatives, run_trials
+from xbarlab._campaign import Source, read_campaign
+from xbarlab._errors import SimulationError
+from xbarlab._hardware import Hardware
+from xbarlab._studies import Study
+from xbarlab._sweep import expand
+
+_MOST_PROBES = 8
+"""Of each kind of work. The rest are taken to cost their mean."""
+_FITTED_QUICK, _FITTED_SLOW = 3.0, 3.5
+"""What fitted models cost over the ideal one that stands in for them."""
+
+
+def _seconds(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def _spice_seconds(study: Study, timeout: float) -> float:
+    few = 40 if study.block == "column" or not study.part else 6
+    try:
+        start, more = (_seconds(partial(study.simulate, range(count), timeout)) for count in (1, 1 + few))
+    except (SpiceError, NgspiceMissingError) as error:
+        raise SimulationError(f"the {study.block} block: {error}") from None
+    return len(study.chunks) * start + study.samples * max(more - start, 0) / few
+
+
+def _trial_seconds(points: Sequence[Point]) -> float:
+    """For each trial and point."""
+    sample, per_chip = points[:: -(-len(points) // 12)], points[0].experiment.decryptions_per_chip
+    count = 256 if is_quick(points[0]) else min(max(per_chip, 4), 32)
+    run_trials(sample, range(1))  # Compiles.
+    return _seconds(partial(run_trials, sample, range(count))) / count / len(sample)
+
+
+def _stand_in(hardware: Hardware) -> Point:
+    settings = hardware.settings
+    ideal = Hardware(
+        settings.model_copy(update={"model": settings.model.model_copy(update={"kind": "ideal"})}), {}
+    )
+    return Point(ideal.experiment({}), ideal.noise)
+
+
+def estimate(campaign: Source, *, overrides: Mapping[str, object] | None = None) -> pd.DataFrame:
+    """A row per point, with its ``trials`` and rough ``spice_seconds`` and ``trial_seconds`` on one core.
+
+    A circuit counts for the first point that needs it. ``attrs["skipped"]`` lists the points that cannot
+    exist. Nothing is written, and neither finished work nor ``max_failures`` is taken off.
+    """
+    sweep, families = expand(read_campaign(campaign, overrides)), dict[str, list[Point]]()
+    names, timed, seen = [], dict[str, list[float]](), set[Study]()
+    for point in sweep.points:
+        stand_in = _stand_in(point.hardware)
+        names.append((repr((relatives(stand_in), point.hardware.studies)), is_quick(stand_in)))
+        families.setdefault(names[-1][0], []).append(stand_in)
+
+    def probe(kind: str, measure: Callable[[], float]) -> float:
+        if len(earlier := timed.setdefault(kind, [])) >= _MOST_PROBES:
+            return mean(earlier)
+        earlier.append(measure())
+        return earlier[-1]
+
+    with threadpool_limits(1):
+        rates = {
+            name: probe(str(is_quick(own[0])), partial(_trial_seconds, own)) for name, own in families.items()
+        }
+        rows = []
+        for point, (name, quick) in zip(sweep.points, names, strict=True):
+            settings, new = point.settings, [study for study in point.hardware.studies if study not in seen]
+            spice = sum(
+                probe(
+                    f"{study.block} {bool(study.part)}",
+                    partial(_spice_seconds, study, settings.model.timeout),
+                )
+                for study in new
+            )
+            seen.update(new)
+            factor = (_FITTED_QUICK if quick else _FITTED_SLOW) if point.hardware.fitted else 1
+            times = {"spice_seconds": float(spice), "trial_seconds": factor * rates[name] * settings.trials}
+            rows.append(sweep.label(point) | {"trials": settings.trials} | times)
+    table = pd.DataFrame(rows)
+    table.attrs["skipped"] = sweep.skipped
+    return table

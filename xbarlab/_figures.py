@@ -1,0 +1,72 @@
+"""The images of a results folder: a panel for each swept axis, and more where one would be crowded."""
+
+import io
+import math
+import textwrap
+
+import matplotlib
+from matplotlib.figure import Figure
+
+from xbarlab._plots import Series, add_legend, cases_of, draw, natural_x, series_of
+from xbarlab._result import Result
+
+_MAX_PANELS = 12
+
+
+def _note(result: Result, hidden: int) -> str:
+    parts = []
+    if not result.curves.empty:
+        trials = sorted(result.curves["trials"].unique())
+        count = f"{trials[0]:,}" + (f" to {trials[-1]:,}" if len(trials) > 1 else "")
+        parts.append(
+            f"{count} decryptions a point. Bands are 95% intervals; "
+            "a dash is an upper bound where nothing failed."
+        )
+    if not result.tails.empty:
+        parts.append("Lines are computed: + within what ngspice has checked, × on the tail law beyond it.")
+    return "\n".join(
+        textwrap.fill(part, 120) for part in parts + [f"{hidden} more panels are not drawn."] * bool(hidden)
+    )
+
+
+def _figure(result: Result, y: str) -> Figure:
+    by_axis: dict[str, list[Series]] = {}
+    for rows in cases_of(result):
+        by_axis.setdefault(x := natural_x(result, rows), []).extend(series_of(result, rows, x))
+    panels = [
+        (x, series[start : start + 6]) for x, series in by_axis.items() for start in range(0, len(series), 6)
+    ]
+    hidden, panels = len(panels[_MAX_PANELS:]), panels[:_MAX_PANELS]
+    columns, retried = min(len(panels), 2), y == "failure_rate" and result.curves["retries"].max() > 0
+    rows_of_panels = math.ceil(len(panels) / columns)
+    figure = Figure(figsize=(7.2 * columns, (5.8 if retried else 4.8) * rows_of_panels), layout="constrained")
+    grid = figure.add_gridspec(rows_of_panels, columns)
+    for index, (x, series) in enumerate(panels):
+        cell = grid[divmod(index, columns)]
+        if retried:
+            halves = cell.subgridspec(2, 1, height_ratios=(3, 1.1))
+            top = figure.add_subplot(halves[0])
+            top.tick_params(labelbottom=False)
+            draw(figure.add_subplot(halves[1], sharex=top), series, x, "mean_attempts")
+        else:
+            top = figure.add_subplot(cell)
+        add_legend(
+            top, draw(top, series, x, y), loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False
+        )
+        top.set_xlabel("" if retried else top.get_xlabel())
+    figure.supxlabel(_note(result, hidden), fontsize="small", color="0.35")
+    return figure
+
+
+def render_figures(result: Result) -> dict[str, bytes]:
+    """``curves`` and ``tails``, as far as it has them, as PNG and SVG."""
+    images = {}
+    with matplotlib.rc_context({"svg.hashsalt": "xbarlab", "font.size": 9.5}):
+        for name, y in (("curves", "failure_rate"), ("tails", "log2_failure_rate")):
+            if getattr(result, name).empty:
+                continue
+            figure = _figure(result, y)
+            for kind, metadata in (("png", {"Software": None}), ("svg", {"Date": None, "Creator": None})):
+                figure.savefig(image := io.BytesIO(), format=kind, dpi=200, metadata=metadata)
+                images[f"{name}.{kind}"] = image.getvalue()
+    return images

@@ -1,0 +1,164 @@
+"""tolerance.csv: the largest sigma whose computed failure rate meets a target."""
+
+import json
+import math
+import re
+from collections.abc import Mapping, Sequence
+from functools import cache, partial
+from typing import Any
+
+import pandas as pd
+from scipy.optimize import brentq
+
+from error_models._model import ModelError
+from error_models._storage import Model
+from saber_link._experiment import Point as TrialPoint
+from saber_link._tails import Tail
+from xbarlab._characterization import Characterization
+from xbarlab._errors import CampaignError
+from xbarlab._files import SpiceFile
+from xbarlab._hardware import Hardware
+from xbarlab._keys import resolve
+from xbarlab._pools import Task
+from xbarlab._schema import Value
+from xbarlab._store import digest
+from xbarlab._studies import Study
+from xbarlab._sweep import Point, Sweep
+from xbarlab._tails import Evidence, tail_of
+from xbarlab._values import choice, fraction
+from xbarlab._workers import Workers
+
+SIGMAS = ("cell.read_sigma", "cell.programming_sigma", "tia.noise_sigma", "sac.weight_sigma")
+_LEAST_SIGMA, _MOST_SIGMA = 1e-6, 0.5
+
+
+def read_rate(value: object) -> float:
+    """
+    >>> read_rate("2^-3"), read_rate("1e-6"), read_rate("10**-2"), read_rate("1%")
+    (0.125, 1e-06, 0.01, 0.01)
+    """
+    power = re.fullmatch(r"\s*(2|10)\s*(?:\^|\*\*)\s*[({]?[-−](\d{1,4}\.?\d*)[)}]?\s*", str(value))
+    try:
+        rate = float(power[1]) ** -float(power[2]) if power else fraction(value)
+    except ValueError:
+        rate = 0.0
+    if not 2.0**-400 <= rate < 1:
+        raise CampaignError(f"the failure rate {value!r} must lie between 2^-400 and 1, as 1e-6 or 2^-128 do")
+    return rate
+
+
+def read_key(key: str) -> str:
+    try:
+        return choice(key, SIGMAS)
+    except ValueError as error:
+        raise CampaignError(f"the key {key!r} {error}") from None
+
+
+def _largest_sigmas(
+    case: str,
+    values: dict[str, Value],
+    files: Mapping[str, SpiceFile],
+    models: Mapping[Study, Model],
+    key: str,
+    targets: list[float],
+) -> list[bytes]:
+    """For each retry budget: the sigma, what limits it, and the depth there."""
+
+    def hardware(sigma: float) -> Hardware:
+        return Hardware(resolve(values | {key: sigma}), files)
+
+    def stand_ins(sigma: float) -> dict[Study, Model]:
+        return dict(zip(hardware(sigma).studies, models.values(), strict=True))
+
+    @cache
+    def tail(log_sigma: float) -> Tail:
+        own = hardware(sigma := math.exp(log_sigma))
+        return tail_of(case, TrialPoint(own.experiment(stand_ins(sigma)), own.noise))
+
+    def excess(retries: int, target: float, log_sigma: float) -> float:
+        """Nearly straight in the logarithm of sigma, for a normal tail."""
+        rate = min(max(tail(log_sigma).rates[retries], 1e-300), 1 - 1e-12)
+        return math.log((10 - math.log(-math.log1p(-target))) / (10 - math.log(-math.log1p(-rate))))
+
+    most = _MOST_SIGMA
+    while not _covered(hardware(most), stand_ins(most)):
+        most *= 0.98
+    ends, results = (math.log(_LEAST_SIGMA), math.log(most)), []
+    for target in targets:
+        rows: list[tuple[float | None, str, float]] = []
+        for retries in range(len(tail(ends[0]).rates)):
+            miss = partial(excess, retries, target)
+            if miss(ends[0]) > 0:
+                rows.append((None, "other errors", tail(ends[0]).depths[retries]))
+                continue
+            low = high = min(math.log(0.01), ends[1])
+            while miss(low) > 0:
+                low, high = max(low - 0.7, ends[0]), low
+            while miss(high) <= 0 and high < ends[1]:
+                low, high = high, min(high + 0.7, ends[1])
+            if miss(high) <= 0:
+                rows.append((most, "the range searched", tail(high).depths[retries]))
+                continue
+            root = brentq(miss, low, high, xtol=1e-3)
+            rows.append((float(f"{math.exp(root - 1e-3):.4g}"), "the target", tail(root).depths[retries]))
+        results.append(json.dumps(rows).encode())
+    return results
+
+
+def _covered(hardware: Hardware, models: Mapping[Study, Model]) -> bool:
+    try:
+        TrialPoint(hardware.experiment(models), hardware.noise).check()
+    except ModelError:
+        return False
+    return True
+
+
+def _sigma_of(point: Point) -> str:
+    """The swept one, else the one that is set."""
+    swept, given = (
+        [key for key in SIGMAS if key in keys]
+        for keys in (point.swept, {k for k, v in point.values.items() if v})
+    )
+    if len(options := swept or given or SIGMAS[:1]) > 1:
+        raise CampaignError(
+            f"case {point.case!r} has {' and '.join(options)}; say with --key which to search"
+        )
+    return options[0]
+
+
+def lines_to_search(sweep: Sweep, key: str | None) -> Sequence[tuple[Point, str]]:
+    """Of points that differ only in the sigma to be searched, the one with the largest."""
+    lines: dict[Any, tuple[Point, str]] = {}
+    for point in sweep.points:
+        own = key or _sigma_of(point)
+        line = point.case, repr(point.swept | {own: None})
+        if line not in lines or float(point.settings[own]) > float(lines[line][0].settings[own]):
+            lines[line] = point, own
+    return list(lines.values())
+
+
+def tolerance_table(
+    sweep: Sweep,
+    lines: Sequence[tuple[Point, str]],
+    target: float,
+    found: Characterization,
+    validation: pd.DataFrame,
+    workers: Workers,
+) -> pd.DataFrame:
+    tasks, rows = [], []
+    for point, key in lines:
+        models = found.models_of(point)
+        work = partial(_largest_sigmas, point.case, point.values, sweep.campaign.files, models, key)
+        tasks.append(Task(work, {digest(point.id, list(models.values()), key, target): target}))
+    done = workers.complete("tolerances", tasks)
+    for (point, key), task in zip(lines, tasks, strict=True):
+        for retries, (sigma, limit, depth) in enumerate(json.loads(done[next(iter(task.arguments))])):
+            row = {
+                "retries": retries,
+                "log2_target": round(math.log2(target), 4),
+                "key": key,
+                "largest_sigma": sigma,
+                "limited_by": limit,
+            }
+            rows.append(sweep.label(point) | row | Evidence(point, found, validation).columns(depth))
+    return pd.DataFrame(rows).astype({"largest_sigma": float})
