@@ -39,10 +39,11 @@ JOBS = {
     "Read noise, only 2%": (4096, {"cell.read_sigma": 0.02}),
     "Programming, only 2%, 100 a chip": (2000, {"cell.programming_sigma": 0.02, "decryptions_per_chip": 100}),
     "Programming, only 2%, a chip a trial": (100, {"cell.programming_sigma": 0.02}),
-    "sac-basic, ideal model, 0.6%": (
-        200,
-        {"readout.design": "sac-basic", "cell.read_sigma": 0.006, "model.kind": "ideal"},
+    "sac-all, ideal model, only 0.4%": (
+        2000,
+        {"readout.design": "sac-all", "cell.read_sigma": 0.004, "model.kind": "ideal"},
     ),
+    "sac-basic, fitted, only 0.6%": (30, {"readout.design": "sac-basic", "cell.read_sigma": 0.006}),
 }
 
 

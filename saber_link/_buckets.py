@@ -7,8 +7,6 @@ import numpy as np
 from numba import njit
 
 from device_models._arrays import Floats, Ints
-from saber_link._kernels import kernel, popcount
-from saber_link._packed import Packed
 from saber_link._plan import Bank
 
 _BUCKETS = 128
@@ -56,21 +54,6 @@ class Applied(NamedTuple):
     starts: Ints
     worst: Floats
     """Each bucket's largest count, converter's reach and sum of errors, shape (inputs, buckets, 3)."""
-
-
-@kernel
-def _count(reads: Ints, cells: Packed, chips: Ints, inputs: Ints, counts: Ints) -> None:
-    on, _, masks, spans = cells
-    for n, chip in enumerate(chips):
-        for read in range(len(reads)):
-            block, group, cycle, plane = reads[read, 0], reads[read, 1], reads[read, 2], reads[read, 3]
-            for word in range(spans[group, 0], spans[group, 1], 2):  # Two to a pass, which is faster.
-                other = min(word + 1, spans[group, 1] - 1)
-                rows = inputs[n, block, cycle, word] & masks[block, group, word]
-                more = inputs[n, block, cycle, other] & masks[block, group, other] * np.uint64(other - word)
-                for lane in range(counts.shape[2]):
-                    first, second = on[chip, block, plane, word, lane], on[chip, block, plane, other, lane]
-                    counts[n, read, lane] += popcount(first & rows) + popcount(second & more)
 
 
 @njit(cache=True, fastmath=True)
@@ -139,17 +122,13 @@ def _sort(wiring: Wiring, reach: Floats, applied: Applied) -> None:
 
 
 def sort_reads(
-    wiring: Wiring, cells: Packed, reach: Floats, chips: Ints, inputs: Ints, errors: Floats
+    wiring: Wiring, reach: Floats, chips: Ints, inputs: Ints, counts: Ints, errors: Floats
 ) -> Applied:
     order = np.empty((len(chips), len(wiring.reads) // wiring.depth * wiring.adc.shape[1]), np.uint32)
     starts, worst = (
         np.zeros((len(chips), _BUCKETS + 1), np.int64),
         np.zeros((len(chips), _BUCKETS, 3), np.float32),
     )
-    counts = np.zeros(
-        (len(chips), len(wiring.reads), wiring.adc.shape[1]), np.min_scalar_type(64 * inputs.shape[3])
-    )
-    _count(wiring.reads, cells, chips, inputs, counts)
     applied = Applied(chips, inputs, errors, counts.reshape(len(chips), -1), order, starts, worst)
     _sort(wiring, reach, applied)
     return applied

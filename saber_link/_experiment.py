@@ -12,6 +12,9 @@ from saber_link._keyed import Seeds
 from saber_link._plan import Plan
 from saber_link._scheme import Scheme
 
+BATCH_BYTES = 20 << 20
+"""For each large array of an engine, so that a batch stays near the cache."""
+
 
 class Policy(NamedTuple):
     resends: bool = False

@@ -7,7 +7,7 @@ import numpy as np
 from numba import njit
 
 from device_models._arrays import Bools, Floats, Ints
-from saber_link._kernels import popcount
+from saber_link._kernels import kernel, popcount
 from saber_link._plan import Bank
 from saber_link._programming import cell_values, row_values
 
@@ -101,10 +101,50 @@ def pack_cells(bank: Bank, keys: Ints) -> Packed:
     return cells
 
 
+@kernel
+def _pack_rows(values: Ints, inputs: Ints) -> None:
+    for n in range(len(values)):
+        for block in range(values.shape[1]):
+            for word in range(inputs.shape[3]):
+                rows = values[n, block, 64 * word : 64 * word + 64]
+                for cycle in range(inputs.shape[2]):
+                    bits = 0
+                    for row in range(len(rows)):
+                        bits |= (rows[row] >> cycle & 1) << row
+                    inputs[n, block, cycle, word] = bits
+
+
 def pack_inputs(bank: Bank, operands: Ints) -> Ints:
     """What ``input_bits`` gives, shape (inputs, blocks, cycles, words)."""
-    values = row_values(bank, operands).astype(np.int32)[:, :, None]
-    return _words((values & (1 << np.arange(bank.product.cycles, dtype=np.int32))[:, None]) != 0)
+    layout = bank.layout
+    inputs = np.empty((len(operands), layout.blocks, bank.product.cycles, -(-layout.rows // 64)), np.uint64)
+    _pack_rows(row_values(bank, operands), inputs)
+    return inputs
+
+
+@kernel
+def _count(reads: Ints, cells: Packed, chips: Ints, inputs: Ints, counts: Ints) -> None:
+    on, _, masks, spans = cells
+    for n, chip in enumerate(chips):
+        for read in range(len(reads)):
+            block, group, cycle, plane = reads[read, 0], reads[read, 1], reads[read, 2], reads[read, 3]
+            for word in range(spans[group, 0], spans[group, 1], 2):  # Two to a pass, which is faster.
+                other = min(word + 1, spans[group, 1] - 1)
+                rows = inputs[n, block, cycle, word] & masks[block, group, word]
+                more = inputs[n, block, cycle, other] & masks[block, group, other] * np.uint64(other - word)
+                for lane in range(counts.shape[2]):
+                    first, second = on[chip, block, plane, word, lane], on[chip, block, plane, other, lane]
+                    counts[n, read, lane] += popcount(first & rows) + popcount(second & more)
+
+
+def count_reads(bank: Bank, cells: Packed, chips: Ints, inputs: Ints) -> Ints:
+    """The conducting cells of every read, shape (inputs, reads, lanes)."""
+    reads, kind = bank.reads, np.min_scalar_type(bank.layout.max_counts.max())
+    counts = np.zeros((len(chips), len(reads.weight), bank.product.lanes), kind)
+    _count(
+        np.column_stack([reads.block, reads.group, reads.cycle, reads.plane]), cells, chips, inputs, counts
+    )
+    return counts
 
 
 def unpack_words(words: Ints, rows: int) -> Bools:

@@ -14,15 +14,12 @@ from device_models._cell import Spread
 from saber_link._bounds import Bounds, Limits, sigmas_of, total_variance
 from saber_link._buckets import sort_reads, wiring_of
 from saber_link._circuits import Circuits
-from saber_link._experiment import Attempt, Doubt, Experiment, Point
+from saber_link._experiment import BATCH_BYTES, Attempt, Doubt, Experiment, Point
 from saber_link._keyed import Seeds, derive
 from saber_link._lazy_chips import Chosen, LazyChips
 from saber_link._memo import by_repr
-from saber_link._packed import pack_inputs, unpack_words
+from saber_link._packed import count_reads, pack_inputs, unpack_words
 from saber_link._thinning import Attempts, Converters, codes_of, noise_of, thin
-
-_BYTES = 12 << 20
-"""For each of a batch's large arrays."""
 
 
 @by_repr
@@ -87,8 +84,11 @@ class _Driven:
     ) -> None:
         self._chips, self._converters, self._seeds = chips, converters, seeds
         self._wiring, inputs = wiring_of(chips.bank, bool(chips.errors)), pack_inputs(chips.bank, operands)
-        errors = self._sum_errors(owners, inputs)
-        self._applied = sort_reads(self._wiring, chips.cells, converters.reach, owners, inputs, errors)
+        counts, errors = (
+            count_reads(chips.bank, chips.cells, owners, inputs),
+            self._sum_errors(owners, inputs),
+        )
+        self._applied = sort_reads(self._wiring, converters.reach, owners, inputs, counts, errors)
 
     def _sum_errors(self, owners: Ints, inputs: Ints) -> Floats:
         """All reads of a chip's inputs as one matrix product per group of rows."""
@@ -144,9 +144,9 @@ class SparseEngine:
         banks, with_errors = experiment.plan.banks, any(own.has_cell_errors for own in experiment.circuits)
         cells = sum(bank.product.placement.size * bank.layout.planes for bank in banks)
         reads = sum(len(bank.reads.weight) * bank.product.lanes for bank in banks)
-        self.chips_at_once = max(1, _BYTES // (4 * cells if with_errors else cells // 8))
+        self.chips_at_once = max(1, BATCH_BYTES // (4 * cells if with_errors else cells // 8))
         self.trials_at_once = max(
-            1, min(_BYTES // (4 * reads if with_errors else reads // 8), 2048 // len(points))
+            1, min(BATCH_BYTES // (4 * reads if with_errors else reads // 8), 4096 // len(points))
         )
 
     def program(self, keys: Ints, seeds: Seeds) -> None:

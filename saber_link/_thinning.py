@@ -26,6 +26,17 @@ _SIZES = -ndtri((np.arange(_FIRST, (1023 << 6) + 2) << _SHIFT).view(np.float64).
 """The noise for a draw's exponent and next six bits, which brackets it without a logarithm."""
 
 
+@kernel
+def _arrange(by_bit: Floats, offsets: Floats, by_converter: Floats, reach: Floats) -> None:
+    for chip in range(len(reach)):
+        for converter in range(reach.shape[1]):
+            total = size = 0.0
+            for bit in range(by_bit.shape[1]):
+                by_converter[chip, converter, bit] = weight = by_bit[chip, bit, converter]
+                total, size = total + weight - (1 << bit), size + abs(weight - (1 << bit))
+            reach[chip, converter] = abs(total / 2 - offsets[chip, converter]) + size / 2 + 1e-5
+
+
 class Converters(NamedTuple):
     weights: Floats
     """Shape (chips, converters, bits). An ideal converter has no bits."""
@@ -35,9 +46,9 @@ class Converters(NamedTuple):
 
     @classmethod
     def of(cls, weights: Floats, offsets: Floats) -> Self:
-        errors = weights - 2 ** np.arange(weights.shape[2], dtype=np.float32)
-        middle, half = errors.sum(axis=2) / 2, np.abs(errors).sum(axis=2) / 2
-        return cls(np.ascontiguousarray(weights), offsets, np.abs(middle - offsets) + half + np.float32(1e-5))
+        by_converter, reach = np.empty(weights.shape, np.float32), np.empty(offsets.shape, np.float32)
+        _arrange(np.ascontiguousarray(weights.mT), offsets, by_converter, reach)
+        return cls(by_converter, offsets, reach)
 
 
 class Attempts(NamedTuple):

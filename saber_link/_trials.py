@@ -13,11 +13,12 @@ from saber_link._crc import syndromes
 from saber_link._dense_engine import DenseEngine
 from saber_link._experiment import POLICIES, Engine, Experiment, Point
 from saber_link._keyed import Seeds, derive, words
+from saber_link._linear_engine import LinearEngine, is_linear
 from saber_link._packed import unpack_words
 from saber_link._polynomials import rotate
 from saber_link._scheme import Keys
 from saber_link._sparse_engine import SparseEngine, can_thin, unit_chips, worth_thinning
-from saber_link._verdicts import REJECTED, Decoder, judge
+from saber_link._verdicts import REJECTED, Decoder, Judgement
 
 EngineType = Callable[[Sequence[Point]], Engine]
 _KEY, _CHIP, _MESSAGE, _COINS, _POWER, _INPUT, _NOISE = range(7)
@@ -53,12 +54,11 @@ def _decrypt(
             operands, decoder = _inputs(experiment, keys.take(owners[left]), trials[left], number)
             attempt = engine.apply(owners[left], operands, _seeds(experiment, _INPUT, trials[left], number))
         inputs = np.searchsorted(left, trial)
+        judged = Judgement(decoder, inputs)
         errors = attempt(
-            np.column_stack([point, inputs]),
-            _seeds(experiment, _NOISE, trials[trial], number),
-            lambda least, most: judge(decoder, inputs, least, most)[1],  # noqa: B023
+            np.column_stack([point, inputs]), _seeds(experiment, _NOISE, trials[trial], number), judged.doubt
         )
-        verdicts = judge(decoder, inputs, errors, errors)[0]
+        verdicts = judged.verdicts(errors)
         outcomes[point, trial] = np.where(verdicts == REJECTED, 0, 2 * (number + 1) + verdicts)
 
 
@@ -83,13 +83,15 @@ def _run(points: Sequence[Point], trials: range, engine: Engine) -> Ints:
 
 
 def engine_for(point: Point) -> EngineType:
+    if is_linear(point):
+        return LinearEngine
     return SparseEngine if can_thin(point) and worth_thinning(point) else DenseEngine
 
 
-def relatives(point: Point) -> tuple[bool, Experiment]:
+def relatives(point: Point) -> tuple[bool, bool, Experiment]:
     """The same for points that can share their keys, ciphertexts and chips."""
     thins = can_thin(point)
-    return thins, unit_chips(point.experiment)[0] if thins else point.experiment
+    return thins, is_linear(point), unit_chips(point.experiment)[0] if thins else point.experiment
 
 
 def is_quick(point: Point) -> bool:
@@ -98,7 +100,7 @@ def is_quick(point: Point) -> bool:
     redraws_cells = experiment.decryptions_per_chip < 10 and any(
         c.has_cell_errors for c in experiment.circuits
     )
-    return can_thin(point) and not redraws_cells
+    return is_linear(point) or (can_thin(point) and not redraws_cells)
 
 
 def run_trials(points: Sequence[Point], trials: range, engine: EngineType | None = None) -> Ints:

@@ -62,10 +62,10 @@ def read_table(path: Path) -> pd.DataFrame:
         missing = [error.args[0]]
     except ValueError as error:
         raise CampaignError(
-            f"{path} is damaged ({str(error).strip()}); run the folder again to restore it"
+            f"{path} is damaged ({str(error).strip()}); delete it and run its command again"
         ) from None
     if missing:
-        raise CampaignError(f"{path} has no column {missing[0]}; run the folder again to restore it")
+        raise CampaignError(f"{path} has no column {missing[0]}; delete it and run its command again")
     return table
 
 

@@ -1,9 +1,11 @@
 """Whole decryptions against the rates of two independent cell-level models, from 15,000 trials each."""
 
 from functools import partial
+from pathlib import Path
 
 import pytest
 
+import xbarlab
 from device_models._cell import Spread
 from saber_link._circuits import ReadNoise
 from saber_link._dense_engine import DenseEngine
@@ -20,6 +22,7 @@ PERFECT_CIRCUITS = {
     "adc__level": "ideal",
 }
 KINDS = ["ideal", "lookup", "regression"]
+PROGRAMMING = {"repeat": [0.229] * 4, "rotate": [0.239, 0.06, 0.017, 0.0064]}
 READ_NOISE = {
     ReadNoise(Spread(0.018)): [0.00515],
     ReadNoise(Spread(0.02)): [0.0474],
@@ -41,9 +44,7 @@ def test_column_with_read_noise(rig, agrees, kind):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize(
-    ("policy", "rates"), [("repeat", [0.229] * 4), ("rotate", [0.239, 0.06, 0.017, 0.0064])]
-)
+@pytest.mark.parametrize(("policy", "rates"), PROGRAMMING.items())
 def test_column_with_programming_variation(rig, agrees, kind, policy, rates):
     tally = rig(
         model__kind=kind, cell__programming_sigma=0.022, retry__policy=policy, **PERFECT_CIRCUITS
@@ -61,8 +62,8 @@ def test_column_with_programming_variation(rig, agrees, kind, policy, rates):
     ],
 )
 def test_other_readouts(rig, agrees, kind, keys, rate):
-    tally = rig(model__kind=kind, retry__max=0, **PERFECT_CIRCUITS, **keys).run(250)
-    assert agrees(tally.failures(0), 250, rate, 3600)
+    tally = rig(model__kind=kind, retry__max=0, **PERFECT_CIRCUITS, **keys).run(2000)
+    assert agrees(tally.failures(0), 2000, rate, 3600)
 
 
 def test_the_reference_engine_gives_the_same_rate(rig, agrees):
@@ -93,3 +94,19 @@ def test_a_reference_column_cancels_off_cells_as_a_trim_does(rig):
         for how in ("none", "reference", "trim")
     }
     assert failures == {"none": 5, "reference": 0, "trim": 0}
+
+
+@pytest.mark.parametrize("folder", ["ideal-table", "fitted-table"])
+def test_the_stored_reference_results_agree_too(agrees, folder):
+    curves, sigmas = (
+        xbarlab.load(Path(__file__).parents[2] / "results" / folder).curves,
+        [0.018, 0.02, 0.022, 0.025],
+    )
+    expected = {("read noise", sigma, "repeat"): READ_NOISE[ReadNoise(Spread(sigma))] for sigma in sigmas}
+    expected |= {("programming", 0, policy): rates for policy, rates in PROGRAMMING.items()}
+    expected |= {("TIA noise", 0, "repeat"): [0.195], ("16 rows", 0.05, "repeat"): [0.244]}
+    expected |= {("sac-basic", 0.0075, "repeat"): [0.374], ("sac-all", 0.005, "repeat"): [0.242]}
+    for _, rows in curves.groupby("point_id"):
+        key = tuple(rows[["case", "cell.read_sigma", "retry.policy"]].iloc[0])
+        for failures, trials, rate in zip(rows["failures"], rows["trials"], expected[key], strict=False):
+            assert agrees(failures, trials, rate, 3600 if key[0] == "16 rows" else 15_000), key

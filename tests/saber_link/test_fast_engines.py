@@ -1,4 +1,4 @@
-"""The thinning engine against the cell-by-cell one, and its parts against plain numpy."""
+"""The sparse and the linear engine against the cell-by-cell one, and their parts against plain numpy."""
 
 from dataclasses import replace
 from functools import partial
@@ -18,6 +18,7 @@ from saber_link._dense_engine import DenseEngine
 from saber_link._experiment import Point
 from saber_link._keyed import derive, normals
 from saber_link._lazy_chips import Chosen, LazyChips
+from saber_link._linear_engine import LinearEngine
 from saber_link._packed import pack_cells, pack_inputs, unpack_words
 from saber_link._programming import input_bits, program
 from saber_link._reference_engine import ReferenceEngine
@@ -153,6 +154,39 @@ def test_lanes_err_as_in_the_reference_engine_and_a_wrong_sigma_would_show(rig, 
     assert not same_law(lane_errors(SparseEngine, louder, range(12, 48)), reference)
 
 
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"readout__design": "sac-basic", "cell__read_sigma": 0.0075, "array__rows_per_read": 64},
+        {
+            "readout__design": "sac-basic",
+            "tia__noise_sigma": 0.0005,
+            "sac__weight_sigma": 0.0006,
+            "adc__bits": 9,
+        },
+        {
+            "readout__design": "sac-all",
+            "cell__programming_sigma": 0.004,
+            "sac__weight_sigma": 0,
+            "adc__step": 64,
+        },
+        {"readout__design": "sac-all", "tia__noise_sigma": 0.0004, "sac__weight_sigma": 0.0004},
+    ],
+)
+def test_sums_drawn_once_err_as_in_the_reference_engine_and_a_wrong_sigma_would_show(rig, keys):
+    def sizes(engine, scale, chips):
+        scaled = {key: value * scale if key.endswith("sigma") else value for key, value in keys.items()}
+        errors = lane_errors(engine, one_polynomial(rig(**IDEAL, **scaled).point()), chips)
+        return np.abs((errors.ravel() + 512) % 1024 - 512)
+
+    assert engine_for(rig(**IDEAL, **keys).point()) is LinearEngine
+    reference = sizes(partial(DenseEngine, reader=ReferenceEngine), 1, range(12))
+    same, louder = (
+        stats.mannwhitneyu(sizes(LinearEngine, scale, range(12, 48)), reference) for scale in (1, 1.2)
+    )
+    assert same.pvalue > 1e-3 > 100 * louder.pvalue
+
+
 @pytest.mark.parametrize("policy", ["repeat", "resend", "rotate"])
 def test_retries_with_both_kinds_of_variation_fail_as_often_as_in_the_dense_engine(rig, agrees, policy):
     keys = {
@@ -174,7 +208,8 @@ def test_retries_with_both_kinds_of_variation_fail_as_often_as_in_the_dense_engi
 @pytest.mark.parametrize(
     "keys",
     [
-        {"readout__design": "sac-basic", **IDEAL},
+        {"readout__design": "sac-basic", "cell__programming_sigma": 0.01, **IDEAL},
+        {"readout__design": "sac-all", "cell__programming_sigma": 0.01, "retry__policy": "rotate", **IDEAL},
         {"cell__distribution": "uniform", "cell__read_sigma": 0.01, **IDEAL},
         {"adc__step": 2, **IDEAL},
         {"readout__calibration": "reference"},
@@ -182,5 +217,5 @@ def test_retries_with_both_kinds_of_variation_fail_as_often_as_in_the_dense_engi
         {"cell__read_sigma": 0.2, **IDEAL},
     ],
 )
-def test_what_thinning_cannot_do_goes_to_the_dense_engine(rig, keys):
+def test_what_the_fast_engines_cannot_do_goes_to_the_dense_engine(rig, keys):
     assert engine_for(rig(**SMALL, **keys).point()) is DenseEngine
