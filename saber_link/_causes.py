@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
 
@@ -30,24 +30,26 @@ class Shared:
 
     states: Floats
     """Their chances, shape (settings, states)."""
-    values: Floats
-    """Their chances, shape (states, values)."""
-    laws: Floats
-    """Shape (states, values, misses)."""
+    values: Sequence[Floats]
+    """Their chances, in each state."""
+    laws: Sequence[Floats]
+    """In each state, shape (values, misses)."""
 
 
 class Misreads:
     """Of one conversion, in ON-cell currents."""
 
-    def __init__(self, states: States, plan: Conversions, thresholds: Floats | None, period: int) -> None:
-        """``thresholds`` are given for a column, whose states are its counts."""
-        self.states, self._step = states, plan.step
+    def __init__(self, states: States, plan: Conversions, thresholds: Floats | None, most: int) -> None:
+        """``thresholds`` are given for a column, whose states are its counts. No miss is above ``most``."""
+        self.states, self.step, self._most = states, plan.step, most
         self.spread = spread = math.sqrt(np.max(states.fixed.variance + states.fresh.variance))
         count, (low, high) = np.arange(len(states.bias))[:, None], plan.span
         clipped = max(len(count) - high, 0) if thresholds is not None and plan.clips else 0
-        reach = min(math.ceil(np.abs(states.bias).max() + 25 * spread) + plan.step + clipped, period)
+        reach = min(
+            math.ceil(np.abs(states.bias).max() + 25 * spread) + plan.step + clipped, max(most, clipped)
+        )
         self.misses = np.arange(-reach, reach + 1)
-        self._lows: Floats = np.tile(self.misses - plan.step / 2, (len(count), 1))
+        self._lows: Floats = np.tile(self.misses - plan.step / 2 - 1e-9, (len(count), 1))  # A tie rounds up.
         self._highs: Floats = self._lows + plan.step
         self._limits: Ints | None = None
         if thresholds is not None:
@@ -56,55 +58,71 @@ class Misreads:
             if plan.clips:
                 self._limits = np.clip(np.clip(count + self.misses, low, high) - count, -reach, reach) + reach
 
-    def _laws(self, levels: Floats, noise: ErrorLaw) -> Floats:
-        """For levels of shape (states, values). With a coarse step, a true value lies anywhere in a code."""
-        lows, highs = self._lows[:, None] - levels[..., None], self._highs[:, None] - levels[..., None]
-        laws = between(noise, lows, highs) / self._step
-        beyond = noise.tails(lows[..., :1])[0] + noise.tails(highs[..., -1:])[1]
+    def _law(self, state: int, levels: Floats, noise: ErrorLaw) -> Floats:
+        """Shape (levels, misses). With a coarse step, the true value lies anywhere in its code."""
+        lows, highs = self._lows[state] - levels[:, None], self._highs[state] - levels[:, None]
+        laws = between(noise, state, lows, highs) / self.step
+        beyond = noise.tails(state, lows[:, :1])[0] + noise.tails(state, highs[:, -1:])[1]
         laws += beyond / len(self.misses)  # So wide an error is about uniform.
         if self._limits is not None:
-            laws = laws @ np.eye(len(self.misses))[self._limits]
+            laws = laws @ np.eye(len(self.misses))[self._limits[state]]
         return laws / laws.sum(axis=-1, keepdims=True)
 
-    @cached_property
-    def _by_fixed_error(self) -> tuple[Floats, Floats]:
-        """Its chances in bins whose edges include the half codes, and the law in each."""
-        states, bias = self.states, self.states.bias[:, None]
-        if not states.fixed.variance.any():
-            return np.ones_like(bias), self._laws(bias, states.fresh)
-        width = np.maximum(np.sqrt(states.fixed.variance)[:, None] / _PER_SIGMA, 1e-9)
-        width = width if isinstance(states.fixed, Normal) else np.maximum(width, 0.8 / _FIXED_BINS)
-        width = np.where(width < 0.5, 0.5 / np.ceil(0.5 / width), width)
-        edges: Floats = width * (np.rint(bias / width) + np.arange(-_FIXED_BINS, _FIXED_BINS + 1))
-        middles, edges = (edges[:, 1:] + edges[:, :-1]) / 2, edges - bias
-        edges[:, 0], edges[:, -1] = -1e9, 1e9
-        return between(states.fixed, edges[:, :-1], edges[:, 1:]), self._laws(middles, states.fresh)
-
-    @cached_property
-    def law(self) -> Floats:
-        return np.einsum("s,sv,svm->m", self.states.chances, *self._by_fixed_error, optimize=True)
+    def _fixed_errors(self, state: int) -> tuple[Floats, Floats]:
+        """Their chances and levels, in bins whose edges include the half codes."""
+        fixed, bias = self.states.fixed, self.states.bias[state]
+        if not fixed.variance.any():
+            return np.ones(1), np.array([bias])
+        width = max(math.sqrt(fixed.variance[state]) / _PER_SIGMA, 1e-9)
+        width = width if isinstance(fixed, Normal) else max(width, 0.8 / _FIXED_BINS)
+        width = 0.5 / math.ceil(0.5 / width) if width < 0.5 else width
+        bins = int(np.clip(self._most / width, 7 * _PER_SIGMA, _FIXED_BINS))
+        edges = width * (round(bias / width) + np.arange(-bins, bins + 1.0))
+        levels, edges[0], edges[-1] = (edges[1:] + edges[:-1]) / 2, -1e9, 1e9
+        return between(fixed, state, edges[:-1] - bias, edges[1:] - bias), levels
 
     @cached_property
     def same_input(self) -> Shared:
-        return Shared(self.states.given_setting, *self._by_fixed_error)
+        values, levels = zip(*map(self._fixed_errors, range(len(self.states.bias))), strict=True)
+        laws = [self._law(state, own, self.states.fresh) for state, own in enumerate(levels)]
+        return Shared(self.states.given_setting, values, laws)
+
+    @cached_property
+    def law(self) -> Floats:
+        shared = self.same_input
+        return self.states.chances @ np.array(
+            [a @ b for a, b in zip(shared.values, shared.laws, strict=True)]
+        )
+
+    def _sharing(self, variance: Floats) -> Shared:
+        """When attempts have only a normal error of this variance in common."""
+        states, chances = self.states, norm.pdf(OF_CHIP)
+        rest, laws = Normal(states.fixed.variance + states.fresh.variance - variance), np.zeros((1, 1))
+        for state, chance in enumerate(states.chances):
+            laws = laws + chance * self._law(
+                state, states.bias[state] + variance[state] ** 0.5 * OF_CHIP, rest
+            )
+        return Shared(np.ones((1, 1)), [chances / chances.sum()], [laws])
 
     @cached_property
     def new_input(self) -> Shared:
-        states = self.states
-        rest = Normal(states.fixed.variance + states.fresh.variance - states.of_chip)
-        laws = self._laws(states.bias[:, None] + np.sqrt(states.of_chip)[:, None] * OF_CHIP, rest)
-        chances = norm.pdf(OF_CHIP)[None]
-        return Shared(np.ones((1, 1)), chances / chances.sum(), np.tensordot(states.chances, laws, 1)[None])
+        return self._sharing(self.states.of_chip)
+
+    @cached_property
+    def same_converter(self) -> Shared:
+        return self._sharing(self.states.of_adc)
 
 
 class Certain:
     """An error that no noise changes: with some chance it is there, and then the input decides its size."""
 
+    step = 1
+
     def __init__(self, chance: float, law: Floats) -> None:
         self.misses, none = np.arange(len(law)), np.eye(len(law))[0]
         self.law = (1 - chance) * none + chance * law
-        self.same_input = Shared(np.ones((1, 1)), self.law[None], np.eye(len(law))[None])
-        self.new_input = Shared(np.ones((1, 1)), np.array([[1 - chance, chance]]), np.array([[none, law]]))
+        self.same_input = Shared(np.ones((1, 1)), [self.law], [np.eye(len(law))])
+        self.new_input = Shared(np.ones((1, 1)), [np.array([1 - chance, chance])], [np.array([none, law])])
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,6 +140,16 @@ class Causes:
     """Groups that one input drives, in this lane and all others."""
     by_hardware: Counter[tuple[Cause, ...]]
     """Groups that meet the same cells."""
+    by_converter: Counter[tuple[Cause, ...]]
+    """Groups that one real converter makes, counted over all lanes."""
+
+
+def _by_converter(plan: Conversions, lines: dict[int, list[Cause]]) -> Counter[tuple[Cause, ...]]:
+    converters: dict[int, list[Cause]] = defaultdict(list)
+    for line, causes in lines.items():
+        for converter in plan.adc[line].tolist():
+            converters[converter] += causes
+    return Counter(map(tuple, converters.values()))
 
 
 def _stuck_cells(scheme: Scheme, bank: Bank, circuits: Circuits) -> Iterator[tuple[Cause, int]]:
@@ -150,6 +178,7 @@ def find_causes(
     laws: dict[Hashable, list[Misreads | Certain]] = {}
     causes: dict[Hashable, Cause] = {}
     groups: tuple[dict[Hashable, list[Cause]], ...] = defaultdict(list), defaultdict(list)
+    lines: dict[int, list[Cause]] = defaultdict(list)
     for node, weight in enumerate(plan.weight.tolist()):
         terms = slice(*matrix.indptr[node : node + 2])
         own, gains = matrix.indices[terms], matrix.data[terms]
@@ -157,7 +186,7 @@ def find_causes(
         kind = tuple(sorted(zip(reads.plane[own].tolist(), heights.tolist(), gains.tolist(), strict=True)))
         if kind not in laws and bank.rounds:
             laws[kind] = [
-                Misreads(sum_states(scheme, bank, node, errors, circuits, noise), plan, None, modulus)
+                Misreads(sum_states(scheme, bank, node, errors, circuits, noise), plan, None, modulus // 2)
             ]
             laws[kind] += (
                 [Certain(1.0, clipping_law(scheme, bank, node))] if plan.clips and not plan.covers else []
@@ -172,7 +201,9 @@ def find_causes(
             alone = isinstance(law, Certain) and node + 1
             groups[0][alone, reads.block[first], reads.group[first], reads.cycle[first]].append(cause)
             groups[1][alone, plan.line[node], reads.group[first]].append(cause)
+            lines[int(plan.line[node])] += [cause] if circuits.adc and not alone else []
     stuck: Counter[tuple[Cause, ...]] = Counter(
         {(cause,): number for cause, number in _stuck_cells(scheme, bank, circuits)}
     )
-    return Causes(*(Counter(map(tuple, own.values())) + stuck for own in groups))
+    by_input, by_hardware = (Counter(map(tuple, own.values())) + stuck for own in groups)
+    return Causes(by_input, by_hardware, _by_converter(plan, {n: own for n, own in lines.items() if own}))

@@ -32,6 +32,8 @@ class CircuitErrors(NamedTuple):
     bias: Floats
     fixed: Floats
     """Variance that stays for a chip and an input."""
+    of_adc: Floats
+    """The converter's part of it."""
     fresh: Floats
     on_gain: Floats
     """On the variance that ON cells would give in a perfect circuit."""
@@ -100,9 +102,10 @@ def _measure(scheme: Scheme, bank: Bank, circuits: Circuits) -> CircuitErrors:
     on_gain, tia_gain = (
         np.where(b > 0, a / np.maximum(b, 1e-30), 1.0) for a, b in ((on, ideal_on), (tia, ideal_tia))
     )
-    fixed = np.maximum(square - bias**2, 0) + of_adc * plan.step**2
+    of_adc = of_adc * plan.step**2
+    fixed = np.maximum(square - bias**2, 0) + of_adc
     return CircuitErrors(
-        bias, fixed, fresh + noise * plan.step**2, on_gain, off, tia_gain, thresholds * plan.step
+        bias, fixed, of_adc, fresh + noise * plan.step**2, on_gain, off, tia_gain, thresholds * plan.step
     )
 
 
@@ -119,5 +122,5 @@ def circuit_errors(experiment: Experiment) -> list[CircuitErrors]:
     banks = experiment.plan.banks
     sizes = (len(b.conversions.weight) if b.rounds else int(b.layout.max_counts.max()) + 1 for b in banks)
     return [
-        CircuitErrors._make([*np.outer([0, 0, 0, 1.0, 0, 1], np.ones(n)), np.zeros(n + 1)]) for n in sizes
+        CircuitErrors._make([*np.outer([0, 0, 0, 0, 1.0, 0, 1], np.ones(n)), np.zeros(n + 1)]) for n in sizes
     ]

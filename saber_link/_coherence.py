@@ -89,6 +89,7 @@ class Coherence:
             shared, squares = np.array([_of_chip(own) for own in states]), number * weights**2
             of_chip += number * self._together * weights @ np.minimum.outer(shared, shared) @ weights
             of_input += squares @ ([own.chances @ own.fixed.variance for own in states] - shared)
+            of_input += squares @ [(own.step**2 - 1) / 12 for own, _ in line]
             fresh += squares @ [own.chances @ own.fresh.variance for own in states]
             # The chip's part is in proportion to the counts, which a new input changes.
             of_counts += (

@@ -18,18 +18,18 @@ MASSES = np.exp(-(NORMALS**2) / 2) / np.exp(-(NORMALS**2) / 2).sum()
 
 
 class ErrorLaw(Protocol):
-    """One for each of some states, which lie along the first axis."""
+    """One for each of some states."""
 
     @property
     def variance(self) -> Floats: ...
 
-    def tails(self, values: Floats) -> tuple[Floats, Floats]:
+    def tails(self, state: int, values: Floats) -> tuple[Floats, Floats]:
         """The chances of lying below and above each."""
 
 
-def between(law: ErrorLaw, lows: Floats, highs: Floats) -> Floats:
+def between(law: ErrorLaw, state: int, lows: Floats, highs: Floats) -> Floats:
     """The chance of each interval, from whichever tail is the smaller."""
-    (below_low, above_low), (below_high, above_high) = law.tails(lows), law.tails(highs)
+    (below_low, above_low), (below_high, above_high) = law.tails(state, lows), law.tails(state, highs)
     chances = np.where(above_low < 0.5, above_low - above_high, below_high - below_low)
     return np.where(chances > FLOOR, chances, 0.0)
 
@@ -38,9 +38,8 @@ def between(law: ErrorLaw, lows: Floats, highs: Floats) -> Floats:
 class Normal:
     variance: Floats
 
-    def tails(self, values: Floats) -> tuple[Floats, Floats]:
-        sigma = np.sqrt(np.maximum(self.variance, 1e-30)).reshape(-1, *[1] * (values.ndim - 1))
-        far = ndtr(-np.abs(values) / sigma)
+    def tails(self, state: int, values: Floats) -> tuple[Floats, Floats]:
+        far = ndtr(-np.abs(values) / math.sqrt(max(self.variance[state], 1e-30)))
         return np.where(values < 0, far, 1 - far), np.where(values < 0, 1 - far, far)
 
 
@@ -90,14 +89,6 @@ class CellSums:
             self._tables.append((edges, *(np.log(np.maximum(part, 1e-300)) for part in sums)))
             table = _added(table, cell)
 
-    def tails(self, values: Floats) -> tuple[Floats, Floats]:
-        below, above = (
-            np.exp(
-                [
-                    np.interp(own, table[0], table[side])
-                    for own, table in zip(values, self._tables, strict=True)
-                ]
-            )
-            for side in (1, 2)
-        )
-        return below, above
+    def tails(self, state: int, values: Floats) -> tuple[Floats, Floats]:
+        edges, below, above = self._tables[state]
+        return np.exp(np.interp(values, edges, below)), np.exp(np.interp(values, edges, above))

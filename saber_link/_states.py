@@ -82,8 +82,10 @@ class States:
     fresh: ErrorLaw
     of_chip: Floats
     """The part of the fixed variance that another input meets again."""
+    of_adc: Floats
+    """The part that every conversion of the same converter meets, as if all had one threshold."""
     across_groups: float = 0.0
-    """The share of that which other groups of rows meet too."""
+    """The share of ``of_chip`` that other groups of rows meet too."""
     flipped: float = 0.0
     """The chance that they meet it with the other sign."""
 
@@ -110,7 +112,7 @@ def column_states(
     of_cells += (circuits.programming.off**2 + MASSES @ drift**2) * errors.off_power
     fixed = summed(circuits.programming.on * (1 + shift), [drift], errors.fixed + of_cells)
     fresh = errors.fresh + noise.cells.off**2 * errors.off_power + errors.tia_gain * (noise.tia * count) ** 2
-    of_chip = errors.fixed / 2 + (fixed.variance - errors.fixed) * count / np.maximum(counts.stored, 1)
+    of_chip = errors.fixed + (fixed.variance - errors.fixed) * count / np.maximum(counts.stored, 1)
     bias = errors.bias + shift * count * np.sqrt(errors.on_gain)
     return States(
         counts.chances,
@@ -121,4 +123,5 @@ def column_states(
         fixed,
         summed(noise.cells.on, [], fresh),
         of_chip,
+        errors.of_adc,
     )

@@ -143,12 +143,10 @@ def sum_states(
 
     bins, weights = _bins(bias + 6 * np.sqrt(fixed + fresh), _BINS), draws.weights
     chances = np.maximum(np.bincount(bins, weights), 1e-300)
-    parts = bias, fixed, fresh, of_cells / 2 + of_weight * draws.squares
+    parts = bias, fixed, fresh, (of_cells + errors.of_adc[node]) / 2 + of_weight * draws.squares
     bias, fixed, fresh, of_chip = (np.bincount(bins, weights * part) / chances for part in parts)
     across = of_weight * float(weights @ draws.squares) / max(float(chances @ of_chip), 1e-300)
-    if (
-        reads.gains[..., 0].size == 1
-    ):  # One input drives it, and its heaviest read shows how many rows are active.
+    if reads.gains[..., 0].size == 1:  # One input drives it, whose weight its heaviest read shows.
         law = read_counts(scheme, bank, int(np.abs(reads.gains).argmax()), int(reads.heights[0]))
         likelihoods = law.given_input / np.maximum(law.chances, 1e-300)
         joint = law.inputs[:, None] * [
@@ -170,6 +168,7 @@ def sum_states(
         Normal(fixed),
         Normal(fresh),
         of_chip,
+        np.full(len(chances), errors.of_adc[node]),
         across,
         draws.flipped,
     )

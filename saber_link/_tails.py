@@ -9,6 +9,9 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import reduce
+from itertools import chain
+from operator import attrgetter
+from typing import Any
 
 import numpy as np
 from scipy.linalg import circulant
@@ -26,7 +29,7 @@ from saber_link._rings import added, repeated, ring
 from saber_link._scheme import PhaseLaw
 
 MOST_RETRIES = 15
-_PHASE_BINS = 128
+_PHASE_BINS, _CODE_PLACES = 128, 17
 
 
 @dataclass(frozen=True)
@@ -64,7 +67,11 @@ def _persistence(causes: Counter[Cause]) -> float:
     """The fixed part of the analog variance."""
     states = [cause.errors.states for cause in causes if isinstance(cause.errors, Misreads)]
     fixed = sum(own.chances @ (own.fixed.variance + own.bias**2) for own in states)
-    return float(fixed / (fixed + sum(own.chances @ own.fresh.variance for own in states) + 1e-300))
+    rounding = sum((cause.errors.step**2 - 1) / 12 for cause in causes)
+    return float(
+        (fixed + rounding)
+        / (fixed + rounding + sum(own.chances @ own.fresh.variance for own in states) + 1e-300)
+    )
 
 
 def _shares(phases: Floats, causes: Counter[Cause]) -> dict[Cause, _Share]:
@@ -99,20 +106,23 @@ def _spoils(cause: Cause, share: _Share) -> Floats:
 
 
 def _with_same_input(cause: Cause, share: _Share, attempts: int) -> Floats:
-    """Shape (settings, attempts + 1)."""
-    shared, starts = (
-        cause.errors.same_input,
-        np.linspace(0, len(share.kept), _PHASE_BINS, endpoint=False).astype(int),
-    )
-    masses = np.add.reduceat(share.kept, starts)
-    spoils = np.add.reduceat(_spoils(cause, share) * share.kept, starts, axis=1) / np.maximum(masses, 1e-300)
-    spoils, kinds = np.unique(spoils, axis=1, return_inverse=True)
-    masses = np.bincount(kinds.ravel(), masses)
-    by_state = [
-        values @ (masses @ independent(laws @ spoils, attempts))
-        for values, laws in zip(shared.values, shared.laws, strict=True)
-    ]
-    return shared.states @ np.array(by_state)
+    """Shape (settings, attempts + 1), up to a factor on all but the first."""
+    errors, spoils = cause.errors, _spoils(cause, share)
+    # Each bin of phases is stood for by the one that fails most, with a mass that gives the bin's failures.
+    failures = share.kept * (errors.law @ spoils)
+    bins = np.array_split(np.arange(len(failures)), _PHASE_BINS)
+    phases = [own[failures[own].argmax()] for own in bins]
+    masses = share.kept[phases] * [failures[own].sum() for own in bins] / np.maximum(failures[phases], 1e-300)
+    spoils, kinds = np.unique(spoils[:, phases], axis=1, return_inverse=True)
+    masses, shared = np.bincount(kinds.ravel(), masses), errors.same_input
+    # A repeat also has its true value at the same place in a coarse code.
+    places = np.unique(np.linspace(-(errors.step // 2), errors.step // 2, _CODE_PLACES).round())
+    by_state = np.zeros((len(shared.values), attempts + 1))
+    for misses in (np.flatnonzero((errors.misses - place) % errors.step == 0) for place in places):
+        for state, (values, laws) in enumerate(zip(shared.values, shared.laws, strict=True)):
+            chances = np.minimum(errors.step * laws[:, misses] @ spoils[misses], 1)
+            by_state[state] += values @ (masses @ independent(chances, attempts))
+    return shared.states @ by_state
 
 
 def _calibrated(kills: Floats, chances: Floats, chance: float) -> Floats:
@@ -140,13 +150,18 @@ def _with_new_input(cause: Cause, share: _Share, shared: Shared) -> Floats:
     return np.minimum(chances * (share.chance / mean), 1) if mean else np.full(len(chances), share.chance)
 
 
-def _renewing(causes: Causes, shares: dict[Cause, _Share], lanes: int, attempts: int) -> list[Floats]:
-    chances, kills = {c: _with_new_input(c, share, c.errors.new_input) for c, share in shares.items()}, []
-    for group, number in causes.by_hardware.items():
+def _sharing(
+    groups: Counter[tuple[Cause, ...]],
+    shares: dict[Cause, _Share],
+    what: Callable[[Any], Shared],
+    attempts: int,
+) -> list[Floats]:
+    """For groups of causes that have only one error of the chip in common."""
+    chances = {c: _with_new_input(c, shares[c], what(c.errors)) for c in dict.fromkeys(chain(*groups))}
+    kills = []
+    for group, number in groups.items():
         together = reduce(lambda a, b: a + b * (1 - a), (chances[cause] for cause in group))
-        kills.append(
-            any_of(group[0].errors.new_input.values[0] @ independent(together, attempts), number * lanes)
-        )
+        kills.append(any_of(what(group[0].errors).values[0] @ independent(together, attempts), number))
     return kills
 
 
@@ -216,14 +231,19 @@ def failure_tail(point: Point) -> Tail:
             cause: replace(shares[cause], chance=min(factor * shares[cause].chance, 0.5)) for cause in analog
         }
 
-    def rates(kills: Callable[..., list[Floats]], attempts: int, resends: bool) -> Floats:
-        own = _own_failures(law, lanes, attempts, resends)
-        return leading(reduce(either, kills(causes, shares, lanes, attempts), own))
+    def rates(kills: list[Floats], attempts: int) -> Floats:
+        return leading(reduce(either, kills, _own_failures(law, lanes, attempts, policy.resends)))
 
-    rejections = rates(_repeating, 1 if any(policy) else attempts, False)
+    repeats = 1 if any(policy) else attempts
+    rejections = rates(_repeating(causes, shares, lanes, repeats), repeats)
     if any(policy):
-        later = rates(_renewing, attempts, policy.resends)
+        columns = Counter({group: number * lanes for group, number in causes.by_hardware.items()})
+        later = rates(_sharing(columns, shares, attrgetter("new_input"), attempts), attempts)
         rejections = later * (rejections[0] / later[0])
+    # Each further view of what attempts share misses the others' part, so the worst is the closest.
+    if causes.by_converter:
+        later = rates(_sharing(causes.by_converter, shares, attrgetter("same_converter"), attempts), attempts)
+        rejections = np.minimum(np.maximum(rejections, later), rejections[0])
     if in_step and (chance := min(sum(numbers[cause] * shares[cause].chance for cause in analog), 0.5)):
         persistence = coherence.persistence(any(policy), ndtri(chance / 2))
         together = leading(any_of(_correlated(chance, persistence, attempts), lanes))

@@ -1,5 +1,6 @@
 """Runs tasks on a Dask cluster, which shares no disk with this machine."""
 
+import logging
 import sys
 import tempfile
 import time
@@ -16,6 +17,7 @@ from xbarlab._files import Bundle, SpiceFile
 from xbarlab._pools import Pool, Task
 from xbarlab._store import code_digest
 
+_CONNECT_SECONDS = 15
 _own_ngspice = cache(ngspice_version)
 
 
@@ -63,6 +65,17 @@ class _Cluster:
 
 
 @contextmanager
+def _quiet(name: str) -> Iterator[None]:
+    """Dask logs a traceback for each of the losses that we report in a line."""
+    level = (logger := logging.getLogger(name)).level
+    logger.setLevel(logging.CRITICAL)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
+
+
+@contextmanager
 def cluster_pool(address: str, files: Iterable[SpiceFile], progress: bool) -> Iterator[Pool]:
     try:
         from distributed import Client, KilledWorker
@@ -73,12 +86,12 @@ def cluster_pool(address: str, files: Iterable[SpiceFile], progress: bool) -> It
         ) from None
     bundle = Bundle.of(files)
     try:
-        client = Client(address, set_as_default=False)
-    except (OSError, ValueError, TypeError, RuntimeError) as error:
+        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError, TypeError, RuntimeError):
         raise CampaignError(
-            f"no Dask scheduler answers at {address!r}, such as tcp://host:8786: {error}"
+            f"no Dask scheduler answers at {address!r}; its address looks like tcp://host:8786"
         ) from None
-    with client:
+    with _quiet("distributed"), client:
         try:
             yield _Cluster(client, bundle, progress)
         except KilledWorker:

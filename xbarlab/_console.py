@@ -14,6 +14,7 @@ from xbarlab._labels import budget_text, printable, shown_budgets, value_text
 from xbarlab._pools import count_workers
 from xbarlab._result import Result
 
+_START_SECONDS = 6
 _NOTES = {"noise_sources": "Noise", "calibration": "Calibration", "ideal_parts": "Idealized"}
 
 
@@ -230,7 +231,8 @@ def print_estimate(points: pd.DataFrame, workers: int | None) -> None:
     spice, trials = (points[f"{stage}_seconds"].sum() / count for stage in ("spice", "trial"))
     console.print(
         f"Points: {len(points):,}. From nothing, on {count} of this machine's cores, roughly "
-        f"{_duration(spice + trials)}: {_duration(spice)} of ngspice and {_duration(trials)} of decryptions."
+        f"{_duration(spice + trials + _START_SECONDS)}: "
+        f"{_duration(spice)} of ngspice and fits, and {_duration(trials)} of decryptions."
     )
 
 

@@ -22,6 +22,7 @@ _MOST_PROBES = 8
 """Of each kind of work. The rest are taken to cost their mean."""
 _FITTED_QUICK, _FITTED_SLOW = 3.0, 3.5
 """What fitted models cost over the ideal one that stands in for them."""
+_FIT_SECONDS = 3.0
 
 
 def _seconds(work: Callable[[], object]) -> float:
@@ -36,7 +37,7 @@ def _spice_seconds(study: Study, timeout: float) -> float:
         start, more = (_seconds(partial(study.simulate, range(count), timeout)) for count in (1, 1 + few))
     except (SpiceError, NgspiceMissingError) as error:
         raise SimulationError(f"the {study.block} block: {error}") from None
-    return len(study.chunks) * start + study.samples * max(more - start, 0) / few
+    return _FIT_SECONDS + len(study.chunks) * start + study.samples * max(more - start, 0) / few
 
 
 def _trial_seconds(points: Sequence[Point]) -> float:

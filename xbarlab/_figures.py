@@ -23,7 +23,7 @@ def _note(result: Result, hidden: int) -> str:
             "a dash is an upper bound where nothing failed."
         )
     if not result.tails.empty:
-        parts.append("Lines are computed: + within what ngspice has checked, × on the tail law beyond it.")
+        parts.append("Lines only join the computed rates, and between distant ones can lie far too low.")
     return "\n".join(
         textwrap.fill(part, 120) for part in parts + [f"{hidden} more panels are not drawn."] * bool(hidden)
     )

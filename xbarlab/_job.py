@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 import warnings
 from collections.abc import Collection, Iterator
@@ -17,6 +18,7 @@ from xbarlab._characterization import BlockError, characterize_points, model_fil
 from xbarlab._cluster import cluster_pool
 from xbarlab._csv import to_csv
 from xbarlab._errors import CampaignError, CampaignWarning, SimulationError
+from xbarlab._keys import UNSWEPT
 from xbarlab._manifest import make_manifest
 from xbarlab._pools import local_pool
 from xbarlab._result import read_table
@@ -51,10 +53,21 @@ class Job:
         paths = {self.folder / name: data for name, data in self.files.items() if name.startswith(prefixes)}
         return all(path.is_file() and path.read_bytes() == data for path, data in paths.items())
 
-    def earlier(self, *names: str) -> dict[str, pd.DataFrame]:
-        """Tables that another command left in the folder, if they are of this campaign and these models."""
-        same = self._unchanged((FILE_NAME, "models/", "included/"))
-        return {name: read_table(self.folder / f"{name}.csv") for name in names if same}
+    def _same_points(self) -> bool:
+        """Whether the folder holds these points and models, with any number of trials."""
+        path, counts = self.folder / FILE_NAME, rb"(?m)^(%s) = .*\n" % "|".join(UNSWEPT).encode()
+        texts = path.read_bytes() if path.is_file() else b"", self.files[FILE_NAME]
+        return len({re.sub(counts, b"", text) for text in texts}) == 1 and self._unchanged(
+            ("models/", "included/")
+        )
+
+    def keep(self, *names: str) -> dict[str, pd.DataFrame]:
+        """Holds on to another command's files if they are of the same points, and returns its tables."""
+        paths = [
+            self.folder / name for name in names if (self.folder / name).is_file() and self._same_points()
+        ]
+        self.files |= {path.name: path.read_bytes() for path in paths}
+        return {path.stem: read_table(path) for path in paths if path.suffix == ".csv"}
 
     def verdicts(self) -> pd.DataFrame:
         """Those that ``validate`` left on these models."""

@@ -21,6 +21,7 @@ from xbarlab._result import Result
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 _MARKERS = "os^DvP"
 _DASHES: tuple[Any, ...] = ("-", (0, (5, 1.5)), (0, (3, 1.2, 1, 1.2)), (0, (1, 1.2)))
+_COMPUTED = {False: ("+", "computed"), True: ("x", "computed, beyond what ngspice has checked")}
 _SAMPLED = ["trials", "failures", "failure_rate", "ci_low", "ci_high", "mean_attempts"]
 _Y_TITLES = {
     "failure_rate": "Decryption failure rate",
@@ -127,12 +128,12 @@ def _draw_rates(
     if rows["log2_failure_rate"].notna().any():
         computed = scale(2.0 ** rows["log2_failure_rate"].to_numpy())
         line: dict[str, Any] = style | {"marker": "none", "zorder": 1, "label": style["label"] + ", computed"}
-        beyond = rows["extrapolated"].eq(True).to_numpy()
         ax.plot(at, computed, **line)
-        ax.plot(at[beyond], computed[beyond], "x", color=colour, markersize=4, markeredgewidth=0.6, zorder=1)
-        ax.plot(
-            at[~beyond], computed[~beyond], "+", color=colour, markersize=5, markeredgewidth=0.6, zorder=1
-        )
+        for beyond, (marker, _) in _COMPUTED.items():
+            own = rows["extrapolated"].eq(beyond).to_numpy()
+            ax.plot(
+                at[own], computed[own], marker, color=colour, markersize=4.5, markeredgewidth=0.6, zorder=1
+            )
         style = style | {"linestyle": "none"}
     if rows["trials"].isna().all():
         return
@@ -179,11 +180,14 @@ def draw(ax: Axes, series: Sequence[Series], x: str, y: str) -> dict[str, Line2D
         least = 0.4 / everything["trials"].fillna(1e7).max()
         ax.set_ylim(min(0.1, least / 30 if everything["log2_failure_rate"].notna().any() else least), 1.5)
         ax.yaxis.set_minor_formatter(NullFormatter())
+    for beyond, (marker, text) in _COMPUTED.items():
+        if y != "mean_attempts" and everything["extrapolated"].eq(beyond).any():
+            entries[text] = Line2D([], [], marker=marker, color="0.25", linestyle="none", markeredgewidth=0.6)
     if joined:
         return entries | {
             budget_text(b): Line2D([], [], **_budget_style(r, "0.25", True)) for r, b in enumerate(budgets)
         }
-    later = f"then {', '.join(map(str, budgets[1:]))} retries"
+    later = f"to the right, {', '.join(map(str, budgets[1:]))} retries"
     return entries | ({later: Line2D([], [], marker="o", **_budget_style(1, "0.25", False))} if most else {})
 
 

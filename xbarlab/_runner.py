@@ -7,7 +7,7 @@ from error_models._model import ModelError
 from error_models._storage import parse_model
 from saber_link._experiment import Point
 from xbarlab._budget import budget_table
-from xbarlab._campaign import Source, read_campaign
+from xbarlab._campaign import FILE_NAME, Source, read_campaign
 from xbarlab._characterization import model_file
 from xbarlab._datasheets import datasheets
 from xbarlab._decryption import Trials, decrypt
@@ -55,12 +55,12 @@ def run(
             for point, own in pairs
         ]
         job.tables |= trial_tables(sweep, decrypt(trials, job.workers))
-        _draw(job, "tails")
+        _draw(job, "tails.csv", "tolerance.csv")
     return load(job.folder)
 
 
 def _draw(job: Job, *others: str) -> None:
-    tables = job.earlier(*others) | job.tables
+    tables = job.keep(*others) | job.tables
     job.files |= render_figures(Result(folder=job.folder, manifest=job.manifest, **tables))
 
 
@@ -99,7 +99,7 @@ def tails(
                 sweep, lines, target, job.found, validation, job.workers
             )
         job.manifest["warnings"] += tail_warnings(sweep)
-        _draw(job, "curves")
+        _draw(job, "curves.csv", FILE_NAME)  # Whose number of trials goes with those curves.
     return load(job.folder)
 
 

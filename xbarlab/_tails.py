@@ -50,7 +50,7 @@ class Evidence:
         return {
             "method": "convolution and importance sampling" if self._sums else "convolution",
             "extrapolated": depth > self._checked,
-            "depth_sigma": round(depth, 2),
+            "depth_sigma": abs(round(depth, 2)),
             "checked_to_sigma": round(self._checked, 2),
             "tail_law": law,
         }
@@ -70,7 +70,7 @@ def tail_table(
             Evidence(point, found, validation),
         )
         for retries, (rate, depth) in enumerate(zip(tail.rates, tail.depths, strict=True)):
-            log2 = round(math.log2(max(rate, 2**_LEAST_LOG2)), 4)
+            log2 = round(math.log2(max(rate, 2**_LEAST_LOG2)), 4) + 0.0  # Never -0.
             rows.append(
                 sweep.label(point) | {"retries": retries, "log2_failure_rate": log2} | evidence.columns(depth)
             )

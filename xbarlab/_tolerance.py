@@ -4,7 +4,7 @@ import json
 import math
 import re
 from collections.abc import Mapping, Sequence
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -70,10 +70,13 @@ def _largest_sigmas(
     def stand_ins(sigma: float) -> dict[Study, Model]:
         return dict(zip(hardware(sigma).studies, models.values(), strict=True))
 
-    @cache
+    tried: dict[float, Tail] = {}
+
     def tail(log_sigma: float) -> Tail:
-        own = hardware(sigma := math.exp(log_sigma))
-        return tail_of(case, TrialPoint(own.experiment(stand_ins(sigma)), own.noise))
+        if log_sigma not in tried:
+            own = hardware(sigma := math.exp(log_sigma))
+            tried[log_sigma] = tail_of(case, TrialPoint(own.experiment(stand_ins(sigma)), own.noise))
+        return tried[log_sigma]
 
     def excess(retries: int, target: float, log_sigma: float) -> float:
         """Nearly straight in the logarithm of sigma, for a normal tail."""
@@ -91,11 +94,12 @@ def _largest_sigmas(
             if miss(ends[0]) > 0:
                 rows.append((None, "other errors", tail(ends[0]).depths[retries]))
                 continue
-            low = high = min(math.log(0.01), ends[1])
+            nearest = min(tried.keys() - {ends[0]}, key=lambda at: abs(miss(at)), default=math.log(0.003))
+            low = high = min(nearest, ends[1])
             while miss(low) > 0:
-                low, high = max(low - 0.7, ends[0]), low
+                low, high = max(low - min(0.05 + miss(low), 0.7), ends[0]), low
             while miss(high) <= 0 and high < ends[1]:
-                low, high = high, min(high + 0.7, ends[1])
+                low, high = high, min(high + min(0.05 - miss(high), 0.7), ends[1])
             if miss(high) <= 0:
                 rows.append((most, "the range searched", tail(high).depths[retries]))
                 continue

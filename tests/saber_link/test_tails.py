@@ -68,7 +68,7 @@ def test_the_rates_of_independent_cell_level_models(rates, agrees, keys, expecte
         (2000, {"cell__read_sigma": 0.015, "cell__programming_sigma": 0.018, "decryptions_per_chip": 20}),
         (2000, {"cell__read_sigma": 0.024, "retry__crc_bits": 0}),
         (2000, {"cell__read_sigma": 0.03, "retry__crc_bits": 4}),
-        (2000, {"adc__bits": 4, "array__rows_per_read": 32, "cell__read_sigma": 0.036}),
+        (2000, {"adc__bits": 4, "array__rows_per_read": 32, "cell__read_sigma": 0.038}),
         (300, {"cell__stuck_on": 3e-6, "retry__policy": "rotate"}),
         (300, {"sac__weight_sigma": 0.001, "tia__noise_sigma": 5e-4, "readout__design": "sac-basic"}),
     ],
@@ -103,6 +103,28 @@ def test_a_sacs_weight_errors_add_up_in_step_over_cycles_and_groups_of_rows(rate
     assert -np.log1p(-rates(**keys)[0]) / 256 == pytest.approx(np.mean(totals % 1024 >= 512), rel=0.4)
 
 
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"readout__design": "sac-all", "adc__step": 64},
+        {"readout__design": "sac-all", "adc__step": 400},
+        {"readout__design": "sac-all", "cell__programming_sigma": 1e-4},
+        {"readout__design": "sac-basic", "adc__step": 2, "cell__programming_sigma": 1e-3},
+        {"cell__stuck_off": 1e-9, "cell__drift_sigma": 0.001, "cell__age": 1e4},
+    ],
+)
+def test_a_repeat_cures_nothing_without_fresh_noise(rates, keys):
+    computed = rates(**keys, retry__max=2)
+    assert computed == pytest.approx([computed[0]] * 3, rel=0.02, abs=0)
+
+
+def test_one_bad_converter_fails_attempt_after_attempt(rig, rates):
+    keys = {"model__kind": "lookup", "adc__mismatch_sigma": 0.021, "retry__policy": "rotate", "retry__max": 2}
+    first, _, third = rates(**keys)
+    sampled = rig(**keys).run(2500).failures(2) / 2500
+    assert 5 * first**3 < sampled < 1.5 * third < 12 * sampled
+
+
 def test_a_six_bit_adc_clips_only_a_count_of_64(rates):
     # It takes a column with 64 ON cells, all active. A weight of 512 flips a bit, and 256 does half the time.
     planes = [sum(math.comb(8, s + 4) for s in range(-4, 5) if s >> plane & 1) / 256 for plane in range(4)]
@@ -128,14 +150,10 @@ def test_retries_share_their_counts_as_real_keys_and_ciphertexts_do(rig, rates):
 
 def test_sums_of_cells_follow_their_law_far_into_the_tail():
     uniform = (stats.norm.cdf(NORMALS) - 0.5) * 0.1
-    edges = np.linspace(0, 0.3, 41)[:, None] * 3
-    assert CellSums([uniform], np.ones(41), np.zeros(41)).tails(edges)[1][40] == pytest.approx(
-        stats.irwinhall(40).cdf(20 - 9), rel=0.03, abs=0
-    )
-    normal = CellSums([0.01 * NORMALS], np.ones(41), np.full(41, 0.002))
-    assert normal.tails(-edges * 1.5)[0][40] == pytest.approx(
-        stats.norm.cdf(-1.35 / 0.006**0.5), rel=0.1, abs=0
-    )
+    above = CellSums([uniform], np.ones(41), np.zeros(41)).tails(40, np.array(0.9))[1]
+    assert above == pytest.approx(stats.irwinhall(40).cdf(20 - 9), rel=0.03, abs=0)
+    below = CellSums([0.01 * NORMALS], np.ones(41), np.full(41, 0.002)).tails(40, np.array(-1.35))[0]
+    assert below == pytest.approx(stats.norm.cdf(-1.35 / 0.006**0.5), rel=0.1, abs=0)
 
 
 @given(st.floats(1e-70, 1), st.floats(1e-70, 1), st.integers(1, 3000))

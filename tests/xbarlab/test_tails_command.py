@@ -39,11 +39,15 @@ def test_tails_are_drawn_under_the_sampled_points_whichever_comes_first(call, or
     assert computed.get_ydata() == pytest.approx([2**-136.14, 8e-9, 0.236], rel=0.1, abs=0)
     assert (sampled.get_linestyle(), sampled.get_zorder() > computed.get_zorder()) == ("None", True)
     assert all(
-        "Lines are computed" in (result.folder / f"{name}.svg").read_text() for name in ("curves", "tails")
+        "Lines only join" in (result.folder / f"{name}.svg").read_text() for name in ("curves", "tails")
     )
     assert not (result.folder / "previous").exists()
+    more = call(xbarlab.run, overrides={"trials": 301})
+    assert more.tails.equals(result.tails)
+    assert call(xbarlab.tails).curves.equals(more.curves)
+    assert "trials = 301" in (more.folder / "campaign.toml").read_text()
     assert (
-        "Lines are computed"
+        "Lines only join"
         not in (call(xbarlab.run, IDEAL.replace("22", "21")).folder / "curves.svg").read_text()
     )
 
