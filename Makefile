@@ -9,7 +9,7 @@ demo: install
 	$(BIN)/xbarlab run demo
 
 test: $(VENV)/.dev install
-	$(BIN)/pytest -q -n auto
+	$(BIN)/pytest -q -n auto --dist worksteal
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -29,16 +29,16 @@ from xbarlab._sweep import expand
 from xbarlab._workers import Workers
 
 SIGMAS = np.linspace(0, 0.025, 11).round(4).tolist()
-ROUNDS = 5
+ROUNDS = 9
 JOBS = {
     "Read noise, 11 points, a key a trial": (8192, {"cell.read_sigma": SIGMAS}),
     "Programming, 11 points, 100 a chip": (
         2000,
         {"cell.programming_sigma": SIGMAS, "decryptions_per_chip": 100},
     ),
-    "Read noise, only 2%": (4096, {"cell.read_sigma": 0.02}),
-    "Programming, only 2%, 100 a chip": (2000, {"cell.programming_sigma": 0.02, "decryptions_per_chip": 100}),
-    "Programming, only 2%, a chip a trial": (100, {"cell.programming_sigma": 0.02}),
+    "Read noise, only 2%": (2048, {"cell.read_sigma": 0.02}),
+    "Programming, only 2%, 100 a chip": (1000, {"cell.programming_sigma": 0.02, "decryptions_per_chip": 100}),
+    "Programming, only 2%, a chip a trial": (40, {"cell.programming_sigma": 0.02}),
     "sac-all, ideal model, only 0.4%": (
         2000,
         {"readout.design": "sac-all", "cell.read_sigma": 0.004, "model.kind": "ideal"},

@@ -1,7 +1,7 @@
 """A fitted function of up to two features: an interpolated table, or a polynomial."""
 
 from functools import lru_cache
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from numba import njit
@@ -94,14 +94,18 @@ class Surface(Frozen):
     def __call__(self, *features: Floats) -> Floats:
         """Its value at features that broadcast together. Refuses any outside an axis."""
         dtype, shape = np.result_type(np.float32, *features), np.broadcast(0, *features).shape
-        points = np.zeros((2, *shape), dtype)
-        for index, (axis, values) in enumerate(zip(self.axes, features, strict=True)):
+        for axis, values in zip(self.axes, features, strict=True):
             axis.check(values)
-            points[index] = values
+        xs, ys = (_flat(values, shape, dtype) for values in (*features, np.zeros(()), np.zeros(()))[:2])
         out, kernel = np.empty(shape, dtype), _interpolate if self.form == "table" else _polynomial
-        (table, frame), (xs, ys) = _arrays(self), points.reshape(2, -1)
+        table, frame = _arrays(self)
         kernel(table, frame, xs, ys, out.reshape(-1))
         return out
+
+
+def _flat(values: Floats, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Floats:
+    whole = values.shape == shape and values.dtype == dtype and values.flags.writeable
+    return (values if whole else np.full(shape, values, dtype)).ravel()
 
 
 @lru_cache(maxsize=256)

@@ -52,17 +52,23 @@ def _recipe(bank: Bank) -> tuple[Ints, ...]:
 @njit(cache=True)
 def _pack(values: Ints, starts: Ints, bits: Ints, sources: Ints, on: Ints) -> None:
     chips, blocks, planes, words, lanes = on.shape
+    one, entering = np.uint64(1), np.empty(lanes, np.uint64)
     for chip, block, word in np.ndindex(chips, blocks, words):
-        first, own, one = (block * words + word) * lanes, values[chip], np.uint64(1)
+        own, ends = values[chip], starts[(block * words + word) * lanes :]
+        # Most often only the top cell is new in every lane but the first.
+        plain = ends[lanes] - ends[1] == lanes - 1 and not bits[ends[1] : ends[lanes]].any()
+        for lane in range(1, lanes if plain else 0):
+            entering[lane] = own[sources[ends[lane]]]
         for plane in range(planes):
-            column, cell = np.uint64(0), starts[first]
-            for lane in range(lanes):
-                column, end = column << one, starts[np.uint64(first + lane + 1)]
-                if end == cell + one and not bits[cell]:
-                    column, cell = column | np.uint64((own[sources[cell]] >> plane) & 1), end
-                while cell < end:
+            column, shift = np.uint64(0), np.uint64(plane)
+            for lane in range(1 if plain else lanes):
+                column <<= one
+                for cell in range(ends[lane], ends[lane + 1]):
                     bit = np.uint64((own[sources[cell]] >> plane) & 1)
-                    column, cell = (column & ~(one << bits[cell])) | bit << bits[cell], cell + one
+                    column = (column & ~(one << bits[cell])) | bit << bits[cell]
+                on[chip, block, plane, word, lane] = column
+            for lane in range(1, lanes if plain else 0):
+                column = column << one | entering[lane] >> shift & one
                 on[chip, block, plane, word, lane] = column
 
 
@@ -127,6 +133,7 @@ def _count(reads: Ints, cells: Packed, chips: Ints, inputs: Ints, counts: Ints) 
     on, _, masks, spans = cells
     for n, chip in enumerate(chips):
         for read in range(len(reads)):
+            counts[n, read] = 0  # Here, while it is in the cache.
             block, group, cycle, plane = reads[read, 0], reads[read, 1], reads[read, 2], reads[read, 3]
             for word in range(spans[group, 0], spans[group, 1], 2):  # Two to a pass, which is faster.
                 other = min(word + 1, spans[group, 1] - 1)
@@ -140,7 +147,7 @@ def _count(reads: Ints, cells: Packed, chips: Ints, inputs: Ints, counts: Ints) 
 def count_reads(bank: Bank, cells: Packed, chips: Ints, inputs: Ints) -> Ints:
     """The conducting cells of every read, shape (inputs, reads, lanes)."""
     reads, kind = bank.reads, np.min_scalar_type(bank.layout.max_counts.max())
-    counts = np.zeros((len(chips), len(reads.weight), bank.product.lanes), kind)
+    counts = np.empty((len(chips), len(reads.weight), bank.product.lanes), kind)
     _count(
         np.column_stack([reads.block, reads.group, reads.cycle, reads.plane]), cells, chips, inputs, counts
     )

@@ -21,6 +21,8 @@ from saber_link._memo import by_repr
 from saber_link._packed import count_reads, pack_inputs, unpack_words
 from saber_link._thinning import Attempts, Converters, codes_of, noise_of, thin
 
+_READS_AT_ONCE = 1200
+
 
 @by_repr
 def _bounds(experiment: Experiment) -> list[Bounds]:
@@ -116,8 +118,8 @@ class _Driven:
         wiring, applied = self._wiring, self._applied
         pair, lane = doubts[:, 0].astype(np.intp), doubts[:, 2].astype(np.intp)
         doubts = doubts[matters[pair[:, None], wiring.outputs[lane]].any(axis=1)]
-        for start in range(0, len(doubts), 1000):
-            part = doubts[start : start + 1000]
+        for start in range(0, len(doubts), _READS_AT_ONCE):
+            part = doubts[start : start + _READS_AT_ONCE]
             pair, read, lane, weight, low, high, _ = part.T.astype(np.int64)
             (point, n), (block, _, cycle, _, _, line) = pairs[pair].T, wiring.reads[read].T
             chosen = Chosen(

@@ -142,10 +142,11 @@ def _bracket(
     """From the first pair on, while ``doubts`` has room. Returns the next pair and the rows filled."""
     (reads, adcs, outputs, factors, code_limits, _), (pairs, seeds, scales) = wiring, attempts
     offsets, errors, counts, doubted = converters.offsets, applied.errors, applied.counts, 0
+    reaches = converters.reach
     for pair in range(first, len(pairs)):
         point, n, seed = pairs[pair, 0], pairs[pair, 1], seeds[pair]
         if pair == first or n != pairs[pair - 1, 1]:
-            weights, reach = converters.weights[applied.chips[n]], converters.reach[applied.chips[n]]
+            weights, reach = converters.weights[applied.chips[n]], reaches[applied.chips[n]]
             found[0, 0] = _warm(counts[n]) + _warm(weights) + _warm(reach) + _warm(offsets[applied.chips[n]])
         own = Limits(limits[0][point], limits[1][point], limits[2][point], limits[3][point])
         size = _suspects(applied, n, wiring, own, scales[point], seed, found)
@@ -165,6 +166,8 @@ def _bracket(
             small, large = _SIZES[step + np.uint64(1)] * least_sigma[count], _SIZES[step] * most_sigma[count]
             level = count + 0.5 + error + offsets[chip, converter] + sign * (small + large) / 2
             slack = miss[count] + gain_error[count] * abs(error) + (large - small) / 2
+            if abs(level - count - 0.5 - offsets[chip, converter]) + slack + reaches[chip, converter] < 0.5:
+                continue
             low = _code(level - slack, converters, chip, converter, code_limits) - count
             high = _code(level + slack, converters, chip, converter, code_limits) - count
             if not (low | high):
@@ -174,13 +177,9 @@ def _bracket(
                 one, other = factors[lane, k] * weight * low, factors[lane, k] * weight * high
                 brackets[0, pair, outputs[lane, k]] += min(one, other)
                 brackets[1, pair, outputs[lane, k]] += max(one, other)
-            doubts[doubted, 0], doubts[doubted, 1], doubts[doubted, 2], doubts[doubted, 3] = (
-                pair,
-                read,
-                lane,
-                weight,
-            )
-            doubts[doubted, 4], doubts[doubted, 5], doubts[doubted, 6] = low, high, sign * draw
+            row = doubts[doubted]
+            row[0], row[1], row[2], row[3] = pair, read, lane, weight
+            row[4], row[5], row[6] = low, high, sign * draw
             doubted += low != high
     return len(pairs), doubted
 

@@ -1,6 +1,8 @@
+import fcntl
 import math
+import os
+import pickle
 import subprocess
-from functools import cache
 
 import matplotlib
 import pandas as pd
@@ -14,6 +16,7 @@ from saber_link._experiment import Point
 from saber_link._tally import Tally
 from saber_link._trials import run_trials
 from xbarlab._campaign import read_campaign
+from xbarlab._store import digest
 from xbarlab._sweep import expand
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -22,18 +25,10 @@ matplotlib.use("agg")
 threadpool_limits(1)
 
 
-@cache
-def _samples(study):
-    return pd.concat([study.simulate(chunk, timeout=60) for chunk in study.chunks], ignore_index=True)
-
-
-@cache
-def _model(study, kind):
-    return study.fit(kind, _samples(study))
-
-
 class Rig:
-    """One point's hardware, from campaign keys with __ for the dot. Benches run once per test process."""
+    """One point's hardware, from campaign keys with __ for the dot. Each bench runs once for all tests."""
+
+    folder = None
 
     def __init__(self, **keys):
         overrides = {"model.samples": 300} | {key.replace("__", "."): value for key, value in keys.items()}
@@ -44,11 +39,20 @@ class Rig:
     def blocks(self):
         return self.hardware.blocks[0]
 
+    def _once(self, make, *key):
+        with (self.folder / digest(*key)).open("a+b") as file:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            file.seek(0)
+            if not (data := file.read()):
+                file.write(data := pickle.dumps(make()))
+        return pickle.loads(data)
+
     def samples(self, study):
-        return _samples(study)
+        chunks = (study.simulate(chunk, timeout=60) for chunk in study.chunks)
+        return self._once(lambda: pd.concat(chunks, ignore_index=True), study)
 
     def model(self, study):
-        return _model(study, self.kind)
+        return self._once(lambda: study.fit(self.kind, self.samples(study)), study, self.kind)
 
     def experiment(self):
         return self.hardware.experiment({study: self.model(study) for study in self.hardware.studies})
@@ -63,7 +67,9 @@ class Rig:
 
 
 @pytest.fixture(scope="session")
-def rig():
+def rig(tmp_path_factory):
+    own = tmp_path_factory.getbasetemp()
+    Rig.folder = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
     return Rig
 
 

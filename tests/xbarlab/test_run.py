@@ -206,6 +206,7 @@ def test_a_stored_folder_of_format_1_opens_and_reruns(tmp_path):
     assert (len(result.curves), len(result.retries), len(result.summary)) == (8, 8, 2)
     assert result.curves["failures"].tolist() == [0] * 4 + [4] * 4
     assert result.validation["passed"].all()
+    assert (len(result.tails), result.tolerance["key"].tolist()) == (8, ["cell.read_sigma"] * 4)
     assert (len(result.budget), set(result.datasheet["block"])) == (10, {"column", "tia", "sac", "adc"})
     assert xbarlab.plot(result).lines
     models = {model.block: model for model in map(load_model, (SAMPLE / "models").iterdir())}
