@@ -91,7 +91,9 @@ def test_the_wheel_runs_the_demo_from_an_unguarded_script_in_an_empty_folder(tmp
     (work := tmp_path / "work").mkdir()
     (work / "script.py").write_text(
         "import netlists, xbarlab\n"
-        "result = xbarlab.run('demo', overrides={'trials': 4, 'model.samples': 200}, workers=2)\n"
+        # Uniform cells take the dense engine, which spares each worker compiling the sparse one.
+        "small = {'trials': 4, 'model.samples': 200, 'cell.distribution': 'uniform'}\n"
+        "result = xbarlab.run('demo', overrides=small, workers=2)\n"
         "cases = result.curves.query('retries == 0').groupby('case', sort=False)\n"
         "ends = cases.failures.agg(['first', 'last'])\n"
         "print(netlists.__file__, sorted(set(result.fit.block)), ends.values.tolist())\n"
