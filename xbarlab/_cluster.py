@@ -67,12 +67,17 @@ class _Cluster:
 @contextmanager
 def _quiet(name: str) -> Iterator[None]:
     """Dask logs a traceback for each of the losses that we report in a line."""
-    level = (logger := logging.getLogger(name)).level
-    logger.setLevel(logging.CRITICAL)
+    loggers = (
+        logging.getLogger(own) for own in list(logging.root.manager.loggerDict) if own.startswith(name)
+    )
+    levels = {logger: logger.level for logger in loggers}
+    for logger in levels:
+        logger.setLevel(logging.CRITICAL)
     try:
         yield
     finally:
-        logger.setLevel(level)
+        for logger, level in levels.items():
+            logger.setLevel(level)
 
 
 @contextmanager

@@ -193,6 +193,8 @@ def _print_tails(console: Console, result: Result) -> None:
             f"\nThe largest sigma that fails at most {_computed(result.tolerance['log2_target'].iloc[0])}:"
         )
         _by_budget(console, result, result.tolerance, _tolerated, "key")
+        if result.tolerance["largest_sigma"].isna().any():
+            console.print("none: it fails more often than that even when this sigma is 0.")
     if result.tails["extrapolated"].any() or result.tolerance.get("extrapolated", pd.Series()).any():
         advice = (
             "`xbarlab validate` checks deeper than a fit" if len(result.fit) else "the ideal model runs none"
