@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
-from scipy.special import ndtr
+from scipy.interpolate import BSpline
+from scipy.special import ndtr, ndtri
 
 from device_models._arrays import Floats, Ints
 
@@ -26,6 +27,9 @@ class Law:
     """Whether its errors are proportional to sigma, so that one draw serves a sweep."""
     gaussian: bool = False
     """Whether a sum of errors may be drawn as one Gaussian."""
+    sum_from_normal: Callable[[Floats, int], Floats] | None = None
+    """A sum of so many errors, in its sigmas, at the quantiles of standard normals. It has their signs, and
+    at most 1 + 0.4 / count times their size."""
 
     def draw_sums(self, rng: np.random.Generator, sigma: float, counts: Ints) -> Floats:
         """For each count, the sum of that many independent errors."""
@@ -51,6 +55,18 @@ def _uniform(rng: np.random.Generator, sigma: float, shape: Shape) -> Floats:
     return errors
 
 
+@cache
+def _uniform_sums(count: int) -> tuple[Floats, Floats]:
+    """Sizes of a normal, and of the sum with the same tail. That sum's density is a B-spline."""
+    sizes = np.linspace(0, min(math.sqrt(3 * count) * (1 - 1e-9), 13), 600)
+    below = BSpline.basis_element(np.arange(count + 1)).antiderivative()
+    return -ndtri(np.maximum(below(count / 2 - sizes * math.sqrt(count / 12)), 1e-300)), sizes
+
+
+def _uniform_sum(normals: Floats, count: int) -> Floats:
+    return np.sign(normals) * np.interp(np.abs(normals), *_uniform_sums(count))
+
+
 def _lognormal(rng: np.random.Generator, sigma: float, shape: Shape) -> Floats:
     return _lognormal_of(_normal(rng, 1, shape), np.full((), sigma, np.float32))
 
@@ -63,7 +79,10 @@ def _lognormal_of(normals: Floats, sigmas: Floats) -> Floats:
 LAWS = {
     "normal": Law(_normal, np.multiply, scales=True, gaussian=True),
     "uniform": Law(
-        _uniform, lambda normals, sigmas: (ndtr(normals) - 0.5) * math.sqrt(12) * sigmas, scales=True
+        _uniform,
+        lambda normals, sigmas: (ndtr(normals) - 0.5) * math.sqrt(12) * sigmas,
+        scales=True,
+        sum_from_normal=_uniform_sum,
     ),
     "lognormal": Law(_lognormal, _lognormal_of),
 }

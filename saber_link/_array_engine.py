@@ -51,7 +51,7 @@ class _Sensed:
     ) -> None:
         circuits = chip.circuits
         self._groups, self._bits = chip.bank.layout.groups, bits.astype(np.float32)
-        self._law, self._columns, self._pick = circuits.cell.law, columns, pick
+        self._cell, self._columns, self._pick = circuits.cell, columns, pick
         count, signal = self._sum(columns.on), self._sum(columns.currents)
         sensitivity = circuits.column.sensitivity(count)
         for copy, errors in enumerate(columns.fixed_errors):
@@ -99,11 +99,11 @@ class _Sensed:
     def draw(self, noise: ReadNoise, rng: np.random.Generator) -> Floats:
         output, variance = self._level, self._variance
         for on, sigma in ((True, noise.cells.on), (False, noise.cells.off)):
-            if sigma and self._law.gaussian:
+            if sigma and self._cell.law.gaussian:
                 variance = variance + sigma**2 * self._power(on)
             elif sigma:
                 rms = np.sqrt(self._power(on) / np.maximum(self._number(on), 1))
-                output = output + rms * self._law.draw_sums(rng, sigma, self._number(on))
+                output = output + rms * self._cell.draw_sums(rng, sigma, self._number(on))
         if noise.tia:
             variance = variance + noise.tia**2 * (output**2 + variance)
         return _gaussian(output, variance, rng) if variance.any() else output
@@ -133,9 +133,9 @@ class ArrayEngine:
         active = counts[reads.block, reads.cycle, reads.group]
         flipped = pick(chip.program.flipped[:, :, None])
         self._sign = 1 - 2 * flipped.astype(np.int8)
-        self._flip_total = np.einsum(
-            "r,rl->l", reads.weight * active, flipped
-        )  # The count is active - reading.
+        # A flipped column's count is the active rows less its reading.
+        self._digital = np.einsum("r,rl->l", reads.weight * active, flipped)
+        self._digital -= layout.encoding.offset * (counts.sum(axis=(0, 2)) << np.arange(bits.shape[1])).sum()
         self._gain = pick(_grid(chip, trim.gain))
         self._shift = self._gain * pick(_grid(chip, trim.offset))
         self._shift += trim.leak * active[:, None].astype(np.float32)
@@ -143,12 +143,16 @@ class ArrayEngine:
         self._factors = (plan.weight * plan.step)[:, None] * (
             np.ones(lanes, np.int8) if chip.sacs else self._sign
         )
-        self._zero_level = (chip.adc_offsets + (plan.zero_code + 0.5))[plan.line]
-        self._zero_total = plan.zero_code * self._factors.sum(axis=0)
+        self._zero_level = (chip.adc_offsets + (plan.zero_code + 0.5))[plan.route]
+        self._digital -= plan.zero_code * self._factors.sum(axis=0)
 
     def __call__(self, noise: ReadNoise, rng: np.random.Generator) -> Ints:
-        total: Ints = np.einsum("nl,nl->l", self._factors, self._convert(self.analog(noise, rng), rng))
-        return (total - self._zero_total + self._flip_total) % self._chip.bank.product.modulus
+        votes = self._chip.bank.conversions.votes
+        codes, *more = (self._convert(self.analog(noise, rng), rng) for _ in range(votes.max()))
+        if more:
+            codes[votes > 1] = np.sort(np.array([codes, *more])[:, votes > 1], axis=0)[len(more) // 2]
+        total: Ints = np.einsum("nl,nl->l", self._factors, codes)
+        return (total + self._digital) % self._chip.bank.product.modulus
 
     def analog(self, noise: ReadNoise, rng: np.random.Generator) -> Floats:
         """What reaches the converters, shape (conversions, lanes)."""
@@ -157,6 +161,8 @@ class ArrayEngine:
             values = values - self._spread(self._reference.draw(noise, rng))
         values = self._trimmed(values)
         for sacs in self._chip.sacs:
+            if sacs.write_sigma:
+                values = values * (1 + self._chip.circuits.cell.law.draw(rng, sacs.write_sigma, values.shape))
             output = sacs.model.output(self._signal(sacs, values), sacs.load, sacs.made)
             if sacs.noise_sigma.any():
                 output = output + sacs.noise_sigma * rng.standard_normal(output.shape)
@@ -173,6 +179,7 @@ class ArrayEngine:
             mean, variance = mean - baseline, variance + more
         mean, variance = self._trimmed(mean), self._gain**2 * variance
         for sacs in self._chip.sacs:
+            variance = variance + sacs.write_sigma**2 * (mean**2 + variance)
             output, slope = sacs.model.output_and_slope(self._signal(sacs, mean), sacs.load, sacs.made)
             variance = np.add.reduceat(sacs.weights**2 * variance[sacs.plan.source], sacs.plan.starts)
             variance = slope**2 * variance + sacs.noise_sigma**2
@@ -198,4 +205,4 @@ class ArrayEngine:
         levels = self._zero_level + (values / plan.step if plan.step > 1 else values)
         if adc is None:
             return np.floor(np.clip(levels, 0, 2**plan.bits - 1) if plan.clips else levels).astype(np.int64)
-        return adc.convert(rng, levels, plan.line, chip.adc_weights)
+        return adc.convert(rng, levels, plan.route, chip.adc_weights)

@@ -16,7 +16,7 @@ class Wiring(NamedTuple):
     """A bank's plan as plain arrays."""
 
     reads: Ints
-    """Rows of (block, group, cycle, plane, weight, line)."""
+    """Rows of (block, group, cycle, plane, weight, route)."""
     adc: Ints
     outputs: Ints
     """Which outputs each lane adds to, shape (lanes, most), like ``factors``."""
@@ -24,6 +24,7 @@ class Wiring(NamedTuple):
     code_limits: tuple[int, int]
     depth: int
     """Reads that are sorted as one unit: adjacent ones of one lane."""
+    ring: int
 
 
 @lru_cache(maxsize=8)
@@ -34,10 +35,18 @@ def wiring_of(bank: Bank, with_errors: bool) -> Wiring:
         np.array([[*row, *[0] * (most - len(row))] for row in part], np.int64)
         for part in (by_lane.rows, by_lane.data)
     )
-    table = np.column_stack([reads.block, reads.group, reads.cycle, reads.plane, plan.weight, plan.line])
+    table = np.column_stack([reads.block, reads.group, reads.cycle, reads.plane, plan.weight, plan.route])
     together = int(np.gcd.reduce(np.unique(table[:, :2], axis=0, return_counts=True)[1]))
     codes = (0, 2**plan.bits - 1) if plan.clips else (-(2**20), 2**20)
-    return Wiring(table, plan.adc.astype(np.uint32), outputs, factors, codes, 1 if with_errors else together)
+    return Wiring(
+        table,
+        plan.adc.astype(np.uint32),
+        outputs,
+        factors,
+        codes,
+        1 if with_errors else together,
+        bank.product.ring,
+    )
 
 
 class Applied(NamedTuple):
@@ -61,13 +70,13 @@ def _survey(wiring: Wiring, reach: Floats, applied: Applied, n: int, found: Floa
     """The largest count, converter's reach and sum of errors of each unit of input n."""
     (reads, adcs), lanes, sums, own = wiring[:2], wiring.adc.shape[1], applied.errors, reach[applied.chips[n]]
     counts, most = applied.counts[n].reshape(-1, lanes), np.zeros(lanes, applied.counts.dtype)
-    by_line, seen = np.empty(adcs.shape, np.float32), np.full(len(adcs), -1)
-    for line in range(len(adcs)):
+    by_route, seen = np.empty(adcs.shape, np.float32), np.full(len(adcs), -1)
+    for route in range(len(adcs)):
         for lane in range(lanes):
-            by_line[line, lane] = own[adcs[line, lane]]
+            by_route[route, lane] = own[adcs[route, lane]]
     found[1:] = 0
     for read in range(len(reads)):
-        block, group, cycle, plane, line = (
+        block, group, cycle, plane, route = (
             reads[read, 0],
             reads[read, 1],
             reads[read, 2],
@@ -77,10 +86,10 @@ def _survey(wiring: Wiring, reach: Floats, applied: Applied, n: int, found: Floa
         segment = read // wiring.depth
         for lane in range(lanes):
             most[lane] = max(most[lane], counts[read, lane])
-        if seen[line] != segment:
-            seen[line] = segment
+        if seen[route] != segment:
+            seen[route] = segment
             for lane in range(lanes):
-                found[1, segment, lane] = max(found[1, segment, lane], by_line[line, lane])
+                found[1, segment, lane] = max(found[1, segment, lane], by_route[route, lane])
         if sums.size:
             for lane in range(lanes):
                 error = abs(sums[block, group, n, cycle, plane, lane])

@@ -15,7 +15,7 @@ from saber_link._array_engine import ArrayEngine
 from saber_link._chip import Chip
 from saber_link._circuits import Circuits, ReadNoise
 from saber_link._experiment import Experiment
-from saber_link._programming import input_bits, real_operands
+from saber_link._programming import input_bits, real_operands, widened
 
 PARTS = ("cells", "wires", "tia", "sac", "adc")
 _CHIPS = 3
@@ -54,7 +54,7 @@ def _adc_variance(chip: Chip, exact: Floats, rng: np.random.Generator) -> float:
     own = 0.0
     if model:
         levels = np.clip(exact / plan.step + plan.zero_code + rng.random(exact.shape), 1, 2**plan.bits - 1)
-        codes = model.convert(rng, levels + chip.adc_offsets[plan.line], plan.line, chip.adc_weights)
+        codes = model.convert(rng, levels + chip.adc_offsets[plan.route], plan.route, chip.adc_weights)
         own = max(np.mean((codes + 0.5 - levels) ** 2) - np.mean((np.floor(levels) + 0.5 - levels) ** 2), 0)
     return float(own * plan.step**2 + (plan.step**2 - 1) / 12 + clipping)
 
@@ -66,8 +66,11 @@ def error_rms(experiment: Experiment, noise: ReadNoise, part: str) -> float:
     for number in range(_CHIPS):
         rng = np.random.default_rng(np.random.SeedSequence(experiment.seed, spawn_key=(3, number)))
         key, (operand,) = real_operands(experiment.scheme, rng)
-        for bank, circuits in zip(alone.plan.banks, alone.circuits, strict=True):
-            bits, chip = input_bits(bank, operand), Chip(bank, circuits, key, rng)
+        for bank, circuits in zip(alone.banks, alone.circuits, strict=True):
+            bits, chip = (
+                input_bits(bank, widened(operand, experiment.scheme, bank, rng)),
+                Chip(bank, circuits, key, rng),
+            )
             exact = ArrayEngine(Chip(bank, Circuits(), key, rng), bits, rng).analog(ReadNoise(), rng)
             analog = np.mean((ArrayEngine(chip, bits, rng).analog(noise, rng) - exact) ** 2)
             variances.append(analog + _adc_variance(chip, exact, rng))

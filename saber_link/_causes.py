@@ -1,209 +1,199 @@
-"""Everything that can put an error into one coefficient of the product, with the law of that error."""
+"""Everything that can put an error into an operation's outputs, grouped by what the causes have in common."""
 
-import math
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property, reduce
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy.stats import norm
 
-from device_models._arrays import Floats, Ints
-from saber_link._circuit_errors import CircuitErrors
-from saber_link._circuits import Circuits, ReadNoise
-from saber_link._error_laws import ErrorLaw, Normal, between
-from saber_link._plan import Bank, Conversions
-from saber_link._rings import added, ring
-from saber_link._scheme import Scheme
-from saber_link._states import States, column_states, read_counts
-from saber_link._sum_states import clipping_law, stages, sum_states
+from device_models._arrays import Ints
+from saber_link._circuit_errors import circuit_errors
+from saber_link._error_laws import Median
+from saber_link._experiment import Point
+from saber_link._misreads import Certain, Misreads
+from saber_link._outputs import Effect, Output, drives_of
+from saber_link._plan import Bank
+from saber_link._rings import centred
+from saber_link._states import column_states, read_counts
+from saber_link._sum_states import clipping_law, sum_states
 
-_FIXED_BINS, _PER_SIGMA = 250, 10
-OF_CHIP = np.linspace(-30, 30, 241)
-"""Sigmas of the error that every input to a chip's column or SAC meets."""
+Errors = Misreads | Certain
+_WIDEST_MISS, _INPUT_BITS = 512, 10
 
 
 @dataclass(frozen=True, eq=False)
-class Shared:
-    """What a trial's attempts have in common, a state and a value in it, and the law of a miss given both."""
+class Hit:
+    """What a conversion's misses do to one output."""
 
-    states: Floats
-    """Their chances, shape (settings, states)."""
-    values: Sequence[Floats]
-    """Their chances, in each state."""
-    laws: Sequence[Floats]
-    """In each state, shape (values, misses)."""
-
-
-class Misreads:
-    """Of one conversion, in ON-cell currents."""
-
-    def __init__(self, states: States, plan: Conversions, thresholds: Floats | None, most: int) -> None:
-        """``thresholds`` are given for a column, whose states are its counts. No miss is above ``most``."""
-        self.states, self.step, self._most = states, plan.step, most
-        self.spread = spread = math.sqrt(np.max(states.fixed.variance + states.fresh.variance))
-        count, (low, high) = np.arange(len(states.bias))[:, None], plan.span
-        clipped = max(len(count) - high, 0) if thresholds is not None and plan.clips else 0
-        reach = min(
-            math.ceil(np.abs(states.bias).max() + 25 * spread) + plan.step + clipped, max(most, clipped)
-        )
-        self.misses = np.arange(-reach, reach + 1)
-        self._lows: Floats = np.tile(self.misses - plan.step / 2 - 1e-9, (len(count), 1))  # A tie rounds up.
-        self._highs: Floats = self._lows + plan.step
-        self._limits: Ints | None = None
-        if thresholds is not None:
-            self._lows += thresholds.take(count + self.misses, mode="clip")
-            self._highs += thresholds.take(count + self.misses + 1, mode="clip")
-            if plan.clips:
-                self._limits = np.clip(np.clip(count + self.misses, low, high) - count, -reach, reach) + reach
-
-    def _law(self, state: int, levels: Floats, noise: ErrorLaw) -> Floats:
-        """Shape (levels, misses). With a coarse step, the true value lies anywhere in its code."""
-        lows, highs = self._lows[state] - levels[:, None], self._highs[state] - levels[:, None]
-        laws = between(noise, state, lows, highs) / self.step
-        beyond = noise.tails(state, lows[:, :1])[0] + noise.tails(state, highs[:, -1:])[1]
-        laws += beyond / len(self.misses)  # So wide an error is about uniform.
-        if self._limits is not None:
-            laws = laws @ np.eye(len(self.misses))[self._limits[state]]
-        return laws / laws.sum(axis=-1, keepdims=True)
-
-    def _fixed_errors(self, state: int) -> tuple[Floats, Floats]:
-        """Their chances and levels, in bins whose edges include the half codes."""
-        fixed, bias = self.states.fixed, self.states.bias[state]
-        if not fixed.variance.any():
-            return np.ones(1), np.array([bias])
-        width = max(math.sqrt(fixed.variance[state]) / _PER_SIGMA, 1e-9)
-        width = width if isinstance(fixed, Normal) else max(width, 0.8 / _FIXED_BINS)
-        width = 0.5 / math.ceil(0.5 / width) if width < 0.5 else width
-        bins = int(np.clip(self._most / width, 7 * _PER_SIGMA, _FIXED_BINS))
-        edges = width * (round(bias / width) + np.arange(-bins, bins + 1.0))
-        levels, edges[0], edges[-1] = (edges[1:] + edges[:-1]) / 2, -1e9, 1e9
-        return between(fixed, state, edges[:-1] - bias, edges[1:] - bias), levels
-
-    @cached_property
-    def same_input(self) -> Shared:
-        values, levels = zip(*map(self._fixed_errors, range(len(self.states.bias))), strict=True)
-        laws = [self._law(state, own, self.states.fresh) for state, own in enumerate(levels)]
-        return Shared(self.states.given_setting, values, laws)
-
-    @cached_property
-    def law(self) -> Floats:
-        shared = self.same_input
-        return self.states.chances @ np.array(
-            [a @ b for a, b in zip(shared.values, shared.laws, strict=True)]
-        )
-
-    def _sharing(self, variance: Floats) -> Shared:
-        """When attempts have only a normal error of this variance in common."""
-        states, chances = self.states, norm.pdf(OF_CHIP)
-        rest, laws = Normal(states.fixed.variance + states.fresh.variance - variance), np.zeros((1, 1))
-        for state, chance in enumerate(states.chances):
-            laws = laws + chance * self._law(
-                state, states.bias[state] + variance[state] ** 0.5 * OF_CHIP, rest
-            )
-        return Shared(np.ones((1, 1)), [chances / chances.sum()], [laws])
-
-    @cached_property
-    def new_input(self) -> Shared:
-        return self._sharing(self.states.of_chip)
-
-    @cached_property
-    def same_converter(self) -> Shared:
-        return self._sharing(self.states.of_adc)
-
-
-class Certain:
-    """An error that no noise changes: with some chance it is there, and then the input decides its size."""
-
-    step = 1
-
-    def __init__(self, chance: float, law: Floats) -> None:
-        self.misses, none = np.arange(len(law)), np.eye(len(law))[0]
-        self.law = (1 - chance) * none + chance * law
-        self.same_input = Shared(np.ones((1, 1)), [self.law], [np.eye(len(law))])
-        self.new_input = Shared(np.ones((1, 1)), [np.array([1 - chance, chance])], [np.array([none, law])])
+    errors: Errors
+    output: Output
+    weight: float
+    """The shift that a miss of one gives."""
+    shifts: Ints
+    """For each miss."""
 
 
 @dataclass(frozen=True, eq=False)
 class Cause:
-    errors: Misreads | Certain
-    weight: int
-    """Of its misses in the product."""
+    errors: Errors
+    hits: tuple[tuple[Hit, float], ...]
+    """With the number of outputs that get each."""
+
+
+Groups = Counter[tuple[Cause, ...]]
 
 
 @dataclass(frozen=True)
 class Causes:
-    """Each counter has the kinds of group, and how many of each there are in a lane."""
+    """Each counter has the kinds of group, and how many of each there are."""
 
-    by_input: Counter[tuple[Cause, ...]]
-    """Groups that one input drives, in this lane and all others."""
-    by_hardware: Counter[tuple[Cause, ...]]
+    by_input: Groups = field(default_factory=Counter)
+    """Groups of one lane that one input drives."""
+    by_hardware: Groups = field(default_factory=Counter)
     """Groups that meet the same cells."""
-    by_converter: Counter[tuple[Cause, ...]]
-    """Groups that one real converter makes, counted over all lanes."""
+    by_converter: Groups = field(default_factory=Counter)
+    """Groups that one real converter makes."""
+    row_groups: dict[tuple[Cause, ...], int] = field(default_factory=dict)
+    """For those of ``by_hardware`` that come from a SAC: the groups of rows that it serves."""
+
+    @property
+    def numbers(self) -> Counter[Cause]:
+        numbers = Counter[Cause]()
+        for group, number in self.by_input.items():
+            numbers.update({cause: number * times for cause, times in Counter(group).items()})
+        return numbers
 
 
-def _by_converter(plan: Conversions, lines: dict[int, list[Cause]]) -> Counter[tuple[Cause, ...]]:
-    converters: dict[int, list[Cause]] = defaultdict(list)
-    for line, causes in lines.items():
-        for converter in plan.adc[line].tolist():
-            converters[converter] += causes
-    return Counter(map(tuple, converters.values()))
+class _Finder:
+    """Makes each law, hit and cause once, for all banks that have it."""
+
+    def __init__(self, point: Point) -> None:
+        self._experiment, self._noise = point
+        self._drives, self._banks = drives_of(self._experiment), self._experiment.plan.banks
+        self._laws: dict[Hashable, list[Errors]] = {}
+        self._hits: dict[Hashable, Hit] = {}
+        self._causes: dict[Hashable, Cause] = {}
+        self.found = Causes()
+
+    def _hit(self, errors: Errors, weight: int, effect: Effect) -> Hit:
+        ring, output = self._banks[0].product.ring, effect.output
+        factor = int(centred(np.array(weight * effect.factor), ring))
+        if (key := (errors, output, factor, effect.gain)) not in self._hits:
+            size, shifts = len(output.phases), np.rint(centred(errors.misses * factor, ring) * effect.gain)
+            shifts = shifts if output.wraps else np.clip(shifts, -size // 2, size // 2)
+            unit = (
+                (factor * effect.gain + size / 2) % size - size / 2 if output.wraps else factor * effect.gain
+            )
+            self._hits[key] = Hit(errors, output, unit, shifts.astype(np.int64))
+        return self._hits[key]
+
+    def _cause(self, errors: Errors, weight: int, effects: tuple[Effect, ...]) -> Cause:
+        if (key := (errors, weight, effects)) not in self._causes:
+            hits = tuple((self._hit(errors, weight, effect), effect.times) for effect in effects)
+            self._causes[key] = Cause(errors, hits)
+        return self._causes[key]
+
+    def _new_laws(self, index: int, node: int, plane: int, height: int) -> list[Errors]:
+        scheme, bank, circuits = self._experiment.scheme, self._banks[index], self._experiment.circuits[index]
+        plan, errors = bank.conversions, circuit_errors(self._experiment, index)
+        if bank.rounds:
+            states = sum_states(scheme, bank, node, errors, circuits, self._noise)
+        else:
+            counts = read_counts(scheme, bank, plane, height)
+            states = column_states(counts, bank.product.lanes, errors, circuits, self._noise)
+        if (votes := int(plan.votes[node])) > 1:
+            states = replace(states, fresh=Median(states.fresh, votes))
+        if not bank.rounds:
+            return [Misreads(states, plan, errors.thresholds, 64)]
+        most = min(bank.product.modulus // 2, _WIDEST_MISS)
+        clipping = (
+            [Certain(1.0, *clipping_law(scheme, bank, node, most))] if plan.clips and not plan.covers else []
+        )
+        return [Misreads(states, plan, None, most), *clipping]
+
+    def _conversions(self, index: int) -> Iterator[tuple[int, Ints, Errors]]:
+        """Those that the modulus does not hide, with their reads."""
+        bank = self._banks[index]
+        reads, plan, matrix = bank.reads, bank.conversions, bank.stages[-1]
+        sizes = bank.product.key_bound, bank.product.modulus * bool(bank.rounds), plan.step, plan.span
+        for node in np.flatnonzero(plan.weight % bank.product.modulus).tolist():
+            terms = slice(*matrix.indptr[node : node + 2])
+            own, gains = matrix.indices[terms], matrix.data[terms]
+            heights = bank.layout.heights[reads.block[own], reads.group[own]]
+            parts = tuple(
+                sorted(zip(reads.plane[own].tolist(), heights.tolist(), gains.tolist(), strict=True))
+            )
+            if (kind := (sizes, bank.layout.groups[0].stop, plan.votes[node], parts)) not in self._laws:
+                self._laws[kind] = self._new_laws(index, node, *parts[0][:2])
+            yield from ((node, own, law) for law in self._laws[kind])
+
+    def _stuck_cells(self, index: int) -> Iterator[tuple[Cause, int]]:
+        bank, circuits = self._banks[index], self._experiment.circuits[index]
+        effects = tuple(
+            effect._replace(times=effect.times * drive.products)
+            for drive in self._drives
+            for effect in drive.effects[index]
+        )
+        for (plane, height, *weights), number in _columns(bank).items():
+            counts, faults = read_counts(self._experiment.scheme, bank, plane, height), circuits.faults
+            on = float(counts.chances @ counts.stored) / height
+            chance = 1 - (1 - on * faults.stuck_off - (1 - on) * faults.stuck_on) ** circuits.cell.devices
+            misses, times = np.unique(_sums_of(weights) % bank.product.modulus, return_counts=True)
+            yield self._cause(Certain(chance, misses, times / times.sum()), 1, effects), number * height
+
+    def add_bank(self, index: int) -> None:
+        bank, circuits, found = self._banks[index], self._experiment.circuits[index], self.found
+        reads, plan, lanes = bank.reads, bank.conversions, bank.product.lanes
+        inputs, lines, routes = (defaultdict[Hashable, list[Cause]](list) for _ in range(3))
+        for node, own, law in self._conversions(index):
+            first, alone = own[0], isinstance(law, Certain) and node + 1
+            for number, drive in enumerate(self._drives):
+                if reads.cycle[own].max() < drive.first_cycle:
+                    continue
+                cause = self._cause(law, int(plan.weight[node]), drive.effects[index])
+                for product in range(drive.products):
+                    place = reads.block[first], reads.group[first], reads.cycle[first]
+                    inputs[alone, number, product, place].append(cause)
+                    lines[alone, plan.line[node], reads.group[first]].append(cause)
+                    routes[int(plan.route[node])] += [cause] * bool(circuits.adc and not alone)
+        for groups, counter in ((inputs, found.by_input), (lines, found.by_hardware)):
+            counter.update(
+                {group: number * lanes for group, number in Counter(map(tuple, groups.values())).items()}
+            )
+        found.row_groups.update(
+            {tuple(line): len(bank.layout.groups) for line in lines.values() if bank.rounds}
+        )
+        converters = defaultdict[int, list[Cause]](list)
+        for route, causes in routes.items():
+            for converter in plan.adc[route].tolist() if causes else ():  # type: ignore[call-overload]
+                converters[converter] += causes
+        found.by_converter.update(map(tuple, converters.values()))
+        for cause, cells in (
+            self._stuck_cells(index) if circuits.faults.stuck_on or circuits.faults.stuck_off else ()
+        ):
+            found.by_input[cause,] = found.by_hardware[cause,] = cells * lanes
 
 
-def _stuck_cells(scheme: Scheme, bank: Bank, circuits: Circuits) -> Iterator[tuple[Cause, int]]:
-    reads, faults, modulus = bank.reads, circuits.faults, bank.product.modulus
-    columns: dict[tuple[int, ...], list[int]] = defaultdict(list)
+def _columns(bank: Bank) -> Counter[tuple[int, ...]]:
+    """Kinds of a lane's groups of cells: their plane, their height and the weights of their reads."""
+    reads, columns = bank.reads, defaultdict[tuple[int, ...], list[int]](list)
     for *column, weight in zip(
         reads.block, reads.group, reads.plane, reads.copy_of_cycle[reads.cycle], reads.weight, strict=True
     ):
         columns[tuple(map(int, column))].append(int(weight))
-    kinds = Counter((c[2], int(bank.layout.heights[c[:2]]), *weights) for c, weights in columns.items())
-    for (plane, height, *weights), number in kinds.items() if faults.stuck_on or faults.stuck_off else ():
-        counts = read_counts(scheme, bank, plane, height)
-        on = float(counts.chances @ counts.stored) / height
-        law = reduce(added, (ring(np.array([0, weight]), np.full(2, 0.5), modulus) for weight in weights))
-        both_signs = (law + np.roll(law[::-1], 1)) / 2
-        yield (
-            Cause(Certain(on * faults.stuck_off + (1 - on) * faults.stuck_on, both_signs), 1),
-            number * height,
-        )
+    return Counter((c[2], int(bank.layout.heights[c[:2]]), *weights) for c, weights in columns.items())
 
 
-def find_causes(
-    scheme: Scheme, bank: Bank, errors: CircuitErrors, circuits: Circuits, noise: ReadNoise
-) -> Causes:
-    reads, plan, modulus, matrix = bank.reads, bank.conversions, bank.product.modulus, stages(bank)[-1]
-    laws: dict[Hashable, list[Misreads | Certain]] = {}
-    causes: dict[Hashable, Cause] = {}
-    groups: tuple[dict[Hashable, list[Cause]], ...] = defaultdict(list), defaultdict(list)
-    lines: dict[int, list[Cause]] = defaultdict(list)
-    for node, weight in enumerate(plan.weight.tolist()):
-        terms = slice(*matrix.indptr[node : node + 2])
-        own, gains = matrix.indices[terms], matrix.data[terms]
-        heights, first = bank.layout.heights[reads.block[own], reads.group[own]], own[0]
-        kind = tuple(sorted(zip(reads.plane[own].tolist(), heights.tolist(), gains.tolist(), strict=True)))
-        if kind not in laws and bank.rounds:
-            laws[kind] = [
-                Misreads(sum_states(scheme, bank, node, errors, circuits, noise), plan, None, modulus // 2)
-            ]
-            laws[kind] += (
-                [Certain(1.0, clipping_law(scheme, bank, node))] if plan.clips and not plan.covers else []
-            )
-        elif kind not in laws:
-            states = column_states(
-                read_counts(scheme, bank, *kind[0][:2]), bank.product.lanes, errors, circuits, noise
-            )
-            laws[kind] = [Misreads(states, plan, errors.thresholds, 64)]
-        for law in laws[kind] if weight % modulus else ():
-            cause = causes.setdefault((law, weight), Cause(law, weight))
-            alone = isinstance(law, Certain) and node + 1
-            groups[0][alone, reads.block[first], reads.group[first], reads.cycle[first]].append(cause)
-            groups[1][alone, plan.line[node], reads.group[first]].append(cause)
-            lines[int(plan.line[node])] += [cause] if circuits.adc and not alone else []
-    stuck: Counter[tuple[Cause, ...]] = Counter(
-        {(cause,): number for cause, number in _stuck_cells(scheme, bank, circuits)}
-    )
-    by_input, by_hardware = (Counter(map(tuple, own.values())) + stuck for own in groups)
-    return Causes(by_input, by_hardware, _by_converter(plan, {n: own for n, own in lines.items() if own}))
+def _sums_of(weights: list[int]) -> Ints:
+    """Of either sign, for every input of its row. Of many weights, the least are taken as never driven."""
+    own = sorted(weights, key=abs)[-_INPUT_BITS:]
+    sums = (np.arange(1 << len(own))[:, None] >> np.arange(len(own)) & 1) @ own
+    return np.append(sums, -sums)
+
+
+def find_causes(point: Point) -> Causes:
+    """For a point with one tile."""
+    finder = _Finder(point)
+    for index in range(len(point.experiment.circuits)):
+        finder.add_bank(index)
+    return finder.found

@@ -11,17 +11,35 @@ from saber_link._plan import Bank, Layout, Round
 from saber_link._programming import program
 from saber_link._trim import Trim, adc_offsets, amplifier_reach, amplifier_trim, column_reach, column_trim
 
+Rng = np.random.Generator
+
 
 def _by_group(cells: Floats, groups: Sequence[slice]) -> Floats:
     return np.stack([cells[:, rows].sum(axis=1) for rows in groups], axis=1)[None]
 
 
-def draw_cell_errors(circuits: Circuits, on: Bools, rng: np.random.Generator) -> tuple[Floats, Floats]:
-    """Each cell's extra conductance, and the extra current from its selector's mismatch."""
-    targets = np.maximum(on, np.float32(circuits.cell.leak))
-    errors = targets * circuits.cell.draw_errors(rng, circuits.programming, on)
+def _device_errors(circuits: Circuits, on: Bools, targets: Floats, rng: Rng, writing: Rng) -> Floats:
+    errors = targets * circuits.programming.draw(writing, circuits.cell.draw_verified, on)
     if circuits.faults:
         errors = circuits.faults.apply(rng, targets + errors, circuits.cell.leak) - targets
+    return errors
+
+
+def draw_cell_errors(
+    circuits: Circuits, on: Bools, rng: Rng, writing: Rng | None = None
+) -> tuple[Floats, Floats]:
+    """Each cell's extra conductance, and the extra current from its selector's mismatch.
+
+    ``writing`` is given for a chip that is written more than once, and draws what a write changes.
+    """
+    cell, targets, writing = circuits.cell, np.maximum(on, np.float32(circuits.cell.leak)), writing or rng
+    if circuits.faults or cell.tolerance:
+        errors = _device_errors(circuits, on, targets, rng, writing)
+        for _ in range(1, cell.devices):
+            errors += _device_errors(circuits, on, targets, rng, writing)
+        errors /= cell.devices
+    else:
+        errors = targets * cell.draw_errors(writing, circuits.programming, on)
     if sigma := circuits.column.selector_sigma:
         return errors, targets**2 * sigma * rng.standard_normal(on.shape, np.float32)
     return errors, np.zeros((), np.float32)
@@ -35,7 +53,13 @@ class Columns:
     """
 
     def __init__(
-        self, bank: Bank, on: Bools, line_length: int, circuits: Circuits, rng: np.random.Generator
+        self,
+        bank: Bank,
+        on: Bools,
+        line_length: int,
+        circuits: Circuits,
+        rng: Rng,
+        writing: Rng | None = None,
     ) -> None:
         self._circuits, self._groups, copies = circuits, bank.layout.groups, bank.reads.copies
         self.on = on
@@ -45,7 +69,7 @@ class Columns:
         self.fixed_errors: list[Floats] = []
         """Each cell's extra current in each copy; empty if cells are made perfectly."""
         if circuits.has_cell_errors:
-            drawn = (draw_cell_errors(circuits, on, rng) for _ in range(copies))
+            drawn = (draw_cell_errors(circuits, on, rng, writing) for _ in range(copies))
             self.fixed_errors = [own * transfers + by_selectors for own, by_selectors in drawn]
         total = _by_group(self._targets, self._groups if circuits.column.gated else [slice(None)])
         self.load, thermal_power = circuits.column.source(total)
@@ -76,12 +100,15 @@ class Sacs:
         inputs: Floats,
         model: Amplifier,
         circuits: Circuits,
-        rng: np.random.Generator,
+        rng: Rng,
     ) -> None:
         """``inputs`` are typical sizes of the stage before, shape (nodes, 1)."""
         model.check(circuits.sac_weight_sigma)
         self.plan, self.model = plan, model
-        errors = circuits.cell.law.draw(rng, circuits.sac_weight_sigma, (int(plan.cell.max()) + 1, lanes))
+        self.write_sigma = circuits.sac_weight_sigma * plan.rewritten
+        """Of a buffer's cells, on each attempt."""
+        sigma = circuits.sac_weight_sigma - self.write_sigma
+        errors = circuits.cell.law.draw(rng, sigma, (int(plan.cell.max()) + 1, lanes))
         self.weights = plan.weight[:, None] * (1 + errors[plan.cell].astype(float))
         self.load = plan.loads[:, None].astype(float)
         self.made = model.make(rng, (int(plan.instance.max()) + 1, lanes)).map(
@@ -98,11 +125,13 @@ class Sacs:
 
 
 class Chip:
-    def __init__(self, bank: Bank, circuits: Circuits, key: Ints, rng: np.random.Generator) -> None:
+    def __init__(
+        self, bank: Bank, circuits: Circuits, key: Ints, rng: Rng, writing: Rng | None = None
+    ) -> None:
         layout = bank.layout
         self.bank, self.circuits = bank, circuits
         self.program = program(bank, key)
-        self.columns = Columns(bank, self.program.on, layout.columns, circuits, rng)
+        self.columns = Columns(bank, self.program.on, layout.columns, circuits, rng, writing)
         self.trim = self.columns.trim(layout)
         self.reference: Columns | None = None
         """An all-OFF column next to each array's drivers, whose output is subtracted from the others'."""
@@ -118,8 +147,8 @@ class Chip:
             typical = self.sacs[-1].typical
         self.adc_weights, self.adc_offsets = self._converters(rng)
 
-    def _converters(self, rng: np.random.Generator) -> tuple[Floats, Floats]:
-        """Bit weights (lines, bits, lanes) and offsets (lines, lanes), in codes."""
+    def _converters(self, rng: Rng) -> tuple[Floats, Floats]:
+        """Bit weights (routes, bits, lanes) and offsets (routes, lanes), in codes."""
         adc, model = self.bank.conversions.adc, self.circuits.adc
         if model is None:
             return np.empty(0), np.zeros(adc.shape)

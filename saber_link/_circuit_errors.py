@@ -110,17 +110,15 @@ def _measure(scheme: Scheme, bank: Bank, circuits: Circuits) -> CircuitErrors:
 
 
 @by_repr
-def _measure_banks(experiment: Experiment) -> list[CircuitErrors]:
-    banks = zip(experiment.plan.banks, experiment.circuits, strict=True)
-    return [_measure(experiment.scheme, bank, circuits) for bank, circuits in banks]
+def _measure_bank(place: tuple[Experiment, int]) -> CircuitErrors:
+    experiment, index = place
+    return _measure(experiment.scheme, experiment.banks[index], experiment.circuits[index])
 
 
-def circuit_errors(experiment: Experiment) -> list[CircuitErrors]:
-    """For each bank."""
-    if any(isinstance(circuits.column, ColumnModel) for circuits in experiment.circuits):
-        return _measure_banks(experiment.without_cell_errors())
-    banks = experiment.plan.banks
-    sizes = (len(b.conversions.weight) if b.rounds else int(b.layout.max_counts.max()) + 1 for b in banks)
-    return [
-        CircuitErrors._make([*np.outer([0, 0, 0, 0, 1.0, 0, 1], np.ones(n)), np.zeros(n + 1)]) for n in sizes
-    ]
+def circuit_errors(experiment: Experiment, index: int) -> CircuitErrors:
+    """Of one bank."""
+    if isinstance(experiment.circuits[index].column, ColumnModel):
+        return _measure_bank((experiment.without_cell_errors(), index))
+    bank = experiment.banks[index]
+    size = len(bank.conversions.weight) if bank.rounds else int(bank.layout.max_counts.max()) + 1
+    return CircuitErrors._make([*np.outer([0, 0, 0, 0, 1.0, 0, 1], np.ones(size)), np.zeros(size + 1)])

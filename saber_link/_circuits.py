@@ -36,7 +36,10 @@ class Circuits:
         column = self.column
         if isinstance(column, ColumnModel):
             column = column.model_copy(update={"selector_weights": ()})
-        return replace(self, programming=Spread(), faults=Faults(), sac_weight_sigma=0.0, column=column)
+        cell = replace(self.cell, tolerance=0.0)
+        return replace(
+            self, cell=cell, programming=Spread(), faults=Faults(), sac_weight_sigma=0.0, column=column
+        )
 
 
 @dataclass(frozen=True)

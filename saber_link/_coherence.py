@@ -4,7 +4,6 @@ The part of each conversion's error that belongs to the chip is one normal. A cy
 has a part of the error of a cycle with more, so those normals form a chain.
 """
 
-from collections import Counter
 from collections.abc import Sequence
 from functools import reduce
 
@@ -12,12 +11,14 @@ import numpy as np
 from scipy.stats import binom, norm
 
 from device_models._arrays import Floats
-from saber_link._causes import OF_CHIP, Cause, Misreads
+from saber_link._causes import Causes, Hit
+from saber_link._misreads import OF_CHIP, Misreads
+from saber_link._outputs import Output
 from saber_link._rings import added, repeated, ring
 from saber_link._states import States
 
-Line = Sequence[tuple[Misreads, int]]
-"""The conversions of one SAC and group of rows, with their weights."""
+Line = Sequence[tuple[Misreads, Hit]]
+"""The conversions of one SAC and group of rows, with what each does to one output."""
 
 
 def _of_chip(states: States) -> float:
@@ -28,11 +29,11 @@ def _signed(line: Line, plain: int, flipped: int, modulus: int) -> Floats:
     """The law of the sum of a line's errors over groups of rows that share its normals, with either sign."""
     chances = norm.pdf(OF_CHIP) / norm.pdf(OF_CHIP).sum()
     joint, before = np.outer(np.eye(modulus)[0], chances), 0.0
-    for misreads, weight in sorted(line, key=lambda pair: _of_chip(pair[0].states)):
+    for misreads, hit in sorted(line, key=lambda pair: _of_chip(pair[0].states)):
         if 0 < (kept := before / (before := max(_of_chip(misreads.states), 1e-300))) < 0.98:
             moves = norm.pdf(OF_CHIP, np.sqrt(kept) * OF_CHIP[:, None], np.sqrt(1 - kept))
             joint = joint @ (moves / moves.sum(axis=1, keepdims=True))
-        laws = np.array([ring(misreads.misses * weight, law, modulus) for law in misreads.new_input.laws[0]])
+        laws = np.array([ring(hit.shifts, law, modulus) for law in misreads.new_input.laws[0]])
         for own in [laws] * plain + [laws[::-1]] * flipped:
             joint = np.sum(
                 [own[:, k] * np.roll(joint, k, axis=0) for k in np.flatnonzero(laws.any(axis=0))], axis=0
@@ -52,42 +53,43 @@ def _in_step(line: Line, groups: int, modulus: int) -> Floats:
 
 
 class Coherence:
-    def __init__(self, groups: Counter[tuple[Cause, ...]], row_groups: int) -> None:
-        lines = (
-            ([(c.errors, c.weight) for c in group if isinstance(c.errors, Misreads)], n)
-            for group, n in groups.items()
-        )
-        self._lines = [(line, number) for line, number in lines if line]
-        across = max((own.states.across_groups for line, _ in self._lines for own, _ in line), default=0.0)
-        self._together = round(1 + (row_groups - 1) * across)
-        """So many groups of rows sharing the whole error give the variance of all sharing a part."""
+    """At one output, for causes that each hit it at most once."""
+
+    def __init__(self, causes: Causes, output: Output) -> None:
+        self._output = output
+        self._lines: list[tuple[Line, int, int]] = []
+        """With their number, and so many groups of rows as would give their variance by sharing all."""
+        for group, row_groups in causes.row_groups.items():
+            hits = (hit for cause in group for hit, _ in cause.hits if hit.output is output)
+            if line := [(hit.errors, hit) for hit in hits if isinstance(hit.errors, Misreads)]:
+                together = round(1 + (row_groups - 1) * max(own.states.across_groups for own, _ in line))
+                self._lines.append((line, max(causes.by_hardware[group] // output.number, 1), together))
 
     def matters(self) -> bool:
         return any(
-            len(line) * self._together > 1 and _of_chip(own.states)
-            for line, _ in self._lines
+            len(line) * together > 1 and _of_chip(own.states)
+            for line, _, together in self._lines
             for own, _ in line
         )
 
-    def chance(self, phases: Floats) -> float:
-        """That these errors turn a coefficient wrong."""
-        modulus, half = len(phases), (len(phases) + 1) // 2
-        laws = []
-        for line, number in self._lines:
-            whole, rest = divmod(number, self._together)
-            parts = (self._together, whole), (rest, 1)
+    def chance(self) -> float:
+        """That these errors turn the output wrong."""
+        output, size, laws = self._output, len(self._output.phases), []
+        for line, number, together in self._lines:
+            whole, rest = divmod(number, together)
+            parts = (together, whole), (rest, 1)
             laws += [
-                repeated(_in_step(line, groups, modulus), count) for groups, count in parts if groups * count
+                repeated(_in_step(line, groups, size), count) for groups, count in parts if groups * count
             ]
-        return float(added(reduce(added, laws), phases * (np.arange(modulus) < half))[half:].sum())
+        return output.wrong(added(reduce(added, laws), output.phases * (np.arange(size) < output.right)))
 
     def persistence(self, new_input: bool, depth: float) -> float:
         """The part of a coefficient's analog variance that a retry meets again, so many sigmas out."""
         of_chip = of_input = fresh = of_counts = 0.0
-        for line, number in self._lines:
-            weights, states = np.array([1.0 * weight for _, weight in line]), [own.states for own, _ in line]
+        for line, number, together in self._lines:
+            weights, states = np.array([abs(hit.weight) for _, hit in line]), [own.states for own, _ in line]
             shared, squares = np.array([_of_chip(own) for own in states]), number * weights**2
-            of_chip += number * self._together * weights @ np.minimum.outer(shared, shared) @ weights
+            of_chip += number * together * weights @ np.minimum.outer(shared, shared) @ weights
             of_input += squares @ ([own.chances @ own.fixed.variance for own in states] - shared)
             of_input += squares @ [(own.step**2 - 1) / 12 for own, _ in line]
             fresh += squares @ [own.chances @ own.fresh.variance for own in states]

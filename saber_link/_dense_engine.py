@@ -26,13 +26,15 @@ class DenseEngine:
         self._experiment, self._reader = points[0].experiment, reader
         self._noises = [point.noise for point in points]
 
-    def program(self, keys: Ints, seeds: Seeds) -> None:
+    def program(self, keys: Ints, seeds: Seeds, writes: Seeds | None = None) -> None:
+        writing = None if writes is None else generator(writes[0])
         (self._key,), rng = keys.astype(np.int64), generator(seeds[0])
         banks = zip(self._experiment.plan.banks, self._experiment.circuits, strict=True)
-        self._chips = [Chip(bank, circuits, self._key, rng) for bank, circuits in banks]
+        self._chips = [Chip(bank, circuits, self._key, rng, writing) for bank, circuits in banks]
 
     def apply(self, owners: Ints, operands: Ints, seeds: Seeds) -> Attempt:
-        exact, reads = inner_product(operands, self._key), []
+        plan, reads = self._experiment.plan, []
+        exact = inner_product(operands, self._key) * plan.divisor
         for operand, rng in zip(operands, map(generator, seeds), strict=True):
             reads.append([self._reader(chip, input_bits(chip.bank, operand), rng) for chip in self._chips])
 

@@ -3,10 +3,11 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
-from scipy.special import ndtr
+from scipy.special import betainc, ndtr
 
 from device_models._arrays import Floats
 
@@ -41,6 +42,26 @@ class Normal:
     def tails(self, state: int, values: Floats) -> tuple[Floats, Floats]:
         far = ndtr(-np.abs(values) / math.sqrt(max(self.variance[state], 1e-30)))
         return np.where(values < 0, far, 1 - far), np.where(values < 0, 1 - far, far)
+
+
+@dataclass(frozen=True)
+class Median:
+    """Of an odd number of independent errors."""
+
+    one: ErrorLaw
+    count: int
+
+    def _most(self, chances: Floats) -> Floats:
+        return betainc((self.count + 1) / 2, (self.count + 1) / 2, np.minimum(chances, 1))
+
+    @cached_property
+    def variance(self) -> Floats:
+        """As for a normal error."""
+        return self.one.variance * (np.gradient(self._most(ndtr(NORMALS))) @ NORMALS**2)
+
+    def tails(self, state: int, values: Floats) -> tuple[Floats, Floats]:
+        below, above = self.one.tails(state, values)
+        return self._most(below), self._most(above)
 
 
 def _binned(values: Floats, masses: Floats, step: float, reach: int) -> Floats:

@@ -1,7 +1,7 @@
 """How many of a trial's attempts fail, as a distribution along the last axis, from 0 to all of them.
 
 Attempts are alike, so each cause of failure spoils a random subset of them, and independent causes spoil
-the union. Nothing here subtracts, so rates keep their precision however small they are.
+the union. No union subtracts, so rates keep their precision however small they are.
 """
 
 from functools import cache
@@ -51,6 +51,11 @@ def scaled(kills: Floats, factor: float) -> Floats:
     return np.concatenate([np.maximum(1 - some.sum(axis=-1, keepdims=True), 0), some], axis=-1)
 
 
+def calibrated(kills: Floats, settings: Floats, chance: float) -> Floats:
+    """So that on average over its settings it fails an attempt with this chance."""
+    return scaled(kills, chance / max(float(np.sum(settings * leading(kills)[..., 0])), 1e-300))
+
+
 def leading(kills: Floats) -> Floats:
     """The chance that the first attempt fails, that the first two do, and so on.
 
@@ -60,3 +65,19 @@ def leading(kills: Floats) -> Floats:
     attempts = kills.shape[-1] - 1
     spoiled, first = np.arange(attempts + 1)[:, None], np.arange(1, attempts + 1)
     return kills @ (comb(spoiled, first) / comb(attempts, first))
+
+
+def leading_of_either(first: Floats, second: Floats) -> Floats:
+    """From what ``leading`` gives for two independent causes.
+
+    >>> leading_of_either(np.array([0.5, 0.25]), np.array([0.5, 0.5]))
+    array([0.75 , 0.625])
+    """
+    first, second, rates = np.append(1, first), np.append(1, second), []
+    for attempts in range(1, len(first)):
+        # The chance that the first cause spoils just some attempts, whose rest the second must spoil.
+        just = [
+            max((-1) ** rest * np.diff(first[attempts - rest :], rest)[0], 0) for rest in range(attempts + 1)
+        ]
+        rates.append(comb(attempts, np.arange(attempts + 1)) * just @ second[: attempts + 1])
+    return np.minimum.accumulate(np.minimum(rates, 1))

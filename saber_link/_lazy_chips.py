@@ -13,7 +13,7 @@ from numba import njit
 from device_models._arrays import Bools, Floats, Ints
 from error_models._column import ColumnModel
 from error_models._wire_loads import bit_line_loads, word_line_loads
-from saber_link._chip import draw_cell_errors
+from saber_link._chip import Rng, draw_cell_errors
 from saber_link._circuits import Circuits
 from saber_link._keyed import Seeds, derive, generator, normals
 from saber_link._packed import loads_along_rows, pack_cells, rows_of
@@ -87,25 +87,27 @@ def _sums(targets: Floats, active: Bools, grouped: Bools, transfers: Floats) -> 
 
 
 class LazyChips:
-    def __init__(self, bank: Bank, circuits: Circuits, keys: Ints, seeds: Seeds) -> None:
+    def __init__(
+        self, bank: Bank, circuits: Circuits, keys: Ints, seeds: Seeds, writes: Seeds | None = None
+    ) -> None:
         self.bank, self.circuits, self._seeds = bank, circuits, seeds
         self.cells = pack_cells(bank, keys)
         self.adc_weights, self.adc_offsets = self._converters(derive(seeds, _ADCS))
         self.errors: list[Floats] = []
         """Per chip, each cell's with its selector's, shape (blocks, rows, planes, lanes)."""
         self._by_selectors: list[Floats] = []
-        for key, seed in zip(keys, derive(seeds, _CELLS), strict=True) if circuits.has_cell_errors else ():
-            self._draw_cells(key, generator(seed))
+        for chip, seed in enumerate(derive(seeds, _CELLS)) if circuits.has_cell_errors else ():
+            self._draw_cells(keys[chip], generator(seed), None if writes is None else generator(writes[chip]))
 
     @cached_property
     def _reach(self) -> Trim:
         return column_reach(self.circuits, self.bank.layout)
 
-    def _draw_cells(self, key: Ints, rng: np.random.Generator) -> None:
+    def _draw_cells(self, key: Ints, rng: Rng, writing: Rng | None) -> None:
         layout, lanes = self.bank.layout, self.bank.product.lanes
         on = program(self.bank, key).on[..., : lanes * layout.planes]
         on = np.ascontiguousarray(on.reshape(layout.blocks, layout.rows, lanes, -1).swapaxes(2, 3))
-        own, by_selectors = draw_cell_errors(self.circuits, on, rng)
+        own, by_selectors = draw_cell_errors(self.circuits, on, rng, writing)
         own += by_selectors
         largest = max(float(own.max()), -float(own.min()), 1e-20)
         self.errors.append(_on_a_grid(own, 2.0 ** (np.ceil(np.log2(largest * layout.rows)) - 24)))

@@ -20,17 +20,18 @@ _EXACT, _MEAN, _OF_CELLS, _OF_TIAS = range(4)
 
 def is_linear(point: Point) -> bool:
     experiment, noise = point
-    one_input = experiment.decryptions_per_chip == 1 and not (
-        experiment.max_retries and any(POLICIES[experiment.policy])
-    )
+    retries_differ = experiment.max_retries and any(POLICIES[experiment.policy])
+    one_input = experiment.decryptions_per_chip == 1 and not (retries_differ or experiment.encrypts)
     return noise.tia <= 0.05 and all(
         bank.rounds
         and isinstance(own.column, IdealColumn)
-        and not own.faults
+        and not (own.faults or (own.programming and own.cell.tolerance))
+        and not (bank.rounds[0].rewritten and own.sac_weight_sigma)
+        and bank.conversions.votes.max() == 1
         and (own.cell.law.gaussian or not (noise.cells or own.programming))
         # Cells that are read only once may as well be drawn as a sum.
         and (not own.programming or (one_input and bank.reads.copies == bank.product.cycles))
-        for bank, own in zip(experiment.plan.banks, experiment.circuits, strict=True)
+        for bank, own in zip(experiment.banks, experiment.circuits, strict=True)
     )
 
 
@@ -130,7 +131,7 @@ class LinearEngine:
             1, BATCH_BYTES // (4 * reads + sums * (32 + 8 * len(points)))
         )
 
-    def program(self, keys: Ints, seeds: Seeds) -> None:
+    def program(self, keys: Ints, seeds: Seeds, writes: Seeds | None = None) -> None:
         banks = enumerate(zip(self._experiment.plan.banks, self._experiment.circuits, strict=True))
         self._chips = [
             _Chips(bank, circuits, keys, derive(seeds, index)) for index, (bank, circuits) in banks

@@ -9,7 +9,7 @@ from numba import njit
 from device_models._arrays import Bools, Floats, Ints
 from saber_link._kernels import kernel, popcount
 from saber_link._plan import Bank
-from saber_link._programming import cell_values, row_values
+from saber_link._programming import cell_codes, row_values
 
 
 class Packed(NamedTuple):
@@ -95,7 +95,7 @@ def pack_cells(bank: Bank, keys: Ints) -> Packed:
     starts, bits, sources, masks, spans = _recipe(bank)
     on = np.empty((len(keys), layout.blocks, layout.planes, masks.shape[2], lanes), np.uint64)
     _pack(
-        np.pad(cell_values(bank, keys).astype(np.int16, order="C"), ((0, 0), (0, 1))),
+        np.pad(np.ascontiguousarray(cell_codes(bank, keys)), ((0, 0), (0, 1))),
         starts,
         bits,
         sources,

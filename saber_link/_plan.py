@@ -5,11 +5,14 @@ Every node stands for ``lanes`` parallel copies of itself, one per coefficient o
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, eye_array
 
 from device_models._arrays import Ints
+from saber_link._encodings import Encoding
+from saber_link._rings import centred
 
 
 class ImpossibleDesignError(ValueError):
@@ -20,8 +23,11 @@ class ImpossibleDesignError(ValueError):
 class Product:
     """One vector-matrix product that a multiplier asks for. Operands are flat vectors of coefficients."""
 
+    input_modulus: int
     input_map: "csr_array[np.int64]"
-    """From the scheme's input operand to the value of each row."""
+    """From the scheme's input operand, reduced by that modulus, to the value of each row."""
+    cycles: int
+    """Row values enter one bit a cycle."""
     key_map: "csr_array[np.int64]"
     """From the scheme's key operand to the values that cells hold."""
     placement: Ints
@@ -29,16 +35,22 @@ class Product:
     key_bound: int
     modulus: int
     output_map: "csr_array[np.int64]"
-    """From the lanes to the scheme's product."""
+    """From the lanes to the scheme's product times the divisor."""
+    divisor: int
 
     @property
     def lanes(self) -> int:
         return int(self.placement.shape[1])
 
     @property
-    def cycles(self) -> int:
-        """Row values enter one bit a cycle."""
-        return (self.modulus - 1).bit_length()
+    def ring(self) -> int:
+        """The modulus of the output map."""
+        return self.input_modulus * self.divisor
+
+    def effects(self, weights: Ints) -> Ints:
+        """The most that a miss of one, in a read of each weight, moves a coefficient of the result."""
+        moves = centred(np.multiply.outer(weights, np.unique(self.output_map.data)), self.ring)
+        return -(-np.abs(moves).max(axis=-1) // self.divisor)
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,12 +70,12 @@ class Layout:
     groups: tuple[slice, ...]
     heights: Ints
     """The rows in use, shape (blocks, groups)."""
-    plane_weights: Ints
+    encoding: Encoding
     flip: bool
 
     @property
     def planes(self) -> int:
-        return len(self.plane_weights)
+        return len(self.encoding.weights)
 
     @property
     def max_counts(self) -> Ints:
@@ -109,6 +121,8 @@ class Round:
     instance: Ints
     """The physical SAC."""
     slot: Ints
+    rewritten: bool = False
+    """Its cells hold the signals themselves, so every attempt programs them anew."""
 
     @property
     def loads(self) -> Ints:
@@ -118,14 +132,20 @@ class Round:
 
 @dataclass(frozen=True, eq=False)
 class Conversions:
-    """One for each node of the last analog stage, in that node's slot."""
+    """One for each node of the last analog stage."""
 
     weight: Ints
-    """The digital factor on each result, shape (nodes,), like ``line``."""
+    """The digital factor on each result, shape (nodes,), like all down to ``route``."""
     line: Ints
     """The physical wire that carries it."""
+    slot: Ints
+    votes: Ints
+    """Times that it is made, from its reads on. The median counts."""
+    kept_bits: Ints
+    """The low bits of its code that the modulus keeps."""
+    route: Ints
     adc: Ints
-    """The physical converter, shape (lines, lanes)."""
+    """The physical converter, shape (routes, lanes)."""
     step: int
     """ON-cell currents per code."""
     bits: int
@@ -141,6 +161,15 @@ class Conversions:
         return -self.zero_code * self.step, (2**self.bits - 1 - self.zero_code) * self.step
 
 
+def stages_of(reads: Reads, rounds: tuple[Round, ...]) -> list["csr_array[np.int64]"]:
+    """From the reads to the nodes of each analog stage, the reads first."""
+    maps = [csr_array(eye_array(len(reads.weight), dtype=np.int64))]
+    for sums in rounds:
+        parts = sums.weight, sums.source, np.append(sums.starts, len(sums.source))
+        maps.append(csr_array(csr_array(parts, (len(sums.starts), maps[-1].shape[0])) @ maps[-1]))
+    return maps
+
+
 @dataclass(frozen=True, eq=False)
 class Bank:
     """The hardware and the schedule of one product."""
@@ -151,8 +180,17 @@ class Bank:
     rounds: tuple[Round, ...]
     conversions: Conversions
 
+    @cached_property
+    def stages(self) -> list["csr_array[np.int64]"]:
+        return stages_of(self.reads, self.rounds)
+
 
 @dataclass(frozen=True, eq=False)
 class Plan:
     banks: tuple[Bank, ...]
     modulus: int
+
+    @property
+    def divisor(self) -> int:
+        """Of the sum of its banks' outputs. Whatever errors leave as a remainder is dropped."""
+        return self.banks[0].product.divisor

@@ -19,26 +19,28 @@ class Program:
     """Shape (blocks, groups, columns of a block)."""
 
 
-def cell_values(bank: Bank, keys: Ints) -> Ints:
-    """The values that cells hold, shape (keys, values)."""
+def cell_codes(bank: Bank, keys: Ints) -> Ints:
+    """Shape (keys, values). Bit p of each is its cell in plane p."""
     product = bank.product
     values = np.asarray(product.key_map @ keys.reshape(len(keys), -1).T).T
     if np.abs(values).max() > product.key_bound:
         raise ValueError(f"the key has a coefficient beyond {product.key_bound}, which the cells cannot hold")
-    return values
+    return bank.layout.encoding.codes.astype(np.int32).take(values + product.key_bound)
 
 
 def row_values(bank: Bank, operands: Ints) -> Ints:
     """Shape (operands, blocks, rows)."""
     product, layout = bank.product, bank.layout
     values = np.zeros((len(operands), layout.blocks * layout.rows), dtype=np.int64)
+    if product.divisor > 1:
+        operands = operands % np.int64(product.input_modulus)
     used = np.asarray(product.input_map @ operands.reshape(len(operands), -1).T).T
     values[:, : len(product.placement)] = used - used // product.modulus * product.modulus  # % is slower.
     return values.reshape(len(operands), layout.blocks, layout.rows)
 
 
 def program(bank: Bank, key: Ints) -> Program:
-    product, layout, (values,) = bank.product, bank.layout, cell_values(bank, key[None])
+    product, layout, (values,) = bank.product, bank.layout, cell_codes(bank, key[None])
     planes = ((values[:, None] >> np.arange(layout.planes)) & 1).astype(bool)
     used = np.take(planes, product.placement, axis=0).reshape(len(product.placement), -1)
     on: Bools = np.zeros((layout.blocks * layout.rows, layout.arrays * layout.columns), dtype=bool)
@@ -67,6 +69,12 @@ def real_operands(scheme: Scheme, rng: np.random.Generator, inputs: int = 1) -> 
         scheme.encrypt(public_key, rng.bytes(scheme.message_bytes), rng.bytes(32)) for _ in range(inputs)
     )
     return scheme.key_operand(secret_key), [scheme.input_operand(ciphertext) for ciphertext in ciphertexts]
+
+
+def widened(operand: Ints, scheme: Scheme, bank: Bank, rng: np.random.Generator) -> Ints:
+    """A ciphertext's operand for a bank that decrypts. One that encrypts is driven by uniform polynomials."""
+    modulus = bank.product.input_modulus
+    return operand if modulus == scheme.operands.modulus else rng.integers(modulus, size=operand.shape)
 
 
 def real_patterns(

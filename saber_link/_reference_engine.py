@@ -28,8 +28,18 @@ class ReferenceEngine:
     def __call__(self, noise: ReadNoise, rng: np.random.Generator) -> Ints:
         self._noise, self._rng = noise, rng
         bank = self._chip.bank
-        total = np.zeros(bank.product.lanes, dtype=np.int64)
-        values, signs = [], []
+        total, votes = np.zeros(bank.product.lanes, dtype=np.int64), bank.conversions.votes
+        for _, cycle, _ in np.argwhere(self._bits) if bank.layout.encoding.offset else ():
+            total -= bank.layout.encoding.offset << cycle
+        flips, results = zip(*(self._results() for _ in range(votes.max())), strict=True)
+        for node, weight in enumerate(bank.conversions.weight):
+            total += weight * np.sort([own[node] for own in results[: votes[node]]], axis=0)[votes[node] // 2]
+        return (total + flips[0]) % bank.product.modulus
+
+    def _results(self) -> tuple[Ints, list[Ints]]:
+        """What flips add to the product, and each conversion's signed value."""
+        bank = self._chip.bank
+        total, values, signs = np.zeros(bank.product.lanes, dtype=np.int64), [], []
         for weight, (value, flipped, active) in zip(bank.reads.weight, self._reads(), strict=True):
             values.append(value)
             signs.append(np.where(flipped, -1, 1))
@@ -38,10 +48,10 @@ class ReferenceEngine:
             values = [sign * value for sign, value in zip(signs, values, strict=True)]
             for sacs in self._chip.sacs:
                 values = list(self._sums(sacs, values))
-        for node, value in enumerate(values):
-            sign = 1 if self._chip.sacs else signs[node]
-            total += bank.conversions.weight[node] * sign * self._convert(value, bank.conversions.line[node])
-        return total % bank.product.modulus
+        return total, [
+            (1 if self._chip.sacs else signs[node]) * self._convert(value, bank.conversions.route[node])
+            for node, value in enumerate(values)
+        ]
 
     def _reads(self) -> Iterator[tuple[Floats, Bools, int]]:
         chip, layout, reads = self._chip, self._chip.bank.layout, self._chip.bank.reads
@@ -86,6 +96,9 @@ class ReferenceEngine:
         return output * self._rng.normal(1, self._noise.tia, output.shape)
 
     def _sums(self, sacs: Sacs, values: list[Floats]) -> Iterator[Floats]:
+        if sacs.write_sigma:
+            law = self._chip.circuits.cell.law
+            values = [value * (1 + law.draw(self._rng, sacs.write_sigma, value.shape)) for value in values]
         for node, terms in enumerate(np.split(np.arange(len(sacs.weights)), sacs.plan.starts[1:])):
             signal = np.sum([sacs.weights[term] * values[sacs.plan.source[term]] for term in terms], axis=0)
             output = sacs.model.output(signal, sacs.load[node], sacs.made.map(itemgetter(node)))
@@ -94,12 +107,14 @@ class ReferenceEngine:
                 output = self._with_tia_noise(output)
             yield sacs.trim.gain[node] * (output - sacs.trim.offset[node])
 
-    def _convert(self, value: Floats, line: int) -> Ints:
+    def _convert(self, value: Floats, route: int) -> Ints:
         chip, plan, adc = self._chip, self._chip.bank.conversions, self._chip.circuits.adc
-        level = value / plan.step + plan.zero_code + 0.5 + chip.adc_offsets[line]
+        level = value / plan.step + plan.zero_code + 0.5 + chip.adc_offsets[route]
         if adc is None:
             code = np.floor(np.clip(level, 0, 2**plan.bits - 1) if plan.clips else level).astype(np.int64)
         else:
             noise = self._rng.normal(0, adc.comparator_noise, (len(level), adc.bits))
-            code = decide(self._rng.normal(level, adc.sigmas.sampling_noise), chip.adc_weights[line].T, noise)
+            code = decide(
+                self._rng.normal(level, adc.sigmas.sampling_noise), chip.adc_weights[route].T, noise
+            )
         return (code - plan.zero_code) * plan.step

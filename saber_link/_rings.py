@@ -9,6 +9,14 @@ from device_models._arrays import Floats, Ints
 from saber_link._error_laws import FLOOR
 
 
+def centred(values: Ints, modulus: int) -> Ints:
+    """
+    >>> centred(np.array([3, 4, 5, -9]), 8)
+    array([ 3,  4, -3, -1])
+    """
+    return (values + (modulus - 1) // 2) % modulus - (modulus - 1) // 2
+
+
 def ring(errors: Ints, chances: Floats, modulus: int) -> Floats:
     return np.bincount(errors % modulus, chances, modulus).astype(float)
 

@@ -13,7 +13,7 @@ from device_models._arrays import Bools, Ints
 from saber_link._keyed import Seeds, words
 from saber_link._polynomials import pack, unpack, wrapping_product
 from saber_link._rings import added, repeated, ring
-from saber_link._scheme import Ciphertexts, Keys, Operands, PhaseLaw
+from saber_link._scheme import Ciphertexts, Encryptions, Keys, Operands, Pass, PhaseLaw
 
 N = 256
 Q_BITS, P_BITS = 13, 10
@@ -78,7 +78,22 @@ class Saber:
 
     @property
     def operands(self) -> Operands:
-        return Operands(degree=N, rank=self.rank, modulus=P, key_bound=self.mu // 2)
+        return Operands(degree=N, rank=self.rank, modulus=P, key_bound=self.mu // 2, slack=P // 16)
+
+    @property
+    def encryption_operands(self) -> Operands:
+        return Operands(degree=N, rank=self.rank, modulus=Q, key_bound=self.mu // 2)
+
+    @property
+    def passes(self) -> tuple[Pass, ...]:
+        """The matrix's rows give b', which the receiver multiplies by its secret. Then b gives c."""
+        secrets = ((k - self.mu // 2, math.comb(self.mu, k) / 2**self.mu) for k in range(self.mu + 1))
+        return (
+            Pass(
+                self.rank, 0, Q // P, tuple((value * P / Q, N * chance) for value, chance in secrets if value)
+            ),
+            Pass(1, Q_BITS - P_BITS, Q >> self.t_bits, ((-P / Q, 1),)),
+        )
 
     def _vector_bytes(self, width: int) -> int:
         return self.rank * N * width // 8
@@ -150,6 +165,16 @@ class Saber:
         matrices, b = keys.public
         b_prime, c = self._encrypt(matrices, b, self._draw_secrets(seeds, 0)[0], messages)
         return Ciphertexts(b_prime.view(np.int16), self._phases(b_prime, c, keys.operands))
+
+    def draw_encryptions(self, keys: Keys, messages: Bools, seeds: Seeds) -> Encryptions:
+        (matrices, b), secrets, scale = keys.public, self._draw_secrets(seeds, 0)[0], Q // P
+        operands = np.concatenate([matrices % Q, scale * b[:, None]], axis=1).astype(np.int16)
+        sums = wrapping_product(operands, secrets).astype(np.int64) + H1
+        sums[:, -1] += (scale - 1) * H1 - Q // 2 * messages
+        return Encryptions(secrets, operands, sums % Q)
+
+    def receive(self, keys: Keys, parts: Ints) -> Ints:
+        return self._phases(parts[:, :-1], parts[:, -1], keys.operands)
 
     def phase_law(self) -> PhaseLaw:
         return _phase_law(self.rank * N, self.mu, P >> self.t_bits)

@@ -1,4 +1,4 @@
-"""What the crossbar needs from a scheme: two operands and a decoder."""
+"""What the crossbar needs from a scheme: operands, and what becomes of their products."""
 
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
@@ -9,13 +9,15 @@ from saber_link._keyed import Seeds
 
 @dataclass(frozen=True)
 class Operands:
-    """Decryption is an inner product of ``rank`` pairs of polynomials modulo ``x**degree + 1``."""
+    """An inner product of ``rank`` pairs of polynomials modulo ``x**degree + 1``."""
 
     degree: int
     rank: int
     modulus: int
     key_bound: int
     """No key coefficient is larger in magnitude."""
+    slack: int = 0
+    """How coarsely the result may be rounded at little cost."""
 
 
 class Keys(NamedTuple):
@@ -32,6 +34,27 @@ class Ciphertexts(NamedTuple):
     """The polynomials that drive its rows, shape (ciphertexts, rank, degree)."""
     phases: Ints
     """The exact inner products, shifted so that a bit is 1 in the upper half of the modulus."""
+
+
+class Pass(NamedTuple):
+    """Inner products with an encryption's secret, each of which is rounded into a part of the ciphertext."""
+
+    products: int
+    first_cycle: int
+    """A narrow input is shifted up, so that the cycles before this one are never driven."""
+    step: int
+    """Of the rounding."""
+    gains: tuple[tuple[float, float], ...]
+    """Factors with which a coefficient's error enters the receiver's phases, and how many get each."""
+
+
+class Encryptions(NamedTuple):
+    secrets: Ints
+    """The signed polynomials that the crossbar stores, shape (encryptions, rank, degree)."""
+    operands: Ints
+    """Those that drive its rows, shape (encryptions, products, rank, degree)."""
+    sums: Ints
+    """The exact products with all that is added before rounding, shape (encryptions, products, degree)."""
 
 
 class PhaseLaw(NamedTuple):
@@ -69,3 +92,15 @@ class Scheme(Protocol):
         """One for each key."""
 
     def phase_law(self) -> PhaseLaw: ...
+
+    @property
+    def encryption_operands(self) -> Operands: ...
+
+    @property
+    def passes(self) -> tuple[Pass, ...]: ...
+
+    def draw_encryptions(self, keys: Keys, messages: Bools, seeds: Seeds) -> Encryptions:
+        """Those that ``draw_ciphertexts`` makes from the same arguments."""
+
+    def receive(self, keys: Keys, parts: Ints) -> Ints:
+        """The phases of an exact decryption of rounded sums."""

@@ -11,14 +11,16 @@ from scipy.special import erfc
 
 from device_models._arrays import Bools, Floats, Ints
 from device_models._cell import Spread
+from error_models._column import IdealColumn
 from saber_link._bounds import Bounds, Limits, sigmas_of, total_variance
 from saber_link._buckets import sort_reads, wiring_of
-from saber_link._circuits import Circuits
+from saber_link._circuits import Circuits, ReadNoise
 from saber_link._experiment import BATCH_BYTES, Attempt, Doubt, Experiment, Point
 from saber_link._keyed import Seeds, derive
 from saber_link._lazy_chips import Chosen, LazyChips
 from saber_link._memo import by_repr
 from saber_link._packed import count_reads, pack_inputs, unpack_words
+from saber_link._rings import centred
 from saber_link._thinning import Attempts, Converters, codes_of, noise_of, thin
 
 _READS_AT_ONCE = 1200
@@ -33,7 +35,12 @@ def _bounds(experiment: Experiment) -> list[Bounds]:
 def _fixed_spread(circuits: Circuits) -> Spread:
     faults = circuits.faults
     other = float(np.linalg.norm([faults.drift, circuits.column.selector_sigma]))
-    return circuits.programming + Spread(other, other) + Spread(np.sqrt(faults.stuck_on + faults.stuck_off))
+    programming, most = circuits.programming, circuits.cell.tolerance or np.inf
+    return (
+        Spread(min(programming.on, most), min(programming.off, most))
+        + Spread(other, other)
+        + Spread(np.sqrt(faults.stuck_on + faults.stuck_off))
+    )
 
 
 def _limits(point: Point) -> list[tuple[Limits, int]]:
@@ -43,6 +50,22 @@ def _limits(point: Point) -> list[tuple[Limits, int]]:
     return [(bounds.limits(_fixed_spread(own), noise), bounds.usual_count) for bounds, own in banks]
 
 
+def _knows_noise(circuits: Circuits, noise: ReadNoise) -> bool:
+    """Whether a read's noise is normal, or else only a sum of cells whose law is tabulated."""
+    law = circuits.cell.law
+    alone = isinstance(circuits.column, IdealColumn) and not noise.tia
+    return law.gaussian or not noise.cells or (alone and bool(law.sum_from_normal))
+
+
+def _of_law(circuits: Circuits, normals: Floats, counts: Ints) -> Floats:
+    """The noise of reads, in their sigmas, at these quantiles."""
+    cell = circuits.cell
+    for count in np.unique(counts[counts > 0]).tolist() if cell.law.sum_from_normal else ():
+        assert cell.law.sum_from_normal
+        normals[counts == count] = cell.law.sum_from_normal(normals[counts == count], count * cell.devices)
+    return normals
+
+
 def can_thin(point: Point) -> bool:
     """Whether this engine is right for a point at all."""
     experiment, noise = point
@@ -50,10 +73,11 @@ def can_thin(point: Point) -> bool:
         not bank.rounds
         and bank.conversions.step == 1
         and own.calibration != "reference"
-        and (own.cell.law.gaussian or not noise.cells)
+        and bank.conversions.votes.max() == 1
+        and _knows_noise(own, noise)
         # Each decision draws its own noise, but if that is small only the closest one matters.
         and not (own.adc and own.adc.comparator_noise > 0.1)
-        for bank, own in zip(experiment.plan.banks, experiment.circuits, strict=True)
+        for bank, own in zip(experiment.banks, experiment.circuits, strict=True)
     )
 
 
@@ -71,7 +95,11 @@ def unit_chips(experiment: Experiment) -> tuple[Experiment, float]:
     spread = experiment.circuits[0].programming
     scale = max(spread.on, spread.off)
     if not scale or any(
-        own.programming != spread or own.faults or own.column.selector_sigma or not own.cell.law.scales
+        own.programming != spread
+        or own.faults
+        or own.column.selector_sigma
+        or own.cell.tolerance
+        or not own.cell.law.scales
         for own in experiment.circuits
     ):
         return experiment, 1.0
@@ -121,15 +149,21 @@ class _Driven:
         for start in range(0, len(doubts), _READS_AT_ONCE):
             part = doubts[start : start + _READS_AT_ONCE]
             pair, read, lane, weight, low, high, _ = part.T.astype(np.int64)
-            (point, n), (block, _, cycle, _, _, line) = pairs[pair].T, wiring.reads[read].T
+            (point, n), (block, _, cycle, _, _, route) = pairs[pair].T, wiring.reads[read].T
             chosen = Chosen(
                 applied.chips[n], read, lane, applied.inputs[n, block, cycle], self._seeds[n], scales[point]
             )
             sensed = self._chips.sense(chosen)
             sigma = np.sqrt(total_variance(sensed.variances, noises[point], self._chips.circuits))
-            level = sensed.level + sigma * noise_of(part[:, 6])
-            codes = codes_of(level, chosen.chip, wiring.adc[line, lane], self._converters, wiring.code_limits)
-            factors, miss = wiring.factors[lane] * weight[:, None], np.clip(codes - sensed.count, low, high)
+            summed = sensed.count * (noises[point, 0] > 0)
+            level = sensed.level + sigma * _of_law(self._chips.circuits, noise_of(part[:, 6]), summed)
+            codes = codes_of(
+                level, chosen.chip, wiring.adc[route, lane], self._converters, wiring.code_limits
+            )
+            factors, miss = (
+                centred(wiring.factors[lane] * weight[:, None], wiring.ring),
+                np.clip(codes - sensed.count, low, high),
+            )
             more = factors * miss[:, None] - np.minimum(factors * low[:, None], factors * high[:, None])
             np.add.at(errors, (pair[:, None], wiring.outputs[lane]), more)
 
@@ -151,10 +185,13 @@ class SparseEngine:
             1, min(BATCH_BYTES // (4 * reads if with_errors else reads // 8), 4096 // len(points))
         )
 
-    def program(self, keys: Ints, seeds: Seeds) -> None:
+    def program(self, keys: Ints, seeds: Seeds, writes: Seeds | None = None) -> None:
         banks = enumerate(zip(self._experiment.plan.banks, self._experiment.circuits, strict=True))
         self._chips = [
-            LazyChips(bank, circuits, keys, derive(seeds, index)) for index, (bank, circuits) in banks
+            LazyChips(
+                bank, circuits, keys, derive(seeds, index), None if writes is None else derive(writes, index)
+            )
+            for index, (bank, circuits) in banks
         ]
         self._converters = [Converters.of(own.adc_weights, own.adc_offsets) for own in self._chips]
 

@@ -1,20 +1,24 @@
 """The states of a conversion over keys and inputs, with its error in each. A column's are its counts."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import gammaln
 from scipy.stats import binom
 
 from device_models._arrays import Bools, Floats, Ints
+from device_models._cell import Cell
 from saber_link._circuit_errors import CircuitErrors
 from saber_link._circuits import Circuits, ReadNoise
 from saber_link._error_laws import MASSES, NORMALS, CellSums, ErrorLaw, Normal
 from saber_link._keyed import derive
 from saber_link._plan import Bank
-from saber_link._programming import cell_values
+from saber_link._programming import cell_codes
 from saber_link._scheme import Scheme
+
+_KINDS_OF_COLUMN = 9
 
 
 @dataclass(frozen=True)
@@ -28,6 +32,8 @@ class Counts:
     """The chance of each of those weights."""
     stored: Floats
     """The mean number of ON cells, given the count."""
+    by_column: list[tuple[Floats, Floats]]
+    """For each range of a column's ON cells: ``chances`` joint with it, and ``stored`` given it."""
 
 
 def _log_choices(size: Ints | int, taken: Ints) -> Floats:
@@ -38,11 +44,11 @@ def _log_choices(size: Ints | int, taken: Ints) -> Floats:
     )
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=64)
 def cell_patterns(scheme: Scheme, bank: Bank) -> tuple[Bools, Floats]:
     """The cells that hold a coefficient, shape (patterns, planes), and how common each pattern is."""
     keys = scheme.draw_keys(derive(np.zeros(1024, np.uint64), np.arange(1024))).operands
-    values, times = np.unique(cell_values(bank, keys), return_counts=True)
+    values, times = np.unique(cell_codes(bank, keys), return_counts=True)
     return (values[:, None] >> np.arange(bank.layout.planes) & 1).astype(bool), times / times.sum()
 
 
@@ -64,9 +70,20 @@ def read_counts(scheme: Scheme, bank: Bank, plane: int, height: int) -> Counts:
         )
         for weight in weights
     ]
-    inputs, chances = binom.pmf(weights, height, 0.5), joint.sum(axis=0)
-    mean = (on * joint).sum(axis=0) / np.maximum(chances, 1e-300)
-    return Counts(chances, np.array(given), inputs / inputs.sum(), mean)
+
+    def of(rows: Ints) -> tuple[Floats, Floats]:
+        chances = joint[rows].sum(axis=0)
+        return chances, rows @ joint[rows] / np.maximum(chances, 1e-300)
+
+    inputs, (chances, mean), usual = (
+        binom.pmf(weights, height, 0.5),
+        of(on[:, 0]),
+        np.flatnonzero(stored > 1e-12),
+    )
+    starts = [own[0] for own in np.array_split(usual, min(_KINDS_OF_COLUMN, len(usual)))[1:]]
+    return Counts(
+        chances, np.array(given), inputs / inputs.sum(), mean, list(map(of, np.split(on[:, 0], starts)))
+    )
 
 
 @dataclass(frozen=True)
@@ -82,38 +99,69 @@ class States:
     fresh: ErrorLaw
     of_chip: Floats
     """The part of the fixed variance that another input meets again."""
+    by_column: list[tuple[Floats, Floats]]
+    """For each kind of column that a chip may have: ``chances`` joint with it, and ``of_chip`` given it."""
     of_adc: Floats
     """The part that every conversion of the same converter meets, as if all had one threshold."""
+    written: Floats
+    """The part of the fixed variance that writing the cells again would draw anew."""
     across_groups: float = 0.0
     """The share of ``of_chip`` that other groups of rows meet too."""
     flipped: float = 0.0
     """The chance that they meet it with the other sign."""
 
 
-def drift_of(circuits: Circuits) -> tuple[float, Floats]:
-    """A cell's mean relative change, and its own less that, at ``NORMALS``."""
-    faults = circuits.faults
+class CellError(NamedTuple):
+    """A cell's relative error: its mean, and independent parts of mean 0, each given at ``NORMALS``."""
+
+    mean: float
+    parts: list[Floats]
+
+    @classmethod
+    def of(cls, shares: Floats, devices: int) -> "CellError":
+        mean = float(MASSES @ shares)
+        return cls(devices * mean * (abs(mean) > 1e-12), [shares - mean] * devices * bool(np.ptp(shares)))
+
+    @property
+    def variance(self) -> float:
+        return sum(float(MASSES @ part**2) for part in self.parts)
+
+
+def drift_of(circuits: Circuits) -> CellError:
+    faults, devices = circuits.faults, circuits.cell.devices
     change = np.expm1(-np.log(faults.age) * (faults.drift_exponent + faults.drift_sigma * NORMALS))
-    return (mean := float(MASSES @ change)), (change - mean) * bool(faults.drift_sigma)
+    return CellError.of(change / devices, devices)
+
+
+def programming_of(cell: Cell, sigma: float, gain: float = 1.0) -> CellError:
+    return CellError.of(gain * cell.shares(NORMALS, sigma, verified=True), cell.devices)
 
 
 def column_states(
     counts: Counts, lanes: int, errors: CircuitErrors, circuits: Circuits, noise: ReadNoise
 ) -> States:
-    count, law, (shift, drift) = np.arange(len(counts.chances)), circuits.cell.law, drift_of(circuits)
+    count, cell, drift = np.arange(len(counts.chances)), circuits.cell, drift_of(circuits)
+    on, off = (programming_of(cell, sigma, 1 + drift.mean) for sigma in astuple(circuits.programming))
 
-    def summed(sigma: float, others: list[Floats], variance: Floats) -> ErrorLaw:
-        parts = [part for part in (law.from_normal(NORMALS, np.array(sigma)), *others) if part.any()]
-        if parts and (not law.gaussian or any(part.any() for part in others)):
+    def summed(parts: list[Floats], normal: bool, variance: Floats) -> ErrorLaw:
+        if parts and not normal:
             return CellSums(parts, np.sqrt(errors.on_gain), variance)
-        return Normal(variance + sigma**2 * count * errors.on_gain)
+        return Normal(variance + CellError(0, parts).variance * count * errors.on_gain)
 
     of_cells = circuits.column.selector_sigma**2 * count * errors.on_gain
-    of_cells += (circuits.programming.off**2 + MASSES @ drift**2) * errors.off_power
-    fixed = summed(circuits.programming.on * (1 + shift), [drift], errors.fixed + of_cells)
+    of_cells += (off.variance + drift.variance) * errors.off_power
+    fixed = summed(
+        on.parts + drift.parts, cell.programs_normally and not drift.parts, errors.fixed + of_cells
+    )
+    read = CellError.of(cell.shares(NORMALS, noise.cells.on), cell.devices)
     fresh = errors.fresh + noise.cells.off**2 * errors.off_power + errors.tia_gain * (noise.tia * count) ** 2
-    of_chip = errors.fixed + (fixed.variance - errors.fixed) * count / np.maximum(counts.stored, 1)
-    bias = errors.bias + shift * count * np.sqrt(errors.on_gain)
+
+    def of_chip(stored: Floats) -> Floats:
+        return errors.fixed + (fixed.variance - errors.fixed) * count / np.maximum(
+            stored, np.maximum(count, 1)
+        )
+
+    bias = errors.bias + (drift.mean + on.mean) * count * np.sqrt(errors.on_gain)
     return States(
         counts.chances,
         counts.given_input,
@@ -121,7 +169,9 @@ def column_states(
         lanes,
         bias,
         fixed,
-        summed(noise.cells.on, [], fresh),
-        of_chip,
+        summed(read.parts, cell.law.gaussian, fresh),
+        of_chip(counts.stored),
+        [(chances, of_chip(stored)) for chances, stored in counts.by_column],
         errors.of_adc,
+        on.variance * count * errors.on_gain + off.variance * errors.off_power,
     )

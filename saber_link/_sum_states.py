@@ -4,42 +4,33 @@ A coefficient's planes are far from independent, so whole rows are drawn. Inputs
 rows that add most noise, and the draws reweighted.
 """
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import lru_cache
 
 import numpy as np
-from scipy.sparse import csr_array, eye_array
 from scipy.special import expit, logsumexp, ndtr
 
 from device_models._arrays import Bools, Floats, Ints
 from saber_link._circuit_errors import CircuitErrors
 from saber_link._circuits import Circuits, ReadNoise
-from saber_link._error_laws import MASSES, Normal
+from saber_link._error_laws import Normal
 from saber_link._plan import Bank
-from saber_link._rings import ring
+from saber_link._rings import centred, ring
 from saber_link._scheme import Scheme
-from saber_link._states import States, cell_patterns, drift_of, read_counts
+from saber_link._states import States, cell_patterns, drift_of, programming_of, read_counts
 
 _TILTS = np.array([0, 0, 0, 0.1, 0.2, 0.35, 0.5, 0.75, 1.1, 1.6, 2.5])
 """Per count of the heaviest read."""
 _DRAWS, _BINS, _KEY_BINS, _KEYS = 1500, 48, 12, 40_000
-
-
-@lru_cache(maxsize=8)
-def stages(bank: Bank) -> list["csr_array[np.int64]"]:
-    """From the reads to the nodes of each analog stage, the reads first."""
-    maps = [csr_array(eye_array(len(bank.reads.weight), dtype=np.int64))]
-    for sums in bank.rounds:
-        parts = sums.weight, sums.source, np.append(sums.starts, len(sums.source))
-        maps.append(csr_array(csr_array(parts, (len(sums.starts), maps[-1].shape[0])) @ maps[-1]))
-    return maps
+_MOST_ROWS = 1_500_000
+"""Draws times the kinds of row in each, for one tilt."""
 
 
 class _Sum:
     """The reads of one conversion. ``gains`` has shape (groups of rows, cycles, planes)."""
 
     def __init__(self, scheme: Scheme, bank: Bank, node: int) -> None:
-        reads, layout, whole = bank.reads, bank.layout, stages(bank)[-1][[node]].toarray()[0]
+        reads, layout, whole = bank.reads, bank.layout, bank.stages[-1][[node]].toarray()[0]
         self.reads = own = np.flatnonzero(whole)
         sites, site = np.unique(reads.block[own] * len(layout.groups) + reads.group[own], return_inverse=True)
         self.places = site, np.unique(reads.cycle[own], return_inverse=True)[1], reads.plane[own]
@@ -62,7 +53,8 @@ class _Sum:
 
     def draw(self, pulls: Floats) -> tuple[Floats, Floats, Floats, Floats]:
         """Counts, signs and the counts that each key leads one to expect, all (reads, draws); and weights."""
-        rng, tilts = np.random.default_rng(0), np.repeat(_TILTS, _DRAWS)
+        draws = int(np.clip(_MOST_ROWS // (self.gains[..., 0].size * len(self._chances)), 50, _DRAWS))
+        rng, tilts = np.random.default_rng(0), np.repeat(_TILTS, draws)
         # Without flips, nothing limits a column's ON cells, so keys are tilted too.
         favour = np.logaddexp(0, np.multiply.outer(_TILTS, pulls @ self._bits.T)).sum(axis=2) * (
             not self._flips
@@ -70,7 +62,7 @@ class _Sum:
         favour -= logsumexp(favour, axis=2, b=self._chances, keepdims=True)
         chances = self._chances * np.exp(favour)
         rows, on, signs = self.draw_keys(
-            rng, np.repeat(chances / chances.sum(axis=2, keepdims=True), _DRAWS, axis=0)
+            rng, np.repeat(chances / chances.sum(axis=2, keepdims=True), draws, axis=0)
         )
         pull = np.einsum("gcp,dgkp->dgck", pulls, on, optimize=True)
         active = rng.binomial(rows[:, :, None], expit(tilts[:, None, None, None] * pull))
@@ -97,6 +89,8 @@ class _Draws:
     """Of each count times its squared gain: the variance for a sigma of 1 on the cells."""
     squares: Floats
     """Of what each node before the last adds: the variance for a sigma of 1 on weights, or on TIAs."""
+    buffered: Floats
+    """The part of them that passes through a buffer's cells."""
     expected_squares: Floats
     heaviest: Ints
     """That read's count."""
@@ -107,10 +101,16 @@ def _draws(bank: Bank, reads: _Sum) -> _Draws:
     gains = reads.gains[reads.places]
     top = int(np.abs(gains).argmax())
     counts, signs, expected, weights = reads.draw((reads.gains / gains[top]) ** 2)
-    feeds = np.vstack([stage[:, reads.reads].toarray() for stage in stages(bank)[:-1]]) != 0
+    feeds = np.vstack([stage[:, reads.reads].toarray() for stage in bank.stages[:-1]]) != 0
     feeds = feeds[feeds.any(axis=1)] * gains
     nodes, by_key = feeds @ (signs * counts), feeds @ (signs * expected)
-    sums = gains @ (signs * counts), gains**2 @ counts, (nodes**2).sum(axis=0), (by_key**2).sum(axis=0)
+    sums = (
+        gains @ (signs * counts),
+        gains**2 @ counts,
+        (nodes**2).sum(axis=0),
+        bank.rounds[0].rewritten * gains**2 @ counts**2,
+        (by_key**2).sum(axis=0),
+    )
     return _Draws(weights, *sums, counts[top].astype(int), float(weights @ (signs[top] < 0)))
 
 
@@ -129,23 +129,28 @@ def sum_states(
     scheme: Scheme, bank: Bank, node: int, errors: CircuitErrors, circuits: Circuits, noise: ReadNoise
 ) -> States:
     """Sums of many cells are taken as normal, whatever the cells' law."""
-    (reads, draws), (shift, drift) = _drawn(scheme, bank, node), drift_of(circuits)
+    (reads, draws), drift = _drawn(scheme, bank, node), drift_of(circuits)
+    of_on, of_off = (programming_of(circuits.cell, sigma) for sigma in astuple(circuits.programming))
+    weighted = draws.squares - draws.buffered
     linear, off, of_weight = (
         errors.on_gain[node] * draws.linear,
         errors.off_power[node],
         circuits.sac_weight_sigma**2,
     )
-    of_cell = circuits.programming.on**2 + circuits.column.selector_sigma**2 + MASSES @ drift**2
-    of_cells = of_cell * linear + circuits.programming.off**2 * off + errors.fixed[node]
+    written = of_on.variance * linear + of_off.variance * off
+    of_cells = written + (circuits.column.selector_sigma**2 + drift.variance) * linear + errors.fixed[node]
     fresh = noise.cells.on**2 * linear + noise.cells.off**2 * off + errors.fresh[node]
-    fresh += noise.tia**2 * errors.tia_gain[node] * draws.squares
-    bias, fixed = np.abs(errors.bias[node] + shift * draws.value), of_cells + of_weight * draws.squares
+    fresh += noise.tia**2 * errors.tia_gain[node] * draws.squares + of_weight * draws.buffered
+    bias, fixed = (
+        np.abs(errors.bias[node] + (drift.mean + of_on.mean) * draws.value),
+        of_cells + of_weight * weighted,
+    )
 
     bins, weights = _bins(bias + 6 * np.sqrt(fixed + fresh), _BINS), draws.weights
     chances = np.maximum(np.bincount(bins, weights), 1e-300)
-    parts = bias, fixed, fresh, (of_cells + errors.of_adc[node]) / 2 + of_weight * draws.squares
-    bias, fixed, fresh, of_chip = (np.bincount(bins, weights * part) / chances for part in parts)
-    across = of_weight * float(weights @ draws.squares) / max(float(chances @ of_chip), 1e-300)
+    parts = bias, fixed, fresh, (of_cells + errors.of_adc[node]) / 2 + of_weight * weighted, written
+    bias, fixed, fresh, of_chip, written = (np.bincount(bins, weights * part) / chances for part in parts)
+    across = of_weight * float(weights @ weighted) / max(float(chances @ of_chip), 1e-300)
     if reads.gains[..., 0].size == 1:  # One input drives it, whose weight its heaviest read shows.
         law = read_counts(scheme, bank, int(np.abs(reads.gains).argmax()), int(reads.heights[0]))
         likelihoods = law.given_input / np.maximum(law.chances, 1e-300)
@@ -168,15 +173,17 @@ def sum_states(
         Normal(fixed),
         Normal(fresh),
         of_chip,
+        [(chances, of_chip)],
         np.full(len(chances), errors.of_adc[node]),
+        written,
         across,
         draws.flipped,
     )
 
 
-def clipping_law(scheme: Scheme, bank: Bank, node: int) -> Floats:
-    """The error from a converter that cannot hold every sum. For a given key, a sum is taken as normal."""
-    reads, modulus = _Sum(scheme, bank, node), bank.product.modulus
+def clipping_law(scheme: Scheme, bank: Bank, node: int, most: int) -> tuple[Ints, Floats]:
+    """Misses and their chances, from a converter too narrow. For a given key, a sum is taken as normal."""
+    reads, modulus = _Sum(scheme, bank, node), 2 * most
     rows, on, signs = reads.draw_keys(np.random.default_rng(0), reads.plain(_KEYS // len(reads.heights)))
     steps = np.einsum("gcp,dgp,dgkp->dgck", reads.gains, signs, on, optimize=True)
     mean, square = (np.einsum("dgck,dgk->d", part, rows) for part in (steps / 2, steps**2 / 4))
@@ -187,4 +194,4 @@ def clipping_law(scheme: Scheme, bank: Bank, node: int) -> Floats:
         )
         law += ring(-sign * excess[1:], -np.diff(beyond), modulus) + beyond[-1] / modulus
     law[0] += 1 - law.sum()
-    return law
+    return centred(np.arange(modulus), modulus), law

@@ -6,10 +6,11 @@ from typing import Self
 import numpy as np
 
 from device_models._arrays import Floats, Ints
-from saber_link._plan import Layout, Reads, Round
+from saber_link._design import Readout
+from saber_link._plan import ImpossibleDesignError, Layout, Reads, Round
 
 _MAX_SHIFT = 5
-"""A SAC cell holds six bits."""
+"""A SAC's or a buffer's cell holds six bits."""
 
 
 @dataclass(frozen=True)
@@ -61,20 +62,45 @@ def _round(nodes: Nodes, sac: Ints, remaining: Ints) -> tuple[Nodes, Round]:
     return Nodes(remaining[first], instance, slot, low, high, mean), summed
 
 
-def sum_planes(nodes: Nodes, reads: Reads, layout: Layout) -> tuple[Nodes, list[Round]]:
-    """One SAC under the planes of each block. A flipped column enters it with a minus sign."""
-    signed = replace(nodes, low=-nodes.high, mean=0 * nodes.mean) if layout.flip else nodes
-    summed, first_round = _round(signed, nodes.instance // layout.planes, 1 << reads.cycle)
-    return summed, [first_round]
-
-
-def sum_cycles_and_blocks(nodes: Nodes) -> tuple[Nodes, list[Round]]:
-    """Rounds that leave one sum a slot. Each takes up to five shifts off every input."""
-    rounds = []
-    while nodes.instance.max() > 0 or nodes.weight.max() > 1:
-        shift = np.log2(nodes.weight).astype(int)
+def _shifted_sums(nodes: Nodes, owner: Ints, base: Ints) -> tuple[Nodes, list[Round]]:
+    """Rounds that leave each owner one sum a slot, lacking its base. Each takes up to five shifts off."""
+    rounds: list[Round] = []
+    while True:
+        shift = np.log2(np.abs(nodes.weight) // base).astype(int)
         window = (shift.max() - shift) // (_MAX_SHIFT + 1)
         left = np.maximum(shift.max() - window * (_MAX_SHIFT + 1) - _MAX_SHIFT, 0)
-        nodes, next_round = _round(nodes, window, 1 << left)
-        rounds.append(next_round)
-    return nodes, rounds
+        nodes, sums = _round(nodes, _labels(owner, window), base << left)
+        rounds.append(sums)
+        if not left.any():
+            return nodes, rounds
+        owner, base = owner[sums.source[sums.starts]], base[sums.source[sums.starts]]
+
+
+def _buffer(nodes: Nodes, reads: Reads) -> tuple[Nodes, list[Round]]:
+    """Each read has a cell in its block's buffer, where those of equal weight share a bit line."""
+    if (most := int(nodes.high.max())) > 2 << _MAX_SHIFT:
+        raise ImpossibleDesignError(f"a read can count {most} cells, but a buffer's cell holds six bits")
+    stored = replace(
+        nodes, instance=np.arange(len(nodes.slot)), slot=np.full_like(nodes.slot, nodes.slot.max())
+    )
+    summed, sums = _round(stored, _labels(reads.block, np.abs(reads.weight)), np.abs(reads.weight))
+    return summed, [replace(sums, rewritten=True)]
+
+
+def analog_sums(reads: Reads, layout: Layout, readout: Readout) -> tuple[Nodes, tuple[Round, ...]]:
+    """What reaches the converters, and the rounds that lead there."""
+    nodes = Nodes.of_reads(reads, layout)
+    if not (readout.sums_planes or readout.buffers):
+        return nodes, ()
+    if layout.flip:  # A flipped column enters its sum with a minus sign.
+        nodes = replace(nodes, low=-nodes.high, mean=0 * nodes.mean)
+    if readout.buffers:
+        nodes, first = _buffer(nodes, reads)
+        base = np.ones_like(nodes.weight)
+    else:
+        nodes, first = _shifted_sums(nodes, nodes.instance // layout.planes, 1 << reads.cycle)
+        if readout.cycles_at_once == 1:
+            return nodes, tuple(first)
+        base = 1 << np.log2(nodes.weight).astype(int) // readout.cycles_at_once * readout.cycles_at_once
+    nodes, later = _shifted_sums(nodes, np.zeros_like(base), base)
+    return nodes, (*first, *later)

@@ -140,9 +140,9 @@ def _bracket(
     doubts: Floats,
 ) -> tuple[int, int]:
     """From the first pair on, while ``doubts`` has room. Returns the next pair and the rows filled."""
-    (reads, adcs, outputs, factors, code_limits, _), (pairs, seeds, scales) = wiring, attempts
+    (reads, adcs, outputs, factors, code_limits, _, ring), (pairs, seeds, scales) = wiring, attempts
     offsets, errors, counts, doubted = converters.offsets, applied.errors, applied.counts, 0
-    reaches = converters.reach
+    reaches, half = converters.reach, (ring - 1) // 2
     for pair in range(first, len(pairs)):
         point, n, seed = pairs[pair, 0], pairs[pair, 1], seeds[pair]
         if pair == first or n != pairs[pair - 1, 1]:
@@ -174,7 +174,8 @@ def _bracket(
                 continue
             weight = reads[read, 4] * (1 - 2 * flipped[chip, block, group, plane, lane])
             for k in range(outputs.shape[1]):
-                one, other = factors[lane, k] * weight * low, factors[lane, k] * weight * high
+                factor = (factors[lane, k] * weight + half) % ring - half  # Centred, to keep sums small.
+                one, other = factor * low, factor * high
                 brackets[0, pair, outputs[lane, k]] += min(one, other)
                 brackets[1, pair, outputs[lane, k]] += max(one, other)
             row = doubts[doubted]

@@ -68,17 +68,22 @@ def judge(decoder: Decoder, inputs: Ints, least: Ints, most: Ints) -> tuple[Ints
 class Judgement:
     """Of one attempt on each of some ciphertexts, which an engine may first ask what is in doubt."""
 
-    def __init__(self, decoder: Decoder, inputs: Ints) -> None:
-        self._decoder, self._inputs = decoder, inputs
+    def __init__(self, decoder: Decoder, inputs: Ints, divisor: int) -> None:
+        self._decoder, self._inputs, self._divisor = decoder, inputs, divisor
         self._verdicts: Ints = np.empty(len(inputs), np.uint8)
         self._open: Ints = np.arange(len(inputs))
 
+    def _divided(self, errors: Ints) -> Ints:
+        return errors // self._divisor if self._divisor > 1 else errors
+
     def doubt(self, least: Ints, most: Ints) -> Bools:
-        self._verdicts, doubtful = judge(self._decoder, self._inputs, least, most)
+        self._verdicts, doubtful = judge(
+            self._decoder, self._inputs, self._divided(least), self._divided(most)
+        )
         self._open = np.flatnonzero(doubtful.any(axis=1))
         return doubtful
 
     def verdicts(self, errors: Ints) -> Ints:
-        errors = errors[self._open]
+        errors = self._divided(errors[self._open])
         self._verdicts[self._open] = judge(self._decoder, self._inputs[self._open], errors, errors)[0]
         return self._verdicts

@@ -7,6 +7,7 @@ from xbarlab._errors import CampaignError, CampaignWarning, SimulationError
 
 if TYPE_CHECKING:
     from xbarlab._decks import netlist
+    from xbarlab._design_space import cost, search
     from xbarlab._doctor import doctor
     from xbarlab._estimate import estimate
     from xbarlab._plots import plot
@@ -22,6 +23,7 @@ __all__ = [
     "SimulationError",
     "budget",
     "characterize",
+    "cost",
     "doctor",
     "estimate",
     "init",
@@ -29,6 +31,7 @@ __all__ = [
     "netlist",
     "plot",
     "run",
+    "search",
     "tails",
     "validate",
 ]
@@ -38,6 +41,7 @@ _HOMES = {
     "Result": "_result",
     "budget": "_runner",
     "characterize": "_runner",
+    "cost": "_design_space",
     "doctor": "_doctor",
     "estimate": "_estimate",
     "init": "_starter",
@@ -45,6 +49,7 @@ _HOMES = {
     "netlist": "_decks",
     "plot": "_plots",
     "run": "_runner",
+    "search": "_design_space",
     "tails": "_runner",
     "validate": "_runner",
 }

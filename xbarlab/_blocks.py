@@ -16,7 +16,7 @@ from pyspice_flows._adc_bench import AdcBench, ThresholdBench
 from pyspice_flows._amplifier_bench import Drive, SacBench, TiaBench
 from pyspice_flows._column_bench import ColumnBench
 from pyspice_flows._window import Window
-from saber_link._compiler import Design
+from saber_link._design import Design
 from saber_link._plan import Bank, ImpossibleDesignError
 from xbarlab._errors import CampaignError
 from xbarlab._parts import Parts
@@ -49,22 +49,22 @@ def _require_feedback(amplifier: Amplifier, fix: str) -> None:
         raise CampaignError(f"{part.origin}: {part.name} has no parameter r_feedback to size it by; {fix}")
 
 
-def _column(settings: Settings, parts: Parts, cell: Cell, spread: Spread, bank: int) -> ColumnStudy:
-    array = settings.array
-    wires = array.word_line_resistance, array.bit_line_resistance, array.driver_resistance
-    if (part := parts.selector) and array.rows_per_read < array.rows and part.mentions(part.pins[-1]) < 2:
+def _column(settings: Settings, parts: Parts, cell: Cell, spread: Spread, bank: Bank) -> ColumnStudy:
+    array, each, rows_per_read = settings.array, settings.cell.per_bit, bank.layout.groups[0].stop
+    wires = array.word_line_resistance * each, array.bit_line_resistance / each, array.driver_resistance
+    if (part := parts.selector) and rows_per_read < array.rows and part.mentions(part.pins[-1]) < 2:
         raise ImpossibleDesignError(f"{part.name} ignores its gate, so it cannot select a group of rows")
     devices = parts.nonlinearity, parts.selector, parts.process(parts.selector)
     circuit = ColumnCircuit(array.rows, array.read_voltage, *wires, *devices)
     bench = ColumnBench(circuit, cell, Spread(_sigma_limit(spread.on), _sigma_limit(spread.off)))
     # The patterns do not depend on what follows the column, so readouts share one study.
-    design = Design(
-        array.rows, array.columns, array.rows_per_read, array.multiplier, array.encoding, array.flip
+    design = Design(array.rows, array.columns, rows_per_read, array.multiplier, array.encoding, array.flip)
+    return ColumnStudy(
+        settings.seed, settings.model.samples, bench, settings.scheme, design, bank.product.key_bound
     )
-    return ColumnStudy(settings.seed, settings.model.samples, bench, settings.scheme, design, bank)
 
 
-def _tia(settings: Settings, parts: Parts, cell: Cell) -> TiaBench:
+def _tia(settings: Settings, parts: Parts, cell: Cell, rows_per_read: int) -> TiaBench:
     """Sized for a read of the whole column. A larger resistor for fewer rows would not settle in time."""
     array, feedback = settings.array, settings.tia.feedback_resistance
     count, unit_current = array.rows // 2 if array.flip else array.rows, array.read_voltage / cell.r_on
@@ -72,7 +72,7 @@ def _tia(settings: Settings, parts: Parts, cell: Cell) -> TiaBench:
     if feedback == "auto":
         _require_feedback(parts.tia, "add one, or state its transimpedance in tia.feedback_resistance")
         feedback = _SWING_USED * parts.swing / (full_scale * unit_current)
-    tia = Tia(parts.tia, feedback, array.wire_capacitance * array.rows)
+    tia = Tia(parts.tia, feedback, array.wire_capacitance * array.rows * settings.cell.per_bit)
     if parts.settling_time >= array.read_time:
         raise ImpossibleDesignError(
             f"tia.settling_time ({parts.settling_time:g} s) must be below array.read_time "
@@ -82,7 +82,7 @@ def _tia(settings: Settings, parts: Parts, cell: Cell) -> TiaBench:
     steepest = bend / math.tanh(bend) if (bend := parts.nonlinearity) else 1.0
     load_limit = max(array.rows * steepest, parts.own_cell * _SLOPE_OF_OWN_CELLS * full_scale)
     drive = Drive(tia, window, feedback * unit_current, full_scale, parts.swing)
-    gates, selector = (array.rows_per_read, array.rows - array.rows_per_read), parts.selector
+    gates, selector = (rows_per_read, array.rows - rows_per_read), parts.selector
     selectors = SelectorLoad(selector, parts.process(selector), *gates) if selector else None
     return TiaBench(drive, cell.r_on, load_limit, array.rows / 2, selectors)
 
@@ -103,10 +103,11 @@ def _adc(settings: Settings, parts: Parts, bank: Bank, volts_per_unit: float) ->
     return AdcBench(sar, adc.mismatch_sigma, adc.comparator_noise)
 
 
-def size_blocks(
-    settings: Settings, parts: Parts, cell: Cell, spread: Spread, bank: Bank, index: int
-) -> Blocks:
-    run, tia = (settings.seed, settings.model.samples), _tia(settings, parts, cell)
+def size_blocks(settings: Settings, parts: Parts, cell: Cell, spread: Spread, bank: Bank) -> Blocks:
+    run, tia = (
+        (settings.seed, settings.model.samples),
+        _tia(settings, parts, cell, bank.layout.groups[0].stop),
+    )
     sac = Sac(
         parts.sac, settings.sac.unit_resistance, settings.array.wire_capacitance, settings.cell.thermal_noise
     )
@@ -125,8 +126,14 @@ def size_blocks(
         sacs.append(
             SacStudy(
                 *run,
-                SacBench(drive, sac, weights, cell.distribution, _sigma_limit(settings.sac.weight_sigma)),
+                SacBench(
+                    drive,
+                    sac,
+                    weights,
+                    cell.distribution,
+                    _sigma_limit(settings.sac.weight_sigma * settings.cell.sigma_scale),
+                ),
             )
         )
     adc = AdcStudy(*run, _adc(settings, parts, bank, drive.volts_per_unit))
-    return Blocks(_column(settings, parts, cell, spread, index), TiaStudy(*run, tia), tuple(sacs), adc)
+    return Blocks(_column(settings, parts, cell, spread, bank), TiaStudy(*run, tia), tuple(sacs), adc)

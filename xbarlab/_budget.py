@@ -23,9 +23,7 @@ def budget_table(sweep: Sweep, experiments: Sequence[Experiment], workers: Worke
     tasks, trials = [], []
     for point, experiment in zip(sweep.points, experiments, strict=True):
         noise = point.hardware.noise
-        parts = [
-            part for part in PARTS if part != "sac" or any(bank.rounds for bank in experiment.plan.banks)
-        ]
+        parts = [part for part in PARTS if part != "sac" or any(bank.rounds for bank in experiment.banks)]
         tasks.append(
             Task(
                 partial(_errors, experiment, noise), {digest(experiment, noise, part): part for part in parts}

@@ -1,5 +1,6 @@
 """What a reader of the results must be told: the noise that was on, and anything that may mislead."""
 
+import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -12,7 +13,7 @@ from error_models._adc import AdcModel
 from error_models._amplifier import AmplifierModel
 from error_models._storage import Model
 from pyspice_flows._adc_bench import ThresholdBench
-from saber_link._compiler import USUAL_ADC_BITS
+from saber_link._converters import USUAL_ADC_BITS
 from saber_link._experiment import Experiment
 from saber_link._plan import ImpossibleDesignError
 from xbarlab._characterization import Characterization, model_file
@@ -27,12 +28,12 @@ from xbarlab._sweep import Point, Sweep
 _MISFIT = 0.02
 """LSB rms. Below this, no model is worth a warning."""
 _SPREAD_MISFIT = 0.02
-_CIRCUIT_TABLES = ("cell.", "array.", "tia.", "sac.", "hold.", "adc.", "process.")
+_CIRCUIT_TABLES = ("readout.heavy_weight", "cell.", "array.", "tia.", "sac.", "hold.", "adc.", "process.")
 
 
 def noise_sources(hardware: Hardware) -> list[str]:
     settings, array, fitted = hardware.settings, hardware.settings.array, hardware.fitted
-    has_sacs = any(bank.rounds for bank in hardware.plan.banks)
+    has_sacs = any(bank.rounds for bank in hardware.banks)
     sources = {
         "cell programming": hardware.programming,
         "cell reads": hardware.noise.cells,
@@ -45,10 +46,10 @@ def noise_sources(hardware: Hardware) -> list[str]:
         "thermal": fitted and settings.cell.thermal_noise,
         "TIA circuit": hardware.real_tia,
         "extra TIA noise": settings.tia.noise_sigma,
-        "SAC weights": has_sacs and settings.sac.weight_sigma,
+        "SAC weights": hardware.weight_sigma,
         "SAC circuit": has_sacs and hardware.real_tia,
         "ADC circuit": hardware.design.real_adc,
-        "ADC step": any(bank.conversions.step > 1 for bank in hardware.plan.banks),
+        "ADC step": any(bank.conversions.step > 1 for bank in hardware.banks),
         "ADC width": hardware.design.adc_bits,
     }
     return [name for name, on in sources.items() if on]
@@ -57,13 +58,16 @@ def noise_sources(hardware: Hardware) -> list[str]:
 def ideal_parts(hardware: Hardware) -> str:
     """For a legend, such as ``ideal ADC``."""
     if not hardware.fitted:
-        return "ideal model"
+        return "a conjecture and no circuit" if hardware.engine else "ideal model"
     parts = ["TIA"] * (not hardware.real_tia) + ["ADC"] * (not hardware.design.real_adc)
     return "ideal " + " and ".join(parts) if parts else ""
 
 
 def _of_hardware(hardware: Hardware) -> Iterator[str]:
-    for bank in hardware.plan.banks:
+    if hardware.engine:
+        yield "this is a guess at how a paper's figure was made, and no circuit can do it"
+        return
+    for bank in hardware.banks:
         if (bits := bank.conversions.bits) > USUAL_ADC_BITS:
             yield f"it takes a {bits}-bit ADC; more than {USUAL_ADC_BITS} bits are impractical at this speed"
         if not bank.conversions.covers:
@@ -74,9 +78,20 @@ def _of_hardware(hardware: Hardware) -> Iterator[str]:
         (hardware.programming.on, hardware.noise.cells.on),
         (hardware.programming.off, hardware.noise.cells.off),
     ]
-    sigmas += [(hardware.settings.sac.weight_sigma,)] * any(bank.rounds for bank in hardware.plan.banks)
+    root = math.sqrt(cell.per_bit)
+    sigmas = [(root * fixed * (not cell.verify_tolerance), root * fresh) for fixed, fresh in sigmas]
+    sigmas.append((hardware.weight_sigma,))
     if any(goes_negative(cell.distribution, *together) for together in sigmas):
         yield "these sigmas draw negative conductances, and trials keep them; one lognormal error draws none"
+    if cell.verify_tolerance and not hardware.programming:
+        yield "cell.verify_tolerance acts only on cell.programming_sigma, which is 0"
+    if hardware.design.votes > 1 and all(bank.conversions.votes.max() == 1 for bank in hardware.banks):
+        yield "no read reaches readout.heavy_weight, so none is voted on"
+    if hardware.design.heavy_rows_per_read not in (
+        None,
+        *(bank.layout.groups[0].stop for bank in hardware.banks),
+    ):
+        yield "no read reaches readout.heavy_weight, so array.heavy_rows_per_read does nothing"
     for blocks in hardware.blocks if hardware.design.real_adc else ():
         adc = blocks.adc.bench.adc
         if (volts := adc.reference) > 2 * blocks.tia.bench.drive.swing:
@@ -84,7 +99,7 @@ def _of_hardware(hardware: Hardware) -> Iterator[str]:
                 f"its {adc.bits}-bit ADC has a reference of {volts:.3g} V, beyond the TIA's swing: a code is "
                 "adc.step cells whatever the width, so spare bits add only range and capacitance"
             )
-    for bank, blocks in zip(hardware.plan.banks, hardware.blocks if hardware.real_tia else (), strict=False):
+    for bank, blocks in zip(hardware.banks, hardware.blocks if hardware.real_tia else (), strict=False):
         limit, most = blocks.tia.bench.drive.linear_limit, bank.layout.max_counts.max()
         if most > limit:
             yield (
@@ -152,7 +167,13 @@ def _idle_axes(points: Sequence[Point], experiments: Sequence[Experiment]) -> It
     """Axes along which nothing that is simulated changes."""
     lines: dict[tuple[str, str], dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for point, experiment in zip(points, experiments, strict=True):
-        name = digest(experiment, point.hardware.noise)
+        name = digest(
+            experiment,
+            point.hardware.noise,
+            point.settings.cost,
+            point.settings.adc.precision,
+            point.hardware.engine,
+        )
         for key in point.swept:
             lines[point.case, key][repr(point.swept | {key: None})].append(name)
     for (case, key), names in lines.items():

@@ -138,6 +138,39 @@ def tails(
     _call(xbarlab.tails, "tails", assignments, campaign, max_failure=max_failure, key=key, **options)
 
 
+@app.command(epilog="Example: xbarlab cost xcrypt-designs")
+def cost(
+    campaign: Campaign,
+    out: Out = None,
+    assignments: Set = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Count latency, energy and area, and chart them against the failure rate."""
+    _call(xbarlab.cost, "costs", assignments, campaign, out=out, workers=workers, scheduler=scheduler)
+
+
+@app.command(epilog="Example: xbarlab search mine.toml --max-failure 1e-6")
+def search(
+    campaign: Campaign,
+    max_failure: Annotated[
+        str, typer.Option(metavar="P", help="The target, as 1e-6 or 2^-128.", show_default=False)
+    ],
+    minimize: Annotated[str, typer.Option(metavar="COST", help="energy, area or latency.")] = "energy",
+    out: Out = None,
+    assignments: Set = None,
+    workers: Workers = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Find the cheapest swept design that meets a failure rate. Exits with 1 if none is confirmed."""
+    options = {"max_failure": max_failure, "minimize": minimize, "out": out, "workers": workers}
+    checks = _call(
+        xbarlab.search, "pareto", assignments, campaign, scheduler=scheduler, **options
+    ).confirmation
+    if checks.empty or not checks["confirmed"].all():
+        raise typer.Exit(1)
+
+
 @app.command(epilog="Example: xbarlab characterize demo --block tia")
 def characterize(
     campaign: Campaign,

@@ -5,31 +5,24 @@ from typing import Any
 
 import pandas as pd
 from matplotlib.ticker import EngFormatter
-from rich import box
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 
-from xbarlab._labels import budget_text, printable, shown_budgets, value_text
+from xbarlab._cost_console import print_costs, print_search
+from xbarlab._labels import (
+    budget_text,
+    computed_text,
+    plain_table,
+    point_names,
+    printable,
+    shown_budgets,
+    value_text,
+)
 from xbarlab._pools import count_workers
 from xbarlab._result import Result
 
 _START_SECONDS = 6
 _NOTES = {"noise_sources": "Noise", "calibration": "Calibration", "ideal_parts": "Idealized"}
-
-
-def _table(title: str | None, *headers: str) -> Table:
-    table = Table(
-        title=Text(title, "bold") if title else None,
-        title_justify="left",
-        box=box.SIMPLE_HEAD,
-        pad_edge=False,
-        show_edge=False,
-        collapse_padding=True,
-    )
-    for header in headers:
-        table.add_column(header, overflow="fold")
-    return table
 
 
 def _rate(row: "pd.Series[float]") -> str:
@@ -73,15 +66,30 @@ def _print_trials(console: Console, result: Result) -> None:
             }
             rows.append(row | {"retries for\nno failures": _retries_needed(point, last)})
         headers = [header for header in rows[0] if any(row[header] for row in rows)]
-        table = _table(None, *headers)
+        table = plain_table(None, *headers)
         for row in rows:
             table.add_row(*(Text(row[header]) for header in headers))
         console.print(table)
     console.print('Where nothing failed, "<" gives the 95% upper bound.')
+    if not result.spread.empty:
+        _print_spread(console, result)
+
+
+def _print_spread(console: Console, result: Result) -> None:
+    names, last = point_names(result.manifest), result.spread.drop_duplicates(["point_id", "of"], keep="last")
+    table = plain_table(
+        "\nAfter all retries", "", "of", "target", "share that meets it", "at least", "at most"
+    )
+    for row in last.to_dict("records"):
+        shares = (f"{row[f'share_{name}']:.1%}" for name in ("meeting", "low", "high"))
+        table.add_row(
+            Text(names[row["point_id"]]), f"{row['count']:,} {row['of']}", f"{row['target']:.3g}", *shares
+        )
+    console.print(table)
 
 
 def _print_fits(console: Console, result: Result) -> None:
-    table = _table(
+    table = plain_table(
         "Models against held-out ngspice samples",
         "block",
         "kind",
@@ -99,9 +107,7 @@ def _print_fits(console: Console, result: Result) -> None:
 
 
 def _point_title(result: Result, point_id: object) -> Text:
-    point = next(point for point in result.manifest["points"] if point["point_id"] == point_id)
-    swept = (f"{key} = {value_text(key, value)}" for key, value in point["swept"].items())
-    return Text("\n" + ", ".join([printable(point["case"]), *swept]), "bold")
+    return Text("\n" + point_names(result.manifest)[str(point_id)], "bold")
 
 
 def _print_datasheets(console: Console, result: Result) -> None:
@@ -119,7 +125,7 @@ def _print_datasheets(console: Console, result: Result) -> None:
 
 def _print_validation(console: Console, result: Result) -> None:
     for point_id, rows in result.validation.groupby("point_id", sort=False):
-        table = _table(None, "block", "verdict", "bias, LSB", "spread ratio")
+        table = plain_table(None, "block", "verdict", "bias, LSB", "spread ratio")
         for row in rows.to_dict("records"):
             verdict = Text("passed", "green") if row["passed"] else Text("FAILED", "bold red")
             table.add_row(
@@ -142,7 +148,9 @@ def _print_validation(console: Console, result: Result) -> None:
 
 def _print_budget(console: Console, result: Result) -> None:
     for point_id, rows in result.budget.groupby("point_id", sort=False):
-        table = _table(None, "part", "error, LSB rms", "share of variance", "failure rate if it were perfect")
+        table = plain_table(
+            None, "part", "error, LSB rms", "share of variance", "failure rate if it were perfect"
+        )
         for row in rows.to_dict("records"):
             without = (
                 f"{row['failure_rate_without']:.3g}"
@@ -155,10 +163,6 @@ def _print_budget(console: Console, result: Result) -> None:
         console.print(f"As it is, {failures:,} of {row['trials']:,} first attempts fail.")
 
 
-def _computed(log2: float) -> str:
-    return f"{2**log2:.3g}" if log2 > -30 else f"2^{log2:.1f}"
-
-
 def _by_budget(
     console: Console, result: Result, rows: pd.DataFrame, cell: Callable[[Any], str], hide: str = ""
 ) -> None:
@@ -168,7 +172,7 @@ def _by_budget(
         keys = [key for key in swept[own["point_id"].iloc[0]] if not hide or key != own[hide].iloc[0]]
         budgets = shown_budgets(int(own["retries"].max()))
         title = printable(str(case)) + (f": {own[hide].iloc[0]}" if hide else "")
-        table = _table(None, *(key.replace(".", ".\n") for key in keys), *map(budget_text, budgets))
+        table = plain_table(None, *(key.replace(".", ".\n") for key in keys), *map(budget_text, budgets))
         for _, point in own.groupby("point_id", sort=False):
             cells = {
                 row["retries"]: cell(row) + " *" * row["extrapolated"] for row in point.to_dict("records")
@@ -187,10 +191,10 @@ def _tolerated(row: Any) -> str:
 
 
 def _print_tails(console: Console, result: Result) -> None:
-    _by_budget(console, result, result.tails, lambda row: _computed(row["log2_failure_rate"]))
+    _by_budget(console, result, result.tails, lambda row: computed_text(row["log2_failure_rate"]))
     if not result.tolerance.empty:
         console.print(
-            f"\nThe largest sigma that fails at most {_computed(result.tolerance['log2_target'].iloc[0])}:"
+            f"\nThe largest sigma that fails at most {computed_text(result.tolerance['log2_target'].iloc[0])}:"
         )
         _by_budget(console, result, result.tolerance, _tolerated, "key")
         if result.tolerance["largest_sigma"].isna().any():
@@ -204,7 +208,7 @@ def _print_tails(console: Console, result: Result) -> None:
 
 def print_result(result: Result, table: str) -> None:
     console = Console(highlight=False)
-    if not result.fit.empty:
+    if not result.fit.empty and table not in ("costs", "pareto"):
         _print_fits(console, result)
     printers = {
         "curves": _print_trials,
@@ -212,6 +216,8 @@ def print_result(result: Result, table: str) -> None:
         "validation": _print_validation,
         "budget": _print_budget,
         "tails": _print_tails,
+        "costs": print_costs,
+        "pareto": print_search,
     }
     printers[table](console, result)
 
@@ -224,7 +230,7 @@ def _duration(seconds: float) -> str:
 def print_estimate(points: pd.DataFrame, workers: int | None) -> None:
     console, count = Console(highlight=False), count_workers(workers)
     keys = [key for key in points.columns[3:-3] if points[key].nunique() > 1]
-    table = _table(None, "case", *(key.replace(".", ".\n") for key in keys), "trials")
+    table = plain_table(None, "case", *(key.replace(".", ".\n") for key in keys), "trials")
     for row in points.to_dict("records"):
         table.add_row(*(Text(value_text(key, row[key])) for key in ("case", *keys)), f"{row['trials']:,}")
     console.print(table)

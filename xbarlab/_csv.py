@@ -8,7 +8,7 @@ import pandas as pd
 _NAMES = ("campaign", "case")
 _MAY_BE_EMPTY = (
     *("retries_needed", "r2", "spread_ratio", "value", "bias", "spread", "depth_sigma"),
-    *("misread_rate", "ci_low", "ci_high", "model_misread_rate", "largest_sigma"),
+    *("misread_rate", "ci_low", "ci_high", "model_misread_rate", "largest_sigma", "rate_sigma"),
 )
 _FORMULA = r"[=+\-@\t\r']"
 """A name that starts with one of these gets an apostrophe, as spreadsheets expect."""

@@ -44,10 +44,10 @@ def netlist(
     changes = {**(overrides or {}), "model.kind": "lookup"}  # The ideal model has no circuits to print.
     points = expand(read_campaign(campaign, changes)).points
     if block == "sac":
-        points = [point for point in points if point.hardware.plan.banks[0].rounds]
+        points = [point for point in points if point.hardware.banks[0].rounds]
         points = points or expand(read_campaign(campaign, changes | {"readout.design": "sac-basic"})).points
     hardware = points[0].hardware
     blocks, rng = hardware.blocks[0], np.random.default_rng(hardware.settings.seed)
     if block == "sac":
-        return _sac_deck(hardware.plan.banks[0], blocks, rng)
+        return _sac_deck(hardware.banks[0], blocks, rng)
     return {"column": blocks.column, "tia": blocks.tia, "adc": blocks.adc}[block].printable()

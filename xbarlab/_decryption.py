@@ -11,7 +11,7 @@ from device_models._arrays import Ints
 from error_models._model import ModelError
 from saber_link._experiment import Point
 from saber_link._tally import Tally, failed
-from saber_link._trials import is_quick, relatives, run_trials
+from saber_link._trials import EngineType, is_quick, relatives, run_trials
 from xbarlab._errors import SimulationError
 from xbarlab._pools import Task
 from xbarlab._store import digest
@@ -25,54 +25,57 @@ class Trials(NamedTuple):
     point: Point
     number: int
     max_failures: int = 0
+    engine: EngineType | None = None
 
 
-def _run_batch(trials: range, case: str, points: list[Point]) -> list[bytes]:
+def _run_batch(trials: range, case: str, engine: EngineType | None, points: list[Point]) -> list[bytes]:
     try:
-        return [zlib.compress(outcomes.tobytes()) for outcomes in run_trials(points, trials)]
+        return [zlib.compress(outcomes.tobytes()) for outcomes in run_trials(points, trials, engine)]
     except ModelError as error:
         raise SimulationError(f"case {case!r}: {error}") from None
 
 
-def _batches(point: Point) -> Iterator[range]:
-    """Of whole chips, and growing, so that a short run is spread over the workers and a long one is cheap."""
-    start, per_chip = 0, point.experiment.decryptions_per_chip
-    most = _MOST_BATCH if is_quick(point) else _MOST_SLOW_BATCH
+def _batches(wanted: Trials) -> Iterator[range]:
+    """Of whole keys, and growing, so that a short run is spread over the workers and a long one is cheap."""
+    start, per_key = 0, wanted.point.experiment.trials_per_key
+    most = _MOST_BATCH if wanted.engine or is_quick(wanted.point) else _MOST_SLOW_BATCH
     while True:
-        end = start + -(-min(max(start // 2, _LEAST_BATCH), most) // per_chip) * per_chip
+        end = start + -(-min(max(start // 2, _LEAST_BATCH), most) // per_key) * per_key
         yield range(start, end)
         start = end
 
 
 class _Count:
     def __init__(self, wanted: Trials) -> None:
-        self.wanted, self.name = wanted, digest(wanted.point)
+        self.wanted, self.name = wanted, digest(wanted.point, wanted.engine)
         self.tally, self.done = Tally.empty(wanted.point.experiment.max_retries), False
         self._early: dict[int, bytes] = {}
 
     def _until_enough(self, outcomes: Ints) -> Ints:
-        """Up to the end of the chip on which ``max_failures`` is reached."""
+        """Up to the end of the key on which ``max_failures`` is reached."""
         experiment, most = self.wanted.point.experiment, self.wanted.max_failures
         failures, left = np.flatnonzero(failed(outcomes)), most - self.tally.failures(experiment.max_retries)
         if not most or len(failures) < left:
             return outcomes
-        self.done, per_chip = True, experiment.decryptions_per_chip
-        return outcomes[: (failures[left - 1] // per_chip + 1) * per_chip]
+        self.done, per_key = True, experiment.trials_per_key
+        return outcomes[: (failures[left - 1] // per_key + 1) * per_key]
 
     def add(self, start: int, data: bytes) -> None:
         self._early[start], experiment = data, self.wanted.point.experiment
         while not self.done and self.tally.trials in self._early:
             outcomes = np.frombuffer(zlib.decompress(self._early.pop(self.tally.trials)), np.uint8)
             counted = self._until_enough(outcomes)
-            self.tally += Tally.of(counted, experiment.decryptions_per_chip, experiment.max_retries)
+            self.tally += Tally.of(
+                counted, experiment.decryptions_per_chip, experiment.max_retries, experiment.chips_per_key
+            )
 
 
 def _tasks(family: Sequence[_Count], waiting: dict[str, list[tuple[_Count, int]]]) -> Iterator[Task]:
-    for batch in _batches(family[0].wanted.point):
+    for batch in _batches(family[0].wanted):
         tasks: dict[range, Task] = {}
         for count in family:
             if not count.done and (own := batch[: max(count.wanted.number - batch.start, 0)]):
-                task = Task(partial(_run_batch, own, count.wanted.case), {}, len(own))
+                task = Task(partial(_run_batch, own, count.wanted.case, count.wanted.engine), {}, len(own))
                 tasks.setdefault(own, task).arguments[key := digest(count.name, own)] = count.wanted.point
                 waiting.setdefault(key, []).append((count, own.start))
         if not tasks:
@@ -84,7 +87,7 @@ def decrypt(wanted: Sequence[Trials], workers: Workers) -> list[Tally]:
     """A tally for each."""
     counts, families = [_Count(trials) for trials in wanted], dict[str, list[_Count]]()
     for count in counts:
-        families.setdefault(digest(relatives(count.wanted.point)), []).append(count)
+        families.setdefault(digest(relatives(count.wanted.point), count.wanted.engine), []).append(count)
     waiting: dict[str, list[tuple[_Count, int]]] = {}
     tasks = (task for family in families.values() for task in _tasks(family, waiting))
     for key, data in workers.stream("decryptions", tasks, sum(trials.number for trials in wanted)):

@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 from pyspice_flows._jobs import SpiceError
 from pyspice_flows._library import NgspiceMissingError
 from saber_link._experiment import Point
-from saber_link._trials import is_quick, relatives, run_trials
+from saber_link._trials import EngineType, is_quick, relatives, run_trials
 from xbarlab._campaign import Source, read_campaign
 from xbarlab._errors import SimulationError
 from xbarlab._hardware import Hardware
@@ -40,12 +40,12 @@ def _spice_seconds(study: Study, timeout: float) -> float:
     return _FIT_SECONDS + len(study.chunks) * start + study.samples * max(more - start, 0) / few
 
 
-def _trial_seconds(points: Sequence[Point]) -> float:
+def _trial_seconds(points: Sequence[Point], engine: EngineType | None) -> float:
     """For each trial and point."""
     sample, per_chip = points[:: -(-len(points) // 12)], points[0].experiment.decryptions_per_chip
-    count = 256 if is_quick(points[0]) else min(max(per_chip, 4), 32)
-    run_trials(sample, range(1))  # Compiles.
-    return _seconds(partial(run_trials, sample, range(count))) / count / len(sample)
+    count = 256 if engine or is_quick(points[0]) else min(max(per_chip, 4), 32)
+    run_trials(sample, range(1), engine)  # Compiles.
+    return _seconds(partial(run_trials, sample, range(count), engine)) / count / len(sample)
 
 
 def _stand_in(hardware: Hardware) -> Point:
@@ -64,9 +64,13 @@ def estimate(campaign: Source, *, overrides: Mapping[str, object] | None = None)
     """
     sweep, families = expand(read_campaign(campaign, overrides)), dict[str, list[Point]]()
     names, timed, seen = [], dict[str, list[float]](), set[Study]()
+    engines: dict[str, EngineType | None] = {}
     for point in sweep.points:
         stand_in = _stand_in(point.hardware)
-        names.append((repr((relatives(stand_in), point.hardware.studies)), is_quick(stand_in)))
+        names.append(
+            (repr((relatives(stand_in), point.hardware.studies, point.hardware.engine)), is_quick(stand_in))
+        )
+        engines[names[-1][0]] = point.hardware.engine
         families.setdefault(names[-1][0], []).append(stand_in)
 
     def probe(kind: str, measure: Callable[[], float]) -> float:
@@ -77,7 +81,8 @@ def estimate(campaign: Source, *, overrides: Mapping[str, object] | None = None)
 
     with threadpool_limits(1):
         rates = {
-            name: probe(str(is_quick(own[0])), partial(_trial_seconds, own)) for name, own in families.items()
+            name: probe(str(is_quick(own[0])), partial(_trial_seconds, own, engines[name]))
+            for name, own in families.items()
         }
         rows = []
         for point, (name, quick) in zip(sweep.points, names, strict=True):

@@ -3,6 +3,8 @@
 import io
 import math
 import textwrap
+from collections.abc import Callable
+from functools import partial
 
 import matplotlib
 from matplotlib.figure import Figure
@@ -19,8 +21,7 @@ def _note(result: Result, hidden: int) -> str:
         trials = sorted(result.curves["trials"].unique())
         count = f"{trials[0]:,}" + (f" to {trials[-1]:,}" if len(trials) > 1 else "")
         parts.append(
-            f"{count} decryptions a point. Bands are 95% intervals; "
-            "a dash is an upper bound where nothing failed."
+            f"{count} trials a point. Bands are 95% intervals; a dash is an upper bound where nothing failed."
         )
     if not result.tails.empty:
         parts.append("Lines only join the computed rates, and between distant ones can lie far too low.")
@@ -58,15 +59,21 @@ def _figure(result: Result, y: str) -> Figure:
     return figure
 
 
-def render_figures(result: Result) -> dict[str, bytes]:
-    """``curves`` and ``tails``, as far as it has them, as PNG and SVG."""
+def images_of(name: str, draw: Callable[[], Figure]) -> dict[str, bytes]:
+    """As PNG and SVG, by file name."""
     images = {}
     with matplotlib.rc_context({"svg.hashsalt": "xbarlab", "font.size": 9.5}):
-        for name, y in (("curves", "failure_rate"), ("tails", "log2_failure_rate")):
-            if getattr(result, name).empty:
-                continue
-            figure = _figure(result, y)
-            for kind, metadata in (("png", {"Software": None}), ("svg", {"Date": None, "Creator": None})):
-                figure.savefig(image := io.BytesIO(), format=kind, dpi=200, metadata=metadata)
-                images[f"{name}.{kind}"] = image.getvalue()
+        figure = draw()
+        for kind, metadata in (("png", {"Software": None}), ("svg", {"Date": None, "Creator": None})):
+            figure.savefig(image := io.BytesIO(), format=kind, dpi=200, metadata=metadata)
+            images[f"{name}.{kind}"] = image.getvalue()
+    return images
+
+
+def render_figures(result: Result) -> dict[str, bytes]:
+    """``curves`` and ``tails``, as far as it has them."""
+    images: dict[str, bytes] = {}
+    for name, y in (("curves", "failure_rate"), ("tails", "log2_failure_rate")):
+        if not getattr(result, name).empty:
+            images |= images_of(name, partial(_figure, result, y))
     return images

@@ -1,5 +1,6 @@
-"""One point's settings as a read plan, the circuits to characterize, and the experiment to run."""
+"""One point's settings as read plans, the circuits to characterize, and the experiment to run."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -10,15 +11,22 @@ from error_models._amplifier import AmplifierModel, IdealAmplifier
 from error_models._column import ColumnModel
 from error_models._storage import Model
 from saber_link._circuits import Circuits, ReadNoise
-from saber_link._compiler import Design, compile_plan
-from saber_link._experiment import Experiment
+from saber_link._compiler import compile_plan
+from saber_link._conjecture import Conjecture
+from saber_link._design import Design
+from saber_link._experiment import OPERATIONS, Experiment, tile_operands
 from saber_link._plan import ImpossibleDesignError
 from saber_link._schemes import SCHEMES
+from saber_link._trials import EngineType
 from xbarlab._blocks import Blocks, size_blocks
 from xbarlab._files import SpiceFile
 from xbarlab._parts import Parts
 from xbarlab._schema import Settings
 from xbarlab._studies import Study
+
+_MOST_WRITES = 1000
+_KEM_CHECK_BITS = 64
+"""A KEM notices every error. Engines still use a check, to see early that a message is wrong."""
 
 
 def _check(settings: Settings, fitted: bool) -> None:
@@ -27,10 +35,17 @@ def _check(settings: Settings, fitted: bool) -> None:
         raise ImpossibleDesignError("cell.stuck_on and cell.stuck_off add up to more than all cells")
     if fitted and cell.r_off <= cell.r_on:
         raise ImpossibleDesignError(f"cell.r_off ({cell.r_off:g}) must be above cell.r_on ({cell.r_on:g})")
+    others = cell.programming_sigma, cell.stuck_on, cell.stuck_off, cell.drift_exponent, cell.drift_sigma
+    plain = settings.operation == "decrypt" and settings.array.multiplier == "schoolbook" and not any(others)
+    if settings.model.kind == "conjecture" and not plain:
+        raise ImpossibleDesignError(
+            "the conjecture knows only schoolbook decryption, with read and TIA noise"
+        )
 
 
 def _design(settings: Settings, real_adc: bool) -> Design:
-    array, adc = settings.array, settings.adc
+    array, adc, readout = settings.array, settings.adc, settings.readout
+    heavy_rows = None if array.heavy_rows_per_read == array.rows_per_read else array.heavy_rows_per_read
     return Design(
         rows=array.rows,
         columns=array.columns,
@@ -38,12 +53,16 @@ def _design(settings: Settings, real_adc: bool) -> Design:
         multiplier=array.multiplier,
         encoding=array.encoding,
         flip=array.flip,
-        readout=settings.readout.design,
-        skip_dead_reads=settings.readout.skip_dead_reads,
+        readout=readout.design,
+        skip_dead_reads=readout.skip_dead_reads,
         real_adc=real_adc,
         adc_step=None if adc.step == "auto" else adc.step,
         adc_bits=None if adc.bits == "auto" else adc.bits,
-        columns_per_adc=adc.columns_per_adc if real_adc else 1,
+        columns_per_adc=adc.columns_per_adc,
+        pools_adcs=adc.sharing,
+        heavy_weight=readout.heavy_weight if heavy_rows or readout.votes > 1 else 1,
+        heavy_rows_per_read=heavy_rows,
+        votes=readout.votes,
     )
 
 
@@ -52,40 +71,62 @@ class Hardware:
 
     def __init__(self, settings: Settings, files: Mapping[str, SpiceFile]) -> None:
         self.settings, self.scheme, cell = settings, SCHEMES[settings.scheme], settings.cell
-        self.fitted = fitted = settings.model.kind != "ideal"
+        self.fitted = fitted = settings.model.kind in ("lookup", "regression")
         _check(settings, fitted)
+        self.engine: EngineType | None = Conjecture if settings.model.kind == "conjecture" else None
+        """What takes the place of the crossbar."""
         self.real_tia = fitted and settings.tia.level != "ideal"
         self.design = _design(settings, fitted and settings.adc.level != "ideal")
-        self.plan = compile_plan(self.scheme.operands, self.design)
+        self.plans = [
+            compile_plan(own, self.design) for own in tile_operands(self.scheme, settings.operation)
+        ]
+        """One for each tile."""
+        self.banks = [bank for plan in self.plans for bank in plan.banks]
         # In the ideal model OFF cells pass nothing, so they have nothing to vary.
-        self.cell = (
-            Cell(cell.r_on, cell.r_off, cell.distribution) if fitted else Cell(distribution=cell.distribution)
+        alike = Cell(distribution=cell.distribution)
+        alike = (
+            replace(alike, r_on=cell.r_on / cell.per_bit, r_off=cell.r_off / cell.per_bit)
+            if fitted
+            else alike
         )
-        self.programming = Spread(cell.programming_sigma, cell.off_programming_sigma * fitted)
+        scale = cell.sigma_scale / math.sqrt(cell.per_bit)
+        self.programming = Spread(scale * cell.programming_sigma, scale * cell.off_programming_sigma * fitted)
         self.noise = ReadNoise(
-            Spread(cell.read_sigma, cell.off_read_sigma * fitted), settings.tia.noise_sigma
+            Spread(scale * cell.read_sigma, scale * cell.off_read_sigma * fitted), settings.tia.noise_sigma
+        )
+        self.cell = replace(alike, devices=cell.per_bit, tolerance=cell.verify_tolerance)
+        self.accepted = min(self.cell.accepted(self.programming.on), self.cell.accepted(self.programming.off))
+        """The chance that a write passes verifying."""
+        if self.accepted * _MOST_WRITES < 1:
+            raise ImpossibleDesignError(f"cell.verify_tolerance would take over {_MOST_WRITES} writes a cell")
+        self.weight_sigma = (
+            cell.sigma_scale * settings.sac.weight_sigma * any(bank.rounds for bank in self.banks)
         )
         self.faults = Faults(cell.stuck_on, cell.stuck_off, cell.drift_exponent, cell.drift_sigma, cell.age)
-        if not self.faults.drift:
+        if not self.faults.drift or "decrypt" not in OPERATIONS[settings.operation].tiles:
             self.faults = Faults(cell.stuck_on, cell.stuck_off)
         self.spread = self.programming + self.noise.cells + Spread(self.faults.drift, self.faults.drift)
-        self.blocks: list[Blocks] = []
+        parts = Parts(settings, files) if fitted else None
+        self.blocks: list[Blocks] = [
+            size_blocks(settings, parts, alike, self.spread, b) for b in self.banks if parts
+        ]
         """Each bank's circuits, those taken as ideal too. The ideal model has none."""
-        self.studies: list[Study] = []
+        needed = (
+            [own.column, *[own.tia] * self.real_tia, *own.sacs, *[own.adc] * self.design.real_adc]
+            for own in self.blocks
+        )
+        self.studies: list[Study] = list(dict.fromkeys(study for own in needed for study in own))
         """Those that it needs models of."""
-        for index, bank in enumerate(self.plan.banks if fitted else ()):
-            self.blocks.append(
-                own := size_blocks(settings, Parts(settings, files), self.cell, self.spread, bank, index)
-            )
-            needed = [own.column, *[own.tia] * self.real_tia, *own.sacs, *[own.adc] * self.design.real_adc]
-            self.studies += [study for study in needed if study not in self.studies]
 
     @property
     def physics(self) -> tuple[object, ...]:
         """All that the circuit keys decide."""
-        settings, has_sacs = self.settings, any(bank.rounds for bank in self.plan.banks)
         windows = [blocks.tia.bench.drive.window for blocks in self.blocks]
-        switches = self.fitted and settings.cell.thermal_noise, has_sacs * settings.sac.weight_sigma
+        switches = (
+            self.fitted and self.settings.cell.thermal_noise,
+            self.weight_sigma,
+            self.settings.adc.precision,
+        )
         return (
             self.studies,
             self.design,
@@ -98,9 +139,10 @@ class Hardware:
         )
 
     def _circuits(self, index: int, models: Mapping[Study, Model]) -> Circuits:
-        settings = self.settings
-        weight_sigma = settings.sac.weight_sigma if self.plan.banks[index].rounds else 0.0
-        circuits = Circuits(self.cell, self.programming, self.faults, weight_sigma)
+        settings, faults = self.settings, self.faults
+        if index >= len(self.plans[0].banks):  # A re-encryption reads cells that have had no time to drift.
+            faults = Faults(faults.stuck_on, faults.stuck_off)
+        circuits = Circuits(self.cell, self.programming, faults, self.weight_sigma)
         if not self.fitted:
             return circuits
         blocks = self.blocks[index]
@@ -125,6 +167,15 @@ class Hardware:
 
     def experiment(self, models: Mapping[Study, Model]) -> Experiment:
         settings, retry = self.settings, self.settings.retry
-        circuits = tuple(self._circuits(index, models) for index in range(len(self.plan.banks)))
-        run = settings.seed, settings.decryptions_per_chip, retry.policy, retry.max, retry.crc_bits
-        return Experiment(self.scheme, self.design, circuits, *run)
+        return Experiment(
+            scheme=self.scheme,
+            design=self.design,
+            circuits=tuple(self._circuits(index, models) for index in range(len(self.banks))),
+            seed=settings.seed,
+            decryptions_per_chip=settings.decryptions_per_chip,
+            policy=retry.policy,
+            max_retries=retry.max,
+            crc_bits=_KEM_CHECK_BITS if OPERATIONS[settings.operation].compares else retry.crc_bits,
+            operation=settings.operation,
+            chips_per_key=settings.chips_per_key,
+        )

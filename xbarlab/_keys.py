@@ -27,13 +27,14 @@ FOLLOWS = {
     "cell.off_programming_sigma": "cell.programming_sigma",
     "cell.off_read_sigma": "cell.read_sigma",
     "array.rows_per_read": "array.rows",
+    "array.heavy_rows_per_read": "array.rows_per_read",
     "array.word_line_resistance": "array.wire_resistance",
     "array.bit_line_resistance": "array.wire_resistance",
     "sac.weight_sigma": "cell.programming_sigma",
 }
 """Keys that take another's value unless they are set."""
 DEFAULTS: dict[str, Value] = {key: field.default for key, field in KEYS.items() if key not in FOLLOWS}
-UNSWEPT = ("trials", "max_failures")
+UNSWEPT = ("trials", "max_failures", "chip_target")
 FILES = ("cell.subcircuit", "tia.subcircuit", "sac.subcircuit", "adc.subcircuit", "process.library")
 
 
@@ -105,7 +106,9 @@ def nest(values: Mapping[str, object]) -> dict[str, Any]:
 def resolve(values: Mapping[str, Value]) -> Settings:
     """Settings from values that ``read_value`` gave, with defaults and followers filled in."""
     full = DEFAULTS | dict(values)
-    tables = nest({key: full[leader] for key, leader in FOLLOWS.items()} | full)
+    for key, leader in FOLLOWS.items():
+        full.setdefault(key, full[leader])
+    tables = nest(full)
     for name, table in tables.items():
         if isinstance(table, dict):
             tables[name] = getattr(Settings(), name).model_copy(update=table)

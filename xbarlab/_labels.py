@@ -1,9 +1,14 @@
 """Keys and values as they appear on plots and in the closing table."""
 
 import re
+from collections.abc import Mapping
 from numbers import Real
+from typing import Any
 
 from matplotlib.ticker import EngFormatter
+from rich import box
+from rich.table import Table
+from rich.text import Text
 
 from xbarlab._keys import is_fraction, unit_of
 
@@ -46,3 +51,31 @@ def budget_text(budget: int) -> str:
 
 def shown_budgets(most: int) -> list[int]:
     return list(range(most + 1)) if most <= 3 else [0, 1, 3, most]
+
+
+def computed_text(log2: float) -> str:
+    return f"{2**log2:.3g}" if log2 > -30 else f"2^{log2:.1f}"
+
+
+def point_names(manifest: Mapping[str, Any]) -> dict[str, str]:
+    """By ``point_id``: its case, unless it is the only one, and its values on that case's axes."""
+    points, names = manifest["points"], {}
+    several = len({point["case"] for point in points}) > 1
+    for point in points:
+        swept = [f"{key} = {value_text(key, value)}" for key, value in point["swept"].items()]
+        names[point["point_id"]] = ", ".join([printable(point["case"])] * (several or not swept) + swept)
+    return names
+
+
+def plain_table(title: str | None, *headers: str) -> Table:
+    table = Table(
+        title=Text(title, "bold") if title else None,
+        title_justify="left",
+        box=box.SIMPLE_HEAD,
+        pad_edge=False,
+        show_edge=False,
+        collapse_padding=True,
+    )
+    for header in headers:
+        table.add_column(header, overflow="fold")
+    return table

@@ -15,8 +15,8 @@ def _automatic(point: Point) -> dict[str, list[float]]:
     """A value per bank."""
     hardware = point.hardware
     values: dict[str, list[float]] = {
-        "adc.step": [bank.conversions.step for bank in hardware.plan.banks],
-        "adc.bits": [bank.conversions.bits for bank in hardware.plan.banks],
+        "adc.step": [bank.conversions.step for bank in hardware.banks],
+        "adc.bits": [bank.conversions.bits for bank in hardware.banks],
     }
     if hardware.fitted:
         drives = [blocks.tia.bench.drive for blocks in hardware.blocks]

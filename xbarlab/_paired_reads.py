@@ -20,7 +20,7 @@ from pyspice_flows._adc_bench import AdcBench
 from pyspice_flows._chain_bench import ChainBench, ChainRead, ChainResult, Stage
 from pyspice_flows._simulator import Simulator
 from saber_link._circuits import Circuits
-from saber_link._programming import input_bits, program, real_operands
+from saber_link._programming import input_bits, program, real_operands, widened
 from saber_link._trim import Trim, amplifier_trim, column_trim
 from xbarlab._hardware import Hardware
 
@@ -83,7 +83,7 @@ class PairedRead:
         # The chained circuit has lone columns, so the rest of the array is left out of the model too.
         self._model = circuits.column.model_copy(update={"coupling": None})
         self._hardware, self._circuits, self._rng, self._knobs = hardware, circuits, rng, knobs
-        self._bench, self._bank = chain_bench(hardware), hardware.plan.banks[0]
+        self._bench, self._bank = chain_bench(hardware), hardware.banks[0]
         self._variation: dict[str, Floats] = {
             group: rng.standard_normal(len(own)) for group, own in knobs.items()
         }
@@ -108,7 +108,9 @@ class PairedRead:
         )
         selected, rows = np.zeros(layout.rows, dtype=bool), layout.groups[group]
         selected[rows] = True
-        self._active = input_bits(bank, operand)[block, cycle] & selected
+        self._active = (
+            input_bits(bank, widened(operand, self._hardware.scheme, bank, rng))[block, cycle] & selected
+        )
         self._columns: list[_Column] = []
         for p, column in enumerate(
             rng.integers(bank.product.lanes) * layout.planes + bank.reads.plane[reads]

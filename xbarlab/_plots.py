@@ -24,9 +24,9 @@ _DASHES: tuple[Any, ...] = ("-", (0, (5, 1.5)), (0, (3, 1.2, 1, 1.2)), (0, (1, 1
 _COMPUTED = {False: ("+", "computed"), True: ("x", "computed, beyond what ngspice has checked")}
 _SAMPLED = ["trials", "failures", "failure_rate", "ci_low", "ci_high", "mean_attempts"]
 _Y_TITLES = {
-    "failure_rate": "Decryption failure rate",
+    "failure_rate": "Failure rate",
     "mean_attempts": "Mean attempts",
-    "log2_failure_rate": "Decryption failure rate, log2",
+    "log2_failure_rate": "Failure rate, log2",
 }
 
 

@@ -32,6 +32,10 @@ _TABLES = {
     "tails": ("retries", "log2_failure_rate", "method", "extrapolated"),
     "tolerance": ("retries", "key", "largest_sigma"),
     "budget": ("part", "error_rms", "failure_rate_without"),
+    "spread": ("retries", "of", "share_meeting"),
+    "costs": ("latency_s", "energy_j", "area_mm2", "log2_failure_rate"),
+    "pareto": ("latency_s", "energy_j", "area_mm2", "log2_failure_rate", "best"),
+    "confirmation": ("retries", "failure_rate", "computed_rate", "confirmed"),
 }
 
 
@@ -50,6 +54,10 @@ class Result:
     tails: pd.DataFrame = field(repr=False, default_factory=pd.DataFrame)
     tolerance: pd.DataFrame = field(repr=False, default_factory=pd.DataFrame)
     budget: pd.DataFrame = field(repr=False, default_factory=pd.DataFrame)
+    spread: pd.DataFrame = field(repr=False, default_factory=pd.DataFrame)
+    costs: pd.DataFrame = field(repr=False, default_factory=pd.DataFrame)
+    pareto: pd.DataFrame = field(repr=False, default_factory=pd.DataFrame)
+    confirmation: pd.DataFrame = field(repr=False, default_factory=pd.DataFrame)
 
 
 def read_table(path: Path) -> pd.DataFrame:

@@ -16,11 +16,16 @@ from xbarlab._figures import render_figures
 from xbarlab._job import Folder, Job, open_job
 from xbarlab._result import Result, load
 from xbarlab._studies import BLOCKS, read_block
-from xbarlab._sweep import Sweep, expand
+from xbarlab._sweep import Sweep, expand, require_physical
 from xbarlab._tables import trial_tables
-from xbarlab._tails import tail_table, tail_warnings
+from xbarlab._tails import compute_tails, tail_table, tail_warnings
 from xbarlab._tolerance import lines_to_search, read_key, read_rate, tolerance_table
 from xbarlab._validation import validate_points
+
+_OF_SEARCH = (
+    *("costs.csv", "pareto.csv", "confirmation.csv", "best.toml"),
+    *(f"{name}.{kind}" for name in ("costs", "pareto") for kind in ("png", "svg")),
+)
 
 
 def run(
@@ -51,11 +56,12 @@ def run(
                 Point(own, point.hardware.noise),
                 point.settings.trials,
                 point.settings.max_failures,
+                point.hardware.engine,
             )
             for point, own in pairs
         ]
         job.tables |= trial_tables(sweep, decrypt(trials, job.workers))
-        _draw(job, "tails.csv", "tolerance.csv")
+        _draw(job, "tails.csv", "tolerance.csv", *_OF_SEARCH)
     return load(job.folder)
 
 
@@ -87,13 +93,15 @@ def tails(
     if key is not None and max_failure is None:
         raise CampaignError("key names the sigma to search, which needs a max_failure")
     sweep, target = (
-        expand(read_campaign(campaign, overrides)),
+        require_physical(expand(read_campaign(campaign, overrides))),
         max_failure is not None and read_rate(max_failure),
     )
     lines = lines_to_search(sweep, None if key is None else read_key(key)) if target else ()
     with open_job(sweep, BLOCKS, out, workers, scheduler, progress) as job:
         validation = job.verdicts()
-        job.tables["tails"] = tail_table(sweep, job.found, validation, job.workers)
+        job.tables["tails"] = tail_table(
+            sweep, compute_tails(sweep.points, job.experiments, job.workers), job.found, validation
+        )
         if target:
             job.tables["tolerance"] = tolerance_table(
                 sweep, lines, target, job.found, validation, job.workers
@@ -186,7 +194,7 @@ def budget(
 
     It runs each point's trials once more for each part. The arguments are those of ``run``.
     """
-    sweep = expand(read_campaign(campaign, overrides))
+    sweep = require_physical(expand(read_campaign(campaign, overrides)))
     with open_job(sweep, BLOCKS, out, workers, scheduler, progress) as job:
         job.tables["budget"] = budget_table(sweep, job.experiments, job.workers)
     return load(job.folder)

@@ -5,12 +5,16 @@ from collections.abc import Iterable
 from functools import partial, reduce
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, create_model
 
 from device_models._variation import LAWS
-from saber_link._compiler import ENCODINGS, MAX_ADC_BITS, MULTIPLIERS, READOUTS
+from saber_link._components import FIGURES, PRECISIONS
+from saber_link._converters import MAX_ADC_BITS
 from saber_link._crc import CRCS
-from saber_link._experiment import POLICIES
+from saber_link._design import READOUTS
+from saber_link._encodings import ENCODINGS
+from saber_link._experiment import OPERATIONS, POLICIES
+from saber_link._multipliers import MULTIPLIERS
 from saber_link._schemes import SCHEMES
 from xbarlab._values import choice, fraction, kelvin, path, quantity, switch, whole, word
 
@@ -27,6 +31,12 @@ def _one_of(options: Iterable[str]) -> BeforeValidator:
 
 def _crc_width(value: object) -> int:
     return int(choice(whole(value), map(str, [0, *CRCS])))
+
+
+def _odd(value: object) -> int:
+    if whole(value) % 2 == 0:
+        raise ValueError("must be odd, so that a vote cannot tie")
+    return whole(value)
 
 
 AUTO = BeforeValidator(lambda value: "auto" if str(value).strip().lower() == "auto" else value)
@@ -81,6 +91,12 @@ class _Cell(Block):
     """For OFF cells."""
     off_read_sigma: Sigma = 0.0
     """For OFF cells."""
+    sigma_scale: Annotated[float, _in(""), Field(ge=0, le=1000)] = 1.0
+    """A factor on those four sigmas and on sac.weight_sigma."""
+    per_bit: Annotated[Whole, Field(ge=1, le=64)] = 1
+    """Cells that hold one bit, side by side with their bit lines joined. Other keys describe one of them."""
+    verify_tolerance: Share = 0.0
+    """A cell that misses its target by more than this share is written again; 0 for no verifying."""
     thermal_noise: Switch = True
     """Johnson noise of the cells, their wires and the SAC's cells."""
     nonlinearity: Annotated[float, _in(""), Field(ge=0, le=10)] = 0.0
@@ -104,6 +120,8 @@ class _Array(Table):
     """Columns of one array."""
     rows_per_read: Annotated[Whole, Field(ge=1, le=1024)] = 128
     """Rows that are driven together."""
+    heavy_rows_per_read: Annotated[Whole, Field(ge=1, le=1024)] = 128
+    """The same for heavy reads. If fewer, they get arrays of their own."""
     read_voltage: Volts = 0.2
     """On an active row, volts."""
     read_time: Annotated[float, _in("s"), Field(ge=1e-10, le=1e-3)] = 11e-9
@@ -119,22 +137,26 @@ class _Array(Table):
     wire_capacitance: Annotated[float, _in("F"), Field(ge=0, le=1e-12)] = 0.2e-15
     """Of the bit line per cell pitch, farads."""
     encoding: Annotated[str, _one_of(ENCODINGS)] = "twos-complement"
-    """How a key coefficient becomes cells: twos-complement."""
+    """How a key coefficient becomes cells: twos-complement, offset or differential."""
     flip: Switch = True
     """Store a column's group of rows inverted when over half of it is ON."""
     multiplier: Annotated[str, _one_of(MULTIPLIERS)] = "schoolbook"
-    """Polynomial multiplier: schoolbook."""
+    """schoolbook, karatsuba-2, karatsuba-4, toom-cook-4, toom-cook-4-karatsuba-2, striding-toom-cook-4."""
 
 
 class _Readout(Table):
     design: Annotated[str, _one_of(READOUTS)] = "column"
-    """column (each is converted), sac-basic (a cycle's planes are summed first) or sac-all (all is)."""
+    """column (each is converted), or summed first: sac-basic, sac-2x to sac-5x, sac-all or cascade."""
     calibration: Annotated[str, _one_of(["trim", "reference", "none"])] = "trim"
     """trim (gain and offset per block), reference (an all-OFF column is subtracted) or none."""
     trim_bits: Annotated[Whole, Field(ge=1, le=24)] = 8
     """Resolution of each trim."""
     skip_dead_reads: Switch = True
     """Leave out reads whose weight is a multiple of the modulus."""
+    heavy_weight: Annotated[Whole, Field(ge=1, le=2**20)] = 32
+    """A read is heavy if a miss of one moves a coefficient of the product by at least this much."""
+    votes: Annotated[int, BeforeValidator(_odd), Field(ge=1, le=15)] = 1
+    """Times that each heavy read is made. The median counts."""
 
 
 class _Tia(Block):
@@ -162,7 +184,7 @@ class _Tia(Block):
 
 class _Sac(Block):
     weight_sigma: Sigma = 0.0
-    """Error of a weight, drawn once per SAC cell."""
+    """Error of a weight, drawn once per SAC cell; and of each write to a cascade's buffer."""
     unit_resistance: Ohms = 32e3
     """Of a cell with weight 1, ohms."""
     subcircuit: File = ""
@@ -205,11 +227,15 @@ class _Adc(Block):
     bit_time: Annotated[float, _in("s"), Field(ge=1e-10, le=1e-7)] = 1e-9
     """For each decision, seconds. MOS switches get a third of it to settle."""
     step: Annotated[Annotated[Whole, Field(ge=1, le=2**20)] | Literal["auto"], AUTO] = "auto"
-    """ON-cell currents per code. auto is 1, but coarser after sac-all in a real ADC."""
+    """ON-cell currents per code. auto is 1, but coarser for a real ADC that makes a whole decryption's sum."""
     bits: Annotated[Annotated[Whole, Field(ge=1, le=MAX_ADC_BITS)] | Literal["auto"], AUTO] = "auto"
     """auto is enough never to clip at that step."""
     columns_per_adc: Annotated[Whole, Field(ge=1, le=1024)] = 8
     """Neighbouring columns, or SACs, that share a converter and its errors."""
+    sharing: Switch = False
+    """Pool the converters of a bank of arrays, and start its blocks on different cycles."""
+    precision: Annotated[str, _one_of(PRECISIONS)] = "full"
+    """For costs: full, modulo (top bits are resolved and dropped) or modulo-published (not resolved)."""
     unit_capacitance: Annotated[float, _in("F"), Field(ge=1e-17, le=1e-10)] = 5e-15
     """The DAC's smallest capacitor, farads. It sets the kT/C noise."""
     mismatch_sigma: Annotated[Sigma, Field(le=0.15)] = 0.005
@@ -223,8 +249,8 @@ class _Adc(Block):
 
 
 class _Model(Table):
-    kind: Annotated[str, _one_of(["lookup", "regression", "ideal"])] = "lookup"
-    """lookup or regression, fitted to ngspice samples; or ideal, where only the relative sigmas act."""
+    kind: Annotated[str, _one_of(["lookup", "regression", "ideal", "conjecture"])] = "lookup"
+    """lookup or regression, fitted to ngspice; ideal, where only relative sigmas act; or conjecture."""
     samples: Annotated[Whole, Field(ge=200, le=200_000)] = 2000
     """ngspice samples per block."""
     timeout: Annotated[float, _in("s"), Field(gt=0, le=86_400)] = 60.0
@@ -239,7 +265,23 @@ class _Retry(Table):
     policy: Annotated[str, _one_of(POLICIES)] = "repeat"
     """repeat (the same ciphertext), resend (a new one) or rotate (the same, times a power of x)."""
     crc_bits: Annotated[int, BeforeValidator(_crc_width)] = 32
-    """Inside the message: 4, 8, 12, 16, 24, 32 or 64; 0 detects nothing."""
+    """Inside the message: 4, 8, 12, 16, 24, 32 or 64; 0 detects nothing. A KEM needs none."""
+
+
+class _Use(Table):
+    energies: Annotated[str, _one_of(["components", "ngspice"])] = "components"
+    """components (the figures below), or ngspice for the columns and every transistor-level block."""
+    operations_per_day: Annotated[float, _in(""), Field(gt=0)] = 1e5
+    """For the lifetime."""
+    keys_per_day: Annotated[float, _in(""), Field(ge=0)] = 86_400.0
+    """New secret keys, for the lifetime."""
+
+
+def _figure(value: float, unit: str, meaning: str) -> Any:
+    return Annotated[float, _in(unit), Field(gt=0, description=meaning)], value
+
+
+_Cost = create_model("_Cost", __base__=_Use, **{name: _figure(*own) for name, own in FIGURES.items()})
 
 
 class Settings(Table):
@@ -251,14 +293,18 @@ class Settings(Table):
     """The engine: crossbar."""
     scheme: Annotated[str, _one_of(SCHEMES)] = "saber"
     """lightsaber, saber or firesaber."""
-    operation: Annotated[str, _one_of(["decrypt"])] = "decrypt"
-    """What runs on the crossbar: decrypt."""
+    operation: Annotated[str, _one_of(OPERATIONS)] = "decrypt"
+    """What runs on the crossbar: decrypt, encrypt, encapsulate or decapsulate."""
     trials: Annotated[Whole, Field(ge=1, le=10**10)] = 10_000
-    """Decryptions per point."""
+    """Operations per point."""
     max_failures: Annotated[Whole, Field(ge=0, le=10**8)] = 0
     """A point stops early once this many trials are still wrong after the last retry; 0 for never."""
     decryptions_per_chip: Annotated[Whole, Field(ge=1, le=10**6)] = 1
-    """Then a new key is programmed into a new chip."""
+    """Then a key is programmed into a new chip."""
+    chips_per_key: Annotated[Whole, Field(ge=1, le=10**6)] = 1
+    """Chips in a row that get the same key, which tells the spread between keys from that between chips."""
+    chip_target: Share = 0.01
+    """The failure rate that spread.csv holds each chip and each key to."""
     cell: _Cell = _Cell()
     array: _Array = _Array()
     readout: _Readout = _Readout()
@@ -269,6 +315,7 @@ class Settings(Table):
     process: _Process = _Process()
     model: _Model = _Model()
     retry: _Retry = _Retry()
+    cost: _Use = _Cost()
 
     def __getitem__(self, key: str) -> Value:
         if parameter := PARAMETER.fullmatch(key):

@@ -21,24 +21,16 @@ LIBRARIES = ("numpy", "scipy", "pandas", "scikit-learn", "numba", "PySpice")
 """Those whose version can change a result."""
 _CACHE, _PREVIOUS = "cache", "previous"
 _OUTPUTS = (
-    *(MANIFEST, "campaign.toml", "curves.png", "curves.svg", "validation.png", "tails.png", "tails.svg"),
+    *(MANIFEST, "campaign.toml", "best.toml", "validation.png"),
+    *(f"{plot}.{kind}" for plot in ("curves", "tails", "costs", "pareto") for kind in ("png", "svg")),
     *(
         f"{table}.csv"
-        for table in (
-            "curves",
-            "retries",
-            "summary",
-            "fit",
-            "datasheet",
-            "validation",
-            "budget",
-            "tails",
-            "tolerance",
-        )
+        for table in ("curves", "retries", "summary", "spread", "fit", "datasheet", "validation")
     ),
+    *(f"{table}.csv" for table in ("budget", "tails", "tolerance", "costs", "pareto", "confirmation")),
     *("models", "samples", "included", "datasheets"),
 )
-_REDRAWN = {MANIFEST, "fit.csv", "datasheet.csv", "tails.csv", "tolerance.csv", "validation.csv"}
+_REDRAWN = {MANIFEST, "fit.csv", "datasheet.csv", "tails.csv", "tolerance.csv", "validation.csv", "costs.csv"}
 _REDRAWN |= {name for name in _OUTPUTS if name.endswith((".png", ".svg"))}
 """These change when a command adds to a folder, and outdate nothing else."""
 _PACKAGES = ("device_models", "netlists", "pyspice_flows", "error_models", "saber_link", "xbarlab")
@@ -58,7 +50,9 @@ def short_name(*parts: object) -> str:
 def code_digest() -> str:
     """Work is reused only by the very code that did it, which a version number cannot promise in a clone."""
     sources = (entry for package in _PACKAGES for entry in files(package).iterdir())
-    contents = sorted(entry.read_bytes() for entry in sources if entry.name.endswith((".py", ".cir")))
+    contents = sorted(
+        entry.read_bytes() for entry in sources if entry.name.endswith((".py", ".cir", ".toml"))
+    )
     return digest(contents, [version(name) for name in LIBRARIES])
 
 

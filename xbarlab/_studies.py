@@ -22,7 +22,8 @@ from netlists._process import Process
 from pyspice_flows._adc_bench import AdcBench, ThresholdBench
 from pyspice_flows._amplifier_bench import SacBench, TiaBench
 from pyspice_flows._column_bench import ColumnBench, Pattern
-from saber_link._compiler import Design, compile_plan
+from saber_link._compiler import compile_plan
+from saber_link._design import Design
 from saber_link._programming import real_patterns
 from saber_link._schemes import SCHEMES
 from xbarlab._errors import CampaignError
@@ -101,7 +102,8 @@ class ColumnStudy(Study):
     bench: ColumnBench
     scheme: str
     design: Design
-    bank: int
+    key_bound: int
+    """Banks that have the same hold like patterns."""
 
     @property
     def part(self) -> Part | None:
@@ -122,9 +124,9 @@ class ColumnStudy(Study):
 
     def patterns(self, rng: np.random.Generator, reads: int = 1, per_key: int = 8) -> Iterator[Pattern]:
         scheme = SCHEMES[self.scheme]
-        return real_patterns(
-            scheme, compile_plan(scheme.operands, self.design).banks[self.bank], reads, rng, per_key
-        )
+        banks = compile_plan(scheme.operands, self.design).banks
+        bank = next(bank for bank in banks if bank.product.key_bound == self.key_bound)
+        return real_patterns(scheme, bank, reads, rng, per_key)
 
     def printable(self) -> str:
         return self.bench.printable(next(self.patterns(self.stream(0))))

@@ -56,11 +56,8 @@ def _axes(entries: Entries) -> dict[str, list[Value]]:
 
 
 def _point_id(case: str, settings: Settings, keys: Iterable[str]) -> str:
-    defaults = Settings()
-    return short_name(
-        case,
-        [(k, settings[k]) for k in sorted({*KEYS, *keys}) if k not in UNSWEPT and settings[k] != defaults[k]],
-    )
+    defaults, named = Settings(), {*KEYS, *keys}.difference(UNSWEPT)
+    return short_name(case, [(key, settings[key]) for key in sorted(named) if settings[key] != defaults[key]])
 
 
 def expand(campaign: Campaign) -> Sweep:
@@ -100,3 +97,13 @@ def expand(campaign: Campaign) -> Sweep:
         skipped,
         ordered(named.difference(UNSWEPT)),
     )
+
+
+def require_physical(sweep: Sweep) -> Sweep:
+    for point in sweep.points:
+        if point.hardware.engine:
+            raise CampaignError(
+                f"{sweep.campaign.origin}: case {point.case!r} is a conjecture and no circuit, so only `run` "
+                "takes it; remove the case, or set model.kind"
+            )
+    return sweep

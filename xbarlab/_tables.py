@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
+from saber_link._spread import spread_rows
 from saber_link._tally import Tally
 from xbarlab._caveats import ideal_parts, noise_sources
 from xbarlab._characterization import Characterization, model_file
@@ -45,14 +46,28 @@ def _summary(point: Point, tally: Tally) -> Rows:
     }
 
 
+def _spread(point: Point, tally: Tally) -> Rows:
+    settings = point.settings
+    sizes = settings.decryptions_per_chip, settings.chips_per_key
+    for retries in range(settings.retry.max + 1):
+        yield from (
+            {"retries": retries} | row for row in spread_rows(tally, retries, *sizes, settings.chip_target)
+        )
+
+
 def trial_tables(sweep: Sweep, tallies: Sequence[Tally]) -> dict[str, pd.DataFrame]:
     pairs = list(zip(sweep.points, tallies, strict=True))
     tables = {
         name: pd.DataFrame([sweep.label(point) | row for point, tally in pairs for row in rows(point, tally)])
-        for name, rows in (("curves", _curves), ("retries", _retries), ("summary", _summary))
+        for name, rows in (
+            ("curves", _curves),
+            ("retries", _retries),
+            ("summary", _summary),
+            ("spread", _spread),
+        )
     }
     tables["summary"] = tables["summary"].astype({"retries_needed": "Int64"})
-    return tables
+    return {name: table for name, table in tables.items() if not table.empty}
 
 
 def fit_table(sweep: Sweep, found: Characterization) -> pd.DataFrame:

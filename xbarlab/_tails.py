@@ -2,12 +2,14 @@
 
 import json
 import math
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from functools import partial
 
 import pandas as pd
 
 from error_models._model import ModelError
+from saber_link._experiment import Experiment
 from saber_link._experiment import Point as TrialPoint
 from saber_link._tails import MOST_RETRIES, Tail, failure_tail
 from xbarlab._characterization import Characterization, model_file
@@ -36,17 +38,20 @@ class Evidence:
 
     def __init__(self, point: Point, found: Characterization, validation: pd.DataFrame) -> None:
         models = found.models_of(point)
-        files, self._law = {model_file(*pair) for pair in models.items()}, point.settings.cell.distribution
+        files, cell = {model_file(*pair) for pair in models.items()}, point.settings.cell
+        self._law = f"{cell.distribution} cells" + ", none past the verifying tolerance" * bool(
+            cell.verify_tolerance
+        )
         tails = (model.tail for model in models.values() if model.tail and model.tail.checked_to_sigma)
         self._checked = min((tail.checked_to_sigma for tail in tails), default=0.0)
         for _, rows in validation.groupby("point_id") if not validation.empty else ():
             chain = rows.iloc[-1]
             if rows["passed"].all() and set(chain["model"].split()) == files:
                 self._checked = max(self._checked, chain["depth_sigma"])
-        self._sums = any(bank.rounds for bank in point.hardware.plan.banks)
+        self._sums = any(bank.rounds for bank in point.hardware.banks)
 
     def columns(self, depth: float) -> dict[str, object]:
-        law = f"{self._law} cells" + (", their sums taken as normal" * (self._sums and self._law != "normal"))
+        law = self._law + ", their sums taken as normal" * (self._sums and self._law != "normal cells")
         return {
             "method": "convolution and importance sampling" if self._sums else "convolution",
             "extrapolated": depth > self._checked,
@@ -56,28 +61,36 @@ class Evidence:
         }
 
 
+def log2_of(rate: float) -> float:
+    return round(math.log2(max(rate, 2**_LEAST_LOG2)), 4) + 0.0  # Never -0.
+
+
+def compute_tails(points: Sequence[Point], experiments: Sequence[Experiment], workers: Workers) -> list[Tail]:
+    trials = [TrialPoint(own, point.hardware.noise) for point, own in zip(points, experiments, strict=True)]
+    keys = [digest("tail", own) for own in trials]
+    tasks = {
+        key: Task(partial(_compute, point.case), {key: own})
+        for key, point, own in zip(keys, points, trials, strict=True)
+    }
+    done = workers.complete("tails", list(tasks.values()))
+    return [Tail(**json.loads(done[key])) for key in keys]
+
+
 def tail_table(
-    sweep: Sweep, found: Characterization, validation: pd.DataFrame, workers: Workers
+    sweep: Sweep, tails: Sequence[Tail], found: Characterization, validation: pd.DataFrame
 ) -> pd.DataFrame:
-    tasks, rows = [], []
-    for point in sweep.points:
-        own = TrialPoint(point.hardware.experiment(found.models_of(point)), point.hardware.noise)
-        tasks.append(Task(partial(_compute, point.case), {digest("tail", own): own}))
-    done = workers.complete("tails", tasks)
-    for point, task in zip(sweep.points, tasks, strict=True):
-        tail, evidence = (
-            Tail(**json.loads(done[next(iter(task.arguments))])),
-            Evidence(point, found, validation),
-        )
+    rows = []
+    for point, tail in zip(sweep.points, tails, strict=True):
+        evidence = Evidence(point, found, validation)
         for retries, (rate, depth) in enumerate(zip(tail.rates, tail.depths, strict=True)):
-            log2 = round(math.log2(max(rate, 2**_LEAST_LOG2)), 4) + 0.0  # Never -0.
-            rows.append(
-                sweep.label(point) | {"retries": retries, "log2_failure_rate": log2} | evidence.columns(depth)
-            )
+            row = {"retries": retries, "log2_failure_rate": log2_of(rate)}
+            rows.append(sweep.label(point) | row | evidence.columns(depth))
     return pd.DataFrame(rows)
 
 
-def tail_warnings(sweep: Sweep) -> list[str]:
-    if any(point.settings.retry.max > MOST_RETRIES for point in sweep.points):
-        return [f"tails are computed for up to {MOST_RETRIES} retries"]
-    return []
+def tail_warnings(sweep: Sweep) -> Iterator[str]:
+    settings = [point.settings for point in sweep.points]
+    if any(own.retry.max > MOST_RETRIES for own in settings):
+        yield f"tails are computed for up to {MOST_RETRIES} retries"
+    if any(own.cell.per_bit > 1 and (own.cell.stuck_on or own.cell.stuck_off) for own in settings):
+        yield "tails count a bit as lost if one of its cells is stuck, and so lie far too high; use `run`"

@@ -38,7 +38,14 @@ def chosen_points(points: Sequence[Point]) -> list[Point]:
         if point.hardware.fitted:
             settings = point.settings
             designs.setdefault(
-                digest(point.hardware.studies, settings.model.kind, settings.readout), []
+                digest(
+                    point.hardware.studies,
+                    settings.model.kind,
+                    settings.readout.calibration,
+                    settings.readout.design,
+                    settings.readout.trim_bits,
+                ),
+                [],
             ).append(point)
     return [
         sorted(own, key=lambda point: point.hardware.spread.on)[len(own) // 2] for own in designs.values()
@@ -106,6 +113,10 @@ def _left_out(hardware: Hardware) -> list[str]:
         "stuck cells": hardware.faults.stuck_on or hardware.faults.stuck_off,
         "the reference column": hardware.settings.readout.calibration == "reference",
         "all after the first round of SACs": len(hardware.blocks[0].sacs) > 1,
+        "the circuits of all banks but the first": len(set(hardware.blocks)) > 1,
+        "verifying": hardware.cell.tolerance,
+        "the averaging of a bit's cells": hardware.cell.devices > 1 and not hardware.cell.law.gaussian,
+        "votes": hardware.design.votes > 1,
     }
     return [name for name, absent in parts.items() if absent]
 

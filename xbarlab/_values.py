@@ -10,6 +10,7 @@ from decimal import Decimal
 _NUMBER = re.compile(r"([-+]?(?:\d+(?:_\d+)*\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?)\s*(.*)", re.ASCII | re.DOTALL)
 _POWERS = {
     "": 0,
+    "a": -18,
     "f": -15,
     "p": -12,
     "n": -9,
@@ -31,6 +32,8 @@ _UNITS = {
     "Hz": "[hH][zZ]",
     "V/√Hz": r"V/(?:√Hz|sqrt\(Hz\)|rtHz)",
     "m": "m",
+    "W": "W",
+    "J": "J",
     "V·m": r"V[·*. ]?m",
     "": "",
 }

@@ -24,7 +24,7 @@ LOSSY = {"cell__r_on": 1e5, "cell__r_off": 1e7, "array__word_line_resistance": 0
 
 def delivered(made, model, on):
     targets = made.hardware.cell.targets(on)
-    return targets * model.transfers(targets[None], 128, made.hardware.plan.banks[0].layout.groups)[0]
+    return targets * model.transfers(targets[None], 128, made.hardware.banks[0].layout.groups)[0]
 
 
 def test_coupling_brings_the_column_model_to_the_whole_array(rig, kind):

@@ -11,7 +11,8 @@ from device_models._faults import Faults
 from saber_link._array_engine import ArrayEngine
 from saber_link._chip import Chip
 from saber_link._circuits import Circuits, ReadNoise
-from saber_link._compiler import Design, compile_plan
+from saber_link._compiler import compile_plan
+from saber_link._design import Design
 from saber_link._polynomials import inner_product
 from saber_link._programming import input_bits
 from saber_link._reference_engine import ReferenceEngine

@@ -13,8 +13,9 @@ from device_models._cell import Spread
 from saber_link._array_engine import ArrayEngine
 from saber_link._chip import Chip
 from saber_link._circuits import ReadNoise
-from saber_link._compiler import Design, compile_plan
+from saber_link._compiler import compile_plan
 from saber_link._dense_engine import DenseEngine
+from saber_link._design import Design
 from saber_link._experiment import Point
 from saber_link._keyed import derive, normals
 from saber_link._lazy_chips import Chosen, LazyChips
@@ -210,7 +211,9 @@ def test_retries_with_both_kinds_of_variation_fail_as_often_as_in_the_dense_engi
     [
         {"readout__design": "sac-basic", "cell__programming_sigma": 0.01, **IDEAL},
         {"readout__design": "sac-all", "cell__programming_sigma": 0.01, "retry__policy": "rotate", **IDEAL},
-        {"cell__distribution": "uniform", "cell__read_sigma": 0.01, **IDEAL},
+        {"cell__distribution": "uniform", "cell__read_sigma": 0.01},
+        {"cell__distribution": "lognormal", "cell__read_sigma": 0.01, **IDEAL},
+        {"readout__votes": 3, **IDEAL},
         {"adc__step": 2, **IDEAL},
         {"readout__calibration": "reference"},
         {"adc__comparator_noise": 0.01},

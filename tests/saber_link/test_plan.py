@@ -7,7 +7,8 @@ from saber_link import get_scheme
 from saber_link._array_engine import ArrayEngine
 from saber_link._chip import Chip
 from saber_link._circuits import Circuits, ReadNoise
-from saber_link._compiler import READOUTS, Design, compile_plan
+from saber_link._compiler import compile_plan
+from saber_link._design import READOUTS, Design
 from saber_link._plan import ImpossibleDesignError
 from saber_link._polynomials import inner_product
 from saber_link._programming import input_bits, program

@@ -1,3 +1,4 @@
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -91,24 +92,17 @@ def test_outcomes_depend_on_the_seed_but_not_on_batches_or_other_points(rig, pol
 
 def test_counts_by_budget():
     tally = Tally.of(np.array([2, 2, 4, 5, 0]), per_chip=2, max_retries=2)
-    assert (tally.chips, tally.size_squares, tally.failure_squares) == (3, 9, (5, 2, 2))
+    assert tally.chips[0] == {(2, 0): 1, (2, 2): 1, (1, 1): 1}
+    assert tally.chips[2] == {(2, 0): 1, (2, 1): 1, (1, 1): 1}
     assert [tally.failures(r) for r in range(3)] == [3, 2, 2]
     assert [tally.unresolved(r) for r in range(3)] == [3, 1, 1]
     assert [tally.mean_attempts(r) for r in range(3)] == pytest.approx([1, 8 / 5, 9 / 5])
 
 
 def tally_of(failures_by_chip, size):
-    failures = np.asarray(failures_by_chip)
-    trials, total = size * len(failures), int(failures.sum())
-    return Tally(
-        trials,
-        len(failures),
-        (trials - total,),
-        (0,),
-        trials * size,
-        (int(failures @ failures),),
-        (total * size,),
-    )
+    chips = (Counter((size, int(failures)) for failures in failures_by_chip),)
+    trials = size * len(failures_by_chip)
+    return Tally(trials, (trials - int(np.sum(failures_by_chip)),), (0,), chips, chips)
 
 
 @given(st.lists(st.integers(0, 1), min_size=1, max_size=300))

@@ -136,7 +136,7 @@ def test_retries_share_their_counts_as_real_keys_and_ciphertexts_do(rig, rates):
     """Against the mean of the exact conditional rate's powers over real keys and inputs."""
     experiment, rng, conditional = rig(model__kind="ideal").experiment(), np.random.default_rng(1), []
     (bank,), misread = experiment.plan.banks, 2 * stats.norm.sf(0.5 / (0.015 * np.sqrt(np.arange(65) + 1e-9)))
-    weights = np.abs((1 << np.arange(10))[:, None] * bank.layout.plane_weights)
+    weights = np.abs((1 << np.arange(10))[:, None] * bank.layout.encoding.weights)
     kills = np.tile((weights == 512) + 0.5 * (weights == 256), 256)
     for _ in range(150):
         key, operands = real_operands(experiment.scheme, rng, 4)

@@ -1,0 +1,75 @@
+"""The closing tables of ``cost`` and ``search``."""
+
+import pandas as pd
+from matplotlib.ticker import EngFormatter
+from rich.console import Console
+from rich.text import Text
+
+from xbarlab._labels import computed_text, plain_table, point_names
+from xbarlab._result import Result
+
+_MOST_ROWS = 12
+
+
+def _with_unit(value: float, unit: str) -> str:
+    return str(EngFormatter(unit)(float(f"{value:.3g}")))
+
+
+def _print_rows(console: Console, result: Result, rows: pd.DataFrame) -> None:
+    headers = "", "arrays", "latency", "energy", "area,\nmm²", "Gbit/s\n/mm²", "Gbit/J", "failure\nrate"
+    table, names = plain_table(None, *headers), point_names(result.manifest)
+    for column in table.columns[1:]:
+        column.no_wrap = True
+    for row in rows.to_dict("records"):
+        table.add_row(
+            Text(names[row["point_id"]]),
+            f"{row['arrays']:,}",
+            _with_unit(row["latency_s"], "s"),
+            _with_unit(row["energy_j"], "J"),
+            *(f"{row[name]:.3g}" for name in ("area_mm2", "computational_efficiency", "energy_efficiency")),
+            computed_text(row["log2_failure_rate"]) + " *" * row["extrapolated"],
+        )
+    console.print(table)
+    for law in rows.loc[rows["extrapolated"], "tail_law"].unique():
+        console.print(f"* Rests on a tail law ({law}) beyond what ngspice has checked.")
+
+
+def print_costs(console: Console, result: Result) -> None:
+    console.print(Text("\nCosts of one operation, with its expected retries", "bold"))
+    _print_rows(console, result, result.costs)
+
+
+def _print_confirmation(console: Console, rows: pd.DataFrame) -> None:
+    first = rows.iloc[0]
+    sigmas = [
+        f"{n.replace('_', ' ')} {first[n]:.3%}"
+        for n in ("programming_sigma", "read_sigma", "verify_tolerance")
+        if first[n]
+    ]
+    console.print(
+        Text(
+            f"\nThe best, sampled {first['trials']:,} times at {', '.join(sigmas) or 'no cell variation'}",
+            "bold",
+        )
+    )
+    table = plain_table(None, "retries", "sampled", "95% interval", "computed")
+    for row in rows.to_dict("records"):
+        interval = f"{row['ci_low']:.2g} to {row['ci_high']:.2g}"
+        table.add_row(
+            str(row["retries"]), f"{row['failure_rate']:.3g}", interval, f"{row['computed_rate']:.3g}"
+        )
+    console.print(table, "Confirmed." if rows["confirmed"].all() else Text("NOT CONFIRMED.", "bold red"))
+
+
+def print_search(console: Console, result: Result) -> None:
+    front, target = result.pareto, computed_text(result.pareto["log2_target"].iloc[0])
+    meeting = front[front["meets_target"]]
+    console.print(f"\nOf {len(result.costs):,} designs, {len(front):,} are on the Pareto front.")
+    if meeting.empty:
+        console.print(Text(f"None fails at most {target}. These come closest:", "bold red"))
+        return _print_rows(console, result, front.nsmallest(3, "log2_failure_rate"))
+    console.print(Text(f"Those that fail at most {target}, the best first", "bold"))
+    _print_rows(console, result, meeting.head(_MOST_ROWS))
+    if len(meeting) > _MOST_ROWS:
+        console.print(f"pareto.csv has {len(meeting) - _MOST_ROWS} more.")
+    _print_confirmation(console, result.confirmation)

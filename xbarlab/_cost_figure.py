@@ -1,0 +1,105 @@
+"""The chart of efficiency against failure rate, over each design's energy by part."""
+
+import textwrap
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
+
+from saber_link._bank_costs import PARTS
+from xbarlab._labels import point_names
+from xbarlab._result import Result
+
+_MOST_LISTED = 48
+_COLOURS = ("#56B4E9", "#0072B2", "#CC79A7", "#E69F00", "#009E73", "#F0E442", "#999999", "#D55E00")
+_PART_NAMES = {
+    "array": "arrays",
+    "tia": "TIAs",
+    "sac": "SACs",
+    "adc": "ADCs",
+    "flag": "flips",
+    "write": "writes",
+}
+_EFFICIENCIES = {
+    "energy_efficiency": "Energy efficiency (Gbit/J)",
+    "computational_efficiency": "Computational efficiency (Gbit/s/mm²)",
+}
+_X, _NEAR = "log2_failure_rate", (0.035, 0.03)
+
+
+def _number(ax: Axes, listed: pd.DataFrame, y: str) -> None:
+    """Points that nearly coincide share one label."""
+    ax.autoscale_view()
+    places = (ax.transData + ax.transAxes.inverted()).transform(listed[[_X, y]].to_numpy())
+    labels: dict[int, list[str]] = {}
+    for index, place in enumerate(places):
+        first = next((own for own in labels if (np.abs(places[own] - place) < _NEAR).all()), index)
+        labels.setdefault(first, []).append(str(index + 1))
+    for first, numbers in labels.items():
+        side = -1 if places[first, 0] > 0.75 else 1
+        ax.annotate(
+            textwrap.fill(" ".join(numbers), 30),
+            (listed[_X].iloc[first], listed[y].iloc[first]),
+            xytext=(5 * side, 0),
+            textcoords="offset points",
+            ha="left" if side > 0 else "right",
+            va="center",
+            fontsize=7,
+        )
+
+
+def _scatter(ax: Axes, result: Result, listed: pd.DataFrame, y: str) -> None:
+    costs, front = result.costs, result.pareto
+    ax.set(xlabel="Computed failure rate, log2", ylabel=_EFFICIENCIES[y], yscale="log")
+    ax.grid(True, color="0.9", linewidth=0.6)
+    ax.set_axisbelow(True)
+    if front.empty:
+        ax.plot(costs[_X], costs[y], "o", color="#0072B2", markersize=4)
+    else:
+        ax.plot(costs[_X], costs[y], "o", color="0.75", markersize=3, label="beaten on all counts")
+        ax.plot(front[_X], front[y], "o", color="#0072B2", markersize=4, label="Pareto front")
+        ax.axvline(front["log2_target"].iloc[0], color="0.3", linewidth=0.8, linestyle="--", label="target")
+        if not (best := front[front["best"]]).empty:
+            ax.plot(best[_X], best[y], "*", color="#D55E00", markersize=11, label="best")
+    _number(ax, listed, y)
+
+
+def _bars(ax: Axes, result: Result, listed: pd.DataFrame) -> None:
+    names, left, rows = point_names(result.manifest), np.zeros(len(listed)), np.arange(len(listed))
+    for part, colour in zip((*PARTS, "write"), _COLOURS, strict=True):
+        if (share := (100 * listed[f"{part}_energy_j"] / listed["energy_j"]).to_numpy()).any():
+            ax.barh(rows, share, left=left, color=colour, label=_PART_NAMES.get(part, part))
+            left += share
+    labels = [
+        f"{textwrap.shorten(names[own], 110)}  {row + 1:>2}" for row, own in enumerate(listed["point_id"])
+    ]
+    ax.set_yticks(rows, labels, parse_math=False, fontsize=7.5)
+    ax.set(xlim=(0, 100), ylim=(len(rows) - 0.4, -0.6), xlabel="Share of the energy (%)")
+    totals = [EngFormatter("J")(float(f"{energy:.3g}")) for energy in listed["energy_j"]]
+    ax.secondary_yaxis("right").set_yticks(rows, totals, fontsize=7.5)
+
+
+def cost_figure(result: Result) -> Figure:
+    """If the result has a Pareto front, only that is listed, and those that meet the target come first."""
+    everything = (
+        result.costs
+        if result.pareto.empty
+        else result.pareto.sort_values("meets_target", ascending=False, kind="stable")
+    )
+    listed = everything.head(_MOST_LISTED)
+    heights = 4.6, 1.2 + 0.16 * len(listed)
+    figure = Figure(figsize=(11, sum(heights)), layout="constrained")
+    grid = figure.add_gridspec(2, 1, height_ratios=heights)
+    top, bottom = figure.add_subfigure(grid[0]), figure.add_subfigure(grid[1])
+    for ax, y in zip(top.subplots(1, 2), _EFFICIENCIES, strict=True):
+        _scatter(ax, result, listed, y)
+    if not result.pareto.empty:
+        top.legend(*ax.get_legend_handles_labels(), loc="outside upper center", ncols=4, frameon=False)
+    _bars(bottom.subplots(), result, listed)
+    bottom.legend(loc="outside upper right", ncols=8, frameon=False, fontsize="small")
+    hidden = len(everything) - len(listed)
+    note = "Rates after all retries. Most small ones rest on the tail law; see extrapolated in costs.csv."
+    bottom.supxlabel(note + f" {hidden} more are not listed." * bool(hidden), fontsize="small", color="0.35")
+    return figure

@@ -1,0 +1,100 @@
+"""costs.csv: each point's latency, energy and area, beside its computed failure rate."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import fields
+
+import pandas as pd
+
+from saber_link._bank_costs import Build, Measured
+from saber_link._components import Components
+from saber_link._costs import count_costs
+from saber_link._experiment import Experiment
+from saber_link._tails import Tail
+from xbarlab._blocks import Blocks
+from xbarlab._datasheets import datasheets
+from xbarlab._hardware import Hardware
+from xbarlab._job import Job
+from xbarlab._studies import Study
+from xbarlab._sweep import Sweep
+from xbarlab._tails import Evidence, log2_of
+
+Figures = dict[tuple[str, str], float]
+"""By bench and quantity."""
+
+
+def _build(hardware: Hardware) -> Build:
+    """The ideal model costs the papers' circuit, which is not calibrated and has TIAs only with SACs."""
+    settings = hardware.settings
+    calibration = settings.readout.calibration if hardware.fitted else "none"
+    return Build(
+        parts=Components(**{own.name: float(settings[f"cost.{own.name}"]) for own in fields(Components)}),
+        read_time=settings.array.read_time * (hardware.fitted or bool(hardware.banks[0].rounds)),
+        precision=settings.adc.precision,
+        trim_bits=settings.readout.trim_bits * (calibration == "trim"),
+        reference=calibration == "reference",
+        devices=settings.cell.per_bit,
+        accepted=hardware.accepted if settings.cell.verify_tolerance else None,
+    )
+
+
+def _measured(blocks: Blocks, figures: Figures) -> Measured:
+    def energy(study: Study) -> float | None:
+        return figures.get((study.id, "energy per read"))
+
+    adc = figures.get((blocks.adc.id, "energy per conversion"))
+    time = adc and figures[blocks.adc.id, "conversion time"]
+    return Measured(energy(blocks.column), energy(blocks.tia), tuple(map(energy, blocks.sacs)), adc, time)
+
+
+def _figures(sweep: Sweep, job: Job) -> Figures:
+    points = [p for p in sweep.points if p.settings.cost.energies == "ngspice" and p.hardware.fitted]
+    table = datasheets(Sweep(sweep.campaign, points, [], []), job.found, job.workers)[0]
+    return {(row["bench_id"], row["quantity"]): row["value"] for row in table.to_dict("records")}
+
+
+def _sources(measured: Sequence[Measured]) -> str:
+    first = measured[0]
+    blocks = {"column": first.column, "tia": first.tia, "sac": any(first.sacs), "adc": first.adc}
+    return " ".join(block for block, energy in blocks.items() if energy) or "none"
+
+
+def _row(hardware: Hardware, experiment: Experiment, tail: Tail, figures: Figures) -> dict[str, object]:
+    use, measured = hardware.settings.cost, [Measured()] * len(hardware.banks)
+    if use.energies == "ngspice" and hardware.fitted:
+        measured = [_measured(blocks, figures) for blocks in hardware.blocks]
+    per_day = use.operations_per_day, use.keys_per_day
+    costs = count_costs(experiment, _build(hardware), measured, tail.mean_attempts, per_day)
+    rounded = {
+        name: float(f"{value:.6g}") if isinstance(value, float) and math.isfinite(value) else value
+        for name, value in costs.items()
+    }
+    failure = {"retries": len(tail.rates) - 1, "log2_failure_rate": log2_of(tail.rates[-1])}
+    return {**rounded, "ngspice_energies": _sources(measured), **failure}
+
+
+def cost_table(sweep: Sweep, job: Job, tails: Sequence[Tail]) -> pd.DataFrame:
+    figures, validation = _figures(sweep, job), job.verdicts()
+    return pd.DataFrame(
+        sweep.label(point)
+        | _row(point.hardware, experiment, tail, figures)
+        | Evidence(point, job.found, validation).columns(tail.depths[-1])
+        for point, experiment, tail in zip(sweep.points, job.experiments, tails, strict=True)
+    )
+
+
+def cost_warnings(sweep: Sweep) -> Iterator[str]:
+    for point in sweep.points:
+        settings, hardware = point.settings, point.hardware
+        if settings.adc.precision == "modulo-published":
+            yield (
+                'adc.precision = "modulo-published" costs an ADC that yields only low bits, as no SAR can; '
+                '"modulo" costs one that can be built'
+            )
+        if settings.cost.energies == "ngspice":
+            parts = hardware.blocks[0] if hardware.fitted else None
+            if not (parts and parts.tia.part and parts.adc.part):
+                yield (
+                    f"case {point.case!r}: ngspice gives energies only for columns and transistor-level "
+                    "blocks, so the others keep their component figures; see ngspice_energies in costs.csv"
+                )

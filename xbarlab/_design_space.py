@@ -1,0 +1,106 @@
+"""The commands that weigh designs against each other: ``cost`` and ``search``."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+
+from xbarlab._campaign import FILE_NAME, Source, read_campaign
+from xbarlab._confirmation import LEEWAY, confirmation_table
+from xbarlab._cost_figure import cost_figure
+from xbarlab._costs import cost_table, cost_warnings
+from xbarlab._figures import images_of
+from xbarlab._job import Folder, Job, open_job
+from xbarlab._pareto import free_axes, pareto_table, read_goal, require_buildable
+from xbarlab._result import Result, load
+from xbarlab._studies import BLOCKS
+from xbarlab._sweep import Sweep, expand, require_physical
+from xbarlab._tails import compute_tails, tail_warnings
+from xbarlab._tolerance import read_rate
+
+_OF_OTHERS = (
+    FILE_NAME,
+    *(f"{name}.csv" for name in ("curves", "retries", "summary", "spread", "tails", "tolerance", "budget")),
+    *(f"{name}.{kind}" for name in ("curves", "tails") for kind in ("png", "svg")),
+)
+
+
+def _count(sweep: Sweep, job: Job) -> None:
+    job.tables["costs"] = cost_table(sweep, job, compute_tails(sweep.points, job.experiments, job.workers))
+    job.manifest["warnings"] += dict.fromkeys([*cost_warnings(sweep), *tail_warnings(sweep)])
+    job.keep(*_OF_OTHERS)
+
+
+def _draw(job: Job, name: str) -> None:
+    job.files |= images_of(
+        name, lambda: cost_figure(Result(folder=job.folder, manifest=job.manifest, **job.tables))
+    )
+
+
+def cost(
+    campaign: Source,
+    *,
+    out: Folder | None = None,
+    overrides: Mapping[str, object] | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    progress: bool = True,
+) -> Result:
+    """Count every point's latency, energy and area into the result's ``costs``, with its failure rate.
+
+    The arguments are those of ``run``.
+    """
+    sweep = require_physical(expand(read_campaign(campaign, overrides)))
+    with open_job(sweep, BLOCKS, out, workers, scheduler, progress) as job:
+        _count(sweep, job)
+        _draw(job, "costs")
+    return load(job.folder)
+
+
+def _crown(sweep: Sweep, job: Job, point_id: str) -> None:
+    point = next(point for point in sweep.points if point.id == point_id)
+    alone = replace(
+        sweep.campaign, name=f"{sweep.campaign.name[:190]}-best", base=dict(point.values), cases={}
+    )
+    job.files["best.toml"] = alone.to_toml().encode()
+    job.tables["confirmation"] = table = confirmation_table(sweep, point, job.workers)
+    if not table["confirmed"].all():
+        job.manifest["warnings"].append(
+            f"sampling did not confirm the best: it failed over {LEEWAY:g} times as often as computed, "
+            "or too seldom to count in these trials; see confirmation.csv"
+        )
+
+
+def search(
+    campaign: Source,
+    *,
+    max_failure: float | str,
+    minimize: str = "energy",
+    out: Folder | None = None,
+    overrides: Mapping[str, object] | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    progress: bool = True,
+) -> Result:
+    """Find the Pareto front of a campaign's points, and the cheapest that meets a failure rate.
+
+    The result has ``costs`` and ``pareto``. If a point meets the target, it is written to ``best.toml`` and
+    sampled into ``confirmation``.
+
+    Args:
+        max_failure: A rate after all retries, such as ``1e-6`` or ``"2^-128"``.
+        minimize: What the best has least of: ``"energy"``, ``"area"`` or ``"latency"``.
+
+    The other arguments are those of ``run``.
+    """
+    target, goal = read_rate(max_failure), read_goal(minimize)
+    require_buildable(sweep := require_physical(expand(read_campaign(campaign, overrides))))
+    with open_job(sweep, BLOCKS, out, workers, scheduler, progress) as job:
+        _count(sweep, job)
+        job.tables["pareto"] = front = pareto_table(job.tables["costs"], math.log2(target), goal)
+        job.manifest["warnings"] += free_axes(sweep, job.tables["costs"])
+        if front["best"].any():
+            _crown(sweep, job, front.loc[front["best"], "point_id"].iloc[0])
+        else:
+            job.manifest["warnings"].append(f"no design fails at most {target:.3g}, so there is no best.toml")
+        _draw(job, "pareto")
+    return load(job.folder)
