@@ -43,7 +43,9 @@ class Activity:
     def __init__(self, bank: Bank, first_cycle: int) -> None:
         self._bank, self.lanes = bank, bank.product.lanes
         feeds = [abs(stage).sign() for stage in bank.stages]
-        self.reads: Ints = (feeds[-1].T @ bank.conversions.votes) * (bank.reads.cycle >= first_cycle)
+        self.reads: Ints = np.asarray(feeds[-1].T @ bank.conversions.votes) * (
+            bank.reads.cycle >= first_cycle
+        )
         self.sums: list[Ints] = [
             np.maximum.reduceat(self.reads[own.indices], own.indptr[:-1]) for own in feeds[1:]
         ]

@@ -67,12 +67,11 @@ def _of_hardware(hardware: Hardware) -> Iterator[str]:
     if hardware.engine:
         yield "this is a guess at how a paper's figure was made, and no circuit can do it"
         return
-    for bank in hardware.banks:
-        if (bits := bank.conversions.bits) > USUAL_ADC_BITS:
-            yield f"it takes a {bits}-bit ADC; more than {USUAL_ADC_BITS} bits are impractical at this speed"
-        if not bank.conversions.covers:
-            low, high = bank.conversions.span
-            yield f"a {bits}-bit ADC holds {low} to {high} and clips beyond, which some inputs can reach"
+    if (bits := max(bank.conversions.bits for bank in hardware.banks)) > USUAL_ADC_BITS:
+        yield f"it takes a {bits}-bit ADC; more than {USUAL_ADC_BITS} bits are impractical at this speed"
+    for plan in [bank.conversions for bank in hardware.banks if not bank.conversions.covers][:1]:
+        low, high = plan.span
+        yield f"a {plan.bits}-bit ADC holds {low} to {high} and clips beyond, which some inputs can reach"
     cell = hardware.settings.cell
     sigmas: list[tuple[float, ...]] = [
         (hardware.programming.on, hardware.noise.cells.on),
@@ -214,6 +213,9 @@ def find_warnings(sweep: Sweep, found: Characterization, experiments: Sequence[E
         texts.append(
             f"no effect, given model.kind, the levels and the other keys: {', '.join(ordered(idle))}"
         )
-    texts += [f"case {case!r}: {text}" for case, text in notes]
+    cases: dict[str, list[str]] = defaultdict(list)
+    for case, text in dict.fromkeys(notes):
+        cases[text].append(repr(case))
+    texts += [f"case{'s' * (len(own) > 1)} {', '.join(own)}: {text}" for text, own in cases.items()]
     texts += [text for (study, _), model in found.models.items() for text in _of_model(study, model)]
     return list(dict.fromkeys(texts))

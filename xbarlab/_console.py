@@ -193,9 +193,8 @@ def _tolerated(row: Any) -> str:
 def _print_tails(console: Console, result: Result) -> None:
     _by_budget(console, result, result.tails, lambda row: computed_text(row["log2_failure_rate"]))
     if not result.tolerance.empty:
-        console.print(
-            f"\nThe largest sigma that fails at most {computed_text(result.tolerance['log2_target'].iloc[0])}:"
-        )
+        target = computed_text(result.tolerance["log2_target"].iloc[0])
+        console.print(f"\nThe largest sigma that fails at most {target}:")
         _by_budget(console, result, result.tolerance, _tolerated, "key")
         if result.tolerance["largest_sigma"].isna().any():
             console.print("none: it fails more often than that even when this sigma is 0.")

@@ -29,18 +29,27 @@ _EFFICIENCIES = {
 _X, _NEAR = "log2_failure_rate", (0.035, 0.03)
 
 
+def _runs(numbers: list[int]) -> str:
+    """
+    >>> _runs([1, 3, 4, 5])
+    '1, 3-5'
+    """
+    runs = np.split(numbers, np.flatnonzero(np.diff(numbers) > 1) + 1)
+    return ", ".join(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]) for run in runs)
+
+
 def _number(ax: Axes, listed: pd.DataFrame, y: str) -> None:
     """Points that nearly coincide share one label."""
     ax.autoscale_view()
     places = (ax.transData + ax.transAxes.inverted()).transform(listed[[_X, y]].to_numpy())
-    labels: dict[int, list[str]] = {}
+    labels: dict[int, list[int]] = {}
     for index, place in enumerate(places):
         first = next((own for own in labels if (np.abs(places[own] - place) < _NEAR).all()), index)
-        labels.setdefault(first, []).append(str(index + 1))
+        labels.setdefault(first, []).append(index + 1)
     for first, numbers in labels.items():
         side = -1 if places[first, 0] > 0.75 else 1
         ax.annotate(
-            textwrap.fill(" ".join(numbers), 30),
+            textwrap.fill(_runs(numbers), 18),
             (listed[_X].iloc[first], listed[y].iloc[first]),
             xytext=(5 * side, 0),
             textcoords="offset points",

@@ -227,7 +227,7 @@ class _Adc(Block):
     bit_time: Annotated[float, _in("s"), Field(ge=1e-10, le=1e-7)] = 1e-9
     """For each decision, seconds. MOS switches get a third of it to settle."""
     step: Annotated[Annotated[Whole, Field(ge=1, le=2**20)] | Literal["auto"], AUTO] = "auto"
-    """ON-cell currents per code. auto is 1, but coarser for a real ADC that makes a whole decryption's sum."""
+    """ON-cell currents per code. auto is 1, but coarser for a real ADC after a decryption's whole sum."""
     bits: Annotated[Annotated[Whole, Field(ge=1, le=MAX_ADC_BITS)] | Literal["auto"], AUTO] = "auto"
     """auto is enough never to clip at that step."""
     columns_per_adc: Annotated[Whole, Field(ge=1, le=1024)] = 8

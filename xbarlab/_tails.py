@@ -48,6 +48,7 @@ class Evidence:
             chain = rows.iloc[-1]
             if rows["passed"].all() and set(chain["model"].split()) == files:
                 self._checked = max(self._checked, chain["depth_sigma"])
+        self._circuits = "; normal circuit errors" * point.hardware.fitted
         self._sums = any(bank.rounds for bank in point.hardware.banks)
 
     def columns(self, depth: float) -> dict[str, object]:
@@ -57,7 +58,7 @@ class Evidence:
             "extrapolated": depth > self._checked,
             "depth_sigma": abs(round(depth, 2)),
             "checked_to_sigma": round(self._checked, 2),
-            "tail_law": law,
+            "tail_law": law + self._circuits,
         }
 
 
