@@ -27,15 +27,19 @@ bench: $(VENV)/.dev install
 agreement: $(VENV)/.dev install
 	$(BIN)/python benchmarks/agreement.py
 
-# Each folder's tables say which commands made it. All are listed before the first one runs.
+# Each folder's tables say which commands made it, and a search's its target. All are listed before one runs.
 results: install
 	for folder in results/*/; do \
 	    for step in run:curves characterize:datasheet validate:validation budget:budget tails:tails; do \
 	        [ -f "$$folder$${step#*:}.csv" ] && echo "$${step%:*} $$folder"; \
 	    done; \
-	done | sort -s -k2,2 | while read -r command folder; do \
-	    $(BIN)/xbarlab $$command "$$folder" --out "$$folder" </dev/null || exit; \
+	    if [ -f "$${folder}pareto.csv" ]; then \
+	        echo "search $$folder --max-failure 2^$$(awk -F, 'END { print $$(NF - 3) }' "$${folder}pareto.csv")"; \
+	    elif [ -f "$${folder}costs.csv" ]; then echo "cost $$folder"; fi; \
+	done | sort -s -k2,2 | while read -r command folder more; do \
+	    $(BIN)/xbarlab $$command "$$folder" --out "$$folder" $$more </dev/null || exit; \
 	done
+	$(BIN)/python scripts/against_xcrypt.py
 
 $(VENV)/.installed: pyproject.toml constraints.txt
 	@$(SETUP) .

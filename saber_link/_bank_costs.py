@@ -55,7 +55,7 @@ def _slowest(accepted: float, cells: int) -> float:
 
 class BankCosts:
     def __init__(self, bank: Bank, build: Build, measured: Measured) -> None:
-        self._bank, self._build, self._measured, self.held = bank, build, measured, Inventory(bank)
+        self._bank, self.build, self._measured, self.held = bank, build, measured, Inventory(bank)
         parts, plan = build.parts, bank.conversions
         full = np.full(len(plan.weight), plan.bits)
         self._widths = plan.kept_bits if build.precision == "modulo-published" else full
@@ -64,6 +64,8 @@ class BankCosts:
         listed = measured.adc / parts.adc_scale(full) if measured.adc else parts.adc_power * parts.adc_time
         self._conversion_energies = listed * parts.adc_scale(self._widths)
         self._tia_energy = measured.tia or parts.tia_power * build.read_time
+        self.buffer_writes = int(plan.votes.max()) if bank.rounds and bank.rounds[0].rewritten else 0
+        """To its most written cell, for each input."""
         self.tias = (self.held.columns + build.reference * self.held.arrays) * bool(build.read_time)
 
     def _adder_bits(self, activity: Activity) -> tuple[int, int]:
@@ -72,7 +74,7 @@ class BankCosts:
         plan, sum_bits = bank.conversions, (product.modulus - 1).bit_length()
         made, widths = (
             activity.conversions > 0,
-            sum_bits if self._build.precision == "full" else plan.kept_bits,
+            sum_bits if self.build.precision == "full" else plan.kept_bits,
         )
         comparisons = activity.conversions * (activity.conversions - 1) // 2
         sums = product.lanes * int((made * widths + comparisons * plan.bits).sum())
@@ -85,11 +87,11 @@ class BankCosts:
             * product.lanes
             * int(layout.heights.max()).bit_length()
         )
-        counts_rows = layout.flip or layout.encoding.offset or self._build.trim_bits
+        counts_rows = layout.flip or layout.encoding.offset or self.build.trim_bits
         return sums + activity.driven_rows * bool(counts_rows), flips
 
     def of_input(self, first_cycle: int) -> Cost:
-        bank, build, parts, measured = self._bank, self._build, self._build.parts, self._measured
+        bank, build, parts, measured = self._bank, self.build, self.build.parts, self._measured
         layout, activity, held = bank.layout, Activity(bank, first_cycle), self.held
         lanes, driven = activity.lanes, activity.driven_rows * layout.arrays
         reads, sums = lanes * int(activity.reads.sum()), [lanes * int(own.sum()) for own in activity.sums]
@@ -99,7 +101,7 @@ class BankCosts:
         sac_energies = [
             own or parts.tia_power * build.read_time for own in measured.sacs or [None] * len(sums)
         ]
-        buffered = activity.terms[0] if bank.rounds and bank.rounds[0].rewritten else 0
+        buffered = reads * bool(self.buffer_writes)
         # A flag or a gain stays in place until its column moves on to another group of rows.
         fetches = reads if len(layout.groups) > 1 else held.columns
         conversions, (sum_bits, flip_bits) = (
@@ -129,7 +131,7 @@ class BankCosts:
 
     def of_writing(self) -> Cost:
         """All arrays at once, a row at a time. A row is written again until its last cell has passed."""
-        bank, build, parts, layout = self._bank, self._build, self._build.parts, self._bank.layout
+        bank, build, parts, layout = self._bank, self.build, self.build.parts, self._bank.layout
         writes, row_time = self.held.bits * build.devices / (build.accepted or 1), parts.write_time
         each = parts.write_energy
         if build.accepted:  # Cells that share a bit line are read one by one.
@@ -145,7 +147,7 @@ class BankCosts:
 
     def areas(self, widest: Cost) -> dict[str, float]:
         """Square micrometres. There are adders enough to keep up with the costliest input."""
-        build, parts, held, layout = self._build, self._build.parts, self.held, self._bank.layout
+        build, parts, held, layout = self.build, self.build.parts, self.held, self._bank.layout
         cell, adder = (
             parts.array_area_um2 / _LISTED_CELLS,
             parts.adder_area_um2 * parts.adc_time / widest.seconds,

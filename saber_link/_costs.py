@@ -3,9 +3,12 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
+from typing import NamedTuple
 
-from saber_link._bank_costs import PARTS, BankCosts, Build, Cost, Measured
-from saber_link._experiment import Experiment
+from saber_link._bank_costs import PARTS, BankCosts, Cost
+from saber_link._experiment import OPERATIONS
+from saber_link._plan import Plan
+from saber_link._scheme import Scheme
 
 _DAYS_A_YEAR = 365.25
 
@@ -18,25 +21,35 @@ def _at_once(costs: Sequence[Cost]) -> float:
     return max((cost.seconds for cost in costs), default=0.0)
 
 
-def count_costs(
-    experiment: Experiment,
-    build: Build,
-    measured: Sequence[Measured],
-    mean_attempts: float,
-    per_day: tuple[float, float],
-) -> dict[str, float]:
-    """The columns of costs.csv. ``measured`` has one per bank, and ``per_day`` the operations and the keys.
+class Use(NamedTuple):
+    mean_attempts: float
+    operations_per_day: float
+    keys_per_day: float
 
-    A tile's banks work at once. Its inputs, and the tiles, follow one another.
-    """
-    banks = [BankCosts(bank, build, own) for bank, own in zip(experiment.banks, measured, strict=True)]
-    left, areas, reading, writing = iter(banks), [], 0.0, 0.0
+
+def _lifetimes(
+    banks: Sequence[BankCosts], rewritten: bool, keyed: bool, inputs: int, use: Use
+) -> dict[str, float]:
+    """Until the most written cells wear out: an encryption's, a buffer's or a key's."""
+    build = banks[0].build
+    writes, buffered = 1 / (build.accepted or 1), max(bank.buffer_writes for bank in banks)
+    wear = use.mean_attempts * max(rewritten * writes, inputs * buffered)
+    daily = max(use.operations_per_day * wear, use.keys_per_day * writes * keyed)
+    return {
+        "lifetime_operations": build.parts.endurance / wear if wear else math.inf,
+        "lifetime_years": build.parts.endurance / daily / _DAYS_A_YEAR if daily else math.inf,
+    }
+
+
+def count_costs(
+    scheme: Scheme, operation: str, plans: Sequence[Plan], banks: Sequence[BankCosts], use: Use
+) -> dict[str, float]:
+    """The columns of costs.csv. A tile's banks work at once, and its inputs and the tiles in turn."""
+    left, areas, reading, writing, mean_attempts = iter(banks), [], 0.0, 0.0, use.mean_attempts
     each_attempt, each_key = list[Cost](), list[Cost]()
-    for tile in experiment.tiles:
-        own = list(islice(left, len(tile.circuits)))
-        drives = (
-            [(own.products, own.first_cycle) for own in tile.scheme.passes] if tile.encrypts else [(1, 0)]
-        )
+    for tile, plan in zip(OPERATIONS[operation].tiles, plans, strict=True):
+        own, encrypts = list(islice(left, len(plan.banks))), OPERATIONS[tile].encrypts
+        drives = [(one.products, one.first_cycle) for one in scheme.passes] if encrypts else [(1, 0)]
         inputs = [
             (products, [bank.of_input(first_cycle) for bank in own]) for products, first_cycle in drives
         ]
@@ -44,18 +57,12 @@ def count_costs(
         reading += sum(products * _at_once(costs) for products, costs in inputs)
         each_attempt += [cost for products, costs in inputs for cost in costs * products]
         written = [bank.of_writing() for bank in own]
-        (each_attempt if tile.encrypts else each_key).extend(written)
-        writing += tile.encrypts * _at_once(written)
+        (each_attempt if encrypts else each_key).extend(written)
+        writing += encrypts * _at_once(written)
 
     energy = {p: mean_attempts * _total((c.energy for c in each_attempt), p) for p in (*PARTS, "write")}
     area = {part: _total(areas, part) / 1e6 for part in PARTS}
-    latency, bits = mean_attempts * (reading + writing), 8 * experiment.scheme.message_bytes
-    # The cells that wear out first: an encryption's, else a buffer's.
-    rounds = [sums for bank in experiment.banks for sums in bank.rounds[:1] if sums.rewritten]
-    inputs_each = sum(own.products for own in experiment.scheme.passes) if experiment.encrypts else 1
-    rewrites, votes = 1 / (build.accepted or 1), experiment.design.votes
-    wear = mean_attempts * max(experiment.encrypts * rewrites, bool(rounds) * inputs_each * votes)
-    daily = max(per_day[0] * wear, per_day[1] * rewrites * bool(each_key))
+    latency, bits = mean_attempts * (reading + writing), 8 * scheme.message_bytes
     return {
         "latency_s": latency,
         "energy_j": sum(energy.values()),
@@ -64,7 +71,7 @@ def count_costs(
         "energy_efficiency": bits / sum(energy.values()) / 1e9,
         "mean_attempts": mean_attempts,
         "arrays": sum(bank.held.arrays for bank in banks),
-        "cells": build.devices * sum(bank.held.bits for bank in banks),
+        "cells": sum(bank.build.devices * bank.held.bits for bank in banks),
         "tias": sum(bank.tias + bank.held.sacs for bank in banks),
         "adcs": sum(len(bank.converters) for bank in banks),
         "widest_adc_bits": int(max(bank.converters.max() for bank in banks)),
@@ -79,6 +86,5 @@ def count_costs(
         "key_writes": _total((cost.counts for cost in each_key), "writes"),
         "key_energy_j": _total((cost.energy for cost in each_key), "write"),
         "key_latency_s": _at_once(each_key),
-        "lifetime_operations": build.parts.endurance / wear if wear else math.inf,
-        "lifetime_years": build.parts.endurance / daily / _DAYS_A_YEAR if daily else math.inf,
+        **_lifetimes(banks, encrypts, bool(each_key), sum(products for products, _ in drives), use),
     }

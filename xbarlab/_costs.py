@@ -1,15 +1,13 @@
 """costs.csv: each point's latency, energy and area, beside its computed failure rate."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import fields
 
 import pandas as pd
 
-from saber_link._bank_costs import Build, Measured
+from saber_link._bank_costs import BankCosts, Build, Measured
 from saber_link._components import Components
-from saber_link._costs import count_costs
-from saber_link._experiment import Experiment
+from saber_link._costs import Use, count_costs
 from saber_link._tails import Tail
 from xbarlab._blocks import Blocks
 from xbarlab._datasheets import datasheets
@@ -54,20 +52,26 @@ def _figures(sweep: Sweep, job: Job) -> Figures:
 
 
 def _sources(measured: Sequence[Measured]) -> str:
-    first = measured[0]
+    first = measured[0] if measured else Measured()
     blocks = {"column": first.column, "tia": first.tia, "sac": any(first.sacs), "adc": first.adc}
     return " ".join(block for block, energy in blocks.items() if energy) or "none"
 
 
-def _row(hardware: Hardware, experiment: Experiment, tail: Tail, figures: Figures) -> dict[str, object]:
-    use, measured = hardware.settings.cost, [Measured()] * len(hardware.banks)
-    if use.energies == "ngspice" and hardware.fitted:
-        measured = [_measured(blocks, figures) for blocks in hardware.blocks]
-    per_day = use.operations_per_day, use.keys_per_day
-    costs = count_costs(experiment, _build(hardware), measured, tail.mean_attempts, per_day)
+def costs_of(
+    hardware: Hardware, mean_attempts: float = 1.0, measured: Sequence[Measured] = ()
+) -> dict[str, float]:
+    settings, each = hardware.settings, measured or [Measured()] * len(hardware.banks)
+    priced = [BankCosts(bank, _build(hardware), own) for bank, own in zip(hardware.banks, each, strict=True)]
+    use = Use(mean_attempts, settings.cost.operations_per_day, settings.cost.keys_per_day)
+    return count_costs(hardware.scheme, settings.operation, hardware.plans, priced, use)
+
+
+def _row(hardware: Hardware, tail: Tail, figures: Figures) -> dict[str, object]:
+    own = hardware.settings.cost.energies == "ngspice"
+    measured = [_measured(blocks, figures) for blocks in hardware.blocks if own]
+    costs = costs_of(hardware, tail.mean_attempts, measured)
     rounded = {
-        name: float(f"{value:.6g}") if isinstance(value, float) and math.isfinite(value) else value
-        for name, value in costs.items()
+        name: value if isinstance(value, int) else float(f"{value:.6g}") for name, value in costs.items()
     }
     failure = {"retries": len(tail.rates) - 1, "log2_failure_rate": log2_of(tail.rates[-1])}
     return {**rounded, "ngspice_energies": _sources(measured), **failure}
@@ -77,9 +81,9 @@ def cost_table(sweep: Sweep, job: Job, tails: Sequence[Tail]) -> pd.DataFrame:
     figures, validation = _figures(sweep, job), job.verdicts()
     return pd.DataFrame(
         sweep.label(point)
-        | _row(point.hardware, experiment, tail, figures)
+        | _row(point.hardware, tail, figures)
         | Evidence(point, job.found, validation).columns(tail.depths[-1])
-        for point, experiment, tail in zip(sweep.points, job.experiments, tails, strict=True)
+        for point, tail in zip(sweep.points, tails, strict=True)
     )
 
 

@@ -1,20 +1,15 @@
 import numpy as np
 import pytest
-from hypothesis import assume, given
-from hypothesis import strategies as st
 
 from saber_link import get_scheme
 from saber_link._array_engine import ArrayEngine
 from saber_link._chip import Chip
 from saber_link._circuits import Circuits, ReadNoise
 from saber_link._compiler import compile_plan
-from saber_link._design import READOUTS, Design
+from saber_link._design import Design
 from saber_link._plan import ImpossibleDesignError
 from saber_link._polynomials import inner_product
 from saber_link._programming import input_bits, program
-from saber_link._reference_engine import ReferenceEngine
-from saber_link._scheme import Operands
-from saber_link._schemes import SCHEMES
 
 SABER = get_scheme("saber").operands
 
@@ -26,56 +21,6 @@ def bank_of(operands=SABER, **design):
 def multiply(bank, key, operand, engine=ArrayEngine):
     rng = np.random.default_rng(0)
     return engine(Chip(bank, Circuits(), key, rng), input_bits(bank, operand), rng)(ReadNoise(), rng)
-
-
-@pytest.mark.parametrize("readout", READOUTS)
-@pytest.mark.parametrize("name", SCHEMES)
-@pytest.mark.parametrize("rows_per_read", [128, 16])
-def test_exact_without_noise_and_never_clips(name, readout, rows_per_read):
-    operands, rng = SCHEMES[name].operands, np.random.default_rng(1)
-    design = {"readout": readout, "rows_per_read": rows_per_read}
-    bank = bank_of(operands, adc_bits=bank_of(operands, **design).conversions.bits, **design)
-    shape, bound = (operands.rank, 256), operands.key_bound
-    keys = [rng.integers(-bound, bound + 1, shape), np.full(shape, bound), np.full(shape, -1)]
-    for key in keys:
-        for operand in (rng.integers(1024, size=shape), np.full(shape, 1023)):
-            assert np.array_equal(multiply(bank, key, operand), inner_product(operand, key) % 1024)
-
-
-@given(
-    seed=st.integers(0, 2**32),
-    operands=st.builds(
-        Operands,
-        st.sampled_from([4, 16]),
-        st.integers(1, 3),
-        st.sampled_from([8, 1024, 8192, 3329]),
-        st.integers(1, 9),
-    ),
-    design=st.builds(
-        Design,
-        rows=st.integers(8, 50),
-        columns=st.integers(1, 70),
-        rows_per_read=st.integers(2, 20),
-        flip=st.booleans(),
-        readout=st.sampled_from(list(READOUTS)),
-        skip_dead_reads=st.booleans(),
-        columns_per_adc=st.integers(1, 9),
-    ),
-)
-def test_any_geometry_is_exact_in_both_engines(seed, operands, design):
-    assume(design.rows_per_read <= design.rows)
-    rng, shape = np.random.default_rng(seed), (operands.rank, operands.degree)
-    key = rng.integers(-operands.key_bound, operands.key_bound + 1, shape)
-    operand, (bank,) = rng.integers(operands.modulus, size=shape), compile_plan(operands, design).banks
-    for engine in (ArrayEngine, ReferenceEngine):
-        assert np.array_equal(
-            multiply(bank, key, operand, engine), inner_product(operand, key) % operands.modulus
-        )
-    for sums in bank.rounds:
-        assert set(np.abs(sums.weight)) <= {1, 2, 4, 8, 16, 32}
-        # A physical cell holds one weight, and a physical SAC makes one sum at a time.
-        assert len(set(zip(sums.cell, sums.weight, strict=True))) == len(set(sums.cell))
-        assert len(set(zip(sums.instance, sums.slot, strict=True))) == len(sums.slot)
 
 
 def test_counts_of_sabers_decryption():

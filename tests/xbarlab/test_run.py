@@ -154,7 +154,9 @@ def test_a_crashed_simulation_is_tried_again_by_the_next_run(run, monkeypatch):
         ({"readout.design": "sac-all"}, "22-bit ADC"),
         ({"array.wire_resistance": [1, 2]}, r"sweeping array\.wire_resistance changes nothing"),
         ({"array.rows_per_read": [64, 256]}, "skipped case 'default'.*256"),
-        ({"adc.columns_per_adc": [1, 2]}, "changes nothing"),
+        ({"adc.mismatch_sigma": [0.01, 0.02]}, "changes nothing"),
+        ({"readout.votes": 3, "readout.heavy_weight": 600}, "none is voted on"),
+        ({"model.kind": "conjecture"}, "no circuit can do it"),
         (
             {"process.corner": "ff", "cell.drift_exponent": 0.05},
             r"no effect.*: .*cell\.drift_exponent, process\.corner$",
@@ -167,6 +169,14 @@ def test_a_crashed_simulation_is_tried_again_by_the_next_run(run, monkeypatch):
 def test_warnings(run, overrides, warning):
     with pytest.warns(CampaignWarning, match=warning):
         assert run(overrides | {"trials": 1, "scheme": "saber"}).manifest["warnings"]
+
+
+def test_chips_that_share_a_key_are_counted_by_chip_and_by_key(run):
+    sizes = {"trials": 50, "decryptions_per_chip": 4, "chips_per_key": 3, "retry.max": 0}
+    assert run(sizes | {"decryptions_per_chip": 1, "chips_per_key": 1}).spread.empty
+    spread = run(sizes | {"cell.read_sigma": [0, 0.06]}).spread
+    rows = spread[["of", "count", "trials_each", "share_meeting"]].values.tolist()
+    assert rows == [["chips", 12, 4, 1], ["keys", 4, 12, 1], ["chips", 12, 4, 0], ["keys", 4, 12, 0]]
 
 
 def test_names_stay_text(run, tmp_path, monkeypatch):
