@@ -72,13 +72,16 @@ class Attempts:
         chances = shared.laws[0] @ self._spoiled(self._shown[cause])
         if not (mean := float(shared.values[0] @ chances)):
             return np.full(len(chances), chance)
-        # Cells with lighter tails than the normal ones here make a bad column rarer, not less bad.
-        lighter = (
-            what == "new_input"
-            and isinstance(errors, Misreads)
-            and not isinstance(errors.states.fixed, Normal)
-        )
-        return np.minimum(chances * max(chance / mean, 1.0 * (lighter and attempts > 1)), 1)
+        factor = chance / mean
+        if what != "new_input" or not isinstance(errors, Misreads) or isinstance(errors.states.fixed, Normal):
+            return np.minimum(chances * factor, 1)
+        if (
+            factor < 1
+        ):  # Cells with lighter tails than these normal ones make a bad column rarer, not less bad.
+            return chances * (factor if attempts == 1 else 1)
+        # With heavier tails a bad column is one with a stray cell, which half of the inputs drive.
+        stray = 0.5 * chance / max(float(errors.law[errors.misses != 0].sum()), chance)
+        return np.clip(chances * factor, chances, np.maximum(chances, stray))
 
     def sharing(self, groups: Groups, chances: Chances, what: str, attempts: int) -> list[Floats]:
         """For groups whose causes and attempts have only one thing in common, which ``what`` names."""
@@ -91,7 +94,7 @@ class Attempts:
                 sum(chances[cause] for cause in group),
                 sum(values @ given[cause] for cause in group),
             )
-            own = scaled(values @ independent(together, attempts), wanted / found if found > wanted else 1)
+            own = scaled(values @ independent(together, attempts), wanted / found if found else 1)
             kills.append(any_of(own, number))
         return kills
 

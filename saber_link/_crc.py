@@ -58,8 +58,12 @@ def _blind_spots(bits: int, length: int) -> tuple[float, ...]:
     )
 
 
-def undetected_share(bits: int, length: int, failure_rate: float) -> float:
-    """Of wrong messages, if their wrong bits fall independently. Five or more count as a random message."""
-    mean = -math.log1p(-min(failure_rate, 1 - 1e-12))
-    few = np.dot(poisson.pmf(np.arange(1, 5), mean), _blind_spots(bits, length))
+def undetected_share(bits: int, length: int, failure_rate: float, reach: int = 1) -> float:
+    """Of wrong messages, if their causes fall independently and each turns up to ``reach`` bits.
+
+    Five or more wrong bits count as a random message.
+    """
+    mean, shares = -math.log1p(-min(failure_rate, 1 - 1e-12)), (*_blind_spots(bits, length), 2.0**-bits)
+    worst = [max(shares[causes - 1 : causes * reach]) for causes in range(1, 5)]
+    few = np.dot(poisson.pmf(np.arange(1, 5), mean), worst)
     return min(float((few + poisson.sf(4, mean) * 2.0**-bits) / poisson.sf(0, mean)), 1.0)

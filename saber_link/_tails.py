@@ -138,19 +138,33 @@ class _Tile:
         return -ndtri(np.clip(first * (rates / rates[0]) ** persistence(self._numbers), 1e-300, 1) / 2)
 
 
+def is_only_bounded(point: Point) -> bool:
+    """A receiver adds up all of an encryption's errors, and those of SACs go together in ways not modelled.
+
+    Then any changed ciphertext counts as a failure.
+    """
+    (experiment, noise), circuits = point, point.experiment.circuits[0]
+    steady = circuits.sac_weight_sigma or circuits.has_cell_errors or circuits.sacs or noise.tia
+    return experiment.operation == "encrypt" and bool(experiment.banks[0].rounds and steady)
+
+
 def failure_tail(point: Point) -> Tail:
     """For up to ``MOST_RETRIES``."""
     point.check()
     experiment = point.experiment
     attempts = min(experiment.max_retries, MOST_RETRIES) + 1
-    tiles = [_Tile(own, with_own_failures=not index) for index, own in enumerate(point.tiles)]
+    judged = (
+        Point(replace(experiment, operation="encapsulate"), point.noise) if is_only_bounded(point) else point
+    )
+    tiles = [_Tile(own, with_own_failures=not index) for index, own in enumerate(judged.tiles)]
     rejections = reduce(leading_of_either, (tile.rejections(attempts) for tile in tiles))
     # A wrong message that passes the CRC ends the retries.
     passes = 0.0
     if not OPERATIONS[experiment.operation].compares:
-        passes = undetected_share(
-            experiment.crc_bits, experiment.scheme.operands.degree, float(rejections[0])
-        )
+        lanes = (bank.product.output_map[:, [0]] for bank in experiment.banks)
+        degree = experiment.scheme.operands.degree
+        reach = degree if experiment.encrypts else max(lane.nnz for lane in lanes)
+        passes = undetected_share(experiment.crc_bits, degree, float(rejections[0]), reach)
     reached = rejections * (1 - passes) ** np.arange(attempts)
     failures = np.minimum(reached + passes * np.append(0, np.cumsum(reached)[:-1]), 1)
     retried = (1 - passes) * reached[np.minimum(np.arange(experiment.max_retries), attempts - 1)]

@@ -86,6 +86,8 @@ def _print_spread(console: Console, result: Result) -> None:
             Text(names[row["point_id"]]), f"{row['count']:,} {row['of']}", f"{row['target']:.3g}", *shares
         )
     console.print(table)
+    if (last["trials_each"] * last["target"] < 4).any():
+        console.print("So few trials on each cannot show that it meets the target; read only the bounds.")
 
 
 def _print_fits(console: Console, result: Result) -> None:

@@ -5,6 +5,7 @@ from matplotlib.ticker import EngFormatter
 from rich.console import Console
 from rich.text import Text
 
+from xbarlab._confirmation import LEEWAY
 from xbarlab._labels import computed_text, plain_table, point_names
 from xbarlab._result import Result
 
@@ -58,7 +59,12 @@ def _print_confirmation(console: Console, rows: pd.DataFrame) -> None:
         table.add_row(
             str(row["retries"]), f"{row['failure_rate']:.3g}", interval, f"{row['computed_rate']:.3g}"
         )
-    console.print(table, "Confirmed." if rows["confirmed"].all() else Text("NOT CONFIRMED.", "bold red"))
+    console.print(
+        table,
+        f"Confirmed: it fails no more than {LEEWAY:g} times as often as computed."
+        if rows["confirmed"].all()
+        else Text("NOT CONFIRMED.", "bold red"),
+    )
 
 
 def print_search(console: Console, result: Result) -> None:

@@ -10,7 +10,7 @@ from xbarlab._cost_figure import cost_figure
 from xbarlab._costs import cost_table, cost_warnings
 from xbarlab._figures import images_of
 from xbarlab._job import Folder, Job, open_job
-from xbarlab._pareto import free_axes, pareto_table, read_goal, require_buildable
+from xbarlab._pareto import free_axes, pareto_table, read_goal, require_fair
 from xbarlab._result import Result, load
 from xbarlab._studies import BLOCKS
 from xbarlab._sweep import Sweep, expand, require_physical
@@ -26,7 +26,7 @@ _OF_OTHERS = (
 
 def _count(sweep: Sweep, job: Job) -> None:
     job.tables["costs"] = cost_table(sweep, job, compute_tails(sweep.points, job.experiments, job.workers))
-    job.manifest["warnings"] += dict.fromkeys([*cost_warnings(sweep), *tail_warnings(sweep)])
+    job.manifest["warnings"] += dict.fromkeys([*cost_warnings(sweep), *tail_warnings(sweep, job.experiments)])
     job.keep(*_OF_OTHERS)
 
 
@@ -63,6 +63,11 @@ def _crown(sweep: Sweep, job: Job, point_id: str) -> None:
     )
     job.files["best.toml"] = alone.to_toml().encode()
     job.tables["confirmation"] = table = confirmation_table(sweep, point, job.workers)
+    if point.settings.cell.verify_tolerance:
+        job.manifest["warnings"].append(
+            "the best design verifies its cells. That is taken to measure exactly, which its own ADC could "
+            "not, and storing a secret key (key_energy_j) is in no total"
+        )
     if not table["confirmed"].all():
         job.manifest["warnings"].append(
             f"sampling did not confirm the best: it failed over {LEEWAY:g} times as often as computed, "
@@ -93,7 +98,7 @@ def search(
     The other arguments are those of ``run``.
     """
     target, goal = read_rate(max_failure), read_goal(minimize)
-    require_buildable(sweep := require_physical(expand(read_campaign(campaign, overrides))))
+    require_fair(sweep := require_physical(expand(read_campaign(campaign, overrides))))
     with open_job(sweep, BLOCKS, out, workers, scheduler, progress) as job:
         _count(sweep, job)
         job.tables["pareto"] = front = pareto_table(job.tables["costs"], math.log2(target), goal)

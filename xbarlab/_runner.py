@@ -106,7 +106,7 @@ def tails(
             job.tables["tolerance"] = tolerance_table(
                 sweep, lines, target, job.found, validation, job.workers
             )
-        job.manifest["warnings"] += tail_warnings(sweep)
+        job.manifest["warnings"] += tail_warnings(sweep, job.experiments)
         _draw(job, "curves.csv", FILE_NAME)  # Whose number of trials goes with those curves.
     return load(job.folder)
 

@@ -11,7 +11,7 @@ import pandas as pd
 from error_models._model import ModelError
 from saber_link._experiment import Experiment
 from saber_link._experiment import Point as TrialPoint
-from saber_link._tails import MOST_RETRIES, Tail, failure_tail
+from saber_link._tails import MOST_RETRIES, Tail, failure_tail, is_only_bounded
 from xbarlab._characterization import Characterization, model_file
 from xbarlab._errors import SimulationError
 from xbarlab._pools import Task
@@ -89,7 +89,10 @@ def tail_table(
     return pd.DataFrame(rows)
 
 
-def tail_warnings(sweep: Sweep) -> Iterator[str]:
+def tail_warnings(sweep: Sweep, experiments: Sequence[Experiment]) -> Iterator[str]:
+    pairs = zip(sweep.points, experiments, strict=True)
+    if any(is_only_bounded(TrialPoint(own, point.hardware.noise)) for point, own in pairs):
+        yield "tails of an encryption through SACs count any changed ciphertext, so are upper bounds"
     settings = [point.settings for point in sweep.points]
     if any(own.retry.max > MOST_RETRIES for own in settings):
         yield f"tails are computed for up to {MOST_RETRIES} retries"

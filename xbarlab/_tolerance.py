@@ -13,6 +13,7 @@ from scipy.optimize import brentq
 from error_models._model import ModelError
 from error_models._storage import Model
 from saber_link._experiment import Point as TrialPoint
+from saber_link._plan import ImpossibleDesignError
 from saber_link._tails import Tail
 from xbarlab._characterization import Characterization
 from xbarlab._errors import CampaignError
@@ -83,8 +84,15 @@ def _largest_sigmas(
         rate = min(max(tail(log_sigma).rates[retries], 1e-300), 1 - 1e-12)
         return math.log((10 - math.log(-math.log1p(-target))) / (10 - math.log(-math.log1p(-rate))))
 
+    def covered(sigma: float) -> bool:
+        try:
+            TrialPoint((own := hardware(sigma)).experiment(stand_ins(sigma)), own.noise).check()
+        except (ModelError, ImpossibleDesignError):
+            return False
+        return True
+
     most = _MOST_SIGMA
-    while not _covered(hardware(most), stand_ins(most)):
+    while not covered(most):
         most *= 0.98
     ends, results = (math.log(_LEAST_SIGMA), math.log(most)), []
     for target in targets:
@@ -107,14 +115,6 @@ def _largest_sigmas(
             rows.append((float(f"{math.exp(root - 1e-3):.4g}"), "the target", tail(root).depths[retries]))
         results.append(json.dumps(rows).encode())
     return results
-
-
-def _covered(hardware: Hardware, models: Mapping[Study, Model]) -> bool:
-    try:
-        TrialPoint(hardware.experiment(models), hardware.noise).check()
-    except ModelError:
-        return False
-    return True
 
 
 def _sigma_of(point: Point) -> str:

@@ -107,3 +107,15 @@ def test_the_conjecture_gives_the_rates_of_an_independent_model(rig, agrees, per
     keys = {"cell__distribution": "uniform", "tia__noise_sigma": 0.02 / 3**0.5, "retry__max": 0}
     made = rig(model__kind="conjecture", cell__read_sigma=percent / 100 / 3**0.5, **keys)
     assert agrees(made.run(3000, Conjecture).failures(0), 3000, rate)
+
+
+def test_an_encryptions_errors_turn_so_many_bits_that_a_crc_passes_them_at_random(rig):
+    made = rig(**LIGHT, operation="encrypt", cell__read_sigma=0.012, retry__max=5)
+    first, *_, last = failure_tail(made.point()).rates
+    assert last == pytest.approx(first * 2.0**-32, rel=1e-3, abs=0)
+
+
+def test_an_encryptions_tail_is_not_too_low_where_sac_weights_err_in_step(rig):
+    keys = {"readout__design": "sac-all", "array__rows_per_read": 32, "array__flip": False}
+    made = rig(**LIGHT, **keys, operation="encrypt", sac__weight_sigma=5e-6, retry__max=0)
+    assert failure_tail(made.point()).rates[0] >= made.run(100).interval(0)[0] > 0.05

@@ -35,7 +35,7 @@ def search(tmp_path, monkeypatch):
 
 def test_the_cheapest_that_meets_the_target_is_written_confirmed_and_never_left_stale(search, monkeypatch):
     done, result = search("--max-failure", "1e-2"), xbarlab.load("runs/mine")
-    assert (done.exit_code, "Confirmed." in done.stdout) == (0, True)
+    assert (done.exit_code, "Confirmed:" in done.stdout) == (0, True)
     front, (check,) = result.pareto, result.confirmation.to_dict("records")
     assert front["array.rows_per_read"].tolist() == [128, 32, 16]
     assert (front["meets_target"].tolist(), front["best"].tolist()) == (
@@ -70,6 +70,7 @@ def test_the_cheapest_that_meets_the_target_is_written_confirmed_and_never_left_
         (["--max-failure", "1e-6", "--set", "adc.precision=modulo-published"], "cannot be built"),
         (["--max-failure", "1e-6", "--set", "model.kind=conjecture"], "no circuit"),
         (["--max-failure", "1e-6", "--set", "readout.votes=2"], "must be odd"),
+        (["--max-failure", "1e-6", "--set", "model.kind=[ideal, lookup]"], "win unfairly"),
     ],
 )
 def test_bad_input(search, arguments, message):
