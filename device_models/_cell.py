@@ -3,15 +3,15 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import ndtr, ndtri
 
 from device_models._arrays import Bools, Floats, Ints
-from device_models._variation import LAWS, Law, Shape
+from device_models._shapes import Shape, law_of
+from device_models._variation import Law, Size
 
-Draw = Callable[[np.random.Generator, float, Shape], Floats]
 _NORMALS = np.linspace(-30, 30, 60_001)
 
 
@@ -29,16 +29,107 @@ class Spread:
         """The spread of two independent errors together."""
         return type(self)(math.hypot(self.on, other.on), math.hypot(self.off, other.off))
 
-    def draw(self, rng: np.random.Generator, draw: Draw, on: Bools) -> Floats:
-        """An independent relative error for each cell of a pattern."""
+
+@dataclass(frozen=True)
+class Error:
+    """One kind of relative error of a cell, which is the mean of its devices' own."""
+
+    shape: Shape
+    sigma: float
+    """Of the cell, before any verifying."""
+    devices: int = 1
+    tolerance: float = 0.0
+
+    @property
+    def law(self) -> Law:
+        return law_of(self.shape)
+
+    @property
+    def is_normal(self) -> bool:
+        return not self.sigma or (self.law.gaussian and not self.tolerance)
+
+    @property
+    def _of_device(self) -> float:
+        return self.sigma * math.sqrt(self.devices)
+
+    def draw_device(self, rng: np.random.Generator, size: Size) -> Floats:
+        errors = self.law.draw(rng, self._of_device, size).ravel()
+        again = np.flatnonzero(self.tolerance and np.abs(errors) > self.tolerance)
+        while again.size:
+            errors[again] = self.law.draw(rng, self._of_device, again.size)
+            again = again[np.abs(errors[again]) > self.tolerance]
+        return errors.reshape(size)
+
+    def draw(self, rng: np.random.Generator, size: Size) -> Floats:
+        if self.is_normal:
+            return self.law.draw(rng, self.sigma, size)
+        errors = self.draw_device(rng, size)
+        for _ in range(1, self.devices):
+            errors += self.draw_device(rng, size)
+        return errors / self.devices
+
+    def draw_sums(self, rng: np.random.Generator, counts: Ints) -> Floats:
+        """For each count, the sum of that many errors that nothing verifies."""
+        return self.law.draw_sums(rng, self._of_device, counts * self.devices) / self.devices
+
+    def _refused(self) -> Floats:
+        """The chances that one write is too low, and too high."""
+        if not (self.tolerance and self.sigma):
+            return np.zeros(2)
+        errors = self.law.from_normal(_NORMALS, np.array(self._of_device))
+        return ndtr(np.array([1, -1]) * np.interp([-self.tolerance, self.tolerance], errors, _NORMALS))
+
+    @property
+    def accepted(self) -> float:
+        """The chance that one write of a device passes."""
+        return float(1 - self._refused().sum())
+
+    def shares(self, normals: Floats) -> Floats:
+        """What one device adds to the cell's error, at the quantiles of standard normals."""
+        if self.tolerance:
+            (low, high), tails = self._refused(), self.accepted * ndtr(-np.abs(normals))
+            normals = np.where(normals < 0, ndtri(low + tails), -ndtri(high + tails))
+        return self.law.from_normal(normals, np.array(self._of_device)) / self.devices
+
+
+class Errors(NamedTuple):
+    on: Error
+    off: Error
+
+    @property
+    def are_normal(self) -> bool:
+        return self.on.is_normal and self.off.is_normal
+
+    def draw(
+        self,
+        rng: np.random.Generator,
+        on: Bools,
+        draw: Callable[[Error, np.random.Generator, Size], Floats] = Error.draw,
+    ) -> Floats:
+        """One for each cell of a pattern."""
         if self.on == self.off:
-            return draw(rng, self.on, on.shape)
+            return draw(self.on, rng, on.shape)
         errors = np.zeros(on.size, dtype=np.float32)
-        for sigma, level in ((self.on, on), (self.off, ~on)):
-            if sigma:
+        for error, level in zip(self, (on, ~on), strict=True):
+            if error.sigma:
                 cells = np.flatnonzero(level)
-                errors[cells] = draw(rng, sigma, cells.size)
+                errors[cells] = draw(error, rng, cells.size)
         return errors.reshape(on.shape)
+
+
+class Shapes(NamedTuple):
+    programming: Shape = Shape()
+    off_programming: Shape = Shape()
+    read: Shape = Shape()
+    off_read: Shape = Shape()
+
+    @classmethod
+    def all(cls, law: str) -> "Shapes":
+        return cls(*[Shape(law)] * 4)
+
+    @property
+    def name(self) -> str:
+        return " and ".join(dict.fromkeys(shape.family for shape in self))
 
 
 @dataclass(frozen=True)
@@ -47,15 +138,16 @@ class Cell:
 
     r_on: float = 1e6
     r_off: float = math.inf
-    distribution: str = "normal"
+    shapes: Shapes = Shapes()  # noqa: RUF009
     devices: int = 1
     """In parallel, each with errors of its own. Resistances and sigmas are those of all together."""
     tolerance: float = 0.0
     """A device whose relative programming error is larger is written again. 0 accepts any."""
 
     @property
-    def law(self) -> Law:
-        return LAWS[self.distribution]
+    def weight_law(self) -> Law:
+        """A SAC's cells err as ON cells do."""
+        return law_of(self.shapes.programming)
 
     @property
     def leak(self) -> float:
@@ -66,51 +158,12 @@ class Cell:
         """Target conductances, in units of an ON cell's."""
         return np.where(on, 1.0, self.leak)
 
-    @property
-    def programs_normally(self) -> bool:
-        return self.law.gaussian and not self.tolerance
-
-    def _of_device(self, sigma: float) -> float:
-        return sigma * math.sqrt(self.devices)
-
-    def _draw_mean(self, rng: np.random.Generator, sigma: float, shape: Shape) -> Floats:
-        if self.law.gaussian or self.devices == 1:
-            return self.law.draw(rng, sigma, shape)
-        return np.mean(
-            [self.law.draw(rng, self._of_device(sigma), shape) for _ in range(self.devices)], axis=0
+    def programming(self, spread: Spread) -> Errors:
+        own, verified = self.shapes, (self.devices, self.tolerance)
+        return Errors(
+            Error(own.programming, spread.on, *verified), Error(own.off_programming, spread.off, *verified)
         )
 
-    def draw_errors(self, rng: np.random.Generator, spread: Spread, on: Bools) -> Floats:
-        """An independent relative error for each cell of a pattern, which nothing verifies."""
-        return spread.draw(rng, self._draw_mean, on)
-
-    def draw_sums(self, rng: np.random.Generator, sigma: float, counts: Ints) -> Floats:
-        """For each count, the sum of that many such errors."""
-        return self.law.draw_sums(rng, self._of_device(sigma), counts * self.devices) / self.devices
-
-    def draw_verified(self, rng: np.random.Generator, sigma: float, shape: Shape) -> Floats:
-        """The programming errors of one device in each cell."""
-        errors = self.law.draw(rng, self._of_device(sigma), shape).ravel()
-        again = np.flatnonzero(self.tolerance and np.abs(errors) > self.tolerance)
-        while again.size:
-            errors[again] = self.law.draw(rng, self._of_device(sigma), again.size)
-            again = again[np.abs(errors[again]) > self.tolerance]
-        return errors.reshape(shape)
-
-    def _refused(self, sigma: float) -> Floats:
-        """The chances that one write is too low, and too high."""
-        if not (self.tolerance and sigma):
-            return np.zeros(2)
-        errors = self.law.from_normal(_NORMALS, np.array(self._of_device(sigma)))
-        return ndtr(np.array([1, -1]) * np.interp([-self.tolerance, self.tolerance], errors, _NORMALS))
-
-    def accepted(self, sigma: float) -> float:
-        """The chance that one write of a device passes."""
-        return float(1 - self._refused(sigma).sum())
-
-    def shares(self, normals: Floats, sigma: float, verified: bool = False) -> Floats:
-        """What one device adds to the cell's error, at the quantiles of standard normals."""
-        if verified and self.tolerance:
-            (low, high), tails = self._refused(sigma), self.accepted(sigma) * ndtr(-np.abs(normals))
-            normals = np.where(normals < 0, ndtri(low + tails), -ndtri(high + tails))
-        return self.law.from_normal(normals, np.array(self._of_device(sigma))) / self.devices
+    def reading(self, spread: Spread) -> Errors:
+        own = self.shapes
+        return Errors(Error(own.read, spread.on, self.devices), Error(own.off_read, spread.off, self.devices))

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from device_models._arrays import Floats
+from device_models._arrays import Bools, Floats
+from device_models._cell import Spread
 
 
 @dataclass(frozen=True)
@@ -18,18 +19,23 @@ class Faults:
     drift_exponent: float = 0.0
     drift_sigma: float = 0.0
     age: float = 1.0
+    gains: tuple[float, float] = (1.0, 1.0)
+    """A further factor on all ON cells, and one on all OFF cells."""
 
     @property
-    def drift(self) -> float:
+    def drift(self) -> Spread:
         """The rms of the logarithm of a cell's change."""
-        return math.hypot(self.drift_exponent, self.drift_sigma) * math.log(self.age)
+        own = math.hypot(self.drift_exponent, self.drift_sigma) * math.log(self.age)
+        return Spread(*(own + abs(math.log(gain)) for gain in self.gains))
 
     def __bool__(self) -> bool:
         return bool(self.stuck_on or self.stuck_off or self.drift)
 
-    def apply(self, rng: np.random.Generator, conductances: Floats, leak: float) -> Floats:
+    def apply(self, rng: np.random.Generator, conductances: Floats, on: Bools, leak: float) -> Floats:
         """What cells hold at their age, given what was programmed, both in ON cells."""
-        if self.drift:
+        if self.gains != (1, 1):
+            conductances = conductances * np.where(on, *np.array(self.gains, np.float32))
+        if self.age > 1:
             exponents = self.drift_exponent + self.drift_sigma * rng.standard_normal(
                 conductances.shape, np.float32
             )

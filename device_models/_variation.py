@@ -14,12 +14,12 @@ from scipy.special import ndtr, ndtri
 
 from device_models._arrays import Floats, Ints
 
-Shape = int | tuple[int, ...]
+Size = int | tuple[int, ...]
 
 
 @dataclass(frozen=True)
 class Law:
-    draw: Callable[[np.random.Generator, float, Shape], Floats]
+    draw: Callable[[np.random.Generator, float, Size], Floats]
     """Independent relative errors of a given sigma."""
     from_normal: Callable[[Floats, Floats], Floats]
     """The errors at the quantiles of standard normals, given their sigmas."""
@@ -42,13 +42,13 @@ class Law:
         return sums.reshape(counts.shape)
 
 
-def _normal(rng: np.random.Generator, sigma: float, shape: Shape) -> Floats:
+def _normal(rng: np.random.Generator, sigma: float, shape: Size) -> Floats:
     errors = rng.standard_normal(shape, dtype=np.float32)
     errors *= sigma
     return errors
 
 
-def _uniform(rng: np.random.Generator, sigma: float, shape: Shape) -> Floats:
+def _uniform(rng: np.random.Generator, sigma: float, shape: Size) -> Floats:
     errors = rng.random(shape, dtype=np.float32)
     errors -= 0.5
     errors *= math.sqrt(12) * sigma
@@ -67,7 +67,7 @@ def _uniform_sum(normals: Floats, count: int) -> Floats:
     return np.sign(normals) * np.interp(np.abs(normals), *_uniform_sums(count))
 
 
-def _lognormal(rng: np.random.Generator, sigma: float, shape: Shape) -> Floats:
+def _lognormal(rng: np.random.Generator, sigma: float, shape: Size) -> Floats:
     return _lognormal_of(_normal(rng, 1, shape), np.full((), sigma, np.float32))
 
 
@@ -86,12 +86,3 @@ LAWS = {
     ),
     "lognormal": Law(_lognormal, _lognormal_of),
 }
-
-
-@cache
-def goes_negative(law: str, *sigmas: float) -> bool:
-    """Whether errors of these sigmas together take one conductance in a million or so below zero."""
-    if sum(sigmas) < 0.15:
-        return False
-    rng = np.random.default_rng(0)
-    return bool(np.sum([LAWS[law].draw(rng, sigma, 10**6) for sigma in sigmas], axis=0).min() < -1)

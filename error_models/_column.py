@@ -102,7 +102,7 @@ class ColumnModel(BlockModel):
 
     def check(self, cell: Cell, spread: Spread, rows: int, columns: int) -> None:
         own = self.range
-        if (rows, columns, cell.leak, cell.distribution) != (
+        if (rows, columns, cell.leak, cell.shapes.name) != (
             own.rows,
             own.columns,
             own.leak,

@@ -61,6 +61,8 @@ class BlockModel(Frozen):
     format_version: Literal[1] = 1
     block: str
     kind: Kind
+    origin: str = "ngspice"
+    """Of its samples."""
     samples: int
     failed_samples: int
     tail: Tail | None = None

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from device_models._variation import LAWS
+from device_models._shapes import Shape, law_of
 from netlists._column import SelectorLoad
 from netlists._deck import OPEN_CIRCUIT, Deck
 from netlists._part import Transistors
@@ -132,7 +132,7 @@ class SacBench:
     drive: Drive
     sac: Sac
     weights: tuple[int, ...]
-    distribution: str
+    shape: Shape
     sigma_limit: float
     """Each sample draws its weights' sigma between 0 and this."""
 
@@ -161,7 +161,7 @@ class SacBench:
         size = len(self.weights)
         nominal = (rng.permutation(size) <= rng.integers(size)) * np.array(self.weights)
         sigma = rng.uniform(0, self.sigma_limit)
-        errors = np.maximum(LAWS[self.distribution].draw(rng, sigma, size).astype(float), -0.99)
+        errors = np.maximum(law_of(self.shape).draw(rng, sigma, size).astype(float), -0.99)
         weights, signal = nominal * (1 + errors), self.drive.draw_signal(rng)
         # Unequal inputs, shifted together until their weighted sum is the drawn signal.
         inputs = rng.uniform(-0.5, 0.5, size) * self.drive.full_scale / self.load_limit

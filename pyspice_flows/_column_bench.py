@@ -94,10 +94,11 @@ class ColumnBench:
         drawn = {"chip": chip, "typical": typical, **self._describe(on, position, selected)}
         varied = rng.random() >= _UNVARIED_SHARE
         factor = np.ones(len(stored))
-        for kind, share in zip(("programming", "read"), rng.random(2) * varied, strict=True):
+        kinds = {"programming": self.cell.programming, "read": self.cell.reading}
+        for (kind, errors_of), share in zip(kinds.items(), rng.random(2) * varied, strict=True):
             spread = Spread(share * self.sigma_limit.on, share * self.sigma_limit.off)
             # No cell conducts less than nothing; the table holds the error that was simulated.
-            errors = np.maximum(self.cell.draw_errors(rng, spread, stored), -factor)
+            errors = np.maximum(errors_of(spread).draw(rng, stored), -factor)
             drawn |= {f"{kind}_sigma": spread.on, f"off_{kind}_sigma": spread.off, f"{kind}_error": errors}
             factor += errors
         state.array[:, position] *= factor

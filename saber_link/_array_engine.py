@@ -98,12 +98,12 @@ class _Sensed:
 
     def draw(self, noise: ReadNoise, rng: np.random.Generator) -> Floats:
         output, variance = self._level, self._variance
-        for on, sigma in ((True, noise.cells.on), (False, noise.cells.off)):
-            if sigma and self._cell.law.gaussian:
-                variance = variance + sigma**2 * self._power(on)
-            elif sigma:
+        for on, error in zip((True, False), self._cell.reading(noise.cells), strict=True):
+            if not error.is_normal:
                 rms = np.sqrt(self._power(on) / np.maximum(self._number(on), 1))
-                output = output + rms * self._cell.draw_sums(rng, sigma, self._number(on))
+                output = output + rms * error.draw_sums(rng, self._number(on))
+            elif error.sigma:
+                variance = variance + error.sigma**2 * self._power(on)
         if noise.tia:
             variance = variance + noise.tia**2 * (output**2 + variance)
         return _gaussian(output, variance, rng) if variance.any() else output
@@ -162,7 +162,9 @@ class ArrayEngine:
         values = self._trimmed(values)
         for sacs in self._chip.sacs:
             if sacs.write_sigma:
-                values = values * (1 + self._chip.circuits.cell.law.draw(rng, sacs.write_sigma, values.shape))
+                values = values * (
+                    1 + self._chip.circuits.cell.weight_law.draw(rng, sacs.write_sigma, values.shape)
+                )
             output = sacs.model.output(self._signal(sacs, values), sacs.load, sacs.made)
             if sacs.noise_sigma.any():
                 output = output + sacs.noise_sigma * rng.standard_normal(output.shape)

@@ -123,6 +123,6 @@ class Bounds:
         miss = np.minimum(self._miss, self._rms * (_NEAR_SIGMAS + favour))
         miss += error * (of_on + of_off) + 1e-5
         miss[self._top + 1 :] = _UNKNOWN  # A count beyond the converter's range is misread without any noise.
-        if noise.cells and not self._circuits.cell.law.gaussian:  # See Law.sum_from_normal.
+        if not self._circuits.cell.reading(noise.cells).are_normal:  # See Law.sum_from_normal.
             least, most = 0 * least, most * (1 + 0.4 / np.maximum(counts, 1))
         return Limits(miss, error, least, np.maximum(most, 1e-9))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from device_models._arrays import Bools, Floats, Ints
+from device_models._cell import Error
 from error_models._amplifier import Amplifier, IdealAmplifier
 from saber_link._circuits import Circuits
 from saber_link._plan import Bank, Layout, Round
@@ -18,11 +19,10 @@ def _by_group(cells: Floats, groups: Sequence[slice]) -> Floats:
     return np.stack([cells[:, rows].sum(axis=1) for rows in groups], axis=1)[None]
 
 
-def _device_errors(circuits: Circuits, on: Bools, targets: Floats, rng: Rng, writing: Rng) -> Floats:
-    errors = targets * circuits.programming.draw(writing, circuits.cell.draw_verified, on)
-    if circuits.faults:
-        errors = circuits.faults.apply(rng, targets + errors, circuits.cell.leak) - targets
-    return errors
+def _faulty_errors(circuits: Circuits, on: Bools, targets: Floats, rng: Rng, writing: Rng) -> Floats:
+    """Of one device in each cell."""
+    errors = targets * circuits.cell.programming(circuits.programming).draw(writing, on, Error.draw_device)
+    return circuits.faults.apply(rng, targets + errors, on, circuits.cell.leak) - targets
 
 
 def draw_cell_errors(
@@ -33,13 +33,13 @@ def draw_cell_errors(
     ``writing`` is given for a chip that is written more than once, and draws what a write changes.
     """
     cell, targets, writing = circuits.cell, np.maximum(on, np.float32(circuits.cell.leak)), writing or rng
-    if circuits.faults or cell.tolerance:
-        errors = _device_errors(circuits, on, targets, rng, writing)
+    if circuits.faults:
+        errors = _faulty_errors(circuits, on, targets, rng, writing)
         for _ in range(1, cell.devices):
-            errors += _device_errors(circuits, on, targets, rng, writing)
+            errors += _faulty_errors(circuits, on, targets, rng, writing)
         errors /= cell.devices
     else:
-        errors = targets * cell.draw_errors(writing, circuits.programming, on)
+        errors = targets * cell.programming(circuits.programming).draw(writing, on)
     if sigma := circuits.column.selector_sigma:
         return errors, targets**2 * sigma * rng.standard_normal(on.shape, np.float32)
     return errors, np.zeros((), np.float32)
@@ -108,7 +108,7 @@ class Sacs:
         self.write_sigma = circuits.sac_weight_sigma * plan.rewritten
         """Of a buffer's cells, on each attempt."""
         sigma = circuits.sac_weight_sigma - self.write_sigma
-        errors = circuits.cell.law.draw(rng, sigma, (int(plan.cell.max()) + 1, lanes))
+        errors = circuits.cell.weight_law.draw(rng, sigma, (int(plan.cell.max()) + 1, lanes))
         self.weights = plan.weight[:, None] * (1 + errors[plan.cell].astype(float))
         self.load = plan.loads[:, None].astype(float)
         self.made = model.make(rng, (int(plan.instance.max()) + 1, lanes)).map(

@@ -76,7 +76,7 @@ def _by_count(scheme: Scheme, bank: Bank, circuits: Circuits) -> Floats:
     return np.array([np.interp(np.arange(size), known, row[known] / seen[known]) for row in sums])
 
 
-def _threshold_errors(circuits: Circuits, codes: Ints) -> tuple[Floats, Floats]:
+def threshold_errors(circuits: Circuits, codes: Ints) -> tuple[Floats, Floats]:
     """Their mean and variance over converters, in codes."""
     if not (adc := circuits.adc):
         return np.zeros(codes.shape), np.zeros(codes.shape)
@@ -92,11 +92,11 @@ def _measure(scheme: Scheme, bank: Bank, circuits: Circuits) -> CircuitErrors:
     if bank.rounds:
         exacts, rows = map(np.array, zip(*_samples(scheme, bank, circuits, 0.5), strict=True))
         bias, square, fresh, on, off, tia, ideal_on, ideal_tia = rows.mean(axis=(0, 3))
-        mean, variance = _threshold_errors(circuits, exacts[::4, :, ::4] // plan.step + plan.zero_code)
+        mean, variance = threshold_errors(circuits, exacts[::4, :, ::4] // plan.step + plan.zero_code)
         of_adc, thresholds = (mean**2 + variance).mean(axis=(0, 2)), np.zeros(1)
     else:
         bias, square, fresh, on, off, tia, ideal_on, ideal_tia = _by_count(scheme, bank, circuits)
-        thresholds, variance = _threshold_errors(circuits, np.arange(len(bias) + 1) // plan.step)
+        thresholds, variance = threshold_errors(circuits, np.arange(len(bias) + 1) // plan.step)
         of_adc = (variance[:-1] + variance[1:]) / 2
     noise = adc.sigmas.sampling_noise**2 + adc.comparator_noise**2 if adc else 0.0
     on_gain, tia_gain = (

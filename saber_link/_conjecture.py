@@ -23,7 +23,7 @@ class Conjecture:
 
     def __init__(self, points: Sequence[Point]) -> None:
         self._law, self._modulus = (
-            points[0].experiment.circuits[0].cell.law,
+            points[0].experiment.circuits[0].cell.weight_law,
             points[0].experiment.plan.modulus,
         )
         self._sigmas = np.array([(noise.cells.on, noise.tia) for _, noise in points], np.float32)

@@ -4,12 +4,12 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from scipy.special import betainc, ndtr
 
-from device_models._arrays import Floats
+from device_models._arrays import Floats, Ints
 
 FLOOR = 1e-150
 """Smaller chances are dropped, so that a product of two is still a normal number."""
@@ -88,27 +88,57 @@ def _added(table: Floats, other: Floats) -> Floats:
     return np.where(kept > FLOOR, kept, 0.0)
 
 
-class CellSums:
-    """State n is the sum of n cells' errors, times a gain, plus a normal error."""
+class Summed(NamedTuple):
+    """Cells of one kind. Each one's error is the sum of independent parts of mean 0, given at ``NORMALS``."""
 
-    def __init__(self, parts: Sequence[Floats], gains: Floats, normal_variances: Floats) -> None:
-        """A cell's error is the sum of independent parts of mean 0, each given at ``NORMALS``."""
-        sigma = math.sqrt(sum(float(MASSES @ part**2) for part in parts))
-        step, reach = sigma / 12, int(12 * min(400, 4 / sigma + 30))
-        cell = table = _binned(np.zeros(1), np.ones(1), step, reach)
-        for part in parts:
+    parts: Sequence[Floats]
+    numbers: Ints
+    """In each state, like the gain on their sum."""
+    gains: Floats
+    driven: float = 1.0
+    """The chance that each of them is read."""
+
+    @property
+    def variance(self) -> Floats:
+        return self.driven * self.numbers * (self.gains * self.sigma) ** 2
+
+    @property
+    def sigma(self) -> float:
+        return math.sqrt(sum(float(MASSES @ part**2) for part in self.parts))
+
+    def sums(self) -> list[tuple[Floats, Floats]]:
+        """Values and their chances, for each state."""
+        step, reach = self.sigma / 12, int(12 * min(400, 4 / (self.sigma * self.gains.max()) + 30))
+        cell = _binned(np.zeros(1), np.ones(1), step, reach)
+        tables = [cell]
+        for part in self.parts:
             cell = _added(cell, _binned(part, MASSES, step, reach))
-        self.variance = np.arange(len(gains)) * (gains * sigma) ** 2 + normal_variances
+        cell = self.driven * cell + (1 - self.driven) * tables[0]
+        for _ in range(self.numbers.max()):
+            tables.append(_added(tables[-1], cell))
+        values = step * np.arange(-reach, reach + 1)
+        return [
+            (gain * values, tables[number]) for number, gain in zip(self.numbers, self.gains, strict=True)
+        ]
+
+
+class CellSums:
+    """In each state, the sum of some cells' errors and a normal error."""
+
+    def __init__(self, kinds: Sequence[Summed], normal_variances: Floats) -> None:
+        self.variance = normal_variances + sum(own.variance for own in kinds)
         self._tables = []
-        for gain, normal, variance in zip(gains, normal_variances, self.variance, strict=True):
+        for normal, variance, *sums in zip(
+            normal_variances, self.variance, *map(Summed.sums, kinds), strict=True
+        ):
             own = math.sqrt(max(variance, 1e-20)) / 24
             size = int(min(max(1000, 2 / own), 8000))
-            total = _binned(gain * step * np.arange(-reach, reach + 1), table, own, size)
-            total = _added(total, _binned(math.sqrt(normal) * NORMALS, MASSES, own, size))
-            sums = np.cumsum(np.append(0, total)), np.cumsum(np.append(total, 0)[::-1])[::-1]
+            total = _binned(sums[0][0], sums[0][1], own, size)
+            for values, masses in [*sums[1:], (math.sqrt(normal) * NORMALS, MASSES)]:
+                total = _added(total, _binned(values, masses, own, size))
+            tails = np.cumsum(np.append(0, total)), np.cumsum(np.append(total, 0)[::-1])[::-1]
             edges = own * (np.arange(-size, size + 2) - 0.5)
-            self._tables.append((edges, *(np.log(np.maximum(part, 1e-300)) for part in sums)))
-            table = _added(table, cell)
+            self._tables.append((edges, *(np.log(np.maximum(part, 1e-300)) for part in tails)))
 
     def tails(self, state: int, values: Floats) -> tuple[Floats, Floats]:
         edges, below, above = self._tables[state]

@@ -116,7 +116,7 @@ class Point(NamedTuple):
         """Raises ModelError if a model was not fitted for it."""
         design = self.experiment.design
         for own in self.experiment.circuits:
-            spread = own.programming + self.noise.cells + Spread(own.faults.drift, own.faults.drift)
+            spread = own.programming + self.noise.cells + own.faults.drift
             own.column.check(own.cell, spread, design.rows, design.columns)
             for sac in own.sacs:
                 sac.check(own.sac_weight_sigma)

@@ -25,10 +25,11 @@ def is_linear(point: Point) -> bool:
     return noise.tia <= 0.05 and all(
         bank.rounds
         and isinstance(own.column, IdealColumn)
-        and not (own.faults or (own.programming and own.cell.tolerance))
+        and not own.faults
         and not (bank.rounds[0].rewritten and own.sac_weight_sigma)
         and bank.conversions.votes.max() == 1
-        and (own.cell.law.gaussian or not (noise.cells or own.programming))
+        and own.cell.reading(noise.cells).are_normal
+        and own.cell.programming(own.programming).are_normal
         # Cells that are read only once may as well be drawn as a sum.
         and (not own.programming or (one_input and bank.reads.copies == bank.product.cycles))
         for bank, own in zip(experiment.banks, experiment.circuits, strict=True)
@@ -85,7 +86,7 @@ class _Chips:
             nodes = np.searchsorted(sums.starts, np.arange(len(sums.source)), "right") - 1
             self._terms.append(np.column_stack([sums.source, sums.weight, sums.cell * bool(sigma), nodes]))
             size = (int(sums.cell.max()) * bool(sigma) + 1) * bank.product.lanes
-            drawn = circuits.cell.law.from_normal(normals(derive(seeds, index), size), sigma)
+            drawn = circuits.cell.weight_law.from_normal(normals(derive(seeds, index), size), sigma)
             self._errors.append(
                 np.ascontiguousarray(drawn, np.float32).reshape(len(keys), -1, bank.product.lanes)
             )

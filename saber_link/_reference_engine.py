@@ -81,7 +81,7 @@ class ReferenceEngine:
         """The TIA outputs of some columns."""
         circuits, cells, (copy, block, _) = self._chip.circuits, np.ix_(rows, own), site
         on, currents = columns.on[block][cells], columns.currents[block][cells].astype(float)
-        errors = currents * circuits.cell.draw_errors(self._rng, self._noise.cells, on)
+        errors = currents * circuits.cell.reading(self._noise.cells).draw(self._rng, on)
         if columns.fixed_errors:
             errors += columns.fixed_errors[copy][block][cells]
         count = on.sum(axis=0)
@@ -97,7 +97,7 @@ class ReferenceEngine:
 
     def _sums(self, sacs: Sacs, values: list[Floats]) -> Iterator[Floats]:
         if sacs.write_sigma:
-            law = self._chip.circuits.cell.law
+            law = self._chip.circuits.cell.weight_law
             values = [value * (1 + law.draw(self._rng, sacs.write_sigma, value.shape)) for value in values]
         for node, terms in enumerate(np.split(np.arange(len(sacs.weights)), sacs.plan.starts[1:])):
             signal = np.sum([sacs.weights[term] * values[sacs.plan.source[term]] for term in terms], axis=0)

@@ -11,6 +11,7 @@ from scipy.special import erfc
 
 from device_models._arrays import Bools, Floats, Ints
 from device_models._cell import Spread
+from device_models._shapes import law_of
 from error_models._column import IdealColumn
 from saber_link._bounds import Bounds, Limits, sigmas_of, total_variance
 from saber_link._buckets import sort_reads, wiring_of
@@ -34,11 +35,12 @@ def _bounds(experiment: Experiment) -> list[Bounds]:
 
 def _fixed_spread(circuits: Circuits) -> Spread:
     faults = circuits.faults
-    other = float(np.linalg.norm([faults.drift, circuits.column.selector_sigma]))
+    other = circuits.column.selector_sigma
     programming, most = circuits.programming, circuits.cell.tolerance or np.inf
     return (
         Spread(min(programming.on, most), min(programming.off, most))
         + Spread(other, other)
+        + faults.drift
         + Spread(np.sqrt(faults.stuck_on + faults.stuck_off))
     )
 
@@ -52,17 +54,16 @@ def _limits(point: Point) -> list[tuple[Limits, int]]:
 
 def _knows_noise(circuits: Circuits, noise: ReadNoise) -> bool:
     """Whether a read's noise is normal, or else only a sum of cells whose law is tabulated."""
-    law = circuits.cell.law
+    errors = circuits.cell.reading(noise.cells)
     alone = isinstance(circuits.column, IdealColumn) and not noise.tia
-    return law.gaussian or not noise.cells or (alone and bool(law.sum_from_normal))
+    return errors.are_normal or (alone and bool(errors.on.law.sum_from_normal))
 
 
 def _of_law(circuits: Circuits, normals: Floats, counts: Ints) -> Floats:
     """The noise of reads, in their sigmas, at these quantiles."""
-    cell = circuits.cell
-    for count in np.unique(counts[counts > 0]).tolist() if cell.law.sum_from_normal else ():
-        assert cell.law.sum_from_normal
-        normals[counts == count] = cell.law.sum_from_normal(normals[counts == count], count * cell.devices)
+    if of_sum := law_of(circuits.cell.shapes.read).sum_from_normal:
+        for count in np.unique(counts[counts > 0]).tolist():
+            normals[counts == count] = of_sum(normals[counts == count], count * circuits.cell.devices)
     return normals
 
 
@@ -99,7 +100,7 @@ def unit_chips(experiment: Experiment) -> tuple[Experiment, float]:
         or own.faults
         or own.column.selector_sigma
         or own.cell.tolerance
-        or not own.cell.law.scales
+        or not all(law_of(shape).scales for shape in own.cell.shapes[:2])
         for own in experiment.circuits
     ):
         return experiment, 1.0

@@ -1,6 +1,6 @@
 """The states of a conversion over keys and inputs, with its error in each. A column's are its counts."""
 
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -9,22 +9,25 @@ from scipy.special import gammaln
 from scipy.stats import binom
 
 from device_models._arrays import Bools, Floats, Ints
-from device_models._cell import Cell
+from device_models._cell import Error, Errors
 from saber_link._circuit_errors import CircuitErrors
 from saber_link._circuits import Circuits, ReadNoise
-from saber_link._error_laws import MASSES, NORMALS, CellSums, ErrorLaw, Normal
+from saber_link._error_laws import MASSES, NORMALS, CellSums, ErrorLaw, Normal, Summed
 from saber_link._keyed import derive
 from saber_link._plan import Bank
 from saber_link._programming import cell_codes
 from saber_link._scheme import Scheme
 
 _KINDS_OF_COLUMN = 9
+_LITTLE = 0.002
+"""ON-cell currents rms, from one cell."""
 
 
 @dataclass(frozen=True)
 class Counts:
     """Of one read."""
 
+    height: int
     chances: Floats
     given_input: Floats
     """Shape (weights of the input, counts)."""
@@ -82,7 +85,12 @@ def read_counts(scheme: Scheme, bank: Bank, plane: int, height: int) -> Counts:
     )
     starts = [own[0] for own in np.array_split(usual, min(_KINDS_OF_COLUMN, len(usual)))[1:]]
     return Counts(
-        chances, np.array(given), inputs / inputs.sum(), mean, list(map(of, np.split(on[:, 0], starts)))
+        height,
+        chances,
+        np.array(given),
+        inputs / inputs.sum(),
+        mean,
+        list(map(of, np.split(on[:, 0], starts))),
     )
 
 
@@ -133,35 +141,58 @@ def drift_of(circuits: Circuits) -> CellError:
     return CellError.of(change / devices, devices)
 
 
-def programming_of(cell: Cell, sigma: float, gain: float = 1.0) -> CellError:
-    return CellError.of(gain * cell.shares(NORMALS, sigma, verified=True), cell.devices)
+def cell_error(error: Error, gain: float = 1.0) -> CellError:
+    return CellError.of(gain * error.shares(NORMALS), error.devices)
+
+
+def steady_errors(circuits: Circuits) -> tuple[list[CellError], CellError, list[float]]:
+    """The programming errors of ON and OFF cells at their age, their drift, and their whole mean change."""
+    drift = drift_of(circuits)
+    gains = [gain * (1 + drift.mean) for gain in circuits.faults.gains]
+    written = list(map(cell_error, circuits.cell.programming(circuits.programming), gains))
+    return written, drift, [gain - 1 + own.mean for gain, own in zip(gains, written, strict=True)]
 
 
 def column_states(
     counts: Counts, lanes: int, errors: CircuitErrors, circuits: Circuits, noise: ReadNoise
 ) -> States:
-    count, cell, drift = np.arange(len(counts.chances)), circuits.cell, drift_of(circuits)
-    on, off = (programming_of(cell, sigma, 1 + drift.mean) for sigma in astuple(circuits.programming))
-
-    def summed(parts: list[Floats], normal: bool, variance: Floats) -> ErrorLaw:
-        if parts and not normal:
-            return CellSums(parts, np.sqrt(errors.on_gain), variance)
-        return Normal(variance + CellError(0, parts).variance * count * errors.on_gain)
-
-    of_cells = circuits.column.selector_sigma**2 * count * errors.on_gain
-    of_cells += (off.variance + drift.variance) * errors.off_power
-    fixed = summed(
-        on.parts + drift.parts, cell.programs_normally and not drift.parts, errors.fixed + of_cells
+    count, cell, ((on, off), drift, shifts) = (
+        np.arange(len(counts.chances)),
+        circuits.cell,
+        steady_errors(circuits),
     )
-    read = CellError.of(cell.shares(NORMALS, noise.cells.on), cell.devices)
-    fresh = errors.fresh + noise.cells.off**2 * errors.off_power + errors.tia_gain * (noise.tia * count) ** 2
+    off_cells = errors.off_power / cell.leak**2 if cell.leak else 0 * errors.off_power
+
+    def summed(kinds: Errors, parts: list[list[Floats]], drifts: bool, variance: Floats) -> ErrorLaw:
+        """OFF cells are taken as one normal error while they add little."""
+        of_on = Summed(parts[0], count, np.sqrt(errors.on_gain))
+        of_off = Summed(
+            parts[1], np.rint(counts.height - counts.stored).astype(int), cell.leak * of_on.gains, 0.5
+        )
+        tabulated = []
+        if drifts or not kinds.on.is_normal:
+            tabulated.append(of_on)
+        else:
+            variance = variance + of_on.variance
+        if of_off.sigma * cell.leak > _LITTLE:
+            tabulated.append(of_off)
+        else:
+            variance = variance + of_off.sigma**2 * errors.off_power
+        return CellSums(tabulated, variance) if tabulated else Normal(variance)
+
+    steady = errors.fixed + circuits.column.selector_sigma**2 * count * errors.on_gain
+    parts = [on.parts + drift.parts, off.parts + drift.parts]
+    fixed = summed(cell.programming(circuits.programming), parts, bool(drift.parts), steady)
+    reading = cell.reading(noise.cells)
+    of_circuits = errors.fresh + errors.tia_gain * (noise.tia * count) ** 2
+    fresh = summed(reading, [cell_error(own).parts for own in reading], False, of_circuits)
 
     def of_chip(stored: Floats) -> Floats:
         return errors.fixed + (fixed.variance - errors.fixed) * count / np.maximum(
             stored, np.maximum(count, 1)
         )
 
-    bias = errors.bias + (drift.mean + on.mean) * count * np.sqrt(errors.on_gain)
+    bias = errors.bias + shifts[0] * count * np.sqrt(errors.on_gain) + shifts[1] * cell.leak * off_cells
     return States(
         counts.chances,
         counts.given_input,
@@ -169,7 +200,7 @@ def column_states(
         lanes,
         bias,
         fixed,
-        summed(read.parts, cell.law.gaussian, fresh),
+        fresh,
         of_chip(counts.stored),
         [(chances, of_chip(stored)) for chances, stored in counts.by_column],
         errors.of_adc,

@@ -4,7 +4,7 @@ A coefficient's planes are far from independent, so whole rows are drawn. Inputs
 rows that add most noise, and the draws reweighted.
 """
 
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
@@ -17,7 +17,7 @@ from saber_link._error_laws import Normal
 from saber_link._plan import Bank
 from saber_link._rings import centred, ring
 from saber_link._scheme import Scheme
-from saber_link._states import States, cell_patterns, drift_of, programming_of, read_counts
+from saber_link._states import States, cell_patterns, read_counts, steady_errors
 
 _TILTS = np.array([0, 0, 0, 0.1, 0.2, 0.35, 0.5, 0.75, 1.1, 1.6, 2.5])
 """Per count of the heaviest read."""
@@ -129,8 +129,7 @@ def sum_states(
     scheme: Scheme, bank: Bank, node: int, errors: CircuitErrors, circuits: Circuits, noise: ReadNoise
 ) -> States:
     """Sums of many cells are taken as normal, whatever the cells' law."""
-    (reads, draws), drift = _drawn(scheme, bank, node), drift_of(circuits)
-    of_on, of_off = (programming_of(circuits.cell, sigma) for sigma in astuple(circuits.programming))
+    (reads, draws), ((of_on, of_off), drift, shifts) = _drawn(scheme, bank, node), steady_errors(circuits)
     weighted = draws.squares - draws.buffered
     linear, off, of_weight = (
         errors.on_gain[node] * draws.linear,
@@ -138,11 +137,17 @@ def sum_states(
         circuits.sac_weight_sigma**2,
     )
     written = of_on.variance * linear + of_off.variance * off
-    of_cells = written + (circuits.column.selector_sigma**2 + drift.variance) * linear + errors.fixed[node]
+    # The OFF cells of a read, about a quarter of its rows, all drift the same way.
+    of_cells = (
+        written
+        + shifts[1] ** 2 * off * reads.heights.max() / 4
+        + (circuits.column.selector_sigma**2 + drift.variance) * linear
+        + errors.fixed[node]
+    )
     fresh = noise.cells.on**2 * linear + noise.cells.off**2 * off + errors.fresh[node]
     fresh += noise.tia**2 * errors.tia_gain[node] * draws.squares + of_weight * draws.buffered
     bias, fixed = (
-        np.abs(errors.bias[node] + (drift.mean + of_on.mean) * draws.value),
+        np.abs(errors.bias[node] + shifts[0] * draws.value),
         of_cells + of_weight * weighted,
     )
 

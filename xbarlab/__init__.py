@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from xbarlab._design_space import cost, search
     from xbarlab._doctor import doctor
     from xbarlab._estimate import estimate
+    from xbarlab._export import export
+    from xbarlab._import_cells import import_cells
     from xbarlab._plots import plot
     from xbarlab._result import Result, load
     from xbarlab._runner import budget, characterize, run, tails, validate
@@ -26,6 +28,8 @@ __all__ = [
     "cost",
     "doctor",
     "estimate",
+    "export",
+    "import_cells",
     "init",
     "load",
     "netlist",
@@ -44,6 +48,8 @@ _HOMES = {
     "cost": "_design_space",
     "doctor": "_doctor",
     "estimate": "_estimate",
+    "export": "_export",
+    "import_cells": "_import_cells",
     "init": "_starter",
     "load": "_result",
     "netlist": "_decks",

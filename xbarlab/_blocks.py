@@ -1,7 +1,8 @@
 """Sizes the circuits that carry out one bank of a read plan."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 
@@ -21,8 +22,9 @@ from saber_link._plan import Bank, ImpossibleDesignError
 from xbarlab._errors import CampaignError
 from xbarlab._parts import Parts
 from xbarlab._schema import Settings
-from xbarlab._studies import WHOLE_ADC_PINS, AdcStudy, ColumnStudy, SacStudy, TiaStudy
+from xbarlab._studies import WHOLE_ADC_PINS, AdcStudy, ColumnStudy, Imported, SacStudy, Study, TiaStudy
 
+S = TypeVar("S", bound=Study)
 _SWING_USED = 0.8
 _LEAST_SIGMA_LIMIT = 0.1
 _SLOPE_OF_OWN_CELLS = 3.0
@@ -103,7 +105,9 @@ def _adc(settings: Settings, parts: Parts, bank: Bank, volts_per_unit: float) ->
     return AdcBench(sar, adc.mismatch_sigma, adc.comparator_noise)
 
 
-def size_blocks(settings: Settings, parts: Parts, cell: Cell, spread: Spread, bank: Bank) -> Blocks:
+def size_blocks(
+    settings: Settings, parts: Parts, cell: Cell, spread: Spread, weight_sigma: float, bank: Bank
+) -> Blocks:
     run, tia = (
         (settings.seed, settings.model.samples),
         _tia(settings, parts, cell, bank.layout.groups[0].stop),
@@ -130,10 +134,18 @@ def size_blocks(settings: Settings, parts: Parts, cell: Cell, spread: Spread, ba
                     drive,
                     sac,
                     weights,
-                    cell.distribution,
-                    _sigma_limit(settings.sac.weight_sigma * settings.cell.sigma_scale),
+                    cell.shapes.programming,
+                    _sigma_limit(weight_sigma),
                 ),
             )
         )
     adc = AdcStudy(*run, _adc(settings, parts, bank, drive.volts_per_unit))
-    return Blocks(_column(settings, parts, cell, spread, bank), TiaStudy(*run, tia), tuple(sacs), adc)
+    column = _column(settings, parts, cell, spread, bank)
+
+    def sourced(study: S) -> S:
+        if not (name := str(settings[f"{study.block}.samples"])):
+            return study
+        file = parts.files[name]
+        return replace(study, imported=Imported(file.path.name, file.digest, file.content))
+
+    return Blocks(sourced(column), sourced(TiaStudy(*run, tia)), tuple(map(sourced, sacs)), sourced(adc))

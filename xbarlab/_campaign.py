@@ -11,10 +11,24 @@ from typing import Any
 
 import tomli_w
 
+from device_models._measured import PRESETS
 from xbarlab._errors import CampaignError
-from xbarlab._files import SpiceFile, read_spice_file, read_text
-from xbarlab._keys import DEFAULTS, FILES, KEYS, UNSWEPT, is_key, nest, ordered, read_value, writable
+from xbarlab._files import UserFile, read_data_file, read_spice_file, read_text
+from xbarlab._keys import (
+    DATA_FILES,
+    DEFAULTS,
+    FILES,
+    KEYS,
+    RESISTANCES,
+    UNSWEPT,
+    is_key,
+    nest,
+    ordered,
+    read_value,
+    writable,
+)
 from xbarlab._schema import PARAMETER, Value
+from xbarlab._stored_cells import CELLS_FILE
 from xbarlab._values import nearest
 
 FORMAT_VERSION = 1
@@ -32,12 +46,18 @@ class Campaign:
     """How messages refer to it."""
     base: Entries
     cases: dict[str, Entries]
-    files: dict[str, SpiceFile]
+    files: dict[str, UserFile]
     """By the value that the entries have for them."""
+
+    @property
+    def filled(self) -> Entries:
+        """With defaults, but for the resistances that a cell model would choose."""
+        modelled = any(entries.get("cell.model") for entries in (self.base, *self.cases.values()))
+        return {key: DEFAULTS[key] for key in DEFAULTS if not (modelled and key in RESISTANCES)} | self.base
 
     def to_toml(self) -> str:
         """With defaults filled in. Keys that follow others stay unset, so that they go on following."""
-        content = {"format_version": FORMAT_VERSION, "name": self.name, **_written({**DEFAULTS, **self.base})}
+        content = {"format_version": FORMAT_VERSION, "name": self.name, **_written(self.filled)}
         text = tomli_w.dumps(content)
         for name, entries in self.cases.items():
             text += f"\n[[case]]\nname = {toml_value(name)}\n"
@@ -86,17 +106,28 @@ def _locate(source: Source) -> tuple[str, str, Path]:
     return read_text(path), folder.resolve().name if folder else path.stem, path.parent
 
 
-def _with_files(entries: Entries, folder: Path, files: dict[str, SpiceFile], where: str) -> Entries:
+def _read_file(key: str, path: Path) -> UserFile:
+    if key not in DATA_FILES:
+        return read_spice_file(path, is_library=key == "process.library")
+    if key == "cell.model" and not path.exists():
+        raise CampaignError(f"there is no file {path}, and the presets are {' and '.join(PRESETS)}")
+    return read_data_file(path / CELLS_FILE if key == "cell.model" and path.is_dir() else path)
+
+
+def _with_files(entries: Entries, folder: Path, files: dict[str, UserFile], where: str) -> Entries:
     """Reads the files that entries name, and renames each to what it is called from a results folder."""
 
     def rename(key: str, name: Value) -> Value:
+        if key == "cell.model" and str(name).strip().lower() in PRESETS:
+            return str(name).strip().lower()
         if not name:
             return name
+        path = folder / Path(str(name)).expanduser()
         try:
-            file = read_spice_file(folder / Path(str(name)).expanduser(), is_library=key == "process.library")
+            file = _read_file(key, path)
         except CampaignError as error:
             raise CampaignError(f"{where}: {key}: {error}") from None
-        stored = f"included/{file.path.name}" if file.text else str(file.path)
+        stored = f"included/{file.path.name}" if file.content else str(file.path)
         if files.get(stored, file).digest != file.digest:
             stored = f"included/{file.digest[:8]}-{file.path.name}"
         files[stored] = file
@@ -201,7 +232,7 @@ def read_campaign(source: Source | None, overrides: Mapping[str, object] | None 
         )
     name = _name(changes.pop("name", content.pop("name", name)), origin)
     cases, forced = _cases(content.pop("case", []), origin), _entries(changes, "--set")
-    files: dict[str, SpiceFile] = {}
+    files: dict[str, UserFile] = {}
 
     def unforced(entries: Entries) -> Entries:
         return _with_files(
@@ -227,7 +258,7 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, object]:
         key, equals, text = (part.strip() for part in assignment.partition("="))
         if not equals:
             raise CampaignError(f"--set {assignment}: write key=value, as in --set cell.read_sigma=2%")
-        if key != "name" and text.startswith("[") and text.endswith("]"):
+        if key not in ("name", "case") and text.startswith("[") and text.endswith("]"):
             overrides[key] = [unquoted(item) for item in text[1:-1].split(",") if item.strip()]
         else:
             overrides[key] = unquoted(text)

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from device_models._variation import goes_negative
+from device_models._shapes import goes_negative
 from error_models._adc import AdcModel
 from error_models._amplifier import AmplifierModel
 from error_models._storage import Model
@@ -19,7 +19,7 @@ from saber_link._plan import ImpossibleDesignError
 from xbarlab._characterization import Characterization, model_file
 from xbarlab._errors import CampaignError
 from xbarlab._hardware import Hardware
-from xbarlab._keys import DEFAULTS, FOLLOWS, ordered, resolve
+from xbarlab._keys import DEFAULTS, FOLLOWS, ordered
 from xbarlab._result import read_table
 from xbarlab._store import digest
 from xbarlab._studies import AdcStudy, Study
@@ -63,6 +63,14 @@ def ideal_parts(hardware: Hardware) -> str:
     return "ideal " + " and ".join(parts) if parts else ""
 
 
+def imported_parts(hardware: Hardware) -> str:
+    """Likewise."""
+    blocks = dict.fromkeys(
+        own.block if own.block == "column" else own.block.upper() for own in hardware.studies if own.imported
+    )
+    return "imported " + " and ".join(blocks) if blocks else ""
+
+
 def _of_hardware(hardware: Hardware) -> Iterator[str]:
     if hardware.engine:
         yield "this is a guess at how a paper's figure was made, and no circuit can do it"
@@ -73,14 +81,18 @@ def _of_hardware(hardware: Hardware) -> Iterator[str]:
         low, high = plan.span
         yield f"a {plan.bits}-bit ADC holds {low} to {high} and clips beyond, which some inputs can reach"
     cell = hardware.settings.cell
-    sigmas: list[tuple[float, ...]] = [
-        (hardware.programming.on, hardware.noise.cells.on),
-        (hardware.programming.off, hardware.noise.cells.off),
-    ]
-    root = math.sqrt(cell.per_bit)
-    sigmas = [(root * fixed * (not cell.verify_tolerance), root * fresh) for fixed, fresh in sigmas]
-    sigmas.append((hardware.weight_sigma,))
-    if any(goes_negative(cell.distribution, *together) for together in sigmas):
+    yield from hardware.cells.notes
+    if cell.model and not hardware.fitted:
+        yield "in the ideal model OFF cells pass nothing, so the OFF level of cell.model does nothing"
+    shapes, root, unverified = hardware.cell.shapes, math.sqrt(cell.per_bit), not cell.verify_tolerance
+    fixed, fresh = hardware.programming, hardware.noise.cells
+    if (
+        goes_negative((shapes.programming, root * fixed.on * unverified), (shapes.read, root * fresh.on))
+        or goes_negative(
+            (shapes.off_programming, root * fixed.off * unverified), (shapes.off_read, root * fresh.off)
+        )
+        or goes_negative((shapes.programming, hardware.weight_sigma))
+    ):
         yield "these sigmas draw negative conductances, and trials keep them; one lognormal error draws none"
     if cell.verify_tolerance and not hardware.programming:
         yield "cell.verify_tolerance acts only on cell.programming_sigma, which is 0"
@@ -139,6 +151,11 @@ def failed_validations(folder: Path, verdicts: pd.DataFrame | None, files: Mappi
 
 def _of_model(study: Study, model: Model) -> Iterator[str]:
     name = model_file(study, model)
+    if study.imported:
+        yield (
+            f"{name} is fitted to the samples of {study.imported.name} and not to ngspice, so that block's "
+            "keys only size it"
+        )
     if model.failed_samples:
         yield (
             f"{model.failed_samples} of {model.samples} simulations failed, and {name} rests on the others; "
@@ -152,7 +169,9 @@ def _of_model(study: Study, model: Model) -> Iterator[str]:
         if isinstance(study, AdcStudy) and isinstance(study.bench, ThresholdBench):
             advice = "its failure rates, INL and DNL hold only for a binary-weighted converter"
         yield f"{name} misses held-out samples by {error:.2g} {unit} rms; {advice}"
-    if study.part and not _varies(model):
+    if study.imported and study.block != "column" and not _varies(model):
+        yield f"{study.imported.name} shows no spread between instances, so every {study.block} is the same"
+    elif study.part and not _varies(model):
         yield (
             f"the samples of {study.part.name} show no spread, so every {study.block} is the same. Give it "
             "MOSFETs and a process.mismatch, or sigmas for its parameters"
@@ -185,7 +204,7 @@ def _idle_axes(points: Sequence[Point], experiments: Sequence[Experiment]) -> It
 def _acts(key: str, point: Point, sweep: Sweep) -> bool:
     others = {name: value for name, value in point.values.items() if name != key}
     try:
-        return Hardware(resolve(others), sweep.campaign.files).physics != point.hardware.physics
+        return Hardware(others, sweep.campaign.files).physics != point.hardware.physics
     except (ImpossibleDesignError, CampaignError):
         return True
 

@@ -1,16 +1,19 @@
 """The first stage of a run: ngspice samples of the blocks that a sweep needs, and their fitted models."""
 
 import io
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, fields, is_dataclass
 from functools import partial
 
 import pandas as pd
+from pydantic import ValidationError
 
 from error_models._model import Kind, ModelError
 from error_models._storage import Model, parse_model
 from pyspice_flows._jobs import SpiceError
 from pyspice_flows._model_checks import check_models
+from xbarlab._errors import CampaignError
+from xbarlab._imported_samples import imported_tables
 from xbarlab._pools import Task
 from xbarlab._store import digest
 from xbarlab._studies import Study
@@ -69,15 +72,21 @@ def _described(value: object) -> object:
 def _fit(study: Study, chunks: list[bytes], kinds: list[Kind]) -> list[bytes]:
     try:
         models = [study.fit(kind, _table(chunks)) for kind in kinds]
-    except ModelError as error:
+    except (ModelError, ValidationError) as error:
+        if study.imported:
+            raise CampaignError(
+                f"{study.imported.name}: no {study.block} model can be fitted: {error}"
+            ) from None
         raise BlockError(study, f"Its model cannot be fitted: {error}") from None
-    return [
-        model.model_copy(update={"circuit": _described(study)}).model_dump_json().encode() for model in models
-    ]
+    labels = {
+        "circuit": _described(study),
+        "origin": f"imported from {study.imported.name}" if study.imported else "ngspice",
+    }
+    return [model.model_copy(update=labels).model_dump_json().encode() for model in models]
 
 
 def characterize_points(
-    points: Iterable[Point], blocks: Collection[str], workers: Workers
+    points: Sequence[Point], blocks: Collection[str], workers: Workers
 ) -> Characterization:
     """Simulates these blocks. Others come along if their samples are already in the store."""
     kinds: dict[Study, dict[str, None]] = {}
@@ -88,9 +97,14 @@ def characterize_points(
             timeouts[study] = max(timeouts.get(study, 0), point.settings.model.timeout)
     if not kinds:
         return Characterization(None, {}, {})
-    version = workers.pool.ngspice_version()
+    imported = imported_tables([point.hardware.studies for point in points])
+    version = workers.pool.ngspice_version() if len(imported) < len(kinds) else None
     keys = {
-        study: {digest(study, chunk, timeouts[study], version): chunk for chunk in study.chunks}
+        study: {
+            digest(study, chunk, timeouts[study], version): chunk
+            for chunk in study.chunks
+            if not study.imported
+        }
         for study in kinds
     }
     kinds = {s: own for s, own in kinds.items() if s.block in blocks or workers.has_done(keys[s])}
@@ -100,7 +114,7 @@ def characterize_points(
         for key, chunk in keys[study].items()
     ]
     done = workers.complete("ngspice", simulations)
-    chunks = {study: [done[key] for key in keys[study]] for study in kinds}
+    chunks = {s: [imported[s].to_parquet()] if s.imported else [done[key] for key in keys[s]] for s in kinds}
     fits = {
         study: Task(
             partial(_fit, study, chunks[study]), {digest(study, kind, chunks[study]): kind for kind in own}

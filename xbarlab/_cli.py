@@ -2,12 +2,13 @@
 
 import errno
 import io
+import json
 import sys
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -22,6 +23,7 @@ app = typer.Typer(
 )
 
 _CAMPAIGN_HELP = "A campaign file, a results folder, or a built-in name such as demo."
+_TARGET_HELP = "crosssim, aihwkit, neurosim, spice, verilog-a, c, json or csv."
 _BLOCK_HELP = "column, tia, sac or adc."
 Campaign = Annotated[str, typer.Argument(help=_CAMPAIGN_HELP, show_default=False)]
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="The results folder; runs/<name> by default.")]
@@ -209,6 +211,79 @@ def budget(
 ) -> None:
     """Say how much of the error and the failures comes from cells, wires, TIAs, SACs and ADCs."""
     _call(xbarlab.budget, "budget", assignments, campaign, out=out, workers=workers, scheduler=scheduler)
+
+
+def _column_option(text: str) -> Any:
+    return typer.Option(metavar="COLUMN", help=text, show_default=False)
+
+
+@app.command(epilog="Example: xbarlab import-cells wafer3.xlsx --value R --unit kohm")
+def import_cells(
+    file: Annotated[Path, typer.Argument(help="CSV, TSV, xlsx, or one number a line.", show_default=False)],
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="runs/<the file's name> by default.")
+    ] = None,
+    value: Annotated[
+        list[str] | None, _column_option("Its name or number. Repeat it if each is a level.")
+    ] = None,
+    level: Annotated[str | None, _column_option("The level that a cell was programmed to.")] = None,
+    cell: Annotated[list[str] | None, _column_option("What tells cells apart. May be repeated.")] = None,
+    time: Annotated[str | None, _column_option("The time since programming.")] = None,
+    unit: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Of the values, as ohm, kohm, S or uS.")
+    ] = None,
+    law: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="normal, johnson-su or sinh-arcsinh, in place of the best."),
+    ] = None,
+    sheet: Annotated[str | None, typer.Option(metavar="NAME", help="Of a workbook.")] = None,
+    decimal: Annotated[str | None, typer.Option(metavar="MARK", help="point or comma, if in doubt.")] = None,
+    skip_unreadable: Annotated[
+        bool, typer.Option("--skip-unreadable", help="Leave out such rows, and say so.")
+    ] = False,
+) -> None:
+    """Fit a cell model to measured resistances or conductances."""
+    from xbarlab._console import print_cells
+
+    columns: dict[str, Any] = {
+        "value": value or (),
+        "level": level,
+        "cell": cell or (),
+        "time": time,
+        "unit": unit,
+    }
+    with _plain_errors():
+        table = xbarlab.import_cells(
+            file, out=out, law=law, sheet=sheet, decimal=decimal, skip_unreadable=skip_unreadable, **columns
+        )
+    print_cells(table)
+    for text in table.attrs["notes"]:
+        typer.echo(f"warning: {text}", err=True)
+    typer.echo(
+        "Name it in a campaign as cell.model = "
+        f"{json.dumps((table.attrs['folder'] / 'cells.json').as_posix())}"
+    )
+
+
+@app.command(epilog="Example: xbarlab export runs/mine --to crosssim --set cell.read_sigma=2%")
+def export(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="From run, characterize or import-cells.")],
+    to: Annotated[str, typer.Option(metavar="TARGET", help=_TARGET_HELP, show_default=False)],
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="DIR/export/TARGET by default.")] = None,
+    assignments: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="KEY=VALUE", help="Chooses the point, as case=NAME does."),
+    ] = None,
+) -> None:
+    """Write one point's error models for another simulator."""
+    with (
+        _plain_errors(),
+        warnings.catch_warnings(record=True, action="always", category=xbarlab.CampaignWarning) as notes,
+    ):
+        paths = xbarlab.export(folder, to=to, out=out, overrides=_overrides(assignments))
+    for note in notes or ():
+        typer.echo(f"warning: {note.message}", err=True)
+    typer.echo("\n".join(f"Wrote {path}" for path in paths))
 
 
 @app.command(epilog="Example: xbarlab netlist adc --set adc.bits=6 > adc.cir")

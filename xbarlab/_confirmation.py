@@ -11,7 +11,6 @@ from saber_link._tails import Tail
 from xbarlab._characterization import characterize_points
 from xbarlab._decryption import Trials, decrypt
 from xbarlab._hardware import Hardware
-from xbarlab._keys import resolve
 from xbarlab._schema import Value
 from xbarlab._studies import BLOCKS
 from xbarlab._sweep import Point, Sweep
@@ -44,7 +43,7 @@ def _values(point: Point, factor: float) -> dict[str, Value]:
 
 def _raised(sweep: Sweep, point: Point, factor: float, workers: Workers) -> _Raised:
     values = _values(point, factor)
-    own = replace(point, values=values, hardware=Hardware(resolve(values), sweep.campaign.files))
+    own = replace(point, values=values, hardware=Hardware(values, sweep.campaign.files))
     experiment = own.hardware.experiment(characterize_points([own], BLOCKS, workers).models_of(own))
     return _Raised(
         factor, own, TrialPoint(experiment, own.hardware.noise), *compute_tails([own], [experiment], workers)
@@ -77,10 +76,10 @@ def confirmation_table(sweep: Sweep, point: Point, workers: Workers) -> pd.DataF
     (tally,) = decrypt(
         [Trials(point.case, trial, min(point.settings.trials, _MOST_TRIALS), _ENOUGH_FAILURES)], workers
     )
-    cell, rows = raised.settings.cell, []
+    cell, cells, rows = raised.settings.cell, raised.hardware.cells, []
     sigmas = {
-        "programming_sigma": float(f"{cell.sigma_scale * cell.programming_sigma:.6g}"),
-        "read_sigma": float(f"{cell.sigma_scale * cell.read_sigma:.6g}"),
+        "programming_sigma": float(f"{cell.sigma_scale * cells.programming.on:.6g}"),
+        "read_sigma": float(f"{cell.sigma_scale * cells.read.on:.6g}"),
         "verify_tolerance": float(f"{cell.verify_tolerance:.6g}"),
     }
     for retries, rate in enumerate(tail.rates):

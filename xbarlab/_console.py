@@ -92,7 +92,7 @@ def _print_spread(console: Console, result: Result) -> None:
 
 def _print_fits(console: Console, result: Result) -> None:
     table = plain_table(
-        "Models against held-out ngspice samples",
+        "Models against held-out samples",
         "block",
         "kind",
         "bench",
@@ -113,6 +113,8 @@ def _point_title(result: Result, point_id: object) -> Text:
 
 
 def _print_datasheets(console: Console, result: Result) -> None:
+    if result.datasheet.empty:
+        return
     sheets = result.datasheet.drop_duplicates(["bench_id", "quantity"])
     for (block, bench), rows in sheets.groupby(["block", "bench_id"], sort=False):
         console.print(Text(f"\n{block} {bench}", "bold"))
@@ -189,7 +191,9 @@ def _by_budget(
 def _tolerated(row: Any) -> str:
     if pd.isna(row["largest_sigma"]):
         return "none"
-    return "over " * (row["limited_by"] != "the target") + f"{100 * row['largest_sigma']:.3g}%"
+    return "over " * (row["limited_by"] != "the target") + value_text(
+        row["key"], float(f"{row['largest_sigma']:.3g}")
+    )
 
 
 def _print_tails(console: Console, result: Result) -> None:
@@ -250,3 +254,30 @@ def print_checks(checks: pd.DataFrame) -> None:
     for check, ok, detail in checks.itertuples(index=False):
         verdict = Text("ok    ", "green") if ok else Text("FAILED", "bold red")
         console.print(verdict, Text(f"{check}: {detail}"), soft_wrap=True)
+
+
+def print_cells(states: pd.DataFrame) -> None:
+    console, ends = (
+        Console(highlight=False),
+        {states.attrs["off_level"]: "OFF", states.attrs["on_level"]: "ON"},
+    )
+    console.print(Text(printable(states.attrs["origin"])), soft_wrap=True)
+    table = plain_table(
+        None, "", "level", "time", "cells", "mean", "sigma,\ncells", "sigma,\nreads", "kurtosis", "law"
+    )
+    for row in states[states["level"].isin(ends)].to_dict("records"):
+        sizes = [(row[f"{name}_siemens"], "S") for name in ("mean", "cell_sigma", "read_sigma")]
+        time, *texts = (
+            "" if pd.isna(v) else EngFormatter(unit)(float(f"{v:.4g}"))
+            for v, unit in [(row["time_s"], "s"), *sizes]
+        )
+        table.add_row(
+            ends[row["level"]],
+            Text(printable(row["level"])),
+            time,
+            f"{row['cells']:,}",
+            *texts,
+            f"{row['excess_kurtosis']:.1f}",
+            row["law"],
+        )
+    console.print(table, f"cells.csv has all {states['level'].nunique()} levels, and cells.png the fit.")

@@ -15,7 +15,11 @@ _FORMULA = r"[=+\-@\t\r']"
 
 
 def to_csv(table: pd.DataFrame) -> bytes:
-    guarded = {name: table[name].str.replace(rf"^({_FORMULA})", r"'\1", regex=True) for name in _NAMES}
+    guarded = {
+        name: table[name].str.replace(rf"^({_FORMULA})", r"'\1", regex=True)
+        for name in (*_NAMES, "name", "level")
+        if name in table
+    }
     # The writer quotes a line feed, but a lone carriage return only if everything is quoted.
     awkward = any(names.str.contains("\r").any() for names in guarded.values())
     quoting = csv.QUOTE_NONNUMERIC if awkward else csv.QUOTE_MINIMAL

@@ -161,7 +161,7 @@ def datasheets(
     tasks: dict[Study, Task] = {}
     for point in sweep.points:
         for study, model in found.models_of(point).items():
-            if study not in tasks:
+            if study not in tasks and not study.imported:
                 work = partial(_sheet, study, model, found.samples[study], point.settings)
                 name = digest(model, point.settings.array.read_time, point.settings.array.wire_capacitance)
                 tasks[study] = Task(
@@ -173,6 +173,7 @@ def datasheets(
         sweep.label(point) | {"block": study.block, "bench_id": study.id} | row
         for point in sweep.points
         for study in found.models_of(point)
+        if not study.imported
         for row in json.loads(sheets[study][0])
     ]
     return pd.DataFrame(rows), {

@@ -14,7 +14,9 @@ from saber_link._experiment import Point
 from saber_link._trials import EngineType, is_quick, relatives, run_trials
 from xbarlab._campaign import Source, read_campaign
 from xbarlab._errors import SimulationError
+from xbarlab._files import UserFile
 from xbarlab._hardware import Hardware
+from xbarlab._schema import Value
 from xbarlab._studies import Study
 from xbarlab._sweep import expand
 
@@ -48,11 +50,8 @@ def _trial_seconds(points: Sequence[Point], engine: EngineType | None) -> float:
     return _seconds(partial(run_trials, sample, range(count), engine)) / count / len(sample)
 
 
-def _stand_in(hardware: Hardware) -> Point:
-    settings = hardware.settings
-    ideal = Hardware(
-        settings.model_copy(update={"model": settings.model.model_copy(update={"kind": "ideal"})}), {}
-    )
+def _stand_in(values: Mapping[str, Value], files: Mapping[str, UserFile]) -> Point:
+    ideal = Hardware({**values, "model.kind": "ideal"}, files)
     return Point(ideal.experiment({}), ideal.noise)
 
 
@@ -66,7 +65,7 @@ def estimate(campaign: Source, *, overrides: Mapping[str, object] | None = None)
     names, timed, seen = [], dict[str, list[float]](), set[Study]()
     engines: dict[str, EngineType | None] = {}
     for point in sweep.points:
-        stand_in = _stand_in(point.hardware)
+        stand_in = _stand_in(point.values, sweep.campaign.files)
         names.append(
             (repr((relatives(stand_in), point.hardware.studies, point.hardware.engine)), is_quick(stand_in))
         )
@@ -86,7 +85,10 @@ def estimate(campaign: Source, *, overrides: Mapping[str, object] | None = None)
         }
         rows = []
         for point, (name, quick) in zip(sweep.points, names, strict=True):
-            settings, new = point.settings, [study for study in point.hardware.studies if study not in seen]
+            settings, new = (
+                point.settings,
+                [study for study in point.hardware.studies if study not in seen and not study.imported],
+            )
             spice = sum(
                 probe(
                     f"{study.block} {bool(study.part)}",

@@ -3,7 +3,7 @@
 import io
 import math
 import textwrap
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 
 import matplotlib
@@ -13,6 +13,7 @@ from xbarlab._plots import Series, add_legend, cases_of, draw, natural_x, series
 from xbarlab._result import Result
 
 _MAX_PANELS = 12
+_METADATA = {"png": {"Software": None}, "svg": {"Date": None, "Creator": None}}
 
 
 def _note(result: Result, hidden: int) -> str:
@@ -59,13 +60,13 @@ def _figure(result: Result, y: str) -> Figure:
     return figure
 
 
-def images_of(name: str, draw: Callable[[], Figure]) -> dict[str, bytes]:
-    """As PNG and SVG, by file name."""
+def images_of(name: str, draw: Callable[[], Figure], kinds: Iterable[str] = _METADATA) -> dict[str, bytes]:
+    """By file name."""
     images = {}
     with matplotlib.rc_context({"svg.hashsalt": "xbarlab", "font.size": 9.5}):
         figure = draw()
-        for kind, metadata in (("png", {"Software": None}), ("svg", {"Date": None, "Creator": None})):
-            figure.savefig(image := io.BytesIO(), format=kind, dpi=200, metadata=metadata)
+        for kind in kinds:
+            figure.savefig(image := io.BytesIO(), format=kind, dpi=200, metadata=_METADATA[kind])
             images[f"{name}.{kind}"] = image.getvalue()
     return images
 

@@ -1,4 +1,4 @@
-"""Reading a user's text files: campaigns, subcircuits and model libraries."""
+"""Reading a user's files: campaigns, subcircuits, model libraries and data."""
 
 import codecs
 import hashlib
@@ -15,6 +15,7 @@ from pyspice_flows._simulator import move_references
 from xbarlab._errors import CampaignError
 
 _MAX_BYTES, _MAX_LIBRARY_BYTES = 1 << 20, 1 << 30
+MAX_DATA_BYTES = 128 << 20
 _REFERENCE = re.compile(
     r"""(?im)^[ \t]*(\.inc\w*|\.lib)[ \t]+(?:"([^"\n]+)"|'([^'\n]+)'|(\S+))([ \t]+\w+)?"""
 )
@@ -73,6 +74,35 @@ class SpiceFile:
     """The names that it defines as subcircuits and not also as models."""
     sources: tuple[Path, ...] = field(repr=False)
     """The files that ngspice opens for it."""
+
+    @property
+    def content(self) -> bytes:
+        """What a results folder keeps of it."""
+        return self.text.encode()
+
+
+@dataclass(frozen=True)
+class DataFile:
+    path: Path
+    content: bytes = field(repr=False)
+    digest: str
+
+
+UserFile = SpiceFile | DataFile
+
+
+def read_data_file(path: Path) -> DataFile:
+    if not path.is_file():
+        raise CampaignError(f"there is no file {path}")
+    if path.stat().st_size > MAX_DATA_BYTES:
+        raise CampaignError(f"{path}: a file of data may hold at most {MAX_DATA_BYTES >> 20} MB")
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        raise CampaignError(f"{path}: {error.strerror}") from None
+    if not content:
+        raise CampaignError(f"{path} is empty")
+    return DataFile(path.resolve(), content, hashlib.sha256(content).hexdigest())
 
 
 def read_spice_file(path: Path, is_library: bool) -> SpiceFile:

@@ -19,9 +19,11 @@ from saber_link._plan import ImpossibleDesignError
 from saber_link._schemes import SCHEMES
 from saber_link._trials import EngineType
 from xbarlab._blocks import Blocks, size_blocks
-from xbarlab._files import SpiceFile
+from xbarlab._cells import Cells, cells_of
+from xbarlab._files import UserFile
+from xbarlab._keys import resolve
 from xbarlab._parts import Parts
-from xbarlab._schema import Settings
+from xbarlab._schema import Settings, Value
 from xbarlab._studies import Study
 
 _MOST_WRITES = 1000
@@ -29,13 +31,22 @@ _KEM_CHECK_BITS = 64
 """A KEM notices every error. Engines still use a check, to see early that a message is wrong."""
 
 
-def _check(settings: Settings, fitted: bool) -> None:
+def _check(settings: Settings, cells: Cells, fitted: bool) -> None:
     cell = settings.cell
     if cell.stuck_on + cell.stuck_off > 1:
         raise ImpossibleDesignError("cell.stuck_on and cell.stuck_off add up to more than all cells")
-    if fitted and cell.r_off <= cell.r_on:
-        raise ImpossibleDesignError(f"cell.r_off ({cell.r_off:g}) must be above cell.r_on ({cell.r_on:g})")
-    others = cell.programming_sigma, cell.stuck_on, cell.stuck_off, cell.drift_exponent, cell.drift_sigma
+    if fitted and cells.r_off <= cells.r_on:
+        raise ImpossibleDesignError(f"cell.r_off ({cells.r_off:g}) must be above cell.r_on ({cells.r_on:g})")
+    if cell.age < 1 and (cell.drift_exponent or cell.drift_sigma):
+        raise ImpossibleDesignError("cells drift by their exponent only from a cell.age of 1 s")
+    others = (
+        cell.model,
+        cell.programming_sigma,
+        cell.stuck_on,
+        cell.stuck_off,
+        cell.drift_exponent,
+        cell.drift_sigma,
+    )
     plain = settings.operation == "decrypt" and settings.array.multiplier == "schoolbook" and not any(others)
     if settings.model.kind == "conjecture" and not plain:
         raise ImpossibleDesignError(
@@ -69,10 +80,12 @@ def _design(settings: Settings, real_adc: bool) -> Design:
 class Hardware:
     """Raises ImpossibleDesignError for settings that contradict each other."""
 
-    def __init__(self, settings: Settings, files: Mapping[str, SpiceFile]) -> None:
+    def __init__(self, values: Mapping[str, Value], files: Mapping[str, UserFile]) -> None:
+        settings = resolve(values)
+        self.cells = cells = cells_of(settings, values, files)
         self.settings, self.scheme, cell = settings, SCHEMES[settings.scheme], settings.cell
         self.fitted = fitted = settings.model.kind in ("lookup", "regression")
-        _check(settings, fitted)
+        _check(settings, cells, fitted)
         self.engine: EngineType | None = Conjecture if settings.model.kind == "conjecture" else None
         """What takes the place of the crossbar."""
         self.real_tia = fitted and settings.tia.level != "ideal"
@@ -83,32 +96,33 @@ class Hardware:
         """One for each tile."""
         self.banks = [bank for plan in self.plans for bank in plan.banks]
         # In the ideal model OFF cells pass nothing, so they have nothing to vary.
-        alike = Cell(distribution=cell.distribution)
-        alike = (
-            replace(alike, r_on=cell.r_on / cell.per_bit, r_off=cell.r_off / cell.per_bit)
-            if fitted
-            else alike
-        )
+        alike = Cell(shapes=cells.shapes)
+        if fitted:
+            alike = replace(alike, r_on=cells.r_on / cell.per_bit, r_off=cells.r_off / cell.per_bit)
         scale = cell.sigma_scale / math.sqrt(cell.per_bit)
-        self.programming = Spread(scale * cell.programming_sigma, scale * cell.off_programming_sigma * fitted)
-        self.noise = ReadNoise(
-            Spread(scale * cell.read_sigma, scale * cell.off_read_sigma * fitted), settings.tia.noise_sigma
+        self.programming, read = (
+            Spread(scale * own.on, scale * own.off * fitted) for own in (cells.programming, cells.read)
         )
+        self.noise = ReadNoise(read, settings.tia.noise_sigma)
         self.cell = replace(alike, devices=cell.per_bit, tolerance=cell.verify_tolerance)
-        self.accepted = min(self.cell.accepted(self.programming.on), self.cell.accepted(self.programming.off))
+        self.accepted = min(own.accepted for own in self.cell.programming(self.programming))
         """The chance that a write passes verifying."""
         if self.accepted * _MOST_WRITES < 1:
             raise ImpossibleDesignError(f"cell.verify_tolerance would take over {_MOST_WRITES} writes a cell")
-        self.weight_sigma = (
-            cell.sigma_scale * settings.sac.weight_sigma * any(bank.rounds for bank in self.banks)
-        )
-        self.faults = Faults(cell.stuck_on, cell.stuck_off, cell.drift_exponent, cell.drift_sigma, cell.age)
-        if not self.faults.drift or "decrypt" not in OPERATIONS[settings.operation].tiles:
-            self.faults = Faults(cell.stuck_on, cell.stuck_off)
-        self.spread = self.programming + self.noise.cells + Spread(self.faults.drift, self.faults.drift)
+        self.weight_sigma = cell.sigma_scale * cells.weight_sigma * any(bank.rounds for bank in self.banks)
+        self.faults = Faults(cell.stuck_on, cell.stuck_off)
+        if "decrypt" in OPERATIONS[settings.operation].tiles:  # An encryption's cells are fresh.
+            self.faults = replace(self.faults, gains=(cells.gains[0], cells.gains[1] if fitted else 1.0))
+            if cell.age > 1 and (cell.drift_exponent or cell.drift_sigma):
+                self.faults = Faults(
+                    cell.stuck_on, cell.stuck_off, cell.drift_exponent, cell.drift_sigma, cell.age
+                )
+        self.spread = self.programming + self.noise.cells + self.faults.drift
         parts = Parts(settings, files) if fitted else None
         self.blocks: list[Blocks] = [
-            size_blocks(settings, parts, alike, self.spread, b) for b in self.banks if parts
+            size_blocks(settings, parts, alike, self.spread, self.weight_sigma, b)
+            for b in self.banks
+            if parts
         ]
         """Each bank's circuits, those taken as ideal too. The ideal model has none."""
         needed = (

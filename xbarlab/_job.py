@@ -18,6 +18,7 @@ from xbarlab._characterization import BlockError, characterize_points, model_fil
 from xbarlab._cluster import cluster_pool
 from xbarlab._csv import to_csv
 from xbarlab._errors import CampaignError, CampaignWarning, SimulationError
+from xbarlab._files import SpiceFile
 from xbarlab._keys import UNSWEPT
 from xbarlab._manifest import make_manifest
 from xbarlab._pools import local_pool
@@ -43,7 +44,7 @@ class Job:
         self.manifest = make_manifest(sweep, found.ngspice, find_warnings(sweep, found, self.experiments))
         self.tables: dict[str, pd.DataFrame] = {"fit": fit_table(sweep, found)} if found.models else {}
         self.files = {FILE_NAME: sweep.campaign.to_toml().encode()}
-        self.files |= {name: file.text.encode() for name, file in sweep.campaign.files.items() if file.text}
+        self.files |= {name: file.content for name, file in sweep.campaign.files.items() if file.content}
         for block, table in sample_tables(sweep.campaign.name, found).items():
             self.files[f"samples/{block}.parquet"] = table.to_parquet(index=False)
         for (study, _), model in found.models.items():
@@ -102,7 +103,7 @@ def open_job(
     folder = default_folder(sweep.campaign.name) if out is None else Path(out).expanduser()
     if scheduler is not None and count is not None:
         raise CampaignError("give either workers or a scheduler; a cluster brings its own workers")
-    files = sweep.campaign.files.values()
+    files = [file for file in sweep.campaign.files.values() if isinstance(file, SpiceFile)]
     place = local_pool(count) if scheduler is None else cluster_pool(scheduler, files, progress)
     with place as pool, open_store(folder) as store:
         try:

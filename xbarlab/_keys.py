@@ -35,7 +35,16 @@ FOLLOWS = {
 """Keys that take another's value unless they are set."""
 DEFAULTS: dict[str, Value] = {key: field.default for key, field in KEYS.items() if key not in FOLLOWS}
 UNSWEPT = ("trials", "max_failures", "chip_target")
-FILES = ("cell.subcircuit", "tia.subcircuit", "sac.subcircuit", "adc.subcircuit", "process.library")
+RESISTANCES = ("cell.r_on", "cell.r_off")
+DATA_FILES = ("cell.model", "column.samples", "tia.samples", "sac.samples", "adc.samples")
+FILES = (
+    *DATA_FILES,
+    "cell.subcircuit",
+    "tia.subcircuit",
+    "sac.subcircuit",
+    "adc.subcircuit",
+    "process.library",
+)
 
 
 def is_key(key: str) -> bool:

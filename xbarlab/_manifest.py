@@ -5,19 +5,21 @@ from platform import python_version
 from typing import Any
 
 import xbarlab
-from xbarlab._caveats import ideal_parts
+from xbarlab._caveats import ideal_parts, imported_parts
 from xbarlab._result import FORMAT_VERSION
 from xbarlab._store import LIBRARIES
 from xbarlab._sweep import Point, Sweep
 
 
-def _automatic(point: Point) -> dict[str, list[float]]:
+def _automatic(point: Point) -> dict[str, list[Any]]:
     """A value per bank."""
     hardware = point.hardware
-    values: dict[str, list[float]] = {
+    values: dict[str, list[Any]] = {
         "adc.step": [bank.conversions.step for bank in hardware.banks],
         "adc.bits": [bank.conversions.bits for bank in hardware.banks],
     }
+    if levels := hardware.cells.levels:
+        values |= {"cell.on_level": [levels[-1].name], "cell.off_level": [levels[0].name]}
     if hardware.fitted:
         drives = [blocks.tia.bench.drive for blocks in hardware.blocks]
         values["tia.swing"] = [drive.swing for drive in drives]
@@ -43,6 +45,7 @@ def make_manifest(sweep: Sweep, ngspice: int | None, warnings: list[str]) -> dic
                 "swept": p.swept,
                 "auto": _automatic(p),
                 "ideal_parts": ideal_parts(p.hardware),
+                "imported_parts": imported_parts(p.hardware),
             }
             for p in sweep.points
         ],

@@ -211,14 +211,23 @@ class PairedRead:
             self._circuits,
             column.state.array[:, column.state.position] * self._circuits.cell.r_on,
         )
+        kinds = (
+            circuits.cell.programming(circuits.programming),
+            circuits.cell.reading(self._hardware.noise.cells),
+        )
         errors = sum(
-            circuits.cell.law.from_normal(self.normals[f"{k}{p}"], self._sigmas(k, column))
-            for k in ("programming", "read")
+            np.where(
+                column.on,
+                *(own.law.from_normal(self.normals[f"{name}{p}"], np.array(own.sigma)) for own in kind),
+            )
+            for name, kind in zip(("programming", "read"), kinds, strict=True)
         )
         drift = replace(
             circuits.faults, stuck_on=0.0, stuck_off=0.0
         )  # Too rare to meet, and no model's work.
-        actual = drift.apply(self._rng, targets * np.maximum(1 + errors, 0), circuits.cell.leak)
+        actual = drift.apply(
+            self._rng, targets * np.maximum(1 + errors, 0), column.on > 0, circuits.cell.leak
+        )
         drawn = column.currents @ (actual / targets - 1)
         selectors = self._variation[f"column{p}"].reshape(len(targets), -1) @ np.array(
             self._model.selector_weights
@@ -256,7 +265,7 @@ class PairedRead:
         if self._bank.rounds:
             weights = weights * (
                 1
-                + circuits.cell.law.from_normal(
+                + circuits.cell.weight_law.from_normal(
                     self.normals["weights"], np.full(len(weights), circuits.sac_weight_sigma)
                 )
             )

@@ -8,7 +8,7 @@ from netlists._part import Part, subcircuits
 from netlists._process import Library, Process
 from netlists._tia import Amplifier, Hold, OpAmp
 from xbarlab._errors import CampaignError
-from xbarlab._files import SpiceFile
+from xbarlab._files import SpiceFile, UserFile
 from xbarlab._schema import Settings
 from xbarlab._values import nearest
 
@@ -25,8 +25,9 @@ _SET_FOR_THE_USER = {
 
 
 class Parts:
-    def __init__(self, settings: Settings, files: Mapping[str, SpiceFile]) -> None:
-        self._settings, self._files = settings, files
+    def __init__(self, settings: Settings, files: Mapping[str, UserFile]) -> None:
+        self._settings, self.files = settings, files
+        self._files = {name: file for name, file in files.items() if isinstance(file, SpiceFile)}
         tia, adc = settings.tia, settings.adc
         self.selector = self._part("cell", "selector" * (settings.cell.selector == "transistor"))
         self.own_cell = bool(self.selector and self.selector.is_cell)

@@ -68,7 +68,10 @@ def natural_x(result: Result, rows: pd.DataFrame) -> str:
 def series_of(result: Result, case_rows: pd.DataFrame, x: str) -> Iterator[Series]:
     case, ideal = (
         case_rows["case"].iloc[0],
-        {point["point_id"]: point["ideal_parts"] for point in result.manifest["points"]},
+        {
+            point["point_id"]: ", ".join(filter(None, (point["ideal_parts"], point.get("imported_parts"))))
+            for point in result.manifest["points"]
+        },
     )
     others = [key for key in _varying(result, case_rows) if key != x]
     for _, rows in case_rows.groupby(["case", *others], sort=False):
@@ -77,7 +80,9 @@ def series_of(result: Result, case_rows: pd.DataFrame, x: str) -> Iterator[Serie
         )
         parts += [f"{key} = {value_text(key, rows[key].iloc[0])}" for key in others]
         notes = set(rows["point_id"].map(ideal))
-        note = "" if notes == {""} else f" ({notes.pop()})" if len(notes) == 1 else " (partly ideal)"
+        note = (
+            "" if notes == {""} else f" ({notes.pop()})" if len(notes) == 1 else " (partly ideal or imported)"
+        )
         yield Series(case, ", ".join(parts) + note, rows)
 
 

@@ -139,7 +139,8 @@ def characterize(
     sweep = expand(read_campaign(campaign, overrides))
     _require_circuits(sweep, block)
     with open_job(sweep, [block] if block else BLOCKS, out, workers, scheduler, progress) as job:
-        job.tables["datasheet"], plots = datasheets(sweep, job.found, job.workers)
+        sheets, plots = datasheets(sweep, job.found, job.workers)
+        job.tables |= {} if sheets.empty else {"datasheet": sheets}
         job.files |= plots
     return load(job.folder)
 
@@ -175,6 +176,10 @@ def validate(
     """
     sweep = expand(read_campaign(campaign, overrides))
     _require_circuits(sweep)
+    if any(study.imported for point in sweep.points for study in point.hardware.studies):
+        raise CampaignError(
+            f"{sweep.campaign.origin}: imported samples have no circuit to chain; see fit.csv"
+        )
     with open_job(sweep, BLOCKS, out, workers, scheduler, progress) as job:
         _use_stored_models(job, campaign)
         job.tables["validation"], job.files["validation.png"] = validate_points(sweep, job.found, job.workers)

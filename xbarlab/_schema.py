@@ -16,7 +16,7 @@ from saber_link._encodings import ENCODINGS
 from saber_link._experiment import OPERATIONS, POLICIES
 from saber_link._multipliers import MULTIPLIERS
 from saber_link._schemes import SCHEMES
-from xbarlab._values import choice, fraction, kelvin, path, quantity, switch, whole, word
+from xbarlab._values import choice, fraction, kelvin, label, path, quantity, switch, whole, word
 
 Value = bool | int | float | str
 
@@ -73,6 +73,12 @@ class Block(Table):
 
 
 class _Cell(Block):
+    model: File = ""
+    """A file from `import-cells`, or the preset milo or wan. It replaces resistances, sigmas and drift."""
+    on_level: Annotated[str, BeforeValidator(label)] = "auto"
+    """The level of that file that ON cells have. auto is its highest common one."""
+    off_level: Annotated[str, BeforeValidator(label)] = "auto"
+    """The same for OFF cells. auto is its lowest."""
     r_on: Ohms = 1e6
     """Resistance of an ON cell, ohms."""
     r_off: Ohms = 1e8
@@ -92,7 +98,7 @@ class _Cell(Block):
     off_read_sigma: Sigma = 0.0
     """For OFF cells."""
     sigma_scale: Annotated[float, _in(""), Field(ge=0, le=1000)] = 1.0
-    """A factor on those four sigmas and on sac.weight_sigma."""
+    """A factor on those four sigmas and on sac.weight_sigma, or on those of cell.model."""
     per_bit: Annotated[Whole, Field(ge=1, le=64)] = 1
     """Cells that hold one bit, side by side with their bit lines joined. Other keys describe one of them."""
     verify_tolerance: Share = 0.0
@@ -105,12 +111,17 @@ class _Cell(Block):
     """Share of cells that are ON whatever was programmed."""
     stuck_off: Share = 0.0
     """The same for OFF."""
-    age: Annotated[float, _in("s"), Field(ge=1, le=1e10)] = 1.0
+    age: Annotated[float, _in("s"), Field(ge=0, le=1e10)] = 1.0
     """Seconds since programming. Conductance goes as age to the power of minus the cell's exponent."""
     drift_exponent: Annotated[float, _in(""), Field(ge=-0.2, le=0.2)] = 0.0
     """The mean of that exponent."""
     drift_sigma: Annotated[float, _in(""), Field(ge=0, le=0.2)] = 0.0
     """Its standard deviation between cells."""
+
+
+class _Column(Table):
+    samples: File = ""
+    """A table from another simulator, in place of ngspice's samples of the column."""
 
 
 class _Array(Table):
@@ -164,6 +175,8 @@ class _Tia(Block):
     """behavioural, transistor or ideal. It covers the SACs' amplifiers and the hold too."""
     subcircuit: File = ""
     """A file with your own TIA."""
+    samples: File = ""
+    """A table from another simulator, in place of ngspice's samples of the TIA."""
     noise_sigma: Sigma = 0.0
     """Extra noise relative to the output, per read."""
     gain: Annotated[float, _in(""), Field(ge=10, le=1e9)] = 2000.0
@@ -189,6 +202,8 @@ class _Sac(Block):
     """Of a cell with weight 1, ohms."""
     subcircuit: File = ""
     """A file with your own TIA for the SACs, if it is not the columns'."""
+    samples: File = ""
+    """A table from another simulator, in place of ngspice's samples of the SAC."""
 
 
 class _Hold(Table):
@@ -224,6 +239,8 @@ class _Adc(Block):
     """behavioural, transistor or ideal."""
     subcircuit: File = ""
     """A file with your own whole converter, or your own latched comparator."""
+    samples: File = ""
+    """A table from another simulator, in place of ngspice's samples of the ADC."""
     bit_time: Annotated[float, _in("s"), Field(ge=1e-10, le=1e-7)] = 1e-9
     """For each decision, seconds. MOS switches get a third of it to settle."""
     step: Annotated[Annotated[Whole, Field(ge=1, le=2**20)] | Literal["auto"], AUTO] = "auto"
@@ -307,6 +324,7 @@ class Settings(Table):
     """The failure rate that spread.csv holds each chip and each key to."""
     cell: _Cell = _Cell()
     array: _Array = _Array()
+    column: _Column = _Column()
     readout: _Readout = _Readout()
     tia: _Tia = _Tia()
     sac: _Sac = _Sac()

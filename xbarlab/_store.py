@@ -70,6 +70,27 @@ def write_atomically(path: Path, data: bytes) -> None:
         partial.unlink(missing_ok=True)
 
 
+def _new_archive(folder: Path) -> Path:
+    (folder / _PREVIOUS).mkdir(exist_ok=True)
+    return next(path for n in itertools.count(1) if not (path := folder / _PREVIOUS / str(n)).exists())
+
+
+def write_keeping_earlier(folder: Path, outputs: Mapping[str, bytes]) -> list[str]:
+    """Files that these would change are first copied to ``previous/<n>/``. Returns a note if any were."""
+    if folder.exists() and not folder.is_dir():
+        raise CampaignError(f"{folder} is a file; give --out a folder")
+    earlier = {name: (folder / name).read_bytes() for name in outputs if (folder / name).is_file()}
+    notes = []
+    if any(data != outputs[name] for name, data in earlier.items()):
+        archive = _new_archive(folder)
+        for name, data in earlier.items():
+            write_atomically(archive / name, data)
+        notes.append(f"the earlier {', '.join(earlier)} are now in {archive}")
+    for name, data in outputs.items():
+        write_atomically(folder / name, data)
+    return notes
+
+
 class Store:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -126,9 +147,7 @@ class Store:
         return archive
 
     def _archive(self, copies: Path, outdated: Mapping[str, Path], outputs: Mapping[str, bytes]) -> Path:
-        (self.folder / _PREVIOUS).mkdir(exist_ok=True)
-        archive = next(p for n in itertools.count(1) if not (p := self.folder / _PREVIOUS / str(n)).exists())
-        copies.rename(archive)
+        copies.rename(archive := _new_archive(self.folder))
         for name, path in sorted(outdated.items(), key=lambda item: item[0] != MANIFEST):
             if name == MANIFEST or name not in outputs:  # Without its manifest, a mixed folder does not open.
                 path.unlink()

@@ -4,7 +4,7 @@ import itertools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -43,6 +43,13 @@ def read_block(name: str) -> str:
 
 
 @dataclass(frozen=True)
+class Imported:
+    name: str
+    digest: str
+    content: bytes = field(repr=False, compare=False)
+
+
+@dataclass(frozen=True)
 class Study(ABC):
     """Its fields are all that determines its samples."""
 
@@ -51,6 +58,13 @@ class Study(ABC):
     """Of each kind of subcircuit that a user may bring."""
     seed: int
     samples: int
+    imported: Imported | None = field(default=None, kw_only=True)
+    """Samples that take the place of ngspice's."""
+
+    @property
+    def own_id(self) -> str:
+        """As it would be with ngspice's samples."""
+        return replace(self, imported=None).id
 
     @property
     def id(self) -> str:
@@ -143,7 +157,7 @@ class ColumnStudy(Study):
             coupling = bench.coupling(
                 itertools.islice(self.patterns(rng, _COUPLED_READS, 1), _COUPLED_ARRAYS), rng
             )
-        cells = bench.cell.leak, bench.cell.distribution, bench.sigma_limit
+        cells = bench.cell.leak, bench.cell.shapes.name, bench.sigma_limit
         limits = ColumnRange(
             design.rows,
             design.columns,
@@ -215,9 +229,16 @@ class AdcStudy(Study):
     def _sample(self, chunk: range, rng: np.random.Generator, timeout: float) -> pd.DataFrame:
         return self.bench.sample(len(chunk), rng, timeout)
 
+    @property
+    def _noise_sigma(self) -> float:
+        """Thresholds show no noise, so it is the stated one."""
+        own = self.bench.noise_sigma if isinstance(self.bench, AdcBench) else 0.0
+        return math.hypot(self.bench.adc.sampling_sigma, own)
+
     def fit(self, kind: Kind, table: pd.DataFrame) -> Model:
         bench, adc = self.bench, self.bench.adc
-        if isinstance(bench, ThresholdBench):
-            return fit_thresholds(kind, table, adc.bits, adc.sampling_sigma / adc.lsb)
+        if "threshold" in table:
+            return fit_thresholds(kind, table, adc.bits, self._noise_sigma / adc.lsb)
+        assert isinstance(bench, AdcBench)
         sigmas = AdcSigmas(bench.mismatch_sigma, bench.noise_sigma / adc.lsb, adc.sampling_sigma / adc.lsb)
         return fit_residues(kind, table, sigmas)

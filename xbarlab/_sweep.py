@@ -81,7 +81,7 @@ def expand(campaign: Campaign) -> Sweep:
                         _point_id(case, settings, entries),
                         swept,
                         fixed | swept,
-                        Hardware(settings, campaign.files),
+                        Hardware(fixed | swept, campaign.files),
                     )
                 )
             except CampaignError as error:

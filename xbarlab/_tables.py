@@ -74,7 +74,7 @@ def fit_table(sweep: Sweep, found: Characterization) -> pd.DataFrame:
     rows = [
         sweep.label(point)
         | {"block": study.block, "kind": model.kind, "model": model_file(study, model), "bench_id": study.id}
-        | {"samples": model.samples, "failed": model.failed_samples}
+        | {"samples": model.samples, "failed": model.failed_samples, "origin": model.origin}
         | score.model_dump()
         | (
             {"tail_law": model.tail.law, "tail_checked_to_sigma": model.tail.checked_to_sigma}

@@ -39,20 +39,24 @@ class Evidence:
     def __init__(self, point: Point, found: Characterization, validation: pd.DataFrame) -> None:
         models = found.models_of(point)
         files, cell = {model_file(*pair) for pair in models.items()}, point.settings.cell
-        self._law = f"{cell.distribution} cells" + ", none past the verifying tolerance" * bool(
-            cell.verify_tolerance
+        self._law = (
+            f"{point.hardware.cell.shapes.name} cells"
+            + " as fitted in cell.model" * bool(cell.model)
+            + ", none past the verifying tolerance" * bool(cell.verify_tolerance)
         )
         tails = (model.tail for model in models.values() if model.tail and model.tail.checked_to_sigma)
         self._checked = min((tail.checked_to_sigma for tail in tails), default=0.0)
+        self._checked *= not any(study.imported for study in models)
         for _, rows in validation.groupby("point_id") if not validation.empty else ():
             chain = rows.iloc[-1]
             if rows["passed"].all() and set(chain["model"].split()) == files:
                 self._checked = max(self._checked, chain["depth_sigma"])
+        self._normal = point.hardware.cell.shapes.name == "normal" and not cell.verify_tolerance
         self._circuits = "; normal circuit errors" * point.hardware.fitted
         self._sums = any(bank.rounds for bank in point.hardware.banks)
 
     def columns(self, depth: float) -> dict[str, object]:
-        law = self._law + ", their sums taken as normal" * (self._sums and self._law != "normal cells")
+        law = self._law + ", their sums taken as normal" * (self._sums and not self._normal)
         return {
             "method": "convolution and importance sampling" if self._sums else "convolution",
             "extrapolated": depth > self._checked,

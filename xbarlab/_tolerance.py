@@ -17,9 +17,8 @@ from saber_link._plan import ImpossibleDesignError
 from saber_link._tails import Tail
 from xbarlab._characterization import Characterization
 from xbarlab._errors import CampaignError
-from xbarlab._files import SpiceFile
+from xbarlab._files import UserFile
 from xbarlab._hardware import Hardware
-from xbarlab._keys import resolve
 from xbarlab._pools import Task
 from xbarlab._schema import Value
 from xbarlab._store import digest
@@ -29,7 +28,15 @@ from xbarlab._tails import Evidence, tail_of
 from xbarlab._values import choice, fraction
 from xbarlab._workers import Workers
 
-SIGMAS = ("cell.read_sigma", "cell.programming_sigma", "tia.noise_sigma", "sac.weight_sigma")
+SIGMAS = (
+    "cell.read_sigma",
+    "cell.programming_sigma",
+    "tia.noise_sigma",
+    "sac.weight_sigma",
+    "cell.sigma_scale",
+)
+_UNITS = {"cell.sigma_scale": 0.01}
+"""The sigma that a value of 1 is searched as."""
 _LEAST_SIGMA, _MOST_SIGMA = 1e-6, 0.5
 
 
@@ -58,7 +65,7 @@ def read_key(key: str) -> str:
 def _largest_sigmas(
     case: str,
     values: dict[str, Value],
-    files: Mapping[str, SpiceFile],
+    files: Mapping[str, UserFile],
     models: Mapping[Study, Model],
     key: str,
     targets: list[float],
@@ -66,7 +73,7 @@ def _largest_sigmas(
     """For each retry budget: the sigma, what limits it, and the depth there."""
 
     def hardware(sigma: float) -> Hardware:
-        return Hardware(resolve(values | {key: sigma}), files)
+        return Hardware(values | {key: sigma / _UNITS.get(key, 1)}, files)
 
     def stand_ins(sigma: float) -> dict[Study, Model]:
         return dict(zip(hardware(sigma).studies, models.values(), strict=True))
@@ -109,10 +116,16 @@ def _largest_sigmas(
             while miss(high) <= 0 and high < ends[1]:
                 low, high = high, min(high + min(0.05 - miss(high), 0.7), ends[1])
             if miss(high) <= 0:
-                rows.append((most, "the range searched", tail(high).depths[retries]))
+                rows.append((most / _UNITS.get(key, 1), "the range searched", tail(high).depths[retries]))
                 continue
             root = brentq(miss, low, high, xtol=1e-3)
-            rows.append((float(f"{math.exp(root - 1e-3):.4g}"), "the target", tail(root).depths[retries]))
+            rows.append(
+                (
+                    float(f"{math.exp(root - 1e-3) / _UNITS.get(key, 1):.4g}"),
+                    "the target",
+                    tail(root).depths[retries],
+                )
+            )
         results.append(json.dumps(rows).encode())
     return results
 
@@ -121,9 +134,9 @@ def _sigma_of(point: Point) -> str:
     """The swept one, else the one that is set."""
     swept, given = (
         [key for key in SIGMAS if key in keys]
-        for keys in (point.swept, {k for k, v in point.values.items() if v})
+        for keys in (point.swept, {k for k, v in point.values.items() if v and k not in _UNITS})
     )
-    if len(options := swept or given or SIGMAS[:1]) > 1:
+    if len(options := swept or given or [SIGMAS[-1 if point.settings.cell.model else 0]]) > 1:
         raise CampaignError(
             f"case {point.case!r} has {' and '.join(options)}; say with --key which to search"
         )
@@ -135,6 +148,8 @@ def lines_to_search(sweep: Sweep, key: str | None) -> Sequence[tuple[Point, str]
     lines: dict[Any, tuple[Point, str]] = {}
     for point in sweep.points:
         own = key or _sigma_of(point)
+        if point.settings.cell.model and own.startswith(("cell.", "sac.")) and own not in _UNITS:
+            raise CampaignError(f"cell.model replaces {own}; search cell.sigma_scale")
         line = point.case, repr(point.swept | {own: None})
         if line not in lines or float(point.settings[own]) > float(lines[line][0].settings[own]):
             lines[line] = point, own

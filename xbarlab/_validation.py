@@ -115,7 +115,7 @@ def _left_out(hardware: Hardware) -> list[str]:
         "all after the first round of SACs": len(hardware.blocks[0].sacs) > 1,
         "the circuits of all banks but the first": len(set(hardware.blocks)) > 1,
         "verifying": hardware.cell.tolerance,
-        "the averaging of a bit's cells": hardware.cell.devices > 1 and not hardware.cell.law.gaussian,
+        "the averaging of a bit's cells": hardware.cell.devices > 1 and hardware.cell.shapes.name != "normal",
         "votes": hardware.design.votes > 1,
     }
     return [name for name, absent in parts.items() if absent]

@@ -118,6 +118,20 @@ def word(value: object) -> str:
     return value
 
 
+def label(value: object) -> str:
+    """The name of a level, which may be a number.
+
+    >>> label(31.0), label(" LRS "), label("Auto")
+    ('31', 'LRS', 'auto')
+    """
+    if isinstance(value, bool) or not isinstance(value, int | float | str):
+        raise ValueError("must be the name of a level")
+    try:
+        return f"{float(value):.12g}"
+    except (ValueError, OverflowError):
+        return "auto" if (text := str(value).strip()).lower() == "auto" else text
+
+
 def path(value: object) -> str:
     text = os.fspath(value) if isinstance(value, os.PathLike) else value
     if not isinstance(text, str) or re.search(r'["\x00-\x1f]', text):

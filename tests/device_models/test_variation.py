@@ -6,7 +6,8 @@ from scipy import stats
 
 from device_models._cell import Cell, Spread
 from device_models._faults import Faults
-from device_models._variation import LAWS, goes_negative
+from device_models._shapes import Shape, goes_negative
+from device_models._variation import LAWS
 
 SIGMA = 0.4
 SHAPE = math.sqrt(math.log1p(SIGMA**2))
@@ -30,7 +31,10 @@ def test_each_law_has_the_stated_sigma_and_only_its_own_shape(name):
     [("normal", (0.17,), (0.17, 0.17)), ("uniform", (0.57,), (0.3, 0.3)), ("lognormal", (3.0,), (1.0, 1.0))],
 )
 def test_negative_conductances_are_noticed(name, safe, unsafe):
-    assert (goes_negative(name, *safe), goes_negative(name, *unsafe)) == (False, True)
+    assert [goes_negative(*((Shape(name), sigma) for sigma in own)) for own in (safe, unsafe)] == [
+        False,
+        True,
+    ]
 
 
 def test_sums_keep_the_law_and_are_zero_for_no_cells():
@@ -43,7 +47,7 @@ def test_sums_keep_the_law_and_are_zero_for_no_cells():
 
 def test_on_and_off_cells_take_their_own_sigma():
     on = np.arange(100_000) % 2 == 0
-    errors = Cell().draw_errors(np.random.default_rng(4), Spread(0.01, 0.3), on)
+    errors = Cell().reading(Spread(0.01, 0.3)).draw(np.random.default_rng(4), on)
     assert (errors[on].std(), errors[~on].std()) == pytest.approx((0.01, 0.3), rel=0.015)
 
 
@@ -56,7 +60,9 @@ def test_a_normals_quantile_is_kept(name):
 
 def test_faults_have_their_rates_and_their_drift():
     rng, cells = np.random.default_rng(5), np.full(200_000, 0.5, np.float32)
-    stuck = Faults(stuck_on=0.01, stuck_off=0.03).apply(rng, cells, leak=0.125)
+    stuck = Faults(stuck_on=0.01, stuck_off=0.03).apply(rng, cells, cells > 0, leak=0.125)
     assert (np.mean(stuck == 1), np.mean(stuck == 0.125)) == pytest.approx((0.01, 0.03), rel=0.07)
-    drift = np.log(Faults(drift_exponent=0.01, drift_sigma=0.002, age=math.e**5).apply(rng, cells, 0) / 0.5)
+    drift = np.log(
+        Faults(drift_exponent=0.01, drift_sigma=0.002, age=math.e**5).apply(rng, cells, cells > 0, 0) / 0.5
+    )
     assert (drift.mean(), drift.std()) == pytest.approx((-0.05, 0.01), rel=0.01)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from device_models._cell import Cell, Spread
+from device_models._cell import Cell, Shapes, Spread
 from device_models._faults import Faults
 from saber_link._array_engine import ArrayEngine
 from saber_link._chip import Chip
@@ -99,7 +99,7 @@ def test_misread_rate_of_four_cells_follows_their_law(engine, distribution, rate
         Operands(degree=512, rank=1, modulus=2, key_bound=1), Design(512, 128, 512, flip=False)
     ).banks
     rng, operand = np.random.default_rng(1), 1 * (np.arange(512) < 4)[None]
-    chip = Chip(bank, Circuits(Cell(distribution=distribution)), np.ones((1, 512), dtype=int), rng)
+    chip = Chip(bank, Circuits(Cell(shapes=Shapes.all(distribution))), np.ones((1, 512), dtype=int), rng)
     read = engine(chip, input_bits(bank, operand), rng)
     assert np.mean([read(ReadNoise(Spread(0.1)), rng) for _ in range(600)]) == pytest.approx(rate, rel=0.08)
 

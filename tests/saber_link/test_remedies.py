@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from device_models._cell import Cell, Spread
+from device_models._cell import Cell, Shapes, Spread
 from device_models._faults import Faults
 from device_models._variation import LAWS
 from saber_link._array_engine import ArrayEngine
@@ -30,16 +30,16 @@ def errors_of(cell, sigma, faults=Faults()):  # noqa: B008
 def test_verified_cells_follow_a_truncated_normal():
     cell, law = Cell(tolerance=0.04), stats.truncnorm(-0.8, 0.8, scale=0.05)
     assert stats.kstest(errors_of(cell, 0.05), law.cdf).pvalue > 1e-3
-    assert cell.accepted(0.05) == pytest.approx(2 * stats.norm.cdf(0.8) - 1)
-    assert cell.shares(np.array([-1.0, 2]), 0.05, verified=True) == pytest.approx(
+    assert cell.programming(Spread(0.05)).on.accepted == pytest.approx(2 * stats.norm.cdf(0.8) - 1)
+    assert cell.programming(Spread(0.05)).on.shares(np.array([-1.0, 2])) == pytest.approx(
         law.ppf(stats.norm.cdf([-1, 2]))
     )
 
 
 @pytest.mark.parametrize("law", LAWS)
 def test_the_tabulated_law_of_verified_cells_is_the_drawn_one(law):
-    cell = Cell(distribution=law, devices=3, tolerance=0.3)
-    drawn, shares = errors_of(cell, 0.15), cell.shares(NORMALS, 0.15, verified=True)
+    cell = Cell(shapes=Shapes.all(law), devices=3, tolerance=0.3)
+    drawn, shares = errors_of(cell, 0.15), cell.programming(Spread(0.15)).on.shares(NORMALS)
     mean = MASSES @ shares
     assert (drawn.mean(), drawn.std()) == pytest.approx(
         (3 * mean, (3 * MASSES @ (shares - mean) ** 2) ** 0.5), abs=2e-3
@@ -47,7 +47,7 @@ def test_the_tabulated_law_of_verified_cells_is_the_drawn_one(law):
 
 
 def test_a_bits_cells_err_and_stick_on_their_own():
-    errors = errors_of(Cell(distribution="uniform", devices=2), 0.1)
+    errors = errors_of(Cell(shapes=Shapes.all("uniform"), devices=2), 0.1)
     assert stats.kstest(errors, stats.triang(0.5, -(6**0.5) / 10, 6**0.5 / 5).cdf).pvalue > 1e-3
     lost = np.rint(-4 * errors_of(Cell(devices=4), 0, Faults(stuck_off=0.2))).astype(int)
     assert stats.chisquare(np.bincount(lost), len(ON) * stats.binom.pmf(range(5), 4, 0.2)).pvalue > 1e-3

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from saber_link._crc import _blind_spots, syndromes
-from saber_link._error_laws import NORMALS, CellSums
+from saber_link._error_laws import NORMALS, CellSums, Summed
 from saber_link._kills import any_of, either, independent, leading
 from saber_link._programming import input_bits, program, real_operands
 from saber_link._rings import repeated
@@ -150,9 +150,13 @@ def test_retries_share_their_counts_as_real_keys_and_ciphertexts_do(rig, rates):
 
 def test_sums_of_cells_follow_their_law_far_into_the_tail():
     uniform = (stats.norm.cdf(NORMALS) - 0.5) * 0.1
-    above = CellSums([uniform], np.ones(41), np.zeros(41)).tails(40, np.array(0.9))[1]
+    above = CellSums([Summed([uniform], np.arange(41), np.ones(41))], np.zeros(41)).tails(40, np.array(0.9))[
+        1
+    ]
     assert above == pytest.approx(stats.irwinhall(40).cdf(20 - 9), rel=0.03, abs=0)
-    below = CellSums([0.01 * NORMALS], np.ones(41), np.full(41, 0.002)).tails(40, np.array(-1.35))[0]
+    below = CellSums([Summed([0.01 * NORMALS], np.arange(41), np.ones(41))], np.full(41, 0.002)).tails(
+        40, np.array(-1.35)
+    )[0]
     assert below == pytest.approx(stats.norm.cdf(-1.35 / 0.006**0.5), rel=0.1, abs=0)
 
 
@@ -176,3 +180,18 @@ def test_a_crcs_blind_spots_are_counted_exactly(bits):
     patterns = (np.array(list(itertools.combinations(range(24), size))) for size in range(1, 5))
     expected = [np.mean(np.bitwise_xor.reduce(each[own], axis=1) == 0) for own in patterns]
     assert _blind_spots(bits, 24) == pytest.approx(expected)
+
+
+def test_off_cells_that_matter_vary_in_number_with_the_input(rig):
+    """Against the exact conditional rate of real keys and inputs. Their mean number would give far less."""
+    keys = {"array__rows": 32, "array__columns": 16, "array__wire_resistance": 0, "cell__r_off": 2e6}
+    keys |= {"cell__thermal_noise": False, "tia__level": "ideal", "adc__level": "ideal", "retry__max": 0}
+    point, rng, hazards = rig(**keys, cell__off_read_sigma=0.022).point(), np.random.default_rng(1), []
+    (bank,) = point.experiment.banks
+    weights = np.abs((1 << np.arange(10))[:, None] * bank.layout.encoding.weights)
+    kills = np.tile((weights == 512) + 0.5 * (weights == 256), 256)
+    for _ in range(30):
+        key, (operand,) = real_operands(point.experiment.scheme, rng)
+        off_cells = input_bits(bank, operand) @ (1.0 - program(bank, key).on)
+        hazards.append(np.sum(2 * stats.norm.sf(0.5 / (0.022 * np.sqrt(off_cells + 1e-9))) * kills))
+    assert failure_tail(point).rates[0] == pytest.approx(np.mean(hazards), rel=0.3)

@@ -1,0 +1,188 @@
+"""``export``: one point's models for another simulator."""
+
+import math
+import os
+import warnings
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+import xbarlab
+from device_models._cell import Error, Errors
+from error_models._exports import TARGETS
+from error_models._model import ModelError
+from error_models._portable import NORMALS, Level, Portable
+from error_models._storage import Model, load_model
+from saber_link._experiment import Point as TrialPoint
+from saber_link._stage_tables import law_table, rounded, stage_tables
+from xbarlab._campaign import FILE_NAME, read_campaign
+from xbarlab._csv import to_csv
+from xbarlab._errors import CampaignError, CampaignWarning
+from xbarlab._hardware import Hardware
+from xbarlab._result import load
+from xbarlab._store import MANIFEST, short_name, write_keeping_earlier
+from xbarlab._stored_cells import CELLS_FILE
+from xbarlab._studies import Study
+from xbarlab._sweep import Point, describe, expand, require_physical
+from xbarlab._values import choice
+
+
+def _chosen(folder: Path, wanted: Mapping[str, object]) -> tuple[str, Point]:
+    """The one point of a results folder that has these values."""
+    wanted = dict(wanted)
+    case, sweep = wanted.pop("case", None), require_physical(expand(read_campaign(folder)))
+    values = read_campaign(None, wanted).base
+    points = [
+        point
+        for point in sweep.points
+        if case in (None, point.case) and all(point.settings[key] == value for key, value in values.items())
+    ]
+    if len(points) != 1:
+        listed = "\n  ".join(describe(own.case, own.swept) for own in (points or sweep.points)[:12])
+        problem = f"{len(points)} points" if points else "no point with those values"
+        raise CampaignError(
+            f"{folder} has {problem}; choose one with --set key=value or --set case=NAME:\n  {listed}"
+        )
+    return f"{sweep.campaign.name}, {describe(points[0].case, points[0].swept)}", points[0]
+
+
+def _stored_models(folder: Path, point: Point) -> dict[Study, Model]:
+    result, studies = load(folder), point.hardware.studies
+    points = result.manifest["points"]
+    fit, ids = (
+        result.fit,
+        [own["point_id"] for own in points if (own["case"], own["swept"]) == (point.case, point.swept)],
+    )
+    names = [] if fit.empty else fit.loc[fit["point_id"].isin(ids), "model"].unique().tolist()
+    try:
+        models = [load_model(folder / "models" / Path(name).name) for name in names]
+    except (OSError, ModelError) as error:
+        raise CampaignError(f"{error}; `xbarlab characterize` fits it again") from None
+    if [model.block for model in models] != [study.block for study in studies]:
+        raise CampaignError(f"{folder} lacks some of that point's models; run `xbarlab characterize` into it")
+    return dict(zip(studies, models, strict=True))
+
+
+def _level(target: float, gain: float, fixed: Error, fresh: Error, hardware: Hardware) -> Level:
+    faults = hardware.faults
+    drift = faults.age ** -(faults.drift_exponent + faults.drift_sigma * NORMALS) if faults.age > 1 else None
+    (shift, sigma, law), (_, read_sigma, read_law) = law_table(fixed, drift), law_table(fresh)
+    sizes = rounded(target * np.array([1, gain * (1 + shift), gain * sigma, read_sigma]))
+    named = dict(zip(("target", "mean", "programming_sigma", "read_sigma"), sizes, strict=True))
+    return Level(**named, programming_law=law, read_law=read_law)
+
+
+def _levels(hardware: Hardware) -> Iterator[Level]:
+    cells, settings = hardware.cells, hardware.settings.cell
+    each, scale = settings.per_bit, settings.sigma_scale / math.sqrt(settings.per_bit)
+    if len(cells.levels) > 1:
+        for level in cells.levels:
+            try:
+                state, target = level.at(settings.age), level.nominal.mean
+            except ValueError:  # One between the ON and OFF levels that was not measured so long.
+                continue
+            fixed, fresh = (
+                Error(own.shape, scale * own.sigma / state.mean, each)
+                for own in (state.between_cells, state.between_reads)
+            )
+            yield _level(
+                each * target,
+                state.mean / target,
+                replace(fixed, tolerance=settings.verify_tolerance),
+                fresh,
+                hardware,
+            )
+        return
+    kinds: tuple[Errors, Errors] = (
+        hardware.cell.programming(hardware.programming),
+        hardware.cell.reading(hardware.noise.cells),
+    )
+    yield _level(each / cells.r_off * hardware.fitted, cells.gains[1], kinds[0].off, kinds[1].off, hardware)
+    yield _level(each / cells.r_on, cells.gains[0], kinds[0].on, kinds[1].on, hardware)
+
+
+def _limits(hardware: Hardware) -> list[str]:
+    faults, has_model = hardware.faults, len(hardware.cells.levels) > 1
+    limits = {
+        "Circuit errors are normal, with one draw for each instance. Their tails, and how they "
+        "follow a column's "
+        "place and pattern, are averaged over real keys and inputs.": hardware.fitted,
+        "The circuits are ideal.": not hardware.fitted,
+        "The stage read leaves out the OFF cells, as the ideal model does.": has_model
+        and not hardware.fitted,
+        "Only the ON and OFF levels are known. Between them sigmas are interpolated.": not has_model,
+        "Stuck cells are left out.": faults.stuck_on or faults.stuck_off,
+        "Votes are left out.": hardware.design.votes > 1,
+        "It is of the first bank of arrays alone.": len(hardware.banks) > 1,
+        "The cells' nonlinearity and selectors are in the stage column, at the read voltage.": hardware.fitted
+        and bool(hardware.settings.cell.nonlinearity or hardware.blocks[0].column.part),
+    }
+    return [text for text, holds in limits.items() if holds]
+
+
+def _portable(name: str, point: Point, models: Mapping[Study, Model]) -> Portable:
+    hardware = point.hardware
+    stages, quantizer = stage_tables(TrialPoint(hardware.experiment(models), hardware.noise).tiles[0])
+    levels = list(_levels(hardware))
+    origin = [f"xbarlab {xbarlab.__version__}, point {point.id}"]
+    origin += [f"cells at {hardware.settings.cell.age:g} s: {hardware.cells.origin}"] * bool(
+        hardware.cells.origin
+    )
+    origin += dict.fromkeys(
+        f"{own.block}: {own.kind} model, {own.samples} samples, {own.origin}" for own in models.values()
+    )
+    return Portable(
+        id=short_name(levels, stages, quantizer),
+        name=name,
+        origin=origin,
+        limits=_limits(hardware),
+        normals=rounded(NORMALS),
+        levels=levels,
+        sac_weight_sigma=hardware.weight_sigma,
+        stages=stages,
+        quantizer=quantizer,
+        fitted_models=[model.model_dump(mode="json") for model in models.values()],
+    )
+
+
+def export(
+    folder: str | os.PathLike[str],
+    *,
+    to: str,
+    out: str | os.PathLike[str] | None = None,
+    overrides: Mapping[str, object] | None = None,
+) -> list[Path]:
+    """Write one point's models for another simulator, and return the files.
+
+    Args:
+        folder: A results folder. Or one from ``import_cells``, whose cells then get ideal circuits.
+        to: ``crosssim``, ``aihwkit``, ``neurosim``, ``spice``, ``verilog-a``, ``c``, ``json`` or ``csv``.
+        out: Where to write; ``<folder>/export/<to>`` by default.
+        overrides: Values by dotted key, and ``case``, which choose the point; or keys for imported cells.
+    """
+    try:
+        target, source = choice(to, TARGETS), Path(folder).expanduser()
+    except ValueError as error:
+        raise CampaignError(f"the target {to!r} {error}") from None
+    if (source / MANIFEST).is_file() and (source / FILE_NAME).is_file():
+        name, point = _chosen(source, overrides or {})
+    elif (source / CELLS_FILE).is_file():
+        keys = {**(overrides or {}), "cell.model": source / CELLS_FILE, "model.kind": "ideal"}
+        name, (point, *others) = source.resolve().name, expand(read_campaign(None, keys)).points
+        if others:
+            raise CampaignError("an export is of one point; give each key one value")
+    else:
+        raise CampaignError(f"{folder} is not a folder that `run`, `characterize` or `import-cells` wrote")
+    try:
+        model = _portable(name, point, _stored_models(source, point) if point.hardware.fitted else {})
+    except ModelError as error:
+        raise CampaignError(f"{folder}: {error}") from None
+    files = {
+        n: own.encode() if isinstance(own, str) else to_csv(own) for n, own in TARGETS[target](model).items()
+    }
+    place = source / "export" / target if out is None else Path(out).expanduser()
+    for note in write_keeping_earlier(place, files):
+        warnings.warn(note, CampaignWarning, stacklevel=2)
+    return [place / name for name in files]
