@@ -23,6 +23,7 @@ install: $(VENV)/.installed
 bench: $(VENV)/.dev install
 	$(BIN)/python benchmarks/column_sampling.py
 	$(BIN)/python benchmarks/trials.py 1000000
+	$(BIN)/python benchmarks/import_cells.py xlsx
 
 agreement: $(VENV)/.dev install
 	$(BIN)/python benchmarks/agreement.py

@@ -35,6 +35,8 @@ class Counts:
     """The chance of each of those weights."""
     stored: Floats
     """The mean number of ON cells, given the count."""
+    stored_variance: float
+    """Around that mean."""
     by_column: list[tuple[Floats, Floats]]
     """For each range of a column's ON cells: ``chances`` joint with it, and ``stored`` given it."""
 
@@ -90,6 +92,7 @@ def read_counts(scheme: Scheme, bank: Bank, plane: int, height: int) -> Counts:
         np.array(given),
         inputs / inputs.sum(),
         mean,
+        max(float(stored @ on[:, 0] ** 2 - chances @ mean**2), 0),
         list(map(of, np.split(on[:, 0], starts))),
     )
 
@@ -162,13 +165,14 @@ def column_states(
         steady_errors(circuits),
     )
     off_cells = errors.off_power / cell.leak**2 if cell.leak else 0 * errors.off_power
+    # The OFF cells that a read drives are taken as binomial, with their true mean and variance.
+    driven_off = (counts.height - counts.stored) / 2
+    driven = 0.5 - counts.stored_variance / 4 / float(counts.chances @ driven_off)
 
     def summed(kinds: Errors, parts: list[list[Floats]], drifts: bool, variance: Floats) -> ErrorLaw:
         """OFF cells are taken as one normal error while they add little."""
         of_on = Summed(parts[0], count, np.sqrt(errors.on_gain))
-        of_off = Summed(
-            parts[1], np.rint(counts.height - counts.stored).astype(int), cell.leak * of_on.gains, 0.5
-        )
+        of_off = Summed(parts[1], np.rint(driven_off / driven).astype(int), cell.leak * of_on.gains, driven)
         tabulated = []
         if drifts or not kinds.on.is_normal:
             tabulated.append(of_on)

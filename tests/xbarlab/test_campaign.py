@@ -152,7 +152,7 @@ def test_axes_multiply_cases_override_and_impossible_points_are_listed(read):
 def test_followers_follow_unless_set(read):
     text = "cell.programming_sigma = [0.01, 0.02]\ncell.off_programming_sigma = 0.3\narray.rows = 64"
     found = [[p.settings[key] for key in FOLLOWS] for p in expand(read(text)).points]
-    assert found == [[0.3, 0, 64, 1, 1, 0.01], [0.3, 0, 64, 1, 1, 0.02]]
+    assert found == [[0.3, 0, 64, 64, 1, 1, 0.01], [0.3, 0, 64, 64, 1, 1, 0.02]]
 
 
 def test_the_written_campaign_gives_the_same_points_and_leaves_followers_unset(read):
@@ -202,5 +202,5 @@ def test_init_writes_every_key_with_its_default_and_replaces_nothing(tmp_path):
 
 def test_the_manual_lists_every_key_with_its_meaning():
     manual = (Path(__file__).parents[2] / "docs" / "campaigns.md").read_text()
-    rows = dict(re.findall(r"^\| `([a-z_.]+)` \| [^|]+ \| (.+) \|$", manual, re.M))
+    rows = dict(re.findall(r"^\| `([a-z0-9_.]+)` \| [^|]+ \| (.+) \|$", manual, re.M))
     assert rows == {key: field.description for key, field in KEYS.items()}

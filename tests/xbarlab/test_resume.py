@@ -60,7 +60,7 @@ def plain(tmp_path_factory):
 @pytest.fixture
 def batches(monkeypatch):
     calls, real = [], _decryption.run_trials
-    monkeypatch.setattr(_decryption, "run_trials", lambda p, t: calls.append((t, len(p))) or real(p, t))
+    monkeypatch.setattr(_decryption, "run_trials", lambda p, t, e: calls.append((t, len(p))) or real(p, t, e))
     return calls
 
 
