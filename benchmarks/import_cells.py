@@ -39,4 +39,6 @@ if __name__ == "__main__":
         baseline, _ = measure("-c", "import pandas, sys; pandas.read_csv(sys.argv[1])", folder / "plain.csv")
         for file in sorted(folder.iterdir()):
             seconds, memory = measure("-m", "xbarlab", "import-cells", file, "--out", folder / file.stem)
-            print(f"{file.name}: {seconds:.1f} s, {seconds / baseline:.1f} times the baseline's; {memory:.0f} MB")
+            print(
+                f"{file.name}: {seconds:.1f} s, {seconds / baseline:.1f} times the baseline; {memory:.0f} MB"
+            )

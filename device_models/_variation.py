@@ -71,9 +71,14 @@ def _lognormal(rng: np.random.Generator, sigma: float, shape: Size) -> Floats:
     return _lognormal_of(_normal(rng, 1, shape), np.full((), sigma, np.float32))
 
 
-def _lognormal_of(normals: Floats, sigmas: Floats) -> Floats:
+def log_factors(normals: Floats, sigmas: Floats) -> Floats:
+    """The logarithms of lognormal factors whose mean is 1."""
     log_variance = np.log1p(sigmas**2)
-    return np.expm1(normals * np.sqrt(log_variance) - log_variance / 2)
+    return normals * np.sqrt(log_variance) - log_variance / 2
+
+
+def _lognormal_of(normals: Floats, sigmas: Floats) -> Floats:
+    return np.expm1(log_factors(normals, sigmas))
 
 
 LAWS = {

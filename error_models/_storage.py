@@ -10,9 +10,10 @@ from pydantic import Field, TypeAdapter, ValidationError
 from error_models._adc import AdcModel
 from error_models._amplifier import AmplifierModel
 from error_models._column import ColumnModel
+from error_models._gate import GateModel
 from error_models._model import FORMAT_VERSION, ModelError
 
-Model = ColumnModel | AmplifierModel | AdcModel
+Model = ColumnModel | AmplifierModel | AdcModel | GateModel
 
 _ADAPTER: TypeAdapter[Model] = TypeAdapter(Annotated[Model, Field(discriminator="block")])
 

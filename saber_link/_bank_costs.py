@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from saber_link._activity import Activity, Inventory, additions, converter_widths
-from saber_link._components import Components
+from saber_link._components import LISTED_CELLS, Components
 from saber_link._plan import Bank
 
 PARTS = ("array", "tia", "sac", "adc", "digital", "flag", "calibration")
-_LISTED_CELLS, _BUFFER_BITS = 128 * 128, 6
+_BUFFER_BITS = 6
 
 
 class Measured(NamedTuple):
@@ -71,15 +71,16 @@ class BankCosts:
     def _adder_bits(self, activity: Activity) -> tuple[int, int]:
         """Bits that are added for one input: to sum and recombine, and to undo flips."""
         bank, layout, product = self._bank, self._bank.layout, self._bank.product
-        plan, sum_bits = bank.conversions, (product.modulus - 1).bit_length()
-        made, widths = (
-            activity.conversions > 0,
-            sum_bits if self.build.precision == "full" else plan.kept_bits,
-        )
+        plan, sum_bits, reductions = bank.conversions, (product.modulus - 1).bit_length(), 0
+        if odd := product.modulus % 2:  # Sums cannot wrap, so they grow, and Barrett's method reduces them.
+            sum_bits = int(np.abs(bank.reads.weight).sum() * layout.heights.max()).bit_length()
+            reductions = ((1 << sum_bits) // product.modulus).bit_count() + product.modulus.bit_count()
+        made = activity.conversions > 0
+        widths = sum_bits if self.build.precision == "full" or odd else plan.kept_bits
         comparisons = activity.conversions * (activity.conversions - 1) // 2
-        sums = product.lanes * int((made * widths + comparisons * plan.bits).sum())
+        sums = product.lanes * (int((made * widths + comparisons * plan.bits).sum()) + reductions * sum_bits)
         merged = int(np.sum(np.diff(product.output_map.indptr) > 0))  # Into the result, with other banks'.
-        maps = additions(product.input_map) + additions(product.output_map) + merged
+        maps = (additions(product.input_map) + additions(product.output_map) + merged) * (1 + odd)
         sums += (product.ring - 1).bit_length() * (maps + product.lanes * bool(layout.encoding.offset))
         flips = (
             layout.flip
@@ -96,7 +97,7 @@ class BankCosts:
         lanes, driven = activity.lanes, activity.driven_rows * layout.arrays
         reads, sums = lanes * int(activity.reads.sum()), [lanes * int(own.sum()) for own in activity.sums]
         on_time = build.read_time or self._conversion_time
-        cell = parts.array_power / _LISTED_CELLS * on_time
+        cell = parts.array_power / LISTED_CELLS * on_time
         cells = reads * measured.column if measured.column else driven * layout.columns * build.devices * cell
         sac_energies = [
             own or parts.tia_power * build.read_time for own in measured.sacs or [None] * len(sums)
@@ -149,7 +150,7 @@ class BankCosts:
         """Square micrometres. There are adders enough to keep up with the costliest input."""
         build, parts, held, layout = self.build, self.build.parts, self.held, self._bank.layout
         cell, adder = (
-            parts.array_area_um2 / _LISTED_CELLS,
+            parts.array_area_um2 / LISTED_CELLS,
             parts.adder_area_um2 * parts.adc_time / widest.seconds,
         )
         array = layout.rows * (layout.columns * build.devices * cell + parts.dac_area_um2)

@@ -1,16 +1,17 @@
 """Everything that can put an error into an operation's outputs, grouped by what the causes have in common."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from device_models._arrays import Ints
+from device_models._arrays import Floats, Ints
 from saber_link._circuit_errors import circuit_errors
 from saber_link._error_laws import Median
 from saber_link._experiment import Point
 from saber_link._misreads import Certain, Misreads
+from saber_link._operand_laws import input_densities
 from saber_link._outputs import Effect, Output, drives_of
 from saber_link._plan import Bank
 from saber_link._rings import centred
@@ -67,10 +68,10 @@ class Causes:
 class _Finder:
     """Makes each law, hit and cause once, for all banks that have it."""
 
-    def __init__(self, point: Point) -> None:
+    def __init__(self, point: Point, phases: Floats, laws: dict[Hashable, list[Errors]]) -> None:
         self._experiment, self._noise = point
-        self._drives, self._banks = drives_of(self._experiment), self._experiment.plan.banks
-        self._laws: dict[Hashable, list[Errors]] = {}
+        self._drives, self._banks = drives_of(self._experiment, phases), self._experiment.plan.banks
+        self._laws = laws
         self._hits: dict[Hashable, Hit] = {}
         self._causes: dict[Hashable, Cause] = {}
         self.found = Causes()
@@ -93,19 +94,19 @@ class _Finder:
             self._causes[key] = Cause(errors, hits)
         return self._causes[key]
 
-    def _new_laws(self, index: int, node: int, plane: int, height: int) -> list[Errors]:
+    def _new_laws(self, index: int, node: int, plane: int, height: int, density: float) -> list[Errors]:
         scheme, bank, circuits = self._experiment.scheme, self._banks[index], self._experiment.circuits[index]
         plan, errors = bank.conversions, circuit_errors(self._experiment, index)
         if bank.rounds:
             states = sum_states(scheme, bank, node, errors, circuits, self._noise)
         else:
-            counts = read_counts(scheme, bank, plane, height)
+            counts = read_counts(scheme, bank, plane, height, density)
             states = column_states(counts, bank.product.lanes, errors, circuits, self._noise)
         if (votes := int(plan.votes[node])) > 1:
             states = replace(states, fresh=Median(states.fresh, votes))
         if not bank.rounds:
             return [Misreads(states, plan, errors.thresholds, 64)]
-        most = min(bank.product.modulus // 2, _WIDEST_MISS)
+        most = min(bank.product.modulus // 2, max(_WIDEST_MISS, scheme.operands.modulus // 2))
         clipping = (
             [Certain(1.0, *clipping_law(scheme, bank, node, most))] if plan.clips and not plan.covers else []
         )
@@ -120,11 +121,11 @@ class _Finder:
             terms = slice(*matrix.indptr[node : node + 2])
             own, gains = matrix.indices[terms], matrix.data[terms]
             heights = bank.layout.heights[reads.block[own], reads.group[own]]
-            parts = tuple(
-                sorted(zip(reads.plane[own].tolist(), heights.tolist(), gains.tolist(), strict=True))
-            )
+            densities = input_densities(bank)[reads.cycle[own]]
+            columns = (part.tolist() for part in (reads.plane[own], heights, densities, gains))
+            parts = tuple(sorted(zip(*columns, strict=True)))
             if (kind := (sizes, bank.layout.groups[0].stop, plan.votes[node], parts)) not in self._laws:
-                self._laws[kind] = self._new_laws(index, node, *parts[0][:2])
+                self._laws[kind] = self._new_laws(index, node, *parts[0][:3])
             yield from ((node, own, law) for law in self._laws[kind])
 
     def _stuck_cells(self, index: int) -> Iterator[tuple[Cause, int]]:
@@ -191,9 +192,11 @@ def _sums_of(weights: list[int]) -> Ints:
     return np.append(sums, -sums)
 
 
-def find_causes(point: Point) -> Causes:
-    """For a point with one tile."""
-    finder = _Finder(point)
-    for index in range(len(point.experiment.circuits)):
-        finder.add_bank(index)
-    return finder.found
+def find_causes(point: Point, phase_laws: Iterable[Floats]) -> Iterator[Causes]:
+    """For a point with one tile, and each law of its message's phases."""
+    laws: dict[Hashable, list[Errors]] = {}
+    for phases in phase_laws:
+        finder = _Finder(point, phases, laws)
+        for index in range(len(point.experiment.circuits)):
+            finder.add_bank(index)
+        yield finder.found

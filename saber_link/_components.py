@@ -11,7 +11,7 @@ FIGURES: dict[str, tuple[float, str, str]] = tomllib.loads(
 )
 """The value, unit and meaning of each field of ``Components``."""
 PRECISIONS = ("full", "modulo", "modulo-published")
-_LISTED_BITS = 6
+LISTED_CELLS, _LISTED_BITS = 128 * 128, 6
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import numpy as np
 from device_models._arrays import Ints
 from saber_link._experiment import Attempt, Doubt, Point
 from saber_link._keyed import Seeds, normals
-from saber_link._polynomials import wrapping_product
+from saber_link._polynomials import inner_product
 
 _ROUNDS = 3
 
@@ -32,7 +32,7 @@ class Conjecture:
         self._keys = keys
 
     def apply(self, owners: Ints, operands: Ints, seeds: Seeds) -> Attempt:
-        reduced = wrapping_product(operands[:, None], self._keys[owners])[:, 0] % self._modulus
+        reduced = inner_product(operands, self._keys[owners]) % self._modulus
 
         def attempt(pairs: Ints, seeds: Seeds, doubt: Doubt) -> Ints:
             values, sigmas = reduced[pairs[:, 1]], self._sigmas[pairs[:, 0], None, :, None]

@@ -10,7 +10,7 @@ from saber_link._circuits import Circuits, ReadNoise
 from saber_link._compiler import compile_plan
 from saber_link._design import Design
 from saber_link._keyed import Seeds
-from saber_link._plan import Bank, Plan
+from saber_link._plan import Bank, ImpossibleDesignError, Plan
 from saber_link._scheme import Operands, Scheme
 
 BATCH_BYTES = 20 << 20
@@ -43,6 +43,8 @@ OPERATIONS = {
 
 
 def tile_operands(scheme: Scheme, operation: str) -> list[Operands]:
+    if OPERATIONS[operation].compares and not scheme.is_kem:
+        raise ImpossibleDesignError(f"that scheme has no KEM, so it cannot {operation}")
     tiles = (OPERATIONS[tile] for tile in OPERATIONS[operation].tiles)
     return [scheme.encryption_operands if tile.encrypts else scheme.operands for tile in tiles]
 

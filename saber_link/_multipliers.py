@@ -102,6 +102,7 @@ _TOOM_COOK = _Algorithm.at([(0, 1), (1, 0), (1, 1), (-1, 1), (1, 2), (-1, 2), (2
 MULTIPLIERS: dict[str, Callable[[Operands], tuple[Product, ...]]] = {
     "schoolbook": partial(_products, _Algorithm.at([(0, 1)])),
     "karatsuba-2": partial(_products, _KARATSUBA),
+    "kina": partial(_products, _KARATSUBA, striding=True),
     "karatsuba-4": partial(_products, _KARATSUBA.over(_KARATSUBA)),
     "toom-cook-4": partial(_products, _TOOM_COOK),
     "toom-cook-4-karatsuba-2": partial(_products, _TOOM_COOK.over(_KARATSUBA)),

@@ -66,9 +66,9 @@ def _effects(
     return [tuple(of_lane(bank.product.output_map[:, [0]].toarray()[:, 0])) for bank in plan.banks]
 
 
-def drives_of(experiment: Experiment) -> list[Drive]:
-    """For an experiment with one tile."""
-    plan, scheme, phases = experiment.plan, experiment.scheme, experiment.scheme.phase_law().chances
+def drives_of(experiment: Experiment, phases: Floats) -> list[Drive]:
+    """For an experiment with one tile, and this law of its message's phases."""
+    plan, scheme = experiment.plan, experiment.scheme
     kinds, half = _kinds(plan), (len(phases) + 1) // 2
 
     def by_kind(phases: Floats, right: int, products: int, wraps: bool) -> list[Output]:

@@ -22,6 +22,11 @@ def pack(values: Ints, width: int) -> bytes:
     return np.packbits(bits, bitorder="little").tobytes()
 
 
+def require_length(name: str, data: bytes, length: int) -> None:
+    if len(data) != length:
+        raise ValueError(f"the {name} has {len(data)} bytes, but this parameter set needs {length}")
+
+
 def unpack(data: bytes, width: int) -> Ints:
     bits = np.unpackbits(np.frombuffer(data, dtype=np.uint8), bitorder="little")
     return bits.reshape(-1, width) @ (1 << np.arange(width))

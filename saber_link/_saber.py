@@ -11,9 +11,9 @@ import numpy as np
 
 from device_models._arrays import Bools, Ints
 from saber_link._keyed import Seeds, words
-from saber_link._polynomials import pack, unpack, wrapping_product
+from saber_link._polynomials import pack, require_length, unpack, wrapping_product
 from saber_link._rings import added, repeated, ring
-from saber_link._scheme import Ciphertexts, Encryptions, Keys, Operands, Pass, PhaseLaw
+from saber_link._scheme import Ciphertexts, Encryptions, Keys, Operands, OwnNoise, Pass
 
 N = 256
 Q_BITS, P_BITS = 13, 10
@@ -47,13 +47,8 @@ def _inner_products(left: Ints, right: Ints) -> Ints:
     return wrapping_product(left[:, None], right)[:, 0]
 
 
-def _require_length(name: str, data: bytes, length: int) -> None:
-    if len(data) != length:
-        raise ValueError(f"the {name} has {len(data)} bytes, but this parameter set needs {length}")
-
-
 @cache
-def _phase_law(terms: int, mu: int, c_step: int) -> PhaseLaw:
+def _own_noise(terms: int, mu: int, c_step: int) -> OwnNoise:
     """Each side adds its secret times the other's rounding errors, and both sums agree modulo q / p."""
     secrets, errors = np.arange(-mu // 2, mu // 2 + 1), np.arange(-H1, H1)
     chances = np.array([math.comb(mu, k) / 2**mu for k in range(mu + 1)])
@@ -64,7 +59,9 @@ def _phase_law(terms: int, mu: int, c_step: int) -> PhaseLaw:
     excess = (
         chances @ secrets**4 / (chances @ secrets**2) ** 2 + np.mean(errors**4) / np.mean(errors**2) ** 2 - 2
     )
-    return PhaseLaw(added(noise / noise.sum(), rounding), math.sqrt(excess / terms) / 2)
+    return OwnNoise.of_independent_bits(
+        added(noise / noise.sum(), rounding), N, math.sqrt(excess / terms) / 2
+    )
 
 
 @dataclass(frozen=True)
@@ -75,6 +72,7 @@ class Saber:
     mu: int
     t_bits: int
     message_bytes = N // 8
+    is_kem = True
 
     @property
     def operands(self) -> Operands:
@@ -118,8 +116,8 @@ class Saber:
 
     def generate_keys(self, matrix_seed: bytes, secret_seed: bytes) -> tuple[bytes, bytes]:
         """Saber.PKE.KeyGen: a public and a secret key from two 32-byte seeds."""
-        _require_length("matrix seed", matrix_seed, SEED_BYTES)
-        _require_length("secret seed", secret_seed, SEED_BYTES)
+        require_length("matrix seed", matrix_seed, SEED_BYTES)
+        require_length("secret seed", secret_seed, SEED_BYTES)
         rho = _xof(matrix_seed, SEED_BYTES)
         secret = self._gen_secret(secret_seed)
         b = _public_vectors(self._gen_matrix(rho)[None], secret[None])
@@ -127,9 +125,9 @@ class Saber:
 
     def encrypt(self, public_key: bytes, message: bytes, coins: bytes) -> bytes:
         """Saber.PKE.Enc of a 32-byte message, with 32 bytes of randomness."""
-        _require_length("public key", public_key, self._vector_bytes(P_BITS) + SEED_BYTES)
-        _require_length("message", message, self.message_bytes)
-        _require_length("randomness", coins, SEED_BYTES)
+        require_length("public key", public_key, self._vector_bytes(P_BITS) + SEED_BYTES)
+        require_length("message", message, self.message_bytes)
+        require_length("randomness", coins, SEED_BYTES)
         b = unpack(public_key[:-SEED_BYTES], P_BITS).reshape(self.rank, N)
         parts = self._gen_matrix(public_key[-SEED_BYTES:]), b, self._gen_secret(coins), unpack(message, 1)
         b_prime, c = self._encrypt(*(part[None] for part in parts))
@@ -142,11 +140,11 @@ class Saber:
         return pack(self._phases(b_prime[None], c[None], secret[None]) >> (P_BITS - 1), 1)
 
     def key_operand(self, secret_key: bytes) -> Ints:
-        _require_length("secret key", secret_key, self._vector_bytes(Q_BITS))
+        require_length("secret key", secret_key, self._vector_bytes(Q_BITS))
         return (unpack(secret_key, Q_BITS).reshape(self.rank, N) + Q // 2) % Q - Q // 2
 
     def input_operand(self, ciphertext: bytes) -> Ints:
-        _require_length("ciphertext", ciphertext, self._vector_bytes(P_BITS) + N * self.t_bits // 8)
+        require_length("ciphertext", ciphertext, self._vector_bytes(P_BITS) + N * self.t_bits // 8)
         return unpack(ciphertext[: self._vector_bytes(P_BITS)], P_BITS).reshape(self.rank, N)
 
     def _draw_secrets(self, seeds: Seeds, polynomials: int) -> tuple[Ints, Ints]:
@@ -173,11 +171,14 @@ class Saber:
         sums[:, -1] += (scale - 1) * H1 - Q // 2 * messages
         return Encryptions(secrets, operands, sums % Q)
 
+    def rounded(self, sums: Ints) -> Ints:
+        return sums // np.array([own.step for own in self.passes for _ in range(own.products)])[:, None]
+
     def receive(self, keys: Keys, parts: Ints) -> Ints:
         return self._phases(parts[:, :-1], parts[:, -1], keys.operands)
 
-    def phase_law(self) -> PhaseLaw:
-        return _phase_law(self.rank * N, self.mu, P >> self.t_bits)
+    def own_noise(self, resends: bool) -> tuple[OwnNoise, ...]:
+        return (_own_noise(self.rank * N, self.mu, P >> self.t_bits),)
 
     def keypair(self, random_bytes: Callable[[int], bytes] = os.urandom) -> tuple[bytes, bytes]:
         """Saber.KEM.KeyGen: a public and a secret key."""
@@ -196,7 +197,7 @@ class Saber:
     def decapsulate(self, secret_key: bytes, ciphertext: bytes) -> bytes:
         """Saber.KEM.Decaps: the shared secret, or an unrelated one if the ciphertext was altered."""
         split = self._vector_bytes(Q_BITS)
-        _require_length("secret key", secret_key, split + self._vector_bytes(P_BITS) + 3 * SEED_BYTES)
+        require_length("secret key", secret_key, split + self._vector_bytes(P_BITS) + 3 * SEED_BYTES)
         public_key = secret_key[split : -2 * SEED_BYTES]
         public_hash, z = secret_key[-2 * SEED_BYTES : -SEED_BYTES], secret_key[-SEED_BYTES:]
         message = self.decrypt(secret_key[:split], ciphertext)

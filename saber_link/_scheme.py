@@ -1,7 +1,10 @@
 """What the crossbar needs from a scheme: operands, and what becomes of their products."""
 
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, Self
+
+import numpy as np
+from scipy.special import ndtr, ndtri, softmax
 
 from device_models._arrays import Bools, Floats, Ints
 from saber_link._keyed import Seeds
@@ -43,7 +46,7 @@ class Pass(NamedTuple):
     first_cycle: int
     """A narrow input is shifted up, so that the cycles before this one are never driven."""
     step: int
-    """Of the rounding."""
+    """Of the rounding, to the nearest whole number."""
     gains: tuple[tuple[float, float], ...]
     """Factors with which a coefficient's error enters the receiver's phases, and how many get each."""
 
@@ -57,13 +60,26 @@ class Encryptions(NamedTuple):
     """The exact products with all that is added before rounding, shape (encryptions, products, degree)."""
 
 
-class PhaseLaw(NamedTuple):
-    """The scheme's own noise."""
+class OwnNoise(NamedTuple):
+    """The scheme's in exact arithmetic, for trials whose phases have one law."""
 
-    chances: Floats
-    """Of each phase of a bit that is 0, shape (modulus,)."""
-    key_spread: float
-    """How much its variance differs from key to key, relative."""
+    phases: Floats
+    """The chance of each phase of a bit that is 0, shape (modulus,)."""
+    keys: Floats
+    """The chance of each kind of key, or of key and ciphertext. They add up to that of such a trial."""
+    failures: Floats
+    """The chance of a wrong message for each."""
+
+    @property
+    def bit_rate(self) -> float:
+        return float(self.phases[(len(self.phases) + 1) // 2 :].sum())
+
+    @classmethod
+    def of_independent_bits(cls, phases: Floats, bits: int, key_spread: float) -> Self:
+        """The noise's variance differs from key to key by this share."""
+        normals, rate = np.linspace(-30, 30, 601), cls(phases, np.ones(1), np.zeros(1)).bit_rate
+        keys, rates = softmax(-(normals**2) / 2), ndtr(ndtri(rate) * np.exp(-key_spread * normals / 2))
+        return cls(phases, keys, np.minimum(rates * bits * rate / (keys @ rates), 1))
 
 
 class Scheme(Protocol):
@@ -74,6 +90,9 @@ class Scheme(Protocol):
 
     @property
     def message_bytes(self) -> int: ...
+
+    @property
+    def is_kem(self) -> bool: ...
 
     def generate_keys(self, matrix_seed: bytes, secret_seed: bytes) -> tuple[bytes, bytes]: ...
 
@@ -91,7 +110,8 @@ class Scheme(Protocol):
     def draw_ciphertexts(self, keys: Keys, messages: Bools, seeds: Seeds) -> Ciphertexts:
         """One for each key."""
 
-    def phase_law(self) -> PhaseLaw: ...
+    def own_noise(self, resends: bool) -> tuple[OwnNoise, ...]:
+        """For each kind of trial. Its attempts share a key, and unless it resends a ciphertext too."""
 
     @property
     def encryption_operands(self) -> Operands: ...
@@ -102,5 +122,8 @@ class Scheme(Protocol):
     def draw_encryptions(self, keys: Keys, messages: Bools, seeds: Seeds) -> Encryptions:
         """Those that ``draw_ciphertexts`` makes from the same arguments."""
 
+    def rounded(self, sums: Ints) -> Ints:
+        """The parts of ciphertexts."""
+
     def receive(self, keys: Keys, parts: Ints) -> Ints:
-        """The phases of an exact decryption of rounded sums."""
+        """The phases of an exact decryption of those parts."""

@@ -8,14 +8,13 @@ import numpy as np
 from scipy.special import gammaln
 from scipy.stats import binom
 
-from device_models._arrays import Bools, Floats, Ints
+from device_models._arrays import Floats, Ints
 from device_models._cell import Error, Errors
 from saber_link._circuit_errors import CircuitErrors
 from saber_link._circuits import Circuits, ReadNoise
 from saber_link._error_laws import MASSES, NORMALS, CellSums, ErrorLaw, Normal, Summed
-from saber_link._keyed import derive
+from saber_link._operand_laws import cell_patterns
 from saber_link._plan import Bank
-from saber_link._programming import cell_codes
 from saber_link._scheme import Scheme
 
 _KINDS_OF_COLUMN = 9
@@ -28,6 +27,7 @@ class Counts:
     """Of one read."""
 
     height: int
+    density: float
     chances: Floats
     given_input: Floats
     """Shape (weights of the input, counts)."""
@@ -49,23 +49,18 @@ def _log_choices(size: Ints | int, taken: Ints) -> Floats:
     )
 
 
-@lru_cache(maxsize=64)
-def cell_patterns(scheme: Scheme, bank: Bank) -> tuple[Bools, Floats]:
-    """The cells that hold a coefficient, shape (patterns, planes), and how common each pattern is."""
-    keys = scheme.draw_keys(derive(np.zeros(1024, np.uint64), np.arange(1024))).operands
-    values, times = np.unique(cell_codes(bank, keys), return_counts=True)
-    return (values[:, None] >> np.arange(bank.layout.planes) & 1).astype(bool), times / times.sum()
-
-
 @lru_cache(maxsize=256)
-def read_counts(scheme: Scheme, bank: Bank, plane: int, height: int) -> Counts:
+def read_counts(scheme: Scheme, bank: Bank, plane: int, height: int, density: float = 0.5) -> Counts:
+    """``density`` is the chance that a row is driven."""
     bits, patterns = cell_patterns(scheme, bank)
     cells, counts = np.arange(height + 1), np.arange(int(bank.layout.max_counts.max()) + 1)
-    unflipped = binom.pmf(cells, height, patterns @ bits[:, plane])
+    shares = patterns[:, bank.layout.heights.ravel() == height] @ bits[:, plane]
+    shares, times = np.unique(np.minimum(shares, 1), return_counts=True)
+    unflipped = times / times.sum() @ binom.pmf(cells, height, shares[:, None])
     flips = bank.layout.flip & (cells > height // 2)
     stored = np.bincount(np.where(flips, height - cells, cells), unflipped)
     on = np.arange(len(stored))[:, None]
-    joint, weights = stored[:, None] * binom.pmf(counts, on, 0.5), cells[:: -(-height // 128)]
+    joint, weights = stored[:, None] * binom.pmf(counts, on, density), cells[:: -(-height // 128)]
     given = [
         stored
         @ np.exp(
@@ -81,13 +76,14 @@ def read_counts(scheme: Scheme, bank: Bank, plane: int, height: int) -> Counts:
         return chances, rows @ joint[rows] / np.maximum(chances, 1e-300)
 
     inputs, (chances, mean), usual = (
-        binom.pmf(weights, height, 0.5),
+        binom.pmf(weights, height, density),
         of(on[:, 0]),
         np.flatnonzero(stored > 1e-12),
     )
     starts = [own[0] for own in np.array_split(usual, min(_KINDS_OF_COLUMN, len(usual)))[1:]]
     return Counts(
         height,
+        density,
         chances,
         np.array(given),
         inputs / inputs.sum(),
@@ -166,8 +162,9 @@ def column_states(
     )
     off_cells = errors.off_power / cell.leak**2 if cell.leak else 0 * errors.off_power
     # The OFF cells that a read drives are taken as binomial, with their true mean and variance.
-    driven_off = (counts.height - counts.stored) / 2
-    driven = 0.5 - counts.stored_variance / 4 / float(counts.chances @ driven_off)
+    driven_off = (counts.height - counts.stored) * counts.density
+    crowding = counts.density * counts.stored_variance / max(float(counts.chances @ driven_off), 1e-9)
+    driven = counts.density * max(1 - crowding, 0.3)
 
     def summed(kinds: Errors, parts: list[list[Floats]], drifts: bool, variance: Floats) -> ErrorLaw:
         """OFF cells are taken as one normal error while they add little."""

@@ -8,16 +8,17 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
-from scipy.special import expit, logsumexp, ndtr
+from scipy.special import expit, logit, logsumexp, ndtr
 
 from device_models._arrays import Bools, Floats, Ints
 from saber_link._circuit_errors import CircuitErrors
 from saber_link._circuits import Circuits, ReadNoise
 from saber_link._error_laws import Normal
+from saber_link._operand_laws import cell_patterns, input_densities
 from saber_link._plan import Bank
 from saber_link._rings import centred, ring
 from saber_link._scheme import Scheme
-from saber_link._states import States, cell_patterns, read_counts, steady_errors
+from saber_link._states import States, read_counts, steady_errors
 
 _TILTS = np.array([0, 0, 0, 0.1, 0.2, 0.35, 0.5, 0.75, 1.1, 1.6, 2.5])
 """Per count of the heaviest read."""
@@ -33,14 +34,16 @@ class _Sum:
         reads, layout, whole = bank.reads, bank.layout, bank.stages[-1][[node]].toarray()[0]
         self.reads = own = np.flatnonzero(whole)
         sites, site = np.unique(reads.block[own] * len(layout.groups) + reads.group[own], return_inverse=True)
-        self.places = site, np.unique(reads.cycle[own], return_inverse=True)[1], reads.plane[own]
+        cycles, cycle = np.unique(reads.cycle[own], return_inverse=True)
+        self.places, self.densities = (site, cycle, reads.plane[own]), input_densities(bank)[cycles]
         self.gains = np.zeros((len(sites), self.places[1].max() + 1, layout.planes))
         self.gains[self.places], self.heights, self._flips = (
             whole[own],
             layout.heights.ravel()[sites],
             layout.flip,
         )
-        self._bits, self._chances = cell_patterns(scheme, bank)
+        self._bits, chances = cell_patterns(scheme, bank)
+        self._chances = chances[:, sites]
 
     def draw_keys(self, rng: np.random.Generator, chances: Floats) -> tuple[Ints, Bools, Floats]:
         """Rows of each pattern (draws, groups, patterns), and by plane, their ON cells and the signs."""
@@ -49,33 +52,40 @@ class _Sum:
         return rows, self._bits ^ flipped[:, :, None], 1.0 - 2 * flipped
 
     def plain(self, count: int) -> Floats:
-        return np.broadcast_to(self._chances, (count, len(self.heights), len(self._chances)))
+        """The chances of the patterns in so many lanes, which are spread evenly."""
+        return self._chances[np.arange(count) * len(self._chances) // count]
 
     def draw(self, pulls: Floats) -> tuple[Floats, Floats, Floats, Floats]:
         """Counts, signs and the counts that each key leads one to expect, all (reads, draws); and weights."""
-        draws = int(np.clip(_MOST_ROWS // (self.gains[..., 0].size * len(self._chances)), 50, _DRAWS))
+        draws = int(np.clip(_MOST_ROWS // (self.gains[..., 0].size * len(self._bits)), 50, _DRAWS))
         rng, tilts = np.random.default_rng(0), np.repeat(_TILTS, draws)
+        odds, plain = logit(self.densities)[:, None], self.plain(draws)
+
+        def growth(pull: Floats) -> Floats:
+            """The logarithm of a row's mean weight. The last axes are cycles and patterns."""
+            return np.logaddexp(0, odds + pull) - np.logaddexp(0, odds)
+
         # Without flips, nothing limits a column's ON cells, so keys are tilted too.
-        favour = np.logaddexp(0, np.multiply.outer(_TILTS, pulls @ self._bits.T)).sum(axis=2) * (
+        favour = growth(np.multiply.outer(_TILTS, pulls @ self._bits.T)).sum(axis=2)[:, None] * (
             not self._flips
         )
-        favour -= logsumexp(favour, axis=2, b=self._chances, keepdims=True)
-        chances = self._chances * np.exp(favour)
-        rows, on, signs = self.draw_keys(
-            rng, np.repeat(chances / chances.sum(axis=2, keepdims=True), draws, axis=0)
-        )
+        favour = favour - logsumexp(favour, axis=3, b=plain, keepdims=True)
+        chances = (plain * np.exp(favour)).reshape(-1, *plain.shape[1:])
+        rows, on, signs = self.draw_keys(rng, chances / chances.sum(axis=2, keepdims=True))
         pull = np.einsum("gcp,dgkp->dgck", pulls, on, optimize=True)
-        active = rng.binomial(rows[:, :, None], expit(tilts[:, None, None, None] * pull))
+        active = rng.binomial(rows[:, :, None], expit(odds + tilts[:, None, None, None] * pull))
         ratios = [
-            (active * tilt * pull - rows[:, :, None] * (np.logaddexp(0, tilt * pull) - np.log(2))).sum(
-                axis=(1, 2, 3)
-            )
-            + np.einsum("dgk,gk->d", rows, own)
+            (active * tilt * pull - rows[:, :, None] * growth(tilt * pull)).sum(axis=(1, 2, 3))
+            + np.einsum("tdgk,dgk->td", rows.reshape(favour.shape), own).ravel()
             for tilt, own in zip(_TILTS, favour, strict=True)
         ]
-        weights, (site, _, plane) = np.exp(-logsumexp(ratios, axis=0)), self.places
+        weights, (site, cycle, plane) = np.exp(-logsumexp(ratios, axis=0)), self.places
         counts, stored = active.astype(float) @ on, np.einsum("dgk,dgkp->dgp", rows, on)
-        picked = counts[:, *self.places], signs[:, site, plane], stored[:, site, plane] / 2
+        picked = (
+            counts[:, *self.places],
+            signs[:, site, plane],
+            stored[:, site, plane] * self.densities[cycle],
+        )
         return picked[0].T, picked[1].T, picked[2].T, weights / weights.sum()
 
 
@@ -157,7 +167,8 @@ def sum_states(
     bias, fixed, fresh, of_chip, written = (np.bincount(bins, weights * part) / chances for part in parts)
     across = of_weight * float(weights @ weighted) / max(float(chances @ of_chip), 1e-300)
     if reads.gains[..., 0].size == 1:  # One input drives it, whose weight its heaviest read shows.
-        law = read_counts(scheme, bank, int(np.abs(reads.gains).argmax()), int(reads.heights[0]))
+        plane = int(np.abs(reads.gains).argmax())
+        law = read_counts(scheme, bank, plane, int(reads.heights[0]), float(reads.densities[0]))
         likelihoods = law.given_input / np.maximum(law.chances, 1e-300)
         joint = law.inputs[:, None] * [
             np.bincount(bins, weights * row[draws.heaviest]) for row in likelihoods
@@ -188,10 +199,12 @@ def sum_states(
 
 def clipping_law(scheme: Scheme, bank: Bank, node: int, most: int) -> tuple[Ints, Floats]:
     """Misses and their chances, from a converter too narrow. For a given key, a sum is taken as normal."""
-    reads, modulus = _Sum(scheme, bank, node), 2 * most
+    reads, modulus = _Sum(scheme, bank, node), 2 * most + bank.product.modulus % 2
     rows, on, signs = reads.draw_keys(np.random.default_rng(0), reads.plain(_KEYS // len(reads.heights)))
     steps = np.einsum("gcp,dgp,dgkp->dgck", reads.gains, signs, on, optimize=True)
-    mean, square = (np.einsum("dgck,dgk->d", part, rows) for part in (steps / 2, steps**2 / 4))
+    driven = reads.densities[:, None]
+    parts = steps * driven, steps**2 * driven * (1 - driven)
+    mean, square = (np.einsum("dgck,dgk->d", part, rows) for part in parts)
     excess, law = np.arange(min(modulus, 8 * int(np.sqrt(square.max())) + 2)), np.zeros(modulus)
     for end, sign in zip(bank.conversions.span, (-1, 1), strict=True):
         beyond = np.array(

@@ -14,12 +14,13 @@ from scipy.stats import norm
 
 from device_models._arrays import Floats
 from saber_link._attempts import Attempts
-from saber_link._causes import Cause, Groups, find_causes
+from saber_link._causes import Cause, Causes, Groups, find_causes
 from saber_link._coherence import Coherence
 from saber_link._crc import undetected_share
 from saber_link._experiment import OPERATIONS, POLICIES, Experiment, Point
 from saber_link._kills import any_of, calibrated, either, independent, leading, leading_of_either, scaled
 from saber_link._misreads import Misreads
+from saber_link._scheme import OwnNoise
 from saber_link._shares import chance_of, find_shares, hits_by_output, persistence
 
 MOST_RETRIES = 15
@@ -34,18 +35,16 @@ class Tail:
     """How many sigmas out the reads lie on which each rate rests."""
     mean_attempts: float
     """With the whole budget."""
+    bit_rate: float | None = None
+    """Of wrong message bits in a first attempt, where the operation ends in a message."""
 
 
-def _own_failures(experiment: Experiment, attempts: int) -> Floats:
+def _own_failures(own: OwnNoise, resends: bool, attempts: int) -> Floats:
     """The scheme's. A new ciphertext draws new noise, but a long key makes all of them noisier."""
-    law, bits = experiment.scheme.phase_law(), experiment.scheme.operands.degree
-    chance = bits * float(law.chances[(len(law.chances) + 1) // 2 :].sum())
-    if not POLICIES[experiment.policy].resends:
-        return scaled(np.eye(attempts + 1)[attempts], chance)
-    keys = np.linspace(-30, 30, 601)
-    masses = norm.pdf(keys) / norm.pdf(keys).sum()
-    chances = norm.cdf(ndtri(chance / bits) * np.exp(-law.key_spread * keys / 2))
-    return masses @ independent(np.minimum(chances * chance / (masses @ chances), 1), attempts)
+    keys = own.keys / own.keys.sum()
+    if resends:
+        return keys @ independent(own.failures, attempts)
+    return scaled(np.eye(attempts + 1)[attempts], float(keys @ own.failures))
 
 
 def _correlated(chance: float, persistence: float, attempts: int) -> Floats:
@@ -59,9 +58,9 @@ def _correlated(chance: float, persistence: float, attempts: int) -> Floats:
 
 
 class _Tile:
-    def __init__(self, point: Point, with_own_failures: bool) -> None:
-        self._experiment, self._with_own = point.experiment, with_own_failures
-        self._causes = find_causes(point)
+    def __init__(self, experiment: Experiment, causes: Causes, own: OwnNoise | None) -> None:
+        """Only one tile of an operation is given the scheme's own failures."""
+        self._experiment, self._causes, self._own = experiment, causes, own
         self._numbers = self._causes.numbers
         outputs = hits_by_output(self._numbers)
         shares = find_shares(outputs)
@@ -78,6 +77,13 @@ class _Tile:
                     hit: replace(shares[hit], chance=min(factor * shares[hit].chance, 0.5)) for hit in analog
                 }
                 self._in_step.append((coherence, min(factor * apart, 0.5), output.number))
+        hazard = sum(
+            -output.number * number * math.log1p(-min(shares[hit].chance, 1 - 1e-12))
+            for output, hits in outputs.items()
+            for hit, number in hits.items()
+        )
+        bits = experiment.scheme.operands.degree
+        self.bit_rate = min((own.bit_rate if own else 0) - math.expm1(-hazard / bits), 0.5)
         self._alone = {cause: min(chance_of(cause, shares), 1 - 1e-12) for cause in self._numbers}
         self._attempts = Attempts(self._alone, shares)
         factor = 1.0 if self._in_step else self._attempts.clustering(self._causes.by_hardware, self._alone)
@@ -87,7 +93,8 @@ class _Tile:
         }
 
     def _rates(self, kills: list[Floats], attempts: int) -> Floats:
-        own = _own_failures(self._experiment, attempts) if self._with_own else np.eye(attempts + 1)[0]
+        resends = POLICIES[self._experiment.policy].resends
+        own = _own_failures(self._own, resends, attempts) if self._own else np.eye(attempts + 1)[0]
         return leading(reduce(either, kills, own))
 
     def _sharing(self, groups: Groups, what: str, attempts: int) -> Floats:
@@ -156,8 +163,16 @@ def failure_tail(point: Point) -> Tail:
     judged = (
         Point(replace(experiment, operation="encapsulate"), point.noise) if is_only_bounded(point) else point
     )
-    tiles = [_Tile(own, with_own_failures=not index) for index, own in enumerate(judged.tiles)]
-    rejections = reduce(leading_of_either, (tile.rejections(attempts) for tile in tiles))
+    noises = experiment.scheme.own_noise(POLICIES[experiment.policy].resends)
+    by_tile = [
+        [
+            _Tile(tile.experiment, causes, None if index else own)
+            for own, causes in zip(noises, find_causes(tile, (own.phases for own in noises)), strict=True)
+        ]
+        for index, tile in enumerate(judged.tiles)
+    ]
+    kinds, by_kind = np.array([own.keys.sum() for own in noises]), list(zip(*by_tile, strict=True))
+    rejections = kinds @ [reduce(leading_of_either, (t.rejections(attempts) for t in own)) for own in by_kind]
     # A wrong message that passes the CRC ends the retries.
     passes = 0.0
     if not OPERATIONS[experiment.operation].compares:
@@ -168,5 +183,7 @@ def failure_tail(point: Point) -> Tail:
     reached = rejections * (1 - passes) ** np.arange(attempts)
     failures = np.minimum(reached + passes * np.append(0, np.cumsum(reached)[:-1]), 1)
     retried = (1 - passes) * reached[np.minimum(np.arange(experiment.max_retries), attempts - 1)]
-    depths = np.max([tile.depths(failures) for tile in tiles], axis=0)
-    return Tail(tuple(failures.tolist()), tuple(depths.tolist()), 1 + float(retried.sum()))
+    depths = np.max([tile.depths(failures) for tile in by_kind[kinds.argmax()]], axis=0)
+    bit_rate = float(kinds @ [tile.bit_rate for tile in by_tile[0]])
+    tail = Tail(tuple(failures.tolist()), tuple(depths.tolist()), 1 + float(retried.sum()))
+    return tail if OPERATIONS[judged.experiment.operation].compares else replace(tail, bit_rate=bit_rate)

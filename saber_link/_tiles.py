@@ -91,8 +91,8 @@ class Decrypting:
 
 class Encrypting:
     def __init__(self, experiment: Experiment, engine: Engine) -> None:
-        self._experiment, self._engine, passes = experiment, engine, experiment.scheme.passes
-        self._steps = np.repeat([own.step for own in passes], [own.products for own in passes])[:, None]
+        self._experiment, self._engine = experiment, engine
+        self._products = sum(own.products for own in experiment.scheme.passes)
 
     def load(self, keys: Keys, chips: Ints) -> None:
         """It holds no key between attempts."""
@@ -103,7 +103,7 @@ class Encrypting:
 
     def _errors(self, batch: Batch, secrets: Ints, operands: Ints, pairs: Ints, number: int) -> Ints:
         """Shape (pairs, products, degree). The batch has a chip for each trial."""
-        each, new_input = len(self._steps), number * any(POLICIES[self._experiment.policy])
+        each, new_input = self._products, number * any(POLICIES[self._experiment.policy])
         chips, writes = self._seeds(_CHIP, batch.chips, 0), self._seeds(_WRITE, batch.trials, number)
         self._engine.program(secrets, chips, writes)
         read = self._engine.apply(
@@ -124,7 +124,7 @@ class Encrypting:
             batch, secrets, operands if powers is None else rotate(operands, powers), pairs, number
         )
         errors = errors if powers is None else rotate(errors, -powers[own])
-        parts = (sums[own] + errors) % experiment.plan.modulus // self._steps
+        parts = scheme.rounded((sums[own] + errors) % experiment.plan.modulus)
         phases = scheme.receive(batch.keys.take(own), parts)
         none, decoder = (
             np.zeros(phases.shape, np.int64),
@@ -132,12 +132,12 @@ class Encrypting:
         )
         verdicts = judge(decoder, np.arange(len(pairs)), none, none)[0]
         if OPERATIONS[experiment.operation].compares:
-            verdicts[(parts != sums[own] // self._steps).any(axis=(1, 2))] = REJECTED
+            verdicts[(parts != scheme.rounded(sums[own])).any(axis=(1, 2))] = REJECTED
         return verdicts
 
     def attempt(self, batch: Batch, point: Ints, trial: Ints, number: int) -> Ints:
         left, inputs = np.unique(trial, return_inverse=True)
-        most = max(min(self._engine.chips_at_once, self._engine.trials_at_once // len(self._steps)), 1)
+        most = max(min(self._engine.chips_at_once, self._engine.trials_at_once // self._products), 1)
         verdicts = np.full(len(trial), RIGHT, np.uint8)
         for some in pieces(len(left), most):
             owners, own = batch.owners[left[some]], (inputs >= some.start) & (inputs < some.stop)

@@ -1,6 +1,5 @@
 """budget.csv: for each point, what cells, wires, TIAs, SACs and ADCs add to its error and failures."""
 
-from collections.abc import Sequence
 from functools import partial
 
 import pandas as pd
@@ -8,6 +7,7 @@ import pandas as pd
 from saber_link._budget import PARTS, error_rms, with_perfect
 from saber_link._circuits import ReadNoise
 from saber_link._experiment import Experiment, Point
+from xbarlab._characterization import Characterization
 from xbarlab._decryption import Trials, decrypt
 from xbarlab._pools import Task
 from xbarlab._store import digest
@@ -19,10 +19,10 @@ def _errors(experiment: Experiment, noise: ReadNoise, parts: list[str]) -> list[
     return [repr(error_rms(experiment, noise, part)).encode() for part in parts]
 
 
-def budget_table(sweep: Sweep, experiments: Sequence[Experiment], workers: Workers) -> pd.DataFrame:
+def budget_table(sweep: Sweep, found: Characterization, workers: Workers) -> pd.DataFrame:
     tasks, trials = [], []
-    for point, experiment in zip(sweep.points, experiments, strict=True):
-        noise = point.hardware.noise
+    for point in sweep.points:
+        experiment, noise = point.hardware.subject(found.models_of(point))
         parts = [part for part in PARTS if part != "sac" or any(bank.rounds for bank in experiment.banks)]
         tasks.append(
             Task(

@@ -11,62 +11,45 @@ import pandas as pd
 from device_models._shapes import goes_negative
 from error_models._adc import AdcModel
 from error_models._amplifier import AmplifierModel
+from error_models._column import ColumnModel
+from error_models._gate import GateModel
 from error_models._storage import Model
 from pyspice_flows._adc_bench import ThresholdBench
 from saber_link._converters import USUAL_ADC_BITS
-from saber_link._experiment import Experiment
 from saber_link._plan import ImpossibleDesignError
 from xbarlab._characterization import Characterization, model_file
 from xbarlab._errors import CampaignError
 from xbarlab._hardware import Hardware
 from xbarlab._keys import DEFAULTS, FOLLOWS, ordered
+from xbarlab._machine import Machine, Subject
 from xbarlab._result import read_table
 from xbarlab._store import digest
 from xbarlab._studies import AdcStudy, Study
-from xbarlab._sweep import Point, Sweep
+from xbarlab._sweep import Point, Sweep, build_machine
 
 _MISFIT = 0.02
 """LSB rms. Below this, no model is worth a warning."""
 _SPREAD_MISFIT = 0.02
-_CIRCUIT_TABLES = ("readout.heavy_weight", "cell.", "array.", "tia.", "sac.", "hold.", "adc.", "process.")
+_EDGE_MISFIT = 0.01
+_DESIGN_KEYS: tuple[str, ...] = (
+    "scheme",
+    "operation",
+    "retry",
+    "readout",
+    "cell",
+    "array",
+    "tia",
+    "sac",
+    "hold",
+    "adc",
+)
+_DESIGN_KEYS += ("gate", "ntt", "digital", "process")
 
 
-def noise_sources(hardware: Hardware) -> list[str]:
-    settings, array, fitted = hardware.settings, hardware.settings.array, hardware.fitted
-    has_sacs = any(bank.rounds for bank in hardware.banks)
-    sources = {
-        "cell programming": hardware.programming,
-        "cell reads": hardware.noise.cells,
-        "stuck cells": hardware.faults.stuck_on or hardware.faults.stuck_off,
-        "drift": hardware.faults.drift,
-        "selectors": any(blocks.column.part for blocks in hardware.blocks),
-        "OFF cells": fitted,
-        "wires": fitted
-        and (array.word_line_resistance or array.bit_line_resistance or array.driver_resistance),
-        "thermal": fitted and settings.cell.thermal_noise,
-        "TIA circuit": hardware.real_tia,
-        "extra TIA noise": settings.tia.noise_sigma,
-        "SAC weights": hardware.weight_sigma,
-        "SAC circuit": has_sacs and hardware.real_tia,
-        "ADC circuit": hardware.design.real_adc,
-        "ADC step": any(bank.conversions.step > 1 for bank in hardware.banks),
-        "ADC width": hardware.design.adc_bits,
-    }
-    return [name for name, on in sources.items() if on]
-
-
-def ideal_parts(hardware: Hardware) -> str:
-    """For a legend, such as ``ideal ADC``."""
-    if not hardware.fitted:
-        return "a conjecture and no circuit" if hardware.engine else "ideal model"
-    parts = ["TIA"] * (not hardware.real_tia) + ["ADC"] * (not hardware.design.real_adc)
-    return "ideal " + " and ".join(parts) if parts else ""
-
-
-def imported_parts(hardware: Hardware) -> str:
-    """Likewise."""
+def imported_parts(machine: Machine) -> str:
+    """For a legend, such as ``imported ADC``."""
     blocks = dict.fromkeys(
-        own.block if own.block == "column" else own.block.upper() for own in hardware.studies if own.imported
+        own.block if own.block == "column" else own.block.upper() for own in machine.studies if own.imported
     )
     return "imported " + " and ".join(blocks) if blocks else ""
 
@@ -119,7 +102,7 @@ def _of_hardware(hardware: Hardware) -> Iterator[str]:
             )
 
 
-def _varies(model: Model) -> bool:
+def _varies(model: ColumnModel | AmplifierModel | AdcModel) -> bool:
     if isinstance(model, AmplifierModel):
         return max(model.offset_sigma(model.range.load_limit / 2), model.gain_sigma) > 1e-6
     if isinstance(model, AdcModel):  # A search for thresholds leaves this much in any fit.
@@ -161,6 +144,10 @@ def _of_model(study: Study, model: Model) -> Iterator[str]:
             f"{model.failed_samples} of {model.samples} simulations failed, and {name} rests on the others; "
             f"see status and message in samples/{study.block}.parquet"
         )
+    if isinstance(model, GateModel):
+        if (error := max(score.rms_error for score in model.scores)) > _EDGE_MISFIT:
+            yield f"{name} misses held-out thresholds by {error:.1%} rms; more model.samples may help"
+        return
     error = model.scores[0].rms_error
     noise = model.noise_floor if isinstance(model, AmplifierModel) else 0.0
     if error > max(_MISFIT, noise / 4):
@@ -181,40 +168,35 @@ def _of_model(study: Study, model: Model) -> Iterator[str]:
         yield f"ngspice's spread is {ratio:.2f} times that of {name}; more model.samples may help"
 
 
-def _idle_axes(points: Sequence[Point], experiments: Sequence[Experiment]) -> Iterator[tuple[str, str]]:
+def _idle_axes(points: Sequence[Point], subjects: Sequence[Subject]) -> Iterator[tuple[str, str]]:
     """Axes along which nothing that is simulated changes."""
     lines: dict[tuple[str, str], dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
-    for point, experiment in zip(points, experiments, strict=True):
-        name = digest(
-            experiment,
-            point.hardware.noise,
-            point.settings.cost,
-            point.settings.adc.precision,
-            point.hardware.engine,
-        )
+    for point, subject in zip(points, subjects, strict=True):
+        own = point.settings.adc.precision if isinstance(point.machine, Hardware) else point.machine.physics
+        name = digest(subject, point.settings.cost, own, point.machine.engine)
         for key in point.swept:
             lines[point.case, key][repr(point.swept | {key: None})].append(name)
     for (case, key), names in lines.items():
         if any(len(line) > 1 for line in names.values()) and all(
             len(set(line)) == 1 for line in names.values()
         ):
-            yield case, f"sweeping {key} changes nothing, since model.kind, a level or the readout ignores it"
+            yield case, f"sweeping {key} changes nothing, since the other keys leave it nothing to do"
 
 
 def _acts(key: str, point: Point, sweep: Sweep) -> bool:
     others = {name: value for name, value in point.values.items() if name != key}
     try:
-        return Hardware(others, sweep.campaign.files).physics != point.hardware.physics
+        return build_machine(others, sweep.campaign.files).physics != point.machine.physics
     except (ImpossibleDesignError, CampaignError):
         return True
 
 
 def _idle_keys(sweep: Sweep) -> list[str]:
-    """Circuit keys with one value, other than their default, that no point would miss."""
+    """Keys with one value, other than their default, that no point would miss."""
     setters: dict[str, list[Point]] = defaultdict(list)
     for point in sweep.points:
         for key, value in point.values.items():
-            if key.startswith(_CIRCUIT_TABLES) and key not in point.swept and value != DEFAULTS.get(key):
+            if key.startswith(_DESIGN_KEYS) and key not in point.swept and value != DEFAULTS.get(key):
                 setters[key].append(point)
     return [
         key
@@ -223,10 +205,10 @@ def _idle_keys(sweep: Sweep) -> list[str]:
     ]
 
 
-def find_warnings(sweep: Sweep, found: Characterization, experiments: Sequence[Experiment]) -> list[str]:
-    """``experiments`` has one per point, or none if some blocks have no model yet."""
-    notes = [(point.case, text) for point in sweep.points for text in _of_hardware(point.hardware)]
-    notes += _idle_axes(sweep.points, experiments) if experiments else ()
+def find_warnings(sweep: Sweep, found: Characterization, subjects: Sequence[Subject]) -> list[str]:
+    """``subjects`` has one per point, or none if some blocks have no model yet."""
+    notes = [(point.case, text) for point in sweep.crossbars for text in _of_hardware(point.hardware)]
+    notes += _idle_axes(sweep.points, subjects) if subjects else ()
     texts = [f"skipped {skip['point']}: {skip['reason']}" for skip in sweep.skipped]
     if idle := _idle_keys(sweep):
         texts.append(

@@ -33,12 +33,17 @@ class Characterization:
     """By study and kind."""
 
     def models_of(self, point: Point) -> dict[Study, Model]:
-        keys = ((study, point.settings.model.kind) for study in point.hardware.studies)
+        keys = ((study, point.settings.model.kind) for study in point.machine.studies)
         return {key[0]: self.models[key] for key in keys if key in self.models}
 
 
 def model_file(study: Study, model: Model) -> str:
     return f"models/{study.block}-{model.kind}-{study.id}.json"
+
+
+def stored_table(table: pd.DataFrame) -> bytes:
+    """A hang or a crash may be the machine's fault, and must not outlive this run."""
+    return (Provisional if table["status"].isin(["timeout", "crash"]).any() else bytes)(table.to_parquet())
 
 
 def _simulate(study: Study, timeout: float, chunks: list[range]) -> list[bytes]:
@@ -51,14 +56,10 @@ def _simulate(study: Study, timeout: float, chunks: list[range]) -> list[bytes]:
         tables = [study.simulate(chunk, timeout) for chunk in chunks]
     except SpiceError as error:
         raise BlockError(study, str(error)) from None
-    # A hang or a crash may be the machine's fault, and must not outlive this run.
-    return [
-        (Provisional if t["status"].isin(["timeout", "crash"]).any() else bytes)(t.to_parquet())
-        for t in tables
-    ]
+    return list(map(stored_table, tables))
 
 
-def _table(chunks: Iterable[bytes]) -> pd.DataFrame:
+def table_of(chunks: Iterable[bytes]) -> pd.DataFrame:
     return pd.concat([pd.read_parquet(io.BytesIO(chunk)) for chunk in chunks], ignore_index=True)
 
 
@@ -71,7 +72,7 @@ def _described(value: object) -> object:
 
 def _fit(study: Study, chunks: list[bytes], kinds: list[Kind]) -> list[bytes]:
     try:
-        models = [study.fit(kind, _table(chunks)) for kind in kinds]
+        models = [study.fit(kind, table_of(chunks)) for kind in kinds]
     except (ModelError, ValidationError) as error:
         if study.imported:
             raise CampaignError(
@@ -92,12 +93,12 @@ def characterize_points(
     kinds: dict[Study, dict[str, None]] = {}
     timeouts: dict[Study, float] = {}
     for point in points:
-        for study in point.hardware.studies:
+        for study in point.machine.studies:
             kinds.setdefault(study, {})[point.settings.model.kind] = None
             timeouts[study] = max(timeouts.get(study, 0), point.settings.model.timeout)
     if not kinds:
         return Characterization(None, {}, {})
-    imported = imported_tables([point.hardware.studies for point in points])
+    imported = imported_tables([point.machine.studies for point in points])
     version = workers.pool.ngspice_version() if len(imported) < len(kinds) else None
     keys = {
         study: {
@@ -127,4 +128,4 @@ def characterize_points(
         for study, task in fits.items()
         for key, kind in task.arguments.items()
     }
-    return Characterization(version, {study: _table(parts) for study, parts in chunks.items()}, models)
+    return Characterization(version, {study: table_of(parts) for study, parts in chunks.items()}, models)

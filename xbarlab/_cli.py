@@ -24,7 +24,7 @@ app = typer.Typer(
 
 _CAMPAIGN_HELP = "A campaign file, a results folder, or a built-in name such as demo."
 _TARGET_HELP = "crosssim, aihwkit, neurosim, spice, verilog-a, c, json or csv."
-_BLOCK_HELP = "column, tia, sac or adc."
+_BLOCK_HELP = "column, tia, sac, adc or gate."
 Campaign = Annotated[str, typer.Argument(help=_CAMPAIGN_HELP, show_default=False)]
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="The results folder; runs/<name> by default.")]
 Set = Annotated[

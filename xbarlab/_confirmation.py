@@ -43,11 +43,9 @@ def _values(point: Point, factor: float) -> dict[str, Value]:
 
 def _raised(sweep: Sweep, point: Point, factor: float, workers: Workers) -> _Raised:
     values = _values(point, factor)
-    own = replace(point, values=values, hardware=Hardware(values, sweep.campaign.files))
-    experiment = own.hardware.experiment(characterize_points([own], BLOCKS, workers).models_of(own))
-    return _Raised(
-        factor, own, TrialPoint(experiment, own.hardware.noise), *compute_tails([own], [experiment], workers)
-    )
+    own = replace(point, values=values, machine=Hardware(values, sweep.campaign.files))
+    trial = own.hardware.subject(characterize_points([own], BLOCKS, workers).models_of(own))
+    return _Raised(factor, own, trial, *compute_tails([own], [trial], workers))
 
 
 def _depth(rate: float) -> float:

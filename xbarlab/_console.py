@@ -1,5 +1,6 @@
 """The closing tables of the command line."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -50,21 +51,22 @@ def _retries_needed(point: "pd.Series[Any]", last: "pd.Series[Any]") -> str:
 
 def _print_trials(console: Console, result: Result) -> None:
     axes = {point["case"]: list(point["swept"]) for point in result.manifest["points"]}
+    products = {p["point_id"] for p in result.manifest["points"] if p.get("architecture") == "logic-pim"}
     budgets = dict(iter(result.curves.groupby("point_id")))
     for case, points in result.summary.groupby("case", sort=False):
         console.print(Text(f"\n{printable(str(case))}", "bold"))
         for column, label in _NOTES.items():
             console.print(_note(points, column, label))
-        rows = []
+        rows, checked = [], not products.issuperset(points["point_id"])
         for _, point in points.iterrows():
             first, last = (budgets[point["point_id"]].iloc[index] for index in (0, -1))
             row = {key.replace(".", ".\n"): value_text(key, point[key]) for key in axes[case]}
             row |= {"trials": f"{first['trials']:,}", "failure\nrate": _rate(first)}
             row |= {
                 "after\nretries": _rate(last) if last["retries"] else "",
-                "missed\nby CRC": str(last["undetected"] or ""),
+                "missed\nby CRC": str(last["undetected"] or "") * checked,
             }
-            rows.append(row | {"retries for\nno failures": _retries_needed(point, last)})
+            rows.append(row | {"retries for\nno failures": _retries_needed(point, last) * checked})
         headers = [header for header in rows[0] if any(row[header] for row in rows)]
         table = plain_table(None, *headers)
         for row in rows:
@@ -98,7 +100,7 @@ def _print_fits(console: Console, result: Result) -> None:
         "bench",
         "samples",
         "failed",
-        "rms error,\nLSB",
+        "rms\nerror",
         "spread\nratio",
     )
     for _, row in result.fit.groupby("model", sort=False).first().iterrows():
@@ -115,16 +117,16 @@ def _point_title(result: Result, point_id: object) -> Text:
 def _print_datasheets(console: Console, result: Result) -> None:
     if result.datasheet.empty:
         return
-    sheets = result.datasheet.drop_duplicates(["bench_id", "quantity"])
+    sheets, names = result.datasheet.drop_duplicates(["bench_id", "quantity"]), point_names(result.manifest)
     for (block, bench), rows in sheets.groupby(["block", "bench_id"], sort=False):
-        console.print(Text(f"\n{block} {bench}", "bold"))
+        console.print(Text(f"\n{block} {bench}: {names[rows['point_id'].iloc[0]]}", "bold"))
         for quantity, value, unit in rows[["quantity", "value", "unit"]].itertuples(index=False):
             text = (
                 EngFormatter(unit)(float(f"{value:.3g}"))
-                if unit in ("s", "J", "V", "Hz", "Ω")
+                if unit in ("s", "J", "V", "Hz", "Ω") and math.isfinite(value)
                 else f"{value:.4g} {unit}"
             )
-            console.print(Text(f"  {quantity:<34}{text}"))
+            console.print(Text(f"  {quantity:<38}{text}"))
 
 
 def _print_validation(console: Console, result: Result) -> None:
@@ -204,6 +206,11 @@ def _print_tails(console: Console, result: Result) -> None:
         _by_budget(console, result, result.tolerance, _tolerated, "key")
         if result.tolerance["largest_sigma"].isna().any():
             console.print("none: it fails more often than that even when this sigma is 0.")
+    bits = result.tails.dropna(subset="log2_bit_rate")
+    if len(bits) == 1:
+        console.print(
+            f"A message bit is wrong at a rate of 2^{bits['log2_bit_rate'].iloc[0]:.2f}, with no retry."
+        )
     if result.tails["extrapolated"].any() or result.tolerance.get("extrapolated", pd.Series()).any():
         advice = (
             "`xbarlab validate` checks deeper than a fit" if len(result.fit) else "the ideal model runs none"
@@ -245,7 +252,7 @@ def print_estimate(points: pd.DataFrame, workers: int | None) -> None:
     console.print(
         f"Points: {len(points):,}. From nothing, on {count} of this machine's cores, roughly "
         f"{_duration(spice + trials + _START_SECONDS)}: "
-        f"{_duration(spice)} of ngspice and fits, and {_duration(trials)} of decryptions."
+        f"{_duration(spice)} of ngspice and fits, and {_duration(trials)} of trials."
     )
 
 

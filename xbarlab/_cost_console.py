@@ -1,5 +1,7 @@
 """The closing tables of ``cost`` and ``search``."""
 
+import math
+
 import pandas as pd
 from matplotlib.ticker import EngFormatter
 from rich.console import Console
@@ -9,28 +11,38 @@ from xbarlab._confirmation import LEEWAY
 from xbarlab._labels import computed_text, plain_table, point_names
 from xbarlab._result import Result
 
-_MOST_ROWS = 12
+_MOST_ROWS, _FIGURES_WIDTH = 12, 54
 
 
-def _with_unit(value: float, unit: str) -> str:
-    return str(EngFormatter(unit)(float(f"{value:.3g}")))
+def _shown(value: float, unit: str = "") -> str:
+    if pd.isna(value):
+        return ""
+    return str(EngFormatter(unit)(float(f"{value:.3g}"))) if unit else f"{value:.3g}"
 
 
 def _print_rows(console: Console, result: Result, rows: pd.DataFrame) -> None:
-    headers = "", "arrays", "latency", "energy", "area,\nmm²", "Gbit/s\n/mm²", "Gbit/J", "failure\nrate"
-    table, names = plain_table(None, *headers), point_names(result.manifest)
-    for column in table.columns[1:]:
-        column.no_wrap = True
-    for row in rows.to_dict("records"):
+    """Long names go below the table."""
+    table = plain_table(
+        None, "", "latency", "energy", "area,\nmm²", "Gbit/s\n/mm²", "Gbit/J", "failure\nrate"
+    )
+    names = rows["point_id"].map(point_names(result.manifest)).tolist()
+    numbered = max(map(len, names)) > console.width - _FIGURES_WIDTH
+    for index, row in enumerate(rows.to_dict("records")):
         table.add_row(
-            Text(names[row["point_id"]]),
-            f"{row['arrays']:,}",
-            _with_unit(row["latency_s"], "s"),
-            _with_unit(row["energy_j"], "J"),
-            *(f"{row[name]:.3g}" for name in ("area_mm2", "computational_efficiency", "energy_efficiency")),
+            Text(str(index + 1) if numbered else names[index]),
+            _shown(row["latency_s"], "s"),
+            _shown(row["energy_j"], "J"),
+            *(
+                _shown(row.get(name, math.nan))
+                for name in ("area_mm2", "computational_efficiency", "energy_efficiency")
+            ),
             computed_text(row["log2_failure_rate"]) + " *" * row["extrapolated"],
         )
     console.print(table)
+    for number, name in enumerate(names * numbered, start=1):
+        console.print(Text(f"{number}: {name}"), soft_wrap=True)
+    if "quoted" in rows:
+        console.print("Some figures are quoted from papers; see quoted, inferred and source in costs.csv.")
     for law in rows.loc[rows["extrapolated"], "tail_law"].unique():
         console.print(f"* Rests on a tail law ({law}) beyond what ngspice has checked.")
 

@@ -10,12 +10,15 @@ from saber_link._components import Components
 from saber_link._costs import Use, count_costs
 from saber_link._tails import Tail
 from xbarlab._blocks import Blocks
+from xbarlab._characterization import Characterization
 from xbarlab._datasheets import datasheets
+from xbarlab._digital_chip import DigitalChip
 from xbarlab._hardware import Hardware
 from xbarlab._job import Job
+from xbarlab._logic_pim import LogicPim
 from xbarlab._studies import Study
-from xbarlab._sweep import Sweep
-from xbarlab._tails import Evidence, log2_of
+from xbarlab._sweep import Point, Sweep
+from xbarlab._tails import evidence_of, log2_of
 
 Figures = dict[tuple[str, str], float]
 """By bench and quantity."""
@@ -46,7 +49,7 @@ def _measured(blocks: Blocks, figures: Figures) -> Measured:
 
 
 def _figures(sweep: Sweep, job: Job) -> Figures:
-    points = [p for p in sweep.points if p.settings.cost.energies == "ngspice" and p.hardware.fitted]
+    points = [p for p in sweep.crossbars if p.settings.cost.energies == "ngspice" and p.hardware.fitted]
     table = datasheets(Sweep(sweep.campaign, points, [], []), job.found, job.workers)[0]
     return {(row["bench_id"], row["quantity"]): row["value"] for row in table.to_dict("records")}
 
@@ -66,29 +69,55 @@ def costs_of(
     return count_costs(hardware.scheme, settings.operation, hardware.plans, priced, use)
 
 
-def _row(hardware: Hardware, tail: Tail, figures: Figures) -> dict[str, object]:
-    own = hardware.settings.cost.energies == "ngspice"
-    measured = [_measured(blocks, figures) for blocks in hardware.blocks if own]
-    costs = costs_of(hardware, tail.mean_attempts, measured)
-    rounded = {
-        name: value if isinstance(value, int) else float(f"{value:.6g}") for name, value in costs.items()
+def _crossbar_costs(hardware: Hardware, mean_attempts: float, figures: Figures) -> dict[str, object]:
+    cost = hardware.settings.cost
+    measured = [_measured(blocks, figures) for blocks in hardware.blocks if cost.energies == "ngspice"]
+    return {
+        **costs_of(hardware, mean_attempts, measured),
+        "node_nm": cost.node_nm,
+        "ngspice_energies": _sources(measured),
     }
-    failure = {"retries": len(tail.rates) - 1, "log2_failure_rate": log2_of(tail.rates[-1])}
-    return {**rounded, "ngspice_energies": _sources(measured), **failure}
+
+
+def _row(point: Point, tail: Tail, figures: Figures, found: Characterization) -> dict[str, object]:
+    machine, work = point.machine, f"{point.settings.scheme} {point.settings.operation}"
+    if isinstance(machine, LogicPim):
+        count, own = point.settings.ntt.products, machine.multiplier
+        work = f"{count} product{'s' * (count > 1)} of degree {own.degree} modulo {own.modulus}"
+        costs = machine.costs(found.models_of(point))
+    elif isinstance(machine, DigitalChip):
+        costs = machine.costs(tail.mean_attempts)
+    else:
+        costs = _crossbar_costs(point.hardware, tail.mean_attempts, figures)
+    rounded = {
+        name: float(f"{value:.6g}") if isinstance(value, float) else value for name, value in costs.items()
+    }
+    return {
+        "work": work,
+        **rounded,
+        "retries": len(tail.rates) - 1,
+        "log2_failure_rate": log2_of(tail.rates[-1]),
+    }
 
 
 def cost_table(sweep: Sweep, job: Job, tails: Sequence[Tail]) -> pd.DataFrame:
+    """A column that does not apply to a point's architecture is empty."""
     figures, validation = _figures(sweep, job), job.verdicts()
-    return pd.DataFrame(
+    rows = [
         sweep.label(point)
-        | _row(point.hardware, tail, figures)
-        | Evidence(point, job.found, validation).columns(tail.depths[-1])
+        | _row(point, tail, figures, job.found)
+        | evidence_of(point, job.found, validation)(tail.depths[-1])
         for point, tail in zip(sweep.points, tails, strict=True)
-    )
+    ]
+    table = pd.DataFrame(rows)
+    counts = {
+        name for row in rows for name, value in row.items() if type(value) is int and name not in sweep.keys
+    }
+    return table.astype({name: "Int64" for name in counts if table[name].isna().any()})
 
 
 def cost_warnings(sweep: Sweep) -> Iterator[str]:
-    for point in sweep.points:
+    for point in sweep.crossbars:
         settings, hardware = point.settings, point.hardware
         if settings.adc.precision == "modulo-published":
             yield (

@@ -6,9 +6,16 @@ import io
 import pandas as pd
 
 _NAMES = ("campaign", "case")
-_MAY_BE_EMPTY = (
-    *("retries_needed", "r2", "spread_ratio", "value", "bias", "spread", "depth_sigma"),
-    *("misread_rate", "ci_low", "ci_high", "model_misread_rate", "largest_sigma", "rate_sigma"),
+_TEXTS = (
+    *_NAMES,
+    "ideal_parts",
+    "unit",
+    "not_checked",
+    "message",
+    "ngspice_energies",
+    "quoted",
+    "inferred",
+    "source",
 )
 _FORMULA = r"[=+\-@\t\r']"
 """A name that starts with one of these gets an apostrophe, as spreadsheets expect."""
@@ -27,12 +34,12 @@ def to_csv(table: pd.DataFrame) -> bytes:
 
 
 def from_csv(data: bytes) -> pd.DataFrame:
+    columns = pd.read_csv(io.BytesIO(data), nrows=0).columns
     table = pd.read_csv(
         io.BytesIO(data),
-        dtype={"retries_needed": "Int64"}
-        | dict.fromkeys((*_NAMES, "ideal_parts", "unit", "not_checked", "message"), "str"),
-        keep_default_na=False,  # A case may be named NA or None.
-        na_values=dict.fromkeys(_MAY_BE_EMPTY, ""),
+        dtype={"retries_needed": "Int64"} | dict.fromkeys(_TEXTS, "str"),
+        keep_default_na=False,  # A case may be named NA or None, and a key's value may be empty.
+        na_values={name: "" for name in columns if name not in _TEXTS and "." not in name},
     )
     return table.assign(
         **{name: table[name].str.replace(rf"^'({_FORMULA})", r"\1", regex=True) for name in _NAMES}

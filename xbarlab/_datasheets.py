@@ -159,7 +159,7 @@ def datasheets(
 ) -> tuple[pd.DataFrame, dict[str, bytes]]:
     """datasheet.csv, and the plots by their file names."""
     tasks: dict[Study, Task] = {}
-    for point in sweep.points:
+    for point in sweep.crossbars:
         for study, model in found.models_of(point).items():
             if study not in tasks and not study.imported:
                 work = partial(_sheet, study, model, found.samples[study], point.settings)
@@ -171,7 +171,7 @@ def datasheets(
     sheets = {study: [done[key] for key in task.arguments] for study, task in tasks.items()}
     rows = [
         sweep.label(point) | {"block": study.block, "bench_id": study.id} | row
-        for point in sweep.points
+        for point in sweep.crossbars
         for study in found.models_of(point)
         if not study.imported
         for row in json.loads(sheets[study][0])

@@ -32,20 +32,27 @@ def _sac_deck(bank: Bank, blocks: Blocks, rng: np.random.Generator) -> str:
 def netlist(
     block: str, campaign: Source | None = None, *, overrides: Mapping[str, object] | None = None
 ) -> str:
-    """A deck that ``ngspice -b`` runs: the ``column``, ``tia``, ``sac`` or ``adc`` without variation.
+    """A deck for ``ngspice -b``: the ``column``, ``tia``, ``sac``, ``adc`` or ``gate`` without variation.
 
-    It is that of the campaign's first point, or for a SAC of its first point that has one. If none has,
-    it is the SAC that ``sac-basic`` would add.
+    It is that of the campaign's first point that has the block. If none has, it is the one that
+    ``sac-basic`` or ``logic-pim`` would add.
 
     >>> netlist("adc").splitlines()[0]
     '* 7-bit SAR ADC'
     """
     block = read_block(block)
     changes = {**(overrides or {}), "model.kind": "lookup"}  # The ideal model has no circuits to print.
+    kind = "logic-pim" if block == "gate" else "crossbar"
     points = expand(read_campaign(campaign, changes)).points
+    if not (points := [point for point in points if point.settings.architecture == kind]):
+        points = expand(read_campaign(campaign, changes := changes | {"architecture": kind})).points
+    if block == "gate":
+        return points[0].machine.studies[0].printable()
     if block == "sac":
         points = [point for point in points if point.hardware.banks[0].rounds]
-        points = points or expand(read_campaign(campaign, changes | {"readout.design": "sac-basic"})).points
+        points = (
+            points or expand(read_campaign(campaign, changes | {"readout.design": "sac-basic"})).crossbars
+        )
     hardware = points[0].hardware
     blocks, rng = hardware.blocks[0], np.random.default_rng(hardware.settings.seed)
     if block == "sac":

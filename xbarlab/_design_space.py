@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from xbarlab._campaign import FILE_NAME, Source, read_campaign
+from xbarlab._comparison_figure import comparison_figure
 from xbarlab._confirmation import LEEWAY, confirmation_table
 from xbarlab._cost_figure import cost_figure
 from xbarlab._costs import cost_table, cost_warnings
@@ -13,7 +14,7 @@ from xbarlab._job import Folder, Job, open_job
 from xbarlab._pareto import free_axes, pareto_table, read_goal, require_fair
 from xbarlab._result import Result, load
 from xbarlab._studies import BLOCKS
-from xbarlab._sweep import Sweep, expand, require_physical
+from xbarlab._sweep import Sweep, expand, require_crossbars, require_physical
 from xbarlab._tails import compute_tails, tail_warnings
 from xbarlab._tolerance import read_rate
 
@@ -25,15 +26,14 @@ _OF_OTHERS = (
 
 
 def _count(sweep: Sweep, job: Job) -> None:
-    job.tables["costs"] = cost_table(sweep, job, compute_tails(sweep.points, job.experiments, job.workers))
-    job.manifest["warnings"] += dict.fromkeys([*cost_warnings(sweep), *tail_warnings(sweep, job.experiments)])
+    job.tables["costs"] = cost_table(sweep, job, compute_tails(sweep.points, job.subjects, job.workers))
+    job.manifest["warnings"] += dict.fromkeys([*cost_warnings(sweep), *tail_warnings(sweep, job.subjects)])
     job.keep(*_OF_OTHERS)
 
 
-def _draw(job: Job, name: str) -> None:
-    job.files |= images_of(
-        name, lambda: cost_figure(Result(folder=job.folder, manifest=job.manifest, **job.tables))
-    )
+def _draw(sweep: Sweep, job: Job, name: str) -> None:
+    draw = cost_figure if len(sweep.crossbars) == len(sweep.points) else comparison_figure
+    job.files |= images_of(name, lambda: draw(Result(folder=job.folder, manifest=job.manifest, **job.tables)))
 
 
 def cost(
@@ -52,7 +52,7 @@ def cost(
     sweep = require_physical(expand(read_campaign(campaign, overrides)))
     with open_job(sweep, BLOCKS, out, workers, scheduler, progress) as job:
         _count(sweep, job)
-        _draw(job, "costs")
+        _draw(sweep, job, "costs")
     return load(job.folder)
 
 
@@ -98,7 +98,7 @@ def search(
     The other arguments are those of ``run``.
     """
     target, goal = read_rate(max_failure), read_goal(minimize)
-    require_fair(sweep := require_physical(expand(read_campaign(campaign, overrides))))
+    require_fair(sweep := require_crossbars(expand(read_campaign(campaign, overrides)), "search"))
     with open_job(sweep, BLOCKS, out, workers, scheduler, progress) as job:
         _count(sweep, job)
         job.tables["pareto"] = front = pareto_table(job.tables["costs"], math.log2(target), goal)
@@ -107,5 +107,5 @@ def search(
             _crown(sweep, job, front.loc[front["best"], "point_id"].iloc[0])
         else:
             job.manifest["warnings"].append(f"no design fails at most {target:.3g}, so there is no best.toml")
-        _draw(job, "pareto")
+        _draw(sweep, job, "pareto")
     return load(job.folder)

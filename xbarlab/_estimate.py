@@ -2,23 +2,27 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from statistics import mean
 
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
+from logic_pim._failures import Products, wrong_trials
 from pyspice_flows._jobs import SpiceError
 from pyspice_flows._library import NgspiceMissingError
 from saber_link._experiment import Point
-from saber_link._trials import EngineType, is_quick, relatives, run_trials
+from saber_link._trials import EngineType, is_quick, run_trials
 from xbarlab._campaign import Source, read_campaign
+from xbarlab._decryption import Trials
 from xbarlab._errors import SimulationError
 from xbarlab._files import UserFile
 from xbarlab._hardware import Hardware
+from xbarlab._machine import Subject
 from xbarlab._schema import Value
 from xbarlab._studies import Study
-from xbarlab._sweep import expand
+from xbarlab._sweep import build_machine, expand
 
 _MOST_PROBES = 8
 """Of each kind of work. The rest are taken to cost their mean."""
@@ -42,17 +46,24 @@ def _spice_seconds(study: Study, timeout: float) -> float:
     return _FIT_SECONDS + len(study.chunks) * start + study.samples * max(more - start, 0) / few
 
 
-def _trial_seconds(points: Sequence[Point], engine: EngineType | None) -> float:
+def _trial_seconds(subjects: Sequence[Subject], engine: EngineType | None) -> float:
     """For each trial and point."""
-    sample, per_chip = points[:: -(-len(points) // 12)], points[0].experiment.decryptions_per_chip
-    count = 256 if engine or is_quick(points[0]) else min(max(per_chip, 4), 32)
+    if isinstance(first := subjects[0], Products):  # As if every product had a fault.
+        faulty = replace(first, chances=(1e-6,) * len(first.chances))
+        wrong_trials(faulty, range(1))
+        return _seconds(partial(wrong_trials, faulty, range(4))) / 4
+    sample = [own for own in subjects[:: -(-len(subjects) // 12)] if isinstance(own, Point)]
+    count = 256 if engine or is_quick(first) else min(max(first.experiment.decryptions_per_chip, 4), 32)
     run_trials(sample, range(1), engine)  # Compiles.
     return _seconds(partial(run_trials, sample, range(count), engine)) / count / len(sample)
 
 
-def _stand_in(values: Mapping[str, Value], files: Mapping[str, UserFile]) -> Point:
-    ideal = Hardware({**values, "model.kind": "ideal"}, files)
-    return Point(ideal.experiment({}), ideal.noise)
+def _stand_in(values: Mapping[str, Value], files: Mapping[str, UserFile]) -> Subject:
+    return build_machine({**values, "model.kind": "ideal"}, files).subject({})
+
+
+def _is_quick(subject: Subject) -> bool:
+    return isinstance(subject, Point) and is_quick(subject)
 
 
 def estimate(campaign: Source, *, overrides: Mapping[str, object] | None = None) -> pd.DataFrame:
@@ -61,15 +72,14 @@ def estimate(campaign: Source, *, overrides: Mapping[str, object] | None = None)
     A circuit counts for the first point that needs it. ``attrs["skipped"]`` lists the points that cannot
     exist. Nothing is written, and neither finished work nor ``max_failures`` is taken off.
     """
-    sweep, families = expand(read_campaign(campaign, overrides)), dict[str, list[Point]]()
+    sweep, families = expand(read_campaign(campaign, overrides)), dict[str, list[Subject]]()
     names, timed, seen = [], dict[str, list[float]](), set[Study]()
     engines: dict[str, EngineType | None] = {}
     for point in sweep.points:
         stand_in = _stand_in(point.values, sweep.campaign.files)
-        names.append(
-            (repr((relatives(stand_in), point.hardware.studies, point.hardware.engine)), is_quick(stand_in))
-        )
-        engines[names[-1][0]] = point.hardware.engine
+        family = Trials(point.case, stand_in, 0, engine=point.machine.engine).family
+        names.append((repr((family, point.machine.studies)), _is_quick(stand_in)))
+        engines[names[-1][0]] = point.machine.engine
         families.setdefault(names[-1][0], []).append(stand_in)
 
     def probe(kind: str, measure: Callable[[], float]) -> float:
@@ -80,14 +90,14 @@ def estimate(campaign: Source, *, overrides: Mapping[str, object] | None = None)
 
     with threadpool_limits(1):
         rates = {
-            name: probe(str(is_quick(own[0])), partial(_trial_seconds, own, engines[name]))
+            name: probe(str((type(own[0]), _is_quick(own[0]))), partial(_trial_seconds, own, engines[name]))
             for name, own in families.items()
         }
         rows = []
         for point, (name, quick) in zip(sweep.points, names, strict=True):
             settings, new = (
                 point.settings,
-                [study for study in point.hardware.studies if study not in seen and not study.imported],
+                [study for study in point.machine.studies if study not in seen and not study.imported],
             )
             spice = sum(
                 probe(
@@ -97,7 +107,8 @@ def estimate(campaign: Source, *, overrides: Mapping[str, object] | None = None)
                 for study in new
             )
             seen.update(new)
-            factor = (_FITTED_QUICK if quick else _FITTED_SLOW) if point.hardware.fitted else 1
+            fitted = isinstance(point.machine, Hardware) and point.machine.fitted
+            factor = (_FITTED_QUICK if quick else _FITTED_SLOW) if fitted else 1
             times = {"spice_seconds": float(spice), "trial_seconds": factor * rates[name] * settings.trials}
             rows.append(sweep.label(point) | {"trials": settings.trials} | times)
     table = pd.DataFrame(rows)

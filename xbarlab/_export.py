@@ -25,14 +25,14 @@ from xbarlab._result import load
 from xbarlab._store import MANIFEST, short_name, write_keeping_earlier
 from xbarlab._stored_cells import CELLS_FILE
 from xbarlab._studies import Study
-from xbarlab._sweep import Point, describe, expand, require_physical
+from xbarlab._sweep import Point, describe, expand, require_crossbars
 from xbarlab._values import choice
 
 
 def _chosen(folder: Path, wanted: Mapping[str, object]) -> tuple[str, Point]:
     """The one point of a results folder that has these values."""
     wanted = dict(wanted)
-    case, sweep = wanted.pop("case", None), require_physical(expand(read_campaign(folder)))
+    case, sweep = wanted.pop("case", None), expand(read_campaign(folder))
     values = read_campaign(None, wanted).base
     points = [
         point
@@ -45,6 +45,7 @@ def _chosen(folder: Path, wanted: Mapping[str, object]) -> tuple[str, Point]:
         raise CampaignError(
             f"{folder} has {problem}; choose one with --set key=value or --set case=NAME:\n  {listed}"
         )
+    require_crossbars(replace(sweep, points=points), "export")
     return f"{sweep.campaign.name}, {describe(points[0].case, points[0].swept)}", points[0]
 
 
@@ -169,7 +170,12 @@ def export(
     if (source / MANIFEST).is_file() and (source / FILE_NAME).is_file():
         name, point = _chosen(source, overrides or {})
     elif (source / CELLS_FILE).is_file():
-        keys = {**(overrides or {}), "cell.model": source / CELLS_FILE, "model.kind": "ideal"}
+        keys = {
+            **(overrides or {}),
+            "cell.model": source / CELLS_FILE,
+            "model.kind": "ideal",
+            "architecture": "crossbar",
+        }
         name, (point, *others) = source.resolve().name, expand(read_campaign(None, keys)).points
         if others:
             raise CampaignError("an export is of one point; give each key one value")

@@ -14,19 +14,20 @@ from saber_link._circuits import Circuits, ReadNoise
 from saber_link._compiler import compile_plan
 from saber_link._conjecture import Conjecture
 from saber_link._design import Design
-from saber_link._experiment import OPERATIONS, Experiment, tile_operands
+from saber_link._experiment import OPERATIONS, Experiment, Point, tile_operands
 from saber_link._plan import ImpossibleDesignError
 from saber_link._schemes import SCHEMES
-from saber_link._trials import EngineType
 from xbarlab._blocks import Blocks, size_blocks
 from xbarlab._cells import Cells, cells_of
 from xbarlab._files import UserFile
 from xbarlab._keys import resolve
+from xbarlab._machine import Machine
 from xbarlab._parts import Parts
 from xbarlab._schema import Settings, Value
 from xbarlab._studies import Study
 
 _MOST_WRITES = 1000
+_ALWAYS_ACTING = ("scheme", "operation", "retry", "adc.precision", "readout.calibration", "readout.trim_bits")
 _KEM_CHECK_BITS = 64
 """A KEM notices every error. Engines still use a check, to see early that a message is wrong."""
 
@@ -77,8 +78,16 @@ def _design(settings: Settings, real_adc: bool) -> Design:
     )
 
 
-class Hardware:
-    """Raises ImpossibleDesignError for settings that contradict each other."""
+class Hardware(Machine):
+    """A crossbar."""
+
+    sigmas = (
+        "cell.read_sigma",
+        "cell.programming_sigma",
+        "tia.noise_sigma",
+        "sac.weight_sigma",
+        "cell.sigma_scale",
+    )
 
     def __init__(self, values: Mapping[str, Value], files: Mapping[str, UserFile]) -> None:
         settings = resolve(values)
@@ -86,8 +95,7 @@ class Hardware:
         self.settings, self.scheme, cell = settings, SCHEMES[settings.scheme], settings.cell
         self.fitted = fitted = settings.model.kind in ("lookup", "regression")
         _check(settings, cells, fitted)
-        self.engine: EngineType | None = Conjecture if settings.model.kind == "conjecture" else None
-        """What takes the place of the crossbar."""
+        self.engine = Conjecture if settings.model.kind == "conjecture" else None
         self.real_tia = fitted and settings.tia.level != "ideal"
         self.design = _design(settings, fitted and settings.adc.level != "ideal")
         self.plans = [
@@ -129,17 +137,15 @@ class Hardware:
             [own.column, *[own.tia] * self.real_tia, *own.sacs, *[own.adc] * self.design.real_adc]
             for own in self.blocks
         )
-        self.studies: list[Study] = list(dict.fromkeys(study for own in needed for study in own))
-        """Those that it needs models of."""
+        self.studies = list(dict.fromkeys(study for own in needed for study in own))
 
     @property
     def physics(self) -> tuple[object, ...]:
-        """All that the circuit keys decide."""
         windows = [blocks.tia.bench.drive.window for blocks in self.blocks]
         switches = (
             self.fitted and self.settings.cell.thermal_noise,
             self.weight_sigma,
-            self.settings.adc.precision,
+            *(self.settings[key] for key in _ALWAYS_ACTING),
         )
         return (
             self.studies,
@@ -151,6 +157,37 @@ class Hardware:
             windows,
             switches,
         )
+
+    @property
+    def noise_sources(self) -> list[str]:
+        settings, array, fitted = self.settings, self.settings.array, self.fitted
+        has_sacs = any(bank.rounds for bank in self.banks)
+        sources = {
+            "cell programming": self.programming,
+            "cell reads": self.noise.cells,
+            "stuck cells": self.faults.stuck_on or self.faults.stuck_off,
+            "drift": self.faults.drift,
+            "selectors": any(blocks.column.part for blocks in self.blocks),
+            "OFF cells": fitted,
+            "wires": fitted
+            and (array.word_line_resistance or array.bit_line_resistance or array.driver_resistance),
+            "thermal": fitted and settings.cell.thermal_noise,
+            "TIA circuit": self.real_tia,
+            "extra TIA noise": settings.tia.noise_sigma,
+            "SAC weights": self.weight_sigma,
+            "SAC circuit": has_sacs and self.real_tia,
+            "ADC circuit": self.design.real_adc,
+            "ADC step": any(bank.conversions.step > 1 for bank in self.banks),
+            "ADC width": self.design.adc_bits,
+        }
+        return [name for name, on in sources.items() if on]
+
+    @property
+    def ideal_parts(self) -> str:
+        if not self.fitted:
+            return "a conjecture and no circuit" if self.engine else "ideal model"
+        parts = ["TIA"] * (not self.real_tia) + ["ADC"] * (not self.design.real_adc)
+        return "ideal " + " and ".join(parts) if parts else ""
 
     def _circuits(self, index: int, models: Mapping[Study, Model]) -> Circuits:
         settings, faults = self.settings, self.faults
@@ -193,3 +230,6 @@ class Hardware:
             operation=settings.operation,
             chips_per_key=settings.chips_per_key,
         )
+
+    def subject(self, models: Mapping[Study, Model]) -> Point:
+        return Point(self.experiment(models), self.noise)

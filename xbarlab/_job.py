@@ -37,11 +37,9 @@ class Job:
     def __init__(self, sweep: Sweep, store: Store, workers: Workers, blocks: Collection[str]) -> None:
         self.folder, self.workers = store.folder, workers
         self.found = found = characterize_points(sweep.points, blocks, workers)
-        whole = all(study in found.samples for point in sweep.points for study in point.hardware.studies)
-        self.experiments = [
-            point.hardware.experiment(found.models_of(point)) for point in sweep.points if whole
-        ]
-        self.manifest = make_manifest(sweep, found.ngspice, find_warnings(sweep, found, self.experiments))
+        whole = all(study in found.samples for point in sweep.points for study in point.machine.studies)
+        self.subjects = [point.machine.subject(found.models_of(point)) for point in sweep.points if whole]
+        self.manifest = make_manifest(sweep, found.ngspice, find_warnings(sweep, found, self.subjects))
         self.tables: dict[str, pd.DataFrame] = {"fit": fit_table(sweep, found)} if found.models else {}
         self.files = {FILE_NAME: sweep.campaign.to_toml().encode()}
         self.files |= {name: file.content for name, file in sweep.campaign.files.items() if file.content}

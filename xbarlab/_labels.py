@@ -15,6 +15,8 @@ from xbarlab._keys import is_fraction, unit_of
 _TITLES = {
     "cell.read_sigma": "Cell read variation, σ/G",  # noqa: RUF001
     "cell.programming_sigma": "Cell programming variation, σ/G",  # noqa: RUF001
+    "gate.memristor_sigma": "Memristor variation",
+    "gate.transistor_sigma": "Transistor variation",
     "case": "Case",
 }
 
@@ -54,6 +56,8 @@ def shown_budgets(most: int) -> list[int]:
 
 
 def computed_text(log2: float) -> str:
+    if log2 <= -1000:
+        return "below 2^-1000"
     return f"{2**log2:.3g}" if log2 > -30 else f"2^{log2:.1f}"
 
 

@@ -5,14 +5,20 @@ from platform import python_version
 from typing import Any
 
 import xbarlab
-from xbarlab._caveats import ideal_parts, imported_parts
+from logic_pim._ntt import usual_modulus
+from xbarlab._caveats import imported_parts
+from xbarlab._hardware import Hardware
+from xbarlab._logic_pim import LogicPim
 from xbarlab._result import FORMAT_VERSION
 from xbarlab._store import LIBRARIES
 from xbarlab._sweep import Point, Sweep
 
 
 def _automatic(point: Point) -> dict[str, list[Any]]:
-    """A value per bank."""
+    """For a crossbar, a value per bank."""
+    if not isinstance(point.machine, Hardware):
+        automatic = isinstance(point.machine, LogicPim) and point.settings.ntt.modulus == "auto"
+        return {"ntt.modulus": [usual_modulus(point.settings.ntt.degree)]} if automatic else {}
     hardware = point.hardware
     values: dict[str, list[Any]] = {
         "adc.step": [bank.conversions.step for bank in hardware.banks],
@@ -42,10 +48,11 @@ def make_manifest(sweep: Sweep, ngspice: int | None, warnings: list[str]) -> dic
             {
                 "point_id": p.id,
                 "case": p.case,
+                "architecture": p.settings.architecture,
                 "swept": p.swept,
                 "auto": _automatic(p),
-                "ideal_parts": ideal_parts(p.hardware),
-                "imported_parts": imported_parts(p.hardware),
+                "ideal_parts": p.machine.ideal_parts,
+                "imported_parts": imported_parts(p.machine),
             }
             for p in sweep.points
         ],

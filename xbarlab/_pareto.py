@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from xbarlab._caveats import ideal_parts
 from xbarlab._errors import CampaignError
 from xbarlab._sweep import Sweep
 from xbarlab._values import choice
@@ -27,7 +26,7 @@ def require_fair(sweep: Sweep) -> None:
             f'{sweep.campaign.origin}: adc.precision = "modulo-published" cannot be built, so cannot win a '
             'search; use "modulo" or "full"'
         )
-    if len(kinds := {ideal_parts(point.hardware) or "nothing ideal" for point in sweep.points}) > 1:
+    if len(kinds := {point.machine.ideal_parts or "nothing ideal" for point in sweep.points}) > 1:
         raise CampaignError(
             f"{sweep.campaign.origin}: its points mix {' with '.join(sorted(kinds))}, and an ideal part "
             "would win unfairly; give them one model.kind, tia.level and adc.level"

@@ -4,6 +4,7 @@ import os
 import signal
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Future
 from contextlib import contextmanager
@@ -77,6 +78,7 @@ class _Local:
             return done
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])  # Until a new worker ignores it.
         try:
+            warnings.filterwarnings("ignore", "A worker (was restarted|stopped) while", module="loky")
             # loky starts fresh interpreters and, unlike multiprocessing, does not rerun the user's script.
             self.executor = self.executor or loky.get_reusable_executor(
                 self._count, timeout=60, initializer=_follow, initargs=(os.getpid(),)

@@ -3,9 +3,10 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+import pandas as pd
+
 from error_models._model import ModelError
 from error_models._storage import parse_model
-from saber_link._experiment import Point
 from xbarlab._budget import budget_table
 from xbarlab._campaign import FILE_NAME, Source, read_campaign
 from xbarlab._characterization import model_file
@@ -13,10 +14,11 @@ from xbarlab._datasheets import datasheets
 from xbarlab._decryption import Trials, decrypt
 from xbarlab._errors import CampaignError
 from xbarlab._figures import render_figures
+from xbarlab._gate_sheets import gate_sheets
 from xbarlab._job import Folder, Job, open_job
 from xbarlab._result import Result, load
 from xbarlab._studies import BLOCKS, read_block
-from xbarlab._sweep import Sweep, expand, require_physical
+from xbarlab._sweep import Sweep, expand, require_crossbars, require_physical
 from xbarlab._tables import trial_tables
 from xbarlab._tails import compute_tails, tail_table, tail_warnings
 from xbarlab._tolerance import lines_to_search, read_key, read_rate, tolerance_table
@@ -49,14 +51,14 @@ def run(
     """
     sweep = expand(read_campaign(campaign, overrides))
     with open_job(sweep, BLOCKS, out, workers, scheduler, progress) as job:
-        pairs = zip(sweep.points, job.experiments, strict=True)
+        pairs = zip(sweep.points, job.subjects, strict=True)
         trials = [
             Trials(
                 point.case,
-                Point(own, point.hardware.noise),
+                own,
                 point.settings.trials,
                 point.settings.max_failures,
-                point.hardware.engine,
+                point.machine.engine,
             )
             for point, own in pairs
         ]
@@ -100,21 +102,23 @@ def tails(
     with open_job(sweep, BLOCKS, out, workers, scheduler, progress) as job:
         validation = job.verdicts()
         job.tables["tails"] = tail_table(
-            sweep, compute_tails(sweep.points, job.experiments, job.workers), job.found, validation
+            sweep, compute_tails(sweep.points, job.subjects, job.workers), job.found, validation
         )
         if target:
             job.tables["tolerance"] = tolerance_table(
                 sweep, lines, target, job.found, validation, job.workers
             )
-        job.manifest["warnings"] += tail_warnings(sweep, job.experiments)
+        job.manifest["warnings"] += tail_warnings(sweep, job.subjects)
         _draw(job, "curves.csv", FILE_NAME)  # Whose number of trials goes with those curves.
     return load(job.folder)
 
 
 def _require_circuits(sweep: Sweep, block: str | None = None) -> None:
-    if not any(block in (None, study.block) for point in sweep.points for study in point.hardware.studies):
+    if not any(block in (None, study.block) for point in sweep.points for study in point.machine.studies):
         fix = 'set readout.design = "sac-basic"' if block == "sac" else f'set {block}.level = "behavioural"'
-        if not any(point.hardware.fitted for point in sweep.points):
+        if block == "gate" or not sweep.crossbars:
+            fix = f'set architecture = "{"logic-pim" if block == "gate" else "crossbar"}"'
+        if all(point.settings.model.kind in ("ideal", "conjecture") for point in sweep.points):
             fix = 'set model.kind to "lookup" or "regression"'
         raise CampaignError(
             f"{sweep.campaign.origin}: no point has a {block or 'circuit'} to simulate; {fix}"
@@ -139,9 +143,10 @@ def characterize(
     sweep = expand(read_campaign(campaign, overrides))
     _require_circuits(sweep, block)
     with open_job(sweep, [block] if block else BLOCKS, out, workers, scheduler, progress) as job:
-        sheets, plots = datasheets(sweep, job.found, job.workers)
-        job.tables |= {} if sheets.empty else {"datasheet": sheets}
-        job.files |= plots
+        made = [make(sweep, job.found, job.workers) for make in (datasheets, gate_sheets)]
+        if tables := [table for table, _ in made if not table.empty]:
+            job.tables["datasheet"] = pd.concat(tables, ignore_index=True)
+        job.files |= {name: data for _, files in made for name, data in files.items()}
     return load(job.folder)
 
 
@@ -176,7 +181,12 @@ def validate(
     """
     sweep = expand(read_campaign(campaign, overrides))
     _require_circuits(sweep)
-    if any(study.imported for point in sweep.points for study in point.hardware.studies):
+    if not any(point.machine.studies for point in sweep.crossbars):
+        raise CampaignError(
+            f"{sweep.campaign.origin}: `validate` chains a crossbar's blocks; `characterize` holds a gate's "
+            "model against fresh ngspice runs"
+        )
+    if any(study.imported for point in sweep.points for study in point.machine.studies):
         raise CampaignError(
             f"{sweep.campaign.origin}: imported samples have no circuit to chain; see fit.csv"
         )
@@ -199,7 +209,7 @@ def budget(
 
     It runs each point's trials once more for each part. The arguments are those of ``run``.
     """
-    sweep = require_physical(expand(read_campaign(campaign, overrides)))
+    sweep = require_crossbars(expand(read_campaign(campaign, overrides)), "budget")
     with open_job(sweep, BLOCKS, out, workers, scheduler, progress) as job:
-        job.tables["budget"] = budget_table(sweep, job.experiments, job.workers)
+        job.tables["budget"] = budget_table(sweep, job.found, job.workers)
     return load(job.folder)

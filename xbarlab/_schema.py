@@ -8,10 +8,13 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, create_model
 
 from device_models._variation import LAWS
+from logic_pim._arithmetic import REDUCTIONS
+from logic_pim._pipeline import PIPELINES
 from saber_link._components import FIGURES, PRECISIONS
 from saber_link._converters import MAX_ADC_BITS
 from saber_link._crc import CRCS
 from saber_link._design import READOUTS
+from saber_link._digital import CHIPS
 from saber_link._encodings import ENCODINGS
 from saber_link._experiment import OPERATIONS, POLICIES
 from saber_link._multipliers import MULTIPLIERS
@@ -29,8 +32,9 @@ def _one_of(options: Iterable[str]) -> BeforeValidator:
     return BeforeValidator(partial(choice, options=tuple(options)))
 
 
-def _crc_width(value: object) -> int:
-    return int(choice(whole(value), map(str, [0, *CRCS])))
+def _whole_of(options: Iterable[int]) -> BeforeValidator:
+    names = tuple(map(str, options))
+    return BeforeValidator(lambda value: int(choice(whole(value), names)))
 
 
 def _odd(value: object) -> int:
@@ -152,7 +156,7 @@ class _Array(Table):
     flip: Switch = True
     """Store a column's group of rows inverted when over half of it is ON."""
     multiplier: Annotated[str, _one_of(MULTIPLIERS)] = "schoolbook"
-    """schoolbook, karatsuba-2, karatsuba-4, toom-cook-4, toom-cook-4-karatsuba-2, striding-toom-cook-4."""
+    """schoolbook, karatsuba-2 or -4, kina, toom-cook-4, toom-cook-4-karatsuba-2, striding-toom-cook-4."""
 
 
 class _Readout(Table):
@@ -265,6 +269,61 @@ class _Adc(Block):
     """Drawn for each decision, or each conversion of your own converter, volts rms."""
 
 
+class _Gate(Table):
+    voltage: Volts = 1.0
+    """Across a NOR or a NOT, volts."""
+    set_voltage: Volts = 3.0
+    """Sets an output cell to 1 before its gate, volts."""
+    cycle_time: Annotated[float, _in("s"), Field(ge=1e-11, le=1e-3)] = 1.1e-9
+    """Of either pulse, seconds."""
+    memristor_sigma: Annotated[Sigma, Field(le=0.5)] = 0.0
+    """Of both resistances, thresholds and rates, each lognormal and drawn for every cell of every gate."""
+    transistor_sigma: Annotated[Sigma, Field(le=0.5)] = 0.0
+    """Likewise, of each driver's width and threshold."""
+    runs: Annotated[Whole, Field(ge=10, le=1_000_000)] = 500
+    """Monte Carlo runs of each input pattern, for the data sheet."""
+    driver_width: Annotated[float, _in(""), Field(ge=0, le=1e5)] = 200.0
+    """A row's share of an n-type driver, in process.length; p-types are thrice that. 0 is perfect."""
+    select_voltage: Volts = 2.0
+    """From gate to source of a driver, volts."""
+    r_on: Ohms = 1e3
+    """The VTEAM memristor's resistance as a 1, ohms."""
+    r_off: Ohms = 300e3
+    """As a 0, ohms."""
+    v_on: Annotated[float, _in("V"), Field(ge=-10, le=-1e-3)] = -1.5
+    """Its threshold towards 1, volts."""
+    v_off: Volts = 0.3
+    """Towards 0, volts."""
+    k_on: Annotated[float, _in(""), Field(lt=0)] = -216.2
+    """Its rate towards 1, metres a second."""
+    k_off: Annotated[float, _in(""), Field(gt=0)] = 0.091
+    """Towards 0, metres a second."""
+    alpha_on: Annotated[float, _in(""), Field(ge=1, le=12)] = 4.0
+    """The power of its overdrive towards 1."""
+    alpha_off: Annotated[float, _in(""), Field(ge=1, le=12)] = 4.0
+    """Towards 0."""
+    thickness: Annotated[float, _in("m"), Field(gt=0, le=1)] = 3e-9
+    """The range of its state, metres."""
+
+
+class _Ntt(Table):
+    degree: Annotated[int, _whole_of(1 << n for n in range(4, 16))] = 256
+    """Of logic-pim's polynomials: a power of two from 16 to 32768."""
+    modulus: Annotated[Annotated[int, _whole_of(REDUCTIONS)] | Literal["auto"], AUTO] = "auto"
+    """7681, 12289 or 786433. auto is the first up to degree 256, and the second up to 1024."""
+    pipeline: Annotated[str, _one_of(PIPELINES)] = "cryptopim"
+    """For costs: cryptopim, naive or area-efficient."""
+    products: Annotated[Whole, Field(ge=1, le=1000)] = 1
+    """Polynomial products in one operation."""
+
+
+class _Digital(Table):
+    chip: Annotated[str, _one_of(CHIPS)] = "saber-parallel-28nm"
+    """saber-parallel-28nm, -40nm, -65nm; saber-serial-65nm; saber-low-power-10mhz, -160mhz; kina."""
+    columns: Annotated[Whole, Field(ge=1, le=256)] = 2
+    """KINA's u, the columns that it takes in a cycle: 1, 2, 4, 8 or 16."""
+
+
 class _Model(Table):
     kind: Annotated[str, _one_of(["lookup", "regression", "ideal", "conjecture"])] = "lookup"
     """lookup or regression, fitted to ngspice; ideal, where only relative sigmas act; or conjecture."""
@@ -281,13 +340,15 @@ class _Retry(Table):
     """Retries after a failed CRC."""
     policy: Annotated[str, _one_of(POLICIES)] = "repeat"
     """repeat (the same ciphertext), resend (a new one) or rotate (the same, times a power of x)."""
-    crc_bits: Annotated[int, BeforeValidator(_crc_width)] = 32
+    crc_bits: Annotated[int, _whole_of([0, *CRCS])] = 32
     """Inside the message: 4, 8, 12, 16, 24, 32 or 64; 0 detects nothing. A KEM needs none."""
 
 
 class _Use(Table):
     energies: Annotated[str, _one_of(["components", "ngspice"])] = "components"
     """components (the figures below), or ngspice for the columns and every transistor-level block."""
+    node_nm: Annotated[float, _in(""), Field(gt=0)] = 32.0
+    """The process that those figures are for. It is only a label."""
     operations_per_day: Annotated[float, _in(""), Field(gt=0)] = 1e5
     """For the lifetime."""
     keys_per_day: Annotated[float, _in(""), Field(ge=0)] = 86_400.0
@@ -306,10 +367,10 @@ class Settings(Table):
 
     seed: Annotated[Whole, Field(ge=0, lt=2**63)] = 1
     """Fixes every result."""
-    architecture: Annotated[str, _one_of(["crossbar"])] = "crossbar"
-    """The engine: crossbar."""
+    architecture: Annotated[str, _one_of(["crossbar", "logic-pim", "digital"])] = "crossbar"
+    """crossbar, logic-pim (with the gate and ntt keys) or digital (a published chip)."""
     scheme: Annotated[str, _one_of(SCHEMES)] = "saber"
-    """lightsaber, saber or firesaber."""
+    """lightsaber, saber, firesaber, ml-kem-512, ml-kem-768, ml-kem-1024, rblwe-256 or rblwe-512."""
     operation: Annotated[str, _one_of(OPERATIONS)] = "decrypt"
     """What runs on the crossbar: decrypt, encrypt, encapsulate or decapsulate."""
     trials: Annotated[Whole, Field(ge=1, le=10**10)] = 10_000
@@ -330,6 +391,9 @@ class Settings(Table):
     sac: _Sac = _Sac()
     hold: _Hold = _Hold()
     adc: _Adc = _Adc()
+    gate: _Gate = _Gate()
+    ntt: _Ntt = _Ntt()
+    digital: _Digital = _Digital()
     process: _Process = _Process()
     model: _Model = _Model()
     retry: _Retry = _Retry()

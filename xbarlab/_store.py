@@ -33,7 +33,15 @@ _OUTPUTS = (
 _REDRAWN = {MANIFEST, "fit.csv", "datasheet.csv", "tails.csv", "tolerance.csv", "validation.csv", "costs.csv"}
 _REDRAWN |= {name for name in _OUTPUTS if name.endswith((".png", ".svg"))}
 """These change when a command adds to a folder, and outdate nothing else."""
-_PACKAGES = ("device_models", "netlists", "pyspice_flows", "error_models", "saber_link", "xbarlab")
+_PACKAGES = (
+    "device_models",
+    "netlists",
+    "pyspice_flows",
+    "error_models",
+    "saber_link",
+    "logic_pim",
+    "xbarlab",
+)
 
 
 def digest(*parts: object) -> str:

@@ -30,7 +30,7 @@ from xbarlab._errors import CampaignError
 from xbarlab._store import short_name
 from xbarlab._values import choice
 
-BLOCKS = ("column", "tia", "sac", "adc")
+BLOCKS = ("column", "tia", "sac", "adc", "gate")
 WHOLE_ADC_PINS = "in ref start code vdd vss"
 _COUPLED_ARRAYS, _COUPLED_READS = 10, 10
 

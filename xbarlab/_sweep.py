@@ -2,14 +2,18 @@
 
 import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from saber_link._plan import ImpossibleDesignError
 from xbarlab._campaign import Campaign, Entries, toml_value
+from xbarlab._digital_chip import DigitalChip
 from xbarlab._errors import CampaignError
+from xbarlab._files import UserFile
 from xbarlab._hardware import Hardware
 from xbarlab._keys import KEYS, UNSWEPT, ordered, resolve
+from xbarlab._logic_pim import LogicPim
+from xbarlab._machine import Machine
 from xbarlab._schema import Settings, Value
 from xbarlab._store import short_name
 
@@ -26,11 +30,17 @@ class Point:
     """Its values on the axes of its own case."""
     values: dict[str, Value]
     """All that the campaign gives it."""
-    hardware: Hardware
+    machine: Machine
 
     @property
     def settings(self) -> Settings:
-        return self.hardware.settings
+        return self.machine.settings
+
+    @property
+    def hardware(self) -> Hardware:
+        """Of a point that is a crossbar."""
+        assert isinstance(self.machine, Hardware)
+        return self.machine
 
 
 @dataclass(frozen=True)
@@ -41,10 +51,21 @@ class Sweep:
     keys: list[str]
     """Those that are swept, or that a case sets."""
 
+    @property
+    def crossbars(self) -> list[Point]:
+        return [point for point in self.points if isinstance(point.machine, Hardware)]
+
     def label(self, point: Point) -> dict[str, Value]:
         """The first columns of every table."""
         values = {key: point.settings[key] for key in self.keys}
         return {"campaign": self.campaign.name, "case": point.case, "point_id": point.id, **values}
+
+
+def build_machine(values: Mapping[str, Value], files: Mapping[str, UserFile]) -> Machine:
+    architecture = values.get("architecture")
+    if architecture == "digital":
+        return DigitalChip(values)
+    return (LogicPim if architecture == "logic-pim" else Hardware)(values, files)
 
 
 def describe(case: str, swept: dict[str, Value]) -> str:
@@ -81,7 +102,7 @@ def expand(campaign: Campaign) -> Sweep:
                         _point_id(case, settings, entries),
                         swept,
                         fixed | swept,
-                        Hardware(fixed | swept, campaign.files),
+                        build_machine(fixed | swept, campaign.files),
                     )
                 )
             except CampaignError as error:
@@ -101,9 +122,19 @@ def expand(campaign: Campaign) -> Sweep:
 
 def require_physical(sweep: Sweep) -> Sweep:
     for point in sweep.points:
-        if point.hardware.engine:
+        if point.machine.engine:
             raise CampaignError(
                 f"{sweep.campaign.origin}: case {point.case!r} is a conjecture and no circuit, so only `run` "
                 "takes it; remove the case, or set model.kind"
+            )
+    return sweep
+
+
+def require_crossbars(sweep: Sweep, command: str) -> Sweep:
+    for point in require_physical(sweep).points:
+        if not isinstance(point.machine, Hardware):
+            raise CampaignError(
+                f"{sweep.campaign.origin}: `{command}` takes only crossbars, and case {point.case!r} is "
+                f"{point.settings.architecture}; `run`, `tails`, `cost` and `characterize` take it"
             )
     return sweep

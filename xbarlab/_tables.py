@@ -6,8 +6,8 @@ import pandas as pd
 
 from saber_link._spread import spread_rows
 from saber_link._tally import Tally
-from xbarlab._caveats import ideal_parts, noise_sources
 from xbarlab._characterization import Characterization, model_file
+from xbarlab._hardware import Hardware
 from xbarlab._sweep import Point, Sweep
 
 Rows = Iterator[dict[str, object]]
@@ -38,11 +38,12 @@ def _retries(point: Point, tally: Tally) -> Rows:
 
 def _summary(point: Point, tally: Tally) -> Rows:
     budgets = range(point.settings.retry.max + 1)
+    calibrated = isinstance(point.machine, Hardware) and point.machine.fitted
     yield {
         "retries_needed": next((retries for retries in budgets if not tally.failures(retries)), None),
-        "noise_sources": ", ".join(noise_sources(point.hardware)) or "none",
-        "calibration": point.settings.readout.calibration if point.hardware.fitted else "not needed",
-        "ideal_parts": ideal_parts(point.hardware),
+        "noise_sources": ", ".join(point.machine.noise_sources) or "none",
+        "calibration": point.settings.readout.calibration if calibrated else "not needed",
+        "ideal_parts": point.machine.ideal_parts,
     }
 
 

@@ -2,18 +2,21 @@
 
 import json
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
 from functools import partial
 
 import pandas as pd
 
 from error_models._model import ModelError
-from saber_link._experiment import Experiment
+from logic_pim._failures import Products, failure_rate
 from saber_link._experiment import Point as TrialPoint
 from saber_link._tails import MOST_RETRIES, Tail, failure_tail, is_only_bounded
 from xbarlab._characterization import Characterization, model_file
 from xbarlab._errors import SimulationError
+from xbarlab._hardware import Hardware
+from xbarlab._logic_pim import LogicPim
+from xbarlab._machine import Subject
 from xbarlab._pools import Task
 from xbarlab._store import digest
 from xbarlab._sweep import Point, Sweep
@@ -22,20 +25,20 @@ from xbarlab._workers import Workers
 _LEAST_LOG2 = -1000.0
 
 
-def tail_of(case: str, point: TrialPoint) -> Tail:
+def tail_of(case: str, subject: Subject) -> Tail:
+    if isinstance(subject, Products):
+        return Tail((failure_rate(subject),), (0.0,), 1.0)
     try:
-        return failure_tail(point)
+        return failure_tail(subject)
     except ModelError as error:
         raise SimulationError(f"case {case!r}: {error}") from None
 
 
-def _compute(case: str, points: list[TrialPoint]) -> list[bytes]:
-    return [json.dumps(asdict(tail_of(case, point))).encode() for point in points]
+def _compute(case: str, subjects: list[Subject]) -> list[bytes]:
+    return [json.dumps(asdict(tail_of(case, own))).encode() for own in subjects]
 
 
-class Evidence:
-    """How far ngspice has checked a point's models."""
-
+class _CrossbarEvidence:
     def __init__(self, point: Point, found: Characterization, validation: pd.DataFrame) -> None:
         models = found.models_of(point)
         files, cell = {model_file(*pair) for pair in models.items()}, point.settings.cell
@@ -66,16 +69,31 @@ class Evidence:
         }
 
 
+def evidence_of(
+    point: Point, found: Characterization, validation: pd.DataFrame
+) -> Callable[[float], dict[str, object]]:
+    """From a rate's depth to the columns that say how far ngspice has checked what it rests on."""
+    if isinstance(point.machine, Hardware):
+        return _CrossbarEvidence(point, found, validation).columns
+    columns: dict[str, object] = {
+        "method": "convolution",
+        "extrapolated": False,
+        "tail_law": "the scheme's own noise",
+    }
+    if isinstance(point.machine, LogicPim):
+        columns = point.machine.evidence(found.models_of(point))
+    return lambda _: columns
+
+
 def log2_of(rate: float) -> float:
     return round(math.log2(max(rate, 2**_LEAST_LOG2)), 4) + 0.0  # Never -0.
 
 
-def compute_tails(points: Sequence[Point], experiments: Sequence[Experiment], workers: Workers) -> list[Tail]:
-    trials = [TrialPoint(own, point.hardware.noise) for point, own in zip(points, experiments, strict=True)]
-    keys = [digest("tail", own) for own in trials]
+def compute_tails(points: Sequence[Point], subjects: Sequence[Subject], workers: Workers) -> list[Tail]:
+    keys = [digest("tail", own) for own in subjects]
     tasks = {
         key: Task(partial(_compute, point.case), {key: own})
-        for key, point, own in zip(keys, points, trials, strict=True)
+        for key, point, own in zip(keys, points, subjects, strict=True)
     }
     done = workers.complete("tails", list(tasks.values()))
     return [Tail(**json.loads(done[key])) for key in keys]
@@ -86,16 +104,16 @@ def tail_table(
 ) -> pd.DataFrame:
     rows = []
     for point, tail in zip(sweep.points, tails, strict=True):
-        evidence = Evidence(point, found, validation)
+        evidence = evidence_of(point, found, validation)
         for retries, (rate, depth) in enumerate(zip(tail.rates, tail.depths, strict=True)):
             row = {"retries": retries, "log2_failure_rate": log2_of(rate)}
-            rows.append(sweep.label(point) | row | evidence.columns(depth))
-    return pd.DataFrame(rows)
+            bits = {"log2_bit_rate": None if retries or tail.bit_rate is None else log2_of(tail.bit_rate)}
+            rows.append(sweep.label(point) | row | bits | evidence(depth))
+    return pd.DataFrame(rows).astype({"log2_bit_rate": float})
 
 
-def tail_warnings(sweep: Sweep, experiments: Sequence[Experiment]) -> Iterator[str]:
-    pairs = zip(sweep.points, experiments, strict=True)
-    if any(is_only_bounded(TrialPoint(own, point.hardware.noise)) for point, own in pairs):
+def tail_warnings(sweep: Sweep, subjects: Sequence[Subject]) -> Iterator[str]:
+    if any(isinstance(own, TrialPoint) and is_only_bounded(own) for own in subjects):
         yield "tails of an encryption through SACs count any changed ciphertext, so are upper bounds"
     settings = [point.settings for point in sweep.points]
     if any(own.retry.max > MOST_RETRIES for own in settings):

@@ -3,7 +3,8 @@
 import json
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -19,22 +20,17 @@ from xbarlab._characterization import Characterization
 from xbarlab._errors import CampaignError
 from xbarlab._files import UserFile
 from xbarlab._hardware import Hardware
+from xbarlab._logic_pim import LogicPim
+from xbarlab._machine import Subject
 from xbarlab._pools import Task
 from xbarlab._schema import Value
 from xbarlab._store import digest
 from xbarlab._studies import Study
-from xbarlab._sweep import Point, Sweep
-from xbarlab._tails import Evidence, tail_of
+from xbarlab._sweep import Point, Sweep, build_machine
+from xbarlab._tails import evidence_of, tail_of
 from xbarlab._values import choice, fraction
 from xbarlab._workers import Workers
 
-SIGMAS = (
-    "cell.read_sigma",
-    "cell.programming_sigma",
-    "tia.noise_sigma",
-    "sac.weight_sigma",
-    "cell.sigma_scale",
-)
 _UNITS = {"cell.sigma_scale": 0.01}
 """The sigma that a value of 1 is searched as."""
 _LEAST_SIGMA, _MOST_SIGMA = 1e-6, 0.5
@@ -57,7 +53,7 @@ def read_rate(value: object) -> float:
 
 def read_key(key: str) -> str:
     try:
-        return choice(key, SIGMAS)
+        return choice(key, (*Hardware.sigmas, *LogicPim.sigmas))
     except ValueError as error:
         raise CampaignError(f"the key {key!r} {error}") from None
 
@@ -72,18 +68,15 @@ def _largest_sigmas(
 ) -> list[bytes]:
     """For each retry budget: the sigma, what limits it, and the depth there."""
 
-    def hardware(sigma: float) -> Hardware:
-        return Hardware(values | {key: sigma / _UNITS.get(key, 1)}, files)
-
-    def stand_ins(sigma: float) -> dict[Study, Model]:
-        return dict(zip(hardware(sigma).studies, models.values(), strict=True))
+    def subject(sigma: float) -> Subject:
+        machine = build_machine(values | {key: sigma / _UNITS.get(key, 1)}, files)
+        return machine.subject(dict(zip(machine.studies, models.values(), strict=True)))
 
     tried: dict[float, Tail] = {}
 
     def tail(log_sigma: float) -> Tail:
         if log_sigma not in tried:
-            own = hardware(sigma := math.exp(log_sigma))
-            tried[log_sigma] = tail_of(case, TrialPoint(own.experiment(stand_ins(sigma)), own.noise))
+            tried[log_sigma] = tail_of(case, subject(math.exp(log_sigma)))
         return tried[log_sigma]
 
     def excess(retries: int, target: float, log_sigma: float) -> float:
@@ -93,7 +86,8 @@ def _largest_sigmas(
 
     def covered(sigma: float) -> bool:
         try:
-            TrialPoint((own := hardware(sigma)).experiment(stand_ins(sigma)), own.noise).check()
+            if isinstance(own := subject(sigma), TrialPoint):
+                own.check()
         except (ModelError, ImpossibleDesignError):
             return False
         return True
@@ -133,10 +127,10 @@ def _largest_sigmas(
 def _sigma_of(point: Point) -> str:
     """The swept one, else the one that is set."""
     swept, given = (
-        [key for key in SIGMAS if key in keys]
+        [key for key in point.machine.sigmas if key in keys]
         for keys in (point.swept, {k for k, v in point.values.items() if v and k not in _UNITS})
     )
-    if len(options := swept or given or [SIGMAS[-1 if point.settings.cell.model else 0]]) > 1:
+    if len(options := swept or given or [point.machine.sigmas[-1 if point.settings.cell.model else 0]]) > 1:
         raise CampaignError(
             f"case {point.case!r} has {' and '.join(options)}; say with --key which to search"
         )
@@ -147,13 +141,31 @@ def lines_to_search(sweep: Sweep, key: str | None) -> Sequence[tuple[Point, str]
     """Of points that differ only in the sigma to be searched, the one with the largest."""
     lines: dict[Any, tuple[Point, str]] = {}
     for point in sweep.points:
+        if not point.machine.sigmas or (key and key not in point.machine.sigmas):
+            continue
         own = key or _sigma_of(point)
         if point.settings.cell.model and own.startswith(("cell.", "sac.")) and own not in _UNITS:
             raise CampaignError(f"cell.model replaces {own}; search cell.sigma_scale")
         line = point.case, repr(point.swept | {own: None})
         if line not in lines or float(point.settings[own]) > float(lines[line][0].settings[own]):
             lines[line] = point, own
+    if not lines:
+        raise CampaignError(f"{sweep.campaign.origin}: no point has {key or 'a sigma'} to search")
     return list(lines.values())
+
+
+def _evidence(
+    point: Point,
+    key: str,
+    sigma: float | None,
+    sweep: Sweep,
+    found: Characterization,
+    validation: pd.DataFrame,
+) -> Callable[[float], dict[str, object]]:
+    """A gate's follows the sigma. A crossbar's does not, and it may have no models for that one."""
+    if isinstance(point.machine, LogicPim):
+        point = replace(point, machine=LogicPim(point.values | {key: sigma or 0.0}, sweep.campaign.files))
+    return evidence_of(point, found, validation)
 
 
 def tolerance_table(
@@ -179,5 +191,7 @@ def tolerance_table(
                 "largest_sigma": sigma,
                 "limited_by": limit,
             }
-            rows.append(sweep.label(point) | row | Evidence(point, found, validation).columns(depth))
+            rows.append(
+                sweep.label(point) | row | _evidence(point, key, sigma, sweep, found, validation)(depth)
+            )
     return pd.DataFrame(rows).astype({"largest_sigma": float})

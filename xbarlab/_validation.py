@@ -184,7 +184,7 @@ def _figure(points: Sequence[Point], tables: Sequence[pd.DataFrame]) -> bytes:
 
 def validate_points(sweep: Sweep, found: Characterization, workers: Workers) -> tuple[pd.DataFrame, bytes]:
     """validation.csv and validation.png."""
-    points, tasks = chosen_points(sweep.points), []
+    points, tasks = chosen_points(sweep.crossbars), []
     for point in points:
         hardware, count = point.hardware, point.settings.model.validation_reads
         experiment = hardware.experiment(found.models_of(point))
