@@ -3,13 +3,16 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 SETUP := PYTHON="$(PYTHON)" sh scripts/setup.sh $(VENV)
 
-.PHONY: demo test lint install results bench agreement
+.PHONY: demo test test-all lint install results bench agreement docs
 
 demo: install
 	$(BIN)/xbarlab run demo
 
 test: $(VENV)/.dev install
-	$(BIN)/pytest -q -n auto --dist worksteal
+	$(BIN)/pytest -q -n auto --dist worksteal -m "not slow"
+
+test-all: $(VENV)/.dev install
+	XBARLAB_EVERY_DESIGN=1 $(BIN)/pytest -q -n auto --dist worksteal
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -19,6 +22,10 @@ lint: $(VENV)/.dev
 
 install: $(VENV)/.installed
 	@$(SETUP) -
+
+docs: $(VENV)/.dev
+	$(BIN)/python scripts/campaign_reference.py
+	$(BIN)/python scripts/schematics.py
 
 bench: $(VENV)/.dev install
 	$(BIN)/python benchmarks/column_sampling.py

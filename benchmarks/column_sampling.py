@@ -23,7 +23,7 @@ BASELINE_SAMPLES = 100
 
 
 def column_study(samples: int) -> ColumnStudy:
-    return expand(read_campaign(None, {"model.samples": samples})).points[0].hardware.blocks[0].column
+    return expand(read_campaign(None, {"model.samples": samples})).points[0].crossbar.blocks[0].column
 
 
 def baseline_rate(study: ColumnStudy) -> float:

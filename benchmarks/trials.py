@@ -51,7 +51,7 @@ def points_of(keys: dict[str, object], workers: Workers) -> list[Point]:
     points = expand(read_campaign(None, keys)).points
     found = characterize_points(points, BLOCKS, workers)
     return [
-        Point(point.hardware.experiment(found.models_of(point)), point.hardware.noise) for point in points
+        Point(point.crossbar.experiment(found.models_of(point)), point.crossbar.noise) for point in points
     ]
 
 

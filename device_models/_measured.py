@@ -4,9 +4,10 @@ import math
 from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import Field, field_validator
 
 from device_models._shapes import FAMILIES, FARTHEST, Shape
+from device_models._stored import Frozen
 
 FEWEST_CELLS = 20
 """A level with fewer is listed, but has no law of its own and cannot be used."""
@@ -17,15 +18,11 @@ class RangeError(ValueError):
     """A cell model was asked about a level or an age that it does not cover."""
 
 
-class _Frozen(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-
-class Variation(_Frozen):
+class Variation(Frozen):
     sigma: float = Field(default=0.0, ge=0)
     """Siemens."""
     shape: Shape = Shape()
-    held_out: dict[str, float] = {}
+    held_out: dict[str, float] = Field(default_factory=dict)
     """For each law: its log likelihood on values that it was not fitted to, less a normal's."""
 
     @field_validator("shape")
@@ -41,7 +38,7 @@ class Variation(_Frozen):
         return shape
 
 
-class State(_Frozen):
+class State(Frozen):
     """A level's cells at one time."""
 
     time: Annotated[float, Field(ge=0)] | None = None
@@ -59,7 +56,7 @@ def _clock(seconds: float | None) -> float:
     return math.log(1e-6 + (seconds or 0))
 
 
-class Level(_Frozen):
+class Level(Frozen):
     name: str
     states: tuple[State, ...] = Field(min_length=1)
 
@@ -100,7 +97,7 @@ class Level(_Frozen):
         )
 
 
-class MeasuredCells(_Frozen):
+class MeasuredCells(Frozen):
     format_version: Literal[1] = 1
     block: Literal["cell"] = "cell"
     origin: str

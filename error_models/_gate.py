@@ -16,9 +16,10 @@ from sklearn.linear_model import Ridge
 from sklearn.preprocessing import PolynomialFeatures
 
 from device_models._arrays import Floats
+from device_models._stored import Frozen
 from device_models._variation import log_factors
 from device_models._vteam import FAULTS, LOG_LIMITS
-from error_models._model import BlockModel, Frozen, Samples, Score
+from error_models._model import BlockModel, Samples, Score
 
 _DRAWS, _SAMPLES_A_TERM = 20_000, 2
 

@@ -5,10 +5,11 @@ from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import BaseModel, ConfigDict
+from pydantic import Field
 from sklearn.metrics import r2_score
 
 from device_models._arrays import Bools, Floats
+from device_models._stored import Frozen
 
 Kind = Literal["lookup", "regression"]
 
@@ -18,10 +19,6 @@ _HELD_OUT_EVERY = 5
 
 class ModelError(ValueError):
     """A model cannot be fitted or read, or was asked about something outside its range."""
-
-
-class Frozen(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
 
 class Score(Frozen):
@@ -67,7 +64,7 @@ class BlockModel(Frozen):
     failed_samples: int
     tail: Tail | None = None
     scores: tuple[Score, ...] = ()
-    circuit: dict[str, object] = {}
+    circuit: dict[str, object] = Field(default_factory=dict)
     """The settings that it was simulated with, for its reader."""
 
 

@@ -7,6 +7,7 @@ from typing import Annotated
 
 from pydantic import Field, TypeAdapter, ValidationError
 
+from device_models._stored import first_missing
 from error_models._adc import AdcModel
 from error_models._amplifier import AmplifierModel
 from error_models._column import ColumnModel
@@ -34,7 +35,10 @@ def parse_model(data: bytes, path: str) -> Model:
             f"{path} has format_version {version}, and this xbarlab reads model format {FORMAT_VERSION}"
         )
     try:
-        return _ADAPTER.validate_python(content)
+        model = _ADAPTER.validate_json(json.dumps(content), strict=True)
     except ValidationError as error:
         first = error.errors()[0]
         raise ModelError(f"{path} is damaged at {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+    if place := first_missing(content, model):
+        raise ModelError(f"{path} is damaged: it has no {place}")
+    return model

@@ -8,7 +8,8 @@ from numba import njit
 from pydantic import model_validator
 
 from device_models._arrays import Floats
-from error_models._model import Frozen, ModelError
+from device_models._stored import Frozen
+from error_models._model import ModelError
 
 
 class Axis(Frozen):

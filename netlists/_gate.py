@@ -10,6 +10,8 @@ from netlists._process import Process
 VARIED = ("r_on", "r_off", "v_on", "v_off", "k_on", "k_off")
 EDGE = 1e-3
 """Of the pulse, in cycles."""
+_TOLERANCE = ".options abstol=1e-10"
+"""Currents here are microamperes and up. At the usual femtoampere, one run in 15,000 does not converge."""
 _SET_LEVEL = 1.1
 """Times its ON resistance. A cell that is set only so far that it reads as 1 could not drive a gate."""
 
@@ -66,4 +68,4 @@ class GateCircuit:
             size = f"wide={{{number(self.driver_width)}*{name}_size}} v_select={number(self.select_voltage)}"
             lines += [*self.process.transistors(), template("gate_drivers"), f".param {name}_size=1"]
             lines.append(f"X{name} {call} {size}")
-        return Deck(f"In-memory gate: {pattern}", (self.process.temperature_line, *lines))
+        return Deck(f"In-memory gate: {pattern}", (_TOLERANCE, self.process.temperature_line, *lines))

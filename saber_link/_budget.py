@@ -10,7 +10,7 @@ from device_models._arrays import Floats
 from device_models._cell import Spread
 from device_models._faults import Faults
 from error_models._amplifier import AmplifierModel, IdealAmplifier
-from error_models._column import ColumnModel
+from error_models._column import ColumnModel, IdealColumn
 from saber_link._array_engine import ArrayEngine
 from saber_link._chip import Chip
 from saber_link._circuits import Circuits, ReadNoise
@@ -59,10 +59,18 @@ def _adc_variance(chip: Chip, exact: Floats, rng: np.random.Generator) -> float:
     return float(own * plan.step**2 + (plan.step**2 - 1) / 12 + clipping)
 
 
+def _is_perfect(circuits: Circuits) -> bool:
+    return isinstance(circuits.column, IdealColumn) and not (
+        circuits.has_cell_errors or circuits.sac_weight_sigma
+    )
+
+
 def error_rms(experiment: Experiment, noise: ReadNoise, part: str) -> float:
     """At the converters' inputs, in ON-cell currents, when only this part is imperfect."""
     alone, noise = with_perfect(experiment, noise, set(PARTS) - {part})
     variances = []
+    if not (noise.cells or noise.tia or part == "adc") and all(map(_is_perfect, alone.circuits)):
+        return 0.0
     for number in range(_CHIPS):
         rng = np.random.default_rng(np.random.SeedSequence(experiment.seed, spawn_key=(3, number)))
         key, (operand,) = real_operands(experiment.scheme, rng)

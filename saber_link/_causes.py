@@ -55,7 +55,7 @@ class Causes:
     by_converter: Groups = field(default_factory=Counter)
     """Groups that one real converter makes."""
     row_groups: dict[tuple[Cause, ...], int] = field(default_factory=dict)
-    """For those of ``by_hardware`` that come from a SAC: the groups of rows that it serves."""
+    """For those of ``by_hardware`` that are conversions: the groups of rows that their line serves."""
 
     @property
     def numbers(self) -> Counter[Cause]:
@@ -161,9 +161,7 @@ class _Finder:
             counter.update(
                 {group: number * lanes for group, number in Counter(map(tuple, groups.values())).items()}
             )
-        found.row_groups.update(
-            {tuple(line): len(bank.layout.groups) for line in lines.values() if bank.rounds}
-        )
+        found.row_groups.update({tuple(line): len(bank.layout.groups) for line in lines.values()})
         converters = defaultdict[int, list[Cause]](list)
         for route, causes in routes.items():
             for converter in plan.adc[route].tolist() if causes else ():  # type: ignore[call-overload]

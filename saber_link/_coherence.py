@@ -1,10 +1,10 @@
-"""A SAC meets the same cells and weights in every cycle, so its errors add up in step and not at random.
+"""A line meets the same cells and weights in every cycle, so its errors add up in step and not at random.
 
 The part of each conversion's error that belongs to the chip is one normal. A cycle with fewer live planes
 has a part of the error of a cycle with more, so those normals form a chain.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import reduce
 
 import numpy as np
@@ -18,7 +18,7 @@ from saber_link._rings import added, repeated, ring
 from saber_link._states import States
 
 Line = Sequence[tuple[Misreads, Hit]]
-"""The conversions of one SAC and group of rows, with what each does to one output."""
+"""The conversions of one SAC or column and group of rows, with what each does to one output."""
 
 
 def _of_chip(states: States) -> float:
@@ -33,7 +33,7 @@ def _signed(line: Line, plain: int, flipped: int, modulus: int) -> Floats:
         if 0 < (kept := before / (before := max(_of_chip(misreads.states), 1e-300))) < 0.98:
             moves = norm.pdf(OF_CHIP, np.sqrt(kept) * OF_CHIP[:, None], np.sqrt(1 - kept))
             joint = joint @ (moves / moves.sum(axis=1, keepdims=True))
-        laws = np.array([ring(hit.shifts, law, modulus) for law in misreads.new_input.laws[0]])
+        laws = np.array([ring(hit.shifts, law, modulus) for law in misreads.same_cells.laws[0]])
         for own in [laws] * plain + [laws[::-1]] * flipped:
             joint = np.sum(
                 [own[:, k] * np.roll(joint, k, axis=0) for k in np.flatnonzero(laws.any(axis=0))], axis=0
@@ -53,14 +53,14 @@ def _in_step(line: Line, groups: int, modulus: int) -> Floats:
 
 
 class Coherence:
-    """At one output, for causes that each hit it at most once."""
+    """Of some hits on one output, for causes that each hit it at most once."""
 
-    def __init__(self, causes: Causes, output: Output) -> None:
+    def __init__(self, causes: Causes, output: Output, wanted: Collection[Hit]) -> None:
         self._output = output
         self._lines: list[tuple[Line, int, int]] = []
         """With their number, and so many groups of rows as would give their variance by sharing all."""
         for group, row_groups in causes.row_groups.items():
-            hits = (hit for cause in group for hit, _ in cause.hits if hit.output is output)
+            hits = (hit for cause in group for hit, _ in cause.hits if hit in wanted)
             if line := [(hit.errors, hit) for hit in hits if isinstance(hit.errors, Misreads)]:
                 together = round(1 + (row_groups - 1) * max(own.states.across_groups for own, _ in line))
                 self._lines.append((line, max(causes.by_hardware[group] // output.number, 1), together))

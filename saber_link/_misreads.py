@@ -116,6 +116,16 @@ class Misreads:
         return self._sharing(self.states.by_column)
 
     @cached_property
+    def same_cells(self) -> Shared:
+        """As ``new_input``, but with all kinds of column taken as one."""
+        states = self.states
+        return (
+            self.new_input
+            if len(states.by_column) == 1
+            else self._sharing([(states.chances, states.of_chip)])
+        )
+
+    @cached_property
     def same_converter(self) -> Shared:
         return self._sharing([(self.states.chances, self.states.of_adc)])
 

@@ -5,6 +5,7 @@ Each cause of error gets its share of the failures. Retries then follow from how
 
 import math
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import reduce
 
@@ -14,16 +15,17 @@ from scipy.stats import norm
 
 from device_models._arrays import Floats
 from saber_link._attempts import Attempts
-from saber_link._causes import Cause, Causes, Groups, find_causes
+from saber_link._causes import Cause, Causes, Groups, Hit, find_causes
 from saber_link._coherence import Coherence
 from saber_link._crc import undetected_share
 from saber_link._experiment import OPERATIONS, POLICIES, Experiment, Point
 from saber_link._kills import any_of, calibrated, either, independent, leading, leading_of_either, scaled
 from saber_link._misreads import Misreads
 from saber_link._scheme import OwnNoise
-from saber_link._shares import chance_of, find_shares, hits_by_output, persistence
+from saber_link._shares import Share, chance_of, find_shares, hits_by_output, persistence
 
 MOST_RETRIES = 15
+_LIGHT_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,17 @@ def _correlated(chance: float, persistence: float, attempts: int) -> Floats:
     return calibrated(kills, np.ones(()), chance)
 
 
+def _adding_up(hits: Mapping[Hit, int], shares: Mapping[Hit, Share], has_sums: bool) -> set[Hit]:
+    """Those whose errors fail an output by their sum. Of columns, that is the light ones, if they matter."""
+    analog = {
+        hit: number * shares[hit].chance for hit, number in hits.items() if isinstance(hit.errors, Misreads)
+    }
+    if has_sums:
+        return set(analog)
+    light = {hit for hit in analog if abs(hit.weight) < len(hit.output.phases) / 6}
+    return light if sum(analog[hit] for hit in light) > _LIGHT_SHARE * sum(analog.values()) else set()
+
+
 class _Tile:
     def __init__(self, experiment: Experiment, causes: Causes, own: OwnNoise | None) -> None:
         """Only one tile of an operation is given the scheme's own failures."""
@@ -69,10 +82,11 @@ class _Tile:
         for output, hits in (
             outputs.items() if not self._experiment.encrypts and self._experiment.plan.divisor == 1 else ()
         ):
-            if (coherence := Coherence(self._causes, output)).matters():
-                analog = [hit for hit in hits if isinstance(hit.errors, Misreads)]
+            analog = _adding_up(hits, shares, has_sums := bool(experiment.banks[0].rounds))
+            if (coherence := Coherence(causes, output, analog)).matters():
                 apart = sum(hits[hit] * shares[hit].chance for hit in analog)
                 factor = -math.log1p(-coherence.chance()) / max(apart, 1e-300)
+                factor = factor if has_sums else max(factor, 1)
                 shares |= {
                     hit: replace(shares[hit], chance=min(factor * shares[hit].chance, 0.5)) for hit in analog
                 }

@@ -16,7 +16,7 @@ from saber_link._plan import Product
 from saber_link._scheme import Operands
 from xbarlab._campaign import read_campaign
 from xbarlab._costs import costs_of
-from xbarlab._hardware import Hardware
+from xbarlab._crossbar import Crossbar
 from xbarlab._sweep import expand
 
 SCRIPTS = Path(__file__).parent
@@ -36,7 +36,7 @@ def without_growth(values: dict[str, object]) -> dict[str, float]:
         return tuple(replace(product, **sizes) for product in real(operands))
 
     MULTIPLIERS[f"narrow {name}"] = narrow
-    return costs_of(Hardware(values | {"array.multiplier": f"narrow {name}"}, {}))
+    return costs_of(Crossbar(values | {"array.multiplier": f"narrow {name}"}, {}))
 
 
 def listed_parts_only(costs: dict[str, float]) -> list[float]:

@@ -16,7 +16,7 @@ apt_install() {
     echo "Installing $* with apt"
     if is_root; then sudo=; else sudo=sudo; fi
     $sudo apt-get update -qq || echo "apt-get update failed; trying the package lists at hand"
-    $sudo env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@" >/dev/null
+    $sudo env DEBIAN_FRONTEND=noninteractive apt-get -o DPkg::Lock::Timeout=300 install -y -qq --no-install-recommends "$@" >/dev/null
 }
 
 has_ngspice() {

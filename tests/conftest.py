@@ -33,11 +33,12 @@ class Rig:
     def __init__(self, **keys):
         overrides = {"model.samples": 300} | {key.replace("__", "."): value for key, value in keys.items()}
         (point,) = expand(read_campaign(None, overrides)).points
-        self.hardware, self.kind = point.hardware, point.settings.model.kind
+        self.machine = self.crossbar = point.machine
+        self.kind = point.settings.model.kind
 
     @property
     def blocks(self):
-        return self.hardware.blocks[0]
+        return self.crossbar.blocks[0]
 
     def _once(self, make, *key):
         with (self.folder / digest(*key)).open("a+b") as file:
@@ -55,10 +56,10 @@ class Rig:
         return self._once(lambda: study.fit(self.kind, self.samples(study)), study, self.kind)
 
     def experiment(self):
-        return self.hardware.experiment({study: self.model(study) for study in self.hardware.studies})
+        return self.crossbar.experiment({study: self.model(study) for study in self.crossbar.studies})
 
     def point(self):
-        return Point(self.experiment(), self.hardware.noise)
+        return Point(self.experiment(), self.crossbar.noise)
 
     def run(self, trials, engine=None):
         experiment, _ = point = self.point()
@@ -96,3 +97,29 @@ def plain_ngspice(tmp_path):
         return {name.strip(): value.strip() for name, value in pairs}
 
     return run
+
+
+# Only `make test-all` runs these. Each has a quicker relative, and with them CI would pass ten minutes.
+SLOW = {
+    "test_a_transistor_adc_passes_though_a_code_is_59_millivolts",
+    "test_other_chains_pass[transistor sac]",
+    "test_other_chains_pass[1T1R]",
+    "test_reweighting_recovers_a_known_misread_rate",
+    "test_a_whole_converter_is_fitted_from_its_thresholds",
+    "test_workers_simulate_a_library_that_they_cannot_see",
+    "test_engines_agree_and_a_wrong_sigma_would_show[keys8]",
+    "test_it_agrees_with_sampling[4000-keys0]",
+    "test_at_zero_variance[keys2-20-lookup]",
+    "test_the_reference_engine_gives_the_same_rate",
+    *(f"test_lanes_err_as_in_the_reference_engine_and_a_wrong_sigma_would_show[keys{n}]" for n in (3, 4)),
+    *(
+        f"test_retries_with_both_kinds_of_variation_fail_as_often_as_in_the_dense_engine[{own}]"
+        for own in ("resend", "repeat")
+    ),
+}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in (item for item in items if item.name in SLOW):
+        item.add_marker(pytest.mark.slow)

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from xbarlab._export import export
     from xbarlab._import_cells import import_cells
     from xbarlab._plots import plot
+    from xbarlab._report import report
     from xbarlab._result import Result, load
     from xbarlab._runner import budget, characterize, run, tails, validate
     from xbarlab._starter import init
@@ -34,6 +35,7 @@ __all__ = [
     "load",
     "netlist",
     "plot",
+    "report",
     "run",
     "search",
     "tails",
@@ -54,6 +56,7 @@ _HOMES = {
     "load": "_result",
     "netlist": "_decks",
     "plot": "_plots",
+    "report": "_report",
     "run": "_runner",
     "search": "_design_space",
     "tails": "_runner",

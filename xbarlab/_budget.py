@@ -1,17 +1,19 @@
-"""budget.csv: for each point, what cells, wires, TIAs, SACs and ADCs add to its error and failures."""
+"""What cells, wires, TIAs, SACs and ADCs add to a point's error, in limits.csv, and to its failures too."""
 
 from functools import partial
+from itertools import islice
 
 import pandas as pd
 
 from saber_link._budget import PARTS, error_rms, with_perfect
 from saber_link._circuits import ReadNoise
-from saber_link._experiment import Experiment, Point
+from saber_link._experiment import Experiment
+from saber_link._experiment import Point as TrialPoint
 from xbarlab._characterization import Characterization
-from xbarlab._decryption import Trials, decrypt
 from xbarlab._pools import Task
+from xbarlab._sampling import Trials, tally_trials
 from xbarlab._store import digest
-from xbarlab._sweep import Sweep
+from xbarlab._sweep import Point, Sweep
 from xbarlab._workers import Workers
 
 
@@ -19,35 +21,39 @@ def _errors(experiment: Experiment, noise: ReadNoise, parts: list[str]) -> list[
     return [repr(error_rms(experiment, noise, part)).encode() for part in parts]
 
 
-def budget_table(sweep: Sweep, found: Characterization, workers: Workers) -> pd.DataFrame:
-    tasks, trials = [], []
+def _parts(point: Point) -> list[str]:
+    return [part for part in PARTS if part != "sac" or any(bank.rounds for bank in point.crossbar.banks)]
+
+
+def limit_table(sweep: Sweep, found: Characterization, workers: Workers) -> pd.DataFrame:
+    tasks, rows = [], []
     for point in sweep.points:
-        experiment, noise = point.hardware.subject(found.models_of(point))
-        parts = [part for part in PARTS if part != "sac" or any(bank.rounds for bank in experiment.banks)]
-        tasks.append(
-            Task(
-                partial(_errors, experiment, noise), {digest(experiment, noise, part): part for part in parts}
-            )
-        )
-        variants = [(experiment, noise), *(with_perfect(experiment, noise, [part]) for part in parts)]
-        trials += [Trials(point.case, Point(*variant), point.settings.trials) for variant in variants]
-    errors, tallies, rows = workers.complete("errors", tasks), iter(decrypt(trials, workers)), []
+        own = point.crossbar.subject(found.models_of(point))
+        tasks.append(Task(partial(_errors, *own), {digest(*own, part): part for part in _parts(point)}))
+    errors = workers.complete("errors", tasks)
     for point, task in zip(sweep.points, tasks, strict=True):
-        whole, sizes = next(tallies), {part: float(errors[key]) for key, part in task.arguments.items()}
-        total = sum(size**2 for size in sizes.values())
-        for (part, size), without in zip(sizes.items(), tallies, strict=False):
-            low, high = without.interval(0)
-            shared = part == "wires" and any(blocks.column.part for blocks in point.hardware.blocks)
-            row = {
-                "part": "wires and selectors" if shared else part,
-                "error_rms": size,
-                "variance_share": size**2 / total if total else 0.0,
-            }
-            row |= {"trials": whole.trials, "failure_rate": whole.failures(0) / whole.trials}
-            row |= {
-                "failure_rate_without": without.failures(0) / without.trials,
-                "ci_low": low,
-                "ci_high": high,
-            }
-            rows.append(sweep.label(point) | row)
+        sizes = {part: float(errors[key]) for key, part in task.arguments.items()}
+        total, selectors = (
+            sum(size**2 for size in sizes.values()),
+            any(own.column.part for own in point.crossbar.blocks),
+        )
+        for part, size in sizes.items():
+            row = {"part": part + " and selectors" * (part == "wires" and selectors), "error_rms": size}
+            rows.append(sweep.label(point) | row | {"variance_share": size**2 / total if total else 0.0})
     return pd.DataFrame(rows)
+
+
+def budget_table(sweep: Sweep, found: Characterization, workers: Workers) -> pd.DataFrame:
+    trials, rows = [], []
+    for point in sweep.points:
+        own = point.crossbar.subject(found.models_of(point))
+        variants = [own, *(TrialPoint(*with_perfect(*own, [part])) for part in _parts(point))]
+        trials += [Trials(point.case, variant, point.settings.trials) for variant in variants]
+    tallies = iter(tally_trials(trials, workers))
+    for point in sweep.points:
+        whole = next(tallies)
+        for without in islice(tallies, len(_parts(point))):
+            row = {"trials": whole.trials, "failure_rate": whole.failures(0) / whole.trials}
+            row["failure_rate_without"] = without.failures(0) / without.trials
+            rows.append(row | dict(zip(("ci_low", "ci_high"), without.interval(0), strict=True)))
+    return limit_table(sweep, found, workers).join(pd.DataFrame(rows))

@@ -18,8 +18,8 @@ from pyspice_flows._adc_bench import ThresholdBench
 from saber_link._converters import USUAL_ADC_BITS
 from saber_link._plan import ImpossibleDesignError
 from xbarlab._characterization import Characterization, model_file
+from xbarlab._crossbar import Crossbar
 from xbarlab._errors import CampaignError
-from xbarlab._hardware import Hardware
 from xbarlab._keys import DEFAULTS, FOLLOWS, ordered
 from xbarlab._machine import Machine, Subject
 from xbarlab._result import read_table
@@ -54,46 +54,46 @@ def imported_parts(machine: Machine) -> str:
     return "imported " + " and ".join(blocks) if blocks else ""
 
 
-def _of_hardware(hardware: Hardware) -> Iterator[str]:
-    if hardware.engine:
+def _of_crossbar(crossbar: Crossbar) -> Iterator[str]:
+    if crossbar.engine:
         yield "this is a guess at how a paper's figure was made, and no circuit can do it"
         return
-    if (bits := max(bank.conversions.bits for bank in hardware.banks)) > USUAL_ADC_BITS:
+    if (bits := max(bank.conversions.bits for bank in crossbar.banks)) > USUAL_ADC_BITS:
         yield f"it takes a {bits}-bit ADC; more than {USUAL_ADC_BITS} bits are impractical at this speed"
-    for plan in [bank.conversions for bank in hardware.banks if not bank.conversions.covers][:1]:
+    for plan in [bank.conversions for bank in crossbar.banks if not bank.conversions.covers][:1]:
         low, high = plan.span
         yield f"a {plan.bits}-bit ADC holds {low} to {high} and clips beyond, which some inputs can reach"
-    cell = hardware.settings.cell
-    yield from hardware.cells.notes
-    if cell.model and not hardware.fitted:
+    cell = crossbar.settings.cell
+    yield from crossbar.cells.notes
+    if cell.model and not crossbar.fitted:
         yield "in the ideal model OFF cells pass nothing, so the OFF level of cell.model does nothing"
-    shapes, root, unverified = hardware.cell.shapes, math.sqrt(cell.per_bit), not cell.verify_tolerance
-    fixed, fresh = hardware.programming, hardware.noise.cells
+    shapes, root, unverified = crossbar.cell.shapes, math.sqrt(cell.per_bit), not cell.verify_tolerance
+    fixed, fresh = crossbar.programming, crossbar.noise.cells
     if (
         goes_negative((shapes.programming, root * fixed.on * unverified), (shapes.read, root * fresh.on))
         or goes_negative(
             (shapes.off_programming, root * fixed.off * unverified), (shapes.off_read, root * fresh.off)
         )
-        or goes_negative((shapes.programming, hardware.weight_sigma))
+        or goes_negative((shapes.programming, crossbar.weight_sigma))
     ):
         yield "these sigmas draw negative conductances, and trials keep them; one lognormal error draws none"
-    if cell.verify_tolerance and not hardware.programming:
+    if cell.verify_tolerance and not crossbar.programming:
         yield "cell.verify_tolerance acts only on cell.programming_sigma, which is 0"
-    if hardware.design.votes > 1 and all(bank.conversions.votes.max() == 1 for bank in hardware.banks):
+    if crossbar.design.votes > 1 and all(bank.conversions.votes.max() == 1 for bank in crossbar.banks):
         yield "no read reaches readout.heavy_weight, so none is voted on"
-    if hardware.design.heavy_rows_per_read not in (
+    if crossbar.design.heavy_rows_per_read not in (
         None,
-        *(bank.layout.groups[0].stop for bank in hardware.banks),
+        *(bank.layout.groups[0].stop for bank in crossbar.banks),
     ):
         yield "no read reaches readout.heavy_weight, so array.heavy_rows_per_read does nothing"
-    for blocks in hardware.blocks if hardware.design.real_adc else ():
+    for blocks in crossbar.blocks if crossbar.design.real_adc else ():
         adc = blocks.adc.bench.adc
         if (volts := adc.reference) > 2 * blocks.tia.bench.drive.swing:
             yield (
                 f"its {adc.bits}-bit ADC has a reference of {volts:.3g} V, beyond the TIA's swing: a code is "
                 "adc.step cells whatever the width, so spare bits add only range and capacitance"
             )
-    for bank, blocks in zip(hardware.banks, hardware.blocks if hardware.real_tia else (), strict=False):
+    for bank, blocks in zip(crossbar.banks, crossbar.blocks if crossbar.real_tia else (), strict=False):
         limit, most = blocks.tia.bench.drive.linear_limit, bank.layout.max_counts.max()
         if most > limit:
             yield (
@@ -172,7 +172,7 @@ def _idle_axes(points: Sequence[Point], subjects: Sequence[Subject]) -> Iterator
     """Axes along which nothing that is simulated changes."""
     lines: dict[tuple[str, str], dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for point, subject in zip(points, subjects, strict=True):
-        own = point.settings.adc.precision if isinstance(point.machine, Hardware) else point.machine.physics
+        own = point.settings.adc.precision if isinstance(point.machine, Crossbar) else point.machine.physics
         name = digest(subject, point.settings.cost, own, point.machine.engine)
         for key in point.swept:
             lines[point.case, key][repr(point.swept | {key: None})].append(name)
@@ -207,7 +207,7 @@ def _idle_keys(sweep: Sweep) -> list[str]:
 
 def find_warnings(sweep: Sweep, found: Characterization, subjects: Sequence[Subject]) -> list[str]:
     """``subjects`` has one per point, or none if some blocks have no model yet."""
-    notes = [(point.case, text) for point in sweep.crossbars for text in _of_hardware(point.hardware)]
+    notes = [(point.case, text) for point in sweep.crossbars for text in _of_crossbar(point.crossbar)]
     notes += _idle_axes(sweep.points, subjects) if subjects else ()
     texts = [f"skipped {skip['point']}: {skip['reason']}" for skip in sweep.skipped]
     if idle := _idle_keys(sweep):

@@ -96,7 +96,7 @@ def _call(
         print_result(result := command(campaign, overrides=_overrides(assignments), **options), table)
     for text in result.manifest["warnings"]:
         typer.echo(f"warning: {text}", err=True)
-    typer.echo(f"Results are in {result.folder}")
+    typer.echo(f"Results are in {result.folder}; open its report.html")
     return result
 
 
@@ -211,6 +211,24 @@ def budget(
 ) -> None:
     """Say how much of the error and the failures comes from cells, wires, TIAs, SACs and ADCs."""
     _call(xbarlab.budget, "budget", assignments, campaign, out=out, workers=workers, scheduler=scheduler)
+
+
+@app.command(epilog="Example: xbarlab report runs/mine runs/theirs --out both.html")
+def report(
+    folders: Annotated[
+        list[Path], typer.Argument(metavar="DIR...", help="Several are laid over one another.")
+    ],
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="PATH", help="A folder or an .html file; DIR, or runs/overlay, by default."),
+    ] = None,
+    max_failure: Annotated[
+        str | None, typer.Option(metavar="P", help="The rate that the answer holds computed tails to.")
+    ] = None,
+) -> None:
+    """Write results as one HTML page that opens offline."""
+    with _plain_errors():
+        typer.echo(f"Wrote {xbarlab.report(*folders, out=out, max_failure=max_failure)}")
 
 
 def _column_option(text: str) -> Any:

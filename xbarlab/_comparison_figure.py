@@ -22,7 +22,7 @@ _NOTE = (
 
 def comparison_figure(result: Result) -> Figure:
     costs, names = result.costs.head(_MOST_LISTED), point_names(result.manifest)
-    kinds = {point["point_id"]: point["architecture"] for point in result.manifest["points"]}
+    kinds = {point["point_id"]: point.get("architecture", "crossbar") for point in result.manifest["points"]}
     colours, rows = costs["point_id"].map(kinds).map(_COLOURS).tolist(), np.arange(len(costs))
     figure = Figure(figsize=(12, 1.9 + 0.36 * len(costs)), layout="constrained")
     axes = figure.subplots(1, len(_PANELS), sharey=True)

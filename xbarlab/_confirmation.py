@@ -9,8 +9,8 @@ import pandas as pd
 from saber_link._experiment import Point as TrialPoint
 from saber_link._tails import Tail
 from xbarlab._characterization import characterize_points
-from xbarlab._decryption import Trials, decrypt
-from xbarlab._hardware import Hardware
+from xbarlab._crossbar import Crossbar
+from xbarlab._sampling import Trials, tally_trials
 from xbarlab._schema import Value
 from xbarlab._studies import BLOCKS
 from xbarlab._sweep import Point, Sweep
@@ -33,9 +33,9 @@ class _Raised(NamedTuple):
 
 def _values(point: Point, factor: float) -> dict[str, Value]:
     """A verifying tolerance rises too, since it would hide a larger sigma. With no sigma, reads get one."""
-    cell, hardware = point.settings.cell, point.hardware
+    cell, crossbar = point.settings.cell, point.crossbar
     values = point.values | {"decryptions_per_chip": 1, "chips_per_key": 1}
-    if hardware.programming.on or hardware.noise.cells.on:
+    if crossbar.programming.on or crossbar.noise.cells.on:
         tolerance = min(factor * cell.verify_tolerance, 1.0)
         return values | {"cell.sigma_scale": factor * cell.sigma_scale, "cell.verify_tolerance": tolerance}
     return values | {"cell.read_sigma": (factor - 1) * _FIRST_SIGMA, "cell.sigma_scale": 1.0}
@@ -43,8 +43,8 @@ def _values(point: Point, factor: float) -> dict[str, Value]:
 
 def _raised(sweep: Sweep, point: Point, factor: float, workers: Workers) -> _Raised:
     values = _values(point, factor)
-    own = replace(point, values=values, machine=Hardware(values, sweep.campaign.files))
-    trial = own.hardware.subject(characterize_points([own], BLOCKS, workers).models_of(own))
+    own = replace(point, values=values, machine=Crossbar(values, sweep.campaign.files))
+    trial = own.crossbar.subject(characterize_points([own], BLOCKS, workers).models_of(own))
     return _Raised(factor, own, trial, *compute_tails([own], [trial], workers))
 
 
@@ -56,7 +56,7 @@ def _depth(rate: float) -> float:
 def _countable(sweep: Sweep, point: Point, workers: Workers) -> _Raised:
     low, high = _raised(sweep, point, 1.0, workers), None
     for _ in range(_MOST_STEPS):
-        if low.tail.rates[-1] >= _COUNTABLE or low.point.hardware.spread.on > _MOST_SIGMA:
+        if low.tail.rates[-1] >= _COUNTABLE or low.point.crossbar.spread.on > _MOST_SIGMA:
             break
         to_go = _depth(low.tail.rates[-1]) - _depth(_AIM)
         if high:
@@ -71,10 +71,10 @@ def _countable(sweep: Sweep, point: Point, workers: Workers) -> _Raised:
 
 def confirmation_table(sweep: Sweep, point: Point, workers: Workers) -> pd.DataFrame:
     _, raised, trial, tail = _countable(sweep, point, workers)
-    (tally,) = decrypt(
+    (tally,) = tally_trials(
         [Trials(point.case, trial, min(point.settings.trials, _MOST_TRIALS), _ENOUGH_FAILURES)], workers
     )
-    cell, cells, rows = raised.settings.cell, raised.hardware.cells, []
+    cell, cells, rows = raised.settings.cell, raised.crossbar.cells, []
     sigmas = {
         "programming_sigma": float(f"{cell.sigma_scale * cells.programming.on:.6g}"),
         "read_sigma": float(f"{cell.sigma_scale * cells.read.on:.6g}"),

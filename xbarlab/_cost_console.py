@@ -47,6 +47,24 @@ def _print_rows(console: Console, result: Result, rows: pd.DataFrame) -> None:
         console.print(f"* Rests on a tail law ({law}) beyond what ngspice has checked.")
 
 
+def best_text(result: Result) -> str:
+    """What a search found, in a sentence."""
+    if (front := result.pareto).empty:
+        return ""
+    target = computed_text(front["log2_target"].iloc[0])
+    for row in front[front["best"]].to_dict("records"):
+        costs = f"{_shown(row['energy_j'], 'J')}, {_shown(row['latency_s'], 's')} and "
+        costs += f"{_shown(row['area_mm2'])} mm²"
+        confirmed = not result.confirmation.empty and result.confirmation["confirmed"].all()
+        name, rate = point_names(result.manifest)[row["point_id"]], computed_text(row["log2_failure_rate"])
+        return (
+            f"The cheapest design that fails at most {target} is: {name}. It takes {costs}. "
+            f"Its computed rate of {rate} rests on {row['tail_law']}. "
+            f"Sampling at a raised sigma {'confirmed' if confirmed else 'did NOT confirm'} the computation."
+        )
+    return f"No design fails at most {target}."
+
+
 def print_costs(console: Console, result: Result) -> None:
     console.print(Text("\nCosts of one operation, with its expected retries", "bold"))
     _print_rows(console, result, result.costs)

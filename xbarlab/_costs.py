@@ -11,9 +11,9 @@ from saber_link._costs import Use, count_costs
 from saber_link._tails import Tail
 from xbarlab._blocks import Blocks
 from xbarlab._characterization import Characterization
+from xbarlab._crossbar import Crossbar
 from xbarlab._datasheets import datasheets
 from xbarlab._digital_chip import DigitalChip
-from xbarlab._hardware import Hardware
 from xbarlab._job import Job
 from xbarlab._logic_pim import LogicPim
 from xbarlab._studies import Study
@@ -24,18 +24,18 @@ Figures = dict[tuple[str, str], float]
 """By bench and quantity."""
 
 
-def _build(hardware: Hardware) -> Build:
+def _build(crossbar: Crossbar) -> Build:
     """The ideal model costs the papers' circuit, which is not calibrated and has TIAs only with SACs."""
-    settings = hardware.settings
-    calibration = settings.readout.calibration if hardware.fitted else "none"
+    settings = crossbar.settings
+    calibration = settings.readout.calibration if crossbar.fitted else "none"
     return Build(
         parts=Components(**{own.name: float(settings[f"cost.{own.name}"]) for own in fields(Components)}),
-        read_time=settings.array.read_time * (hardware.fitted or bool(hardware.banks[0].rounds)),
+        read_time=settings.array.read_time * (crossbar.fitted or bool(crossbar.banks[0].rounds)),
         precision=settings.adc.precision,
         trim_bits=settings.readout.trim_bits * (calibration == "trim"),
         reference=calibration == "reference",
         devices=settings.cell.per_bit,
-        accepted=hardware.accepted if settings.cell.verify_tolerance else None,
+        accepted=crossbar.accepted if settings.cell.verify_tolerance else None,
     )
 
 
@@ -49,7 +49,7 @@ def _measured(blocks: Blocks, figures: Figures) -> Measured:
 
 
 def _figures(sweep: Sweep, job: Job) -> Figures:
-    points = [p for p in sweep.crossbars if p.settings.cost.energies == "ngspice" and p.hardware.fitted]
+    points = [p for p in sweep.crossbars if p.settings.cost.energies == "ngspice" and p.crossbar.fitted]
     table = datasheets(Sweep(sweep.campaign, points, [], []), job.found, job.workers)[0]
     return {(row["bench_id"], row["quantity"]): row["value"] for row in table.to_dict("records")}
 
@@ -61,19 +61,19 @@ def _sources(measured: Sequence[Measured]) -> str:
 
 
 def costs_of(
-    hardware: Hardware, mean_attempts: float = 1.0, measured: Sequence[Measured] = ()
+    crossbar: Crossbar, mean_attempts: float = 1.0, measured: Sequence[Measured] = ()
 ) -> dict[str, float]:
-    settings, each = hardware.settings, measured or [Measured()] * len(hardware.banks)
-    priced = [BankCosts(bank, _build(hardware), own) for bank, own in zip(hardware.banks, each, strict=True)]
+    settings, each = crossbar.settings, measured or [Measured()] * len(crossbar.banks)
+    priced = [BankCosts(bank, _build(crossbar), own) for bank, own in zip(crossbar.banks, each, strict=True)]
     use = Use(mean_attempts, settings.cost.operations_per_day, settings.cost.keys_per_day)
-    return count_costs(hardware.scheme, settings.operation, hardware.plans, priced, use)
+    return count_costs(crossbar.scheme, settings.operation, crossbar.plans, priced, use)
 
 
-def _crossbar_costs(hardware: Hardware, mean_attempts: float, figures: Figures) -> dict[str, object]:
-    cost = hardware.settings.cost
-    measured = [_measured(blocks, figures) for blocks in hardware.blocks if cost.energies == "ngspice"]
+def _crossbar_costs(crossbar: Crossbar, mean_attempts: float, figures: Figures) -> dict[str, object]:
+    cost = crossbar.settings.cost
+    measured = [_measured(blocks, figures) for blocks in crossbar.blocks if cost.energies == "ngspice"]
     return {
-        **costs_of(hardware, mean_attempts, measured),
+        **costs_of(crossbar, mean_attempts, measured),
         "node_nm": cost.node_nm,
         "ngspice_energies": _sources(measured),
     }
@@ -88,7 +88,7 @@ def _row(point: Point, tail: Tail, figures: Figures, found: Characterization) ->
     elif isinstance(machine, DigitalChip):
         costs = machine.costs(tail.mean_attempts)
     else:
-        costs = _crossbar_costs(point.hardware, tail.mean_attempts, figures)
+        costs = _crossbar_costs(point.crossbar, tail.mean_attempts, figures)
     rounded = {
         name: float(f"{value:.6g}") if isinstance(value, float) else value for name, value in costs.items()
     }
@@ -118,14 +118,14 @@ def cost_table(sweep: Sweep, job: Job, tails: Sequence[Tail]) -> pd.DataFrame:
 
 def cost_warnings(sweep: Sweep) -> Iterator[str]:
     for point in sweep.crossbars:
-        settings, hardware = point.settings, point.hardware
+        settings, crossbar = point.settings, point.crossbar
         if settings.adc.precision == "modulo-published":
             yield (
                 'adc.precision = "modulo-published" costs an ADC that yields only low bits, as no SAR can; '
                 '"modulo" costs one that can be built'
             )
         if settings.cost.energies == "ngspice":
-            parts = hardware.blocks[0] if hardware.fitted else None
+            parts = crossbar.blocks[0] if crossbar.fitted else None
             if not (parts and parts.tia.part and parts.adc.part):
                 yield (
                     f"case {point.case!r}: ngspice gives energies only for columns and transistor-level "

@@ -49,12 +49,12 @@ def netlist(
     if block == "gate":
         return points[0].machine.studies[0].printable()
     if block == "sac":
-        points = [point for point in points if point.hardware.banks[0].rounds]
+        points = [point for point in points if point.crossbar.banks[0].rounds]
         points = (
             points or expand(read_campaign(campaign, changes | {"readout.design": "sac-basic"})).crossbars
         )
-    hardware = points[0].hardware
-    blocks, rng = hardware.blocks[0], np.random.default_rng(hardware.settings.seed)
+    crossbar = points[0].crossbar
+    blocks, rng = crossbar.blocks[0], np.random.default_rng(crossbar.settings.seed)
     if block == "sac":
-        return _sac_deck(hardware.banks[0], blocks, rng)
+        return _sac_deck(crossbar.banks[0], blocks, rng)
     return {"column": blocks.column, "tia": blocks.tia, "adc": blocks.adc}[block].printable()

@@ -5,22 +5,23 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from xbarlab._campaign import FILE_NAME, Source, read_campaign
-from xbarlab._comparison_figure import comparison_figure
 from xbarlab._confirmation import LEEWAY, confirmation_table
-from xbarlab._cost_figure import cost_figure
 from xbarlab._costs import cost_table, cost_warnings
-from xbarlab._figures import images_of
+from xbarlab._figures import costs_figure, images_of
 from xbarlab._job import Folder, Job, open_job
 from xbarlab._pareto import free_axes, pareto_table, read_goal, require_fair
 from xbarlab._result import Result, load
 from xbarlab._studies import BLOCKS
 from xbarlab._sweep import Sweep, expand, require_crossbars, require_physical
 from xbarlab._tails import compute_tails, tail_warnings
-from xbarlab._tolerance import read_rate
+from xbarlab._values import read_rate
 
 _OF_OTHERS = (
     FILE_NAME,
-    *(f"{name}.csv" for name in ("curves", "retries", "summary", "spread", "tails", "tolerance", "budget")),
+    *(
+        f"{name}.csv"
+        for name in ("curves", "retries", "summary", "spread", "tails", "tolerance", "limits", "budget")
+    ),
     *(f"{name}.{kind}" for name in ("curves", "tails") for kind in ("png", "svg")),
 )
 
@@ -31,9 +32,10 @@ def _count(sweep: Sweep, job: Job) -> None:
     job.keep(*_OF_OTHERS)
 
 
-def _draw(sweep: Sweep, job: Job, name: str) -> None:
-    draw = cost_figure if len(sweep.crossbars) == len(sweep.points) else comparison_figure
-    job.files |= images_of(name, lambda: draw(Result(folder=job.folder, manifest=job.manifest, **job.tables)))
+def _draw(job: Job, name: str) -> None:
+    job.files |= images_of(
+        name, lambda: costs_figure(Result(folder=job.folder, manifest=job.manifest, **job.tables))
+    )
 
 
 def cost(
@@ -52,7 +54,7 @@ def cost(
     sweep = require_physical(expand(read_campaign(campaign, overrides)))
     with open_job(sweep, BLOCKS, out, workers, scheduler, progress) as job:
         _count(sweep, job)
-        _draw(sweep, job, "costs")
+        _draw(job, "costs")
     return load(job.folder)
 
 
@@ -107,5 +109,5 @@ def search(
             _crown(sweep, job, front.loc[front["best"], "point_id"].iloc[0])
         else:
             job.manifest["warnings"].append(f"no design fails at most {target:.3g}, so there is no best.toml")
-        _draw(sweep, job, "pareto")
+        _draw(job, "pareto")
     return load(job.folder)

@@ -5,7 +5,7 @@ from typing import Any
 
 from error_models._storage import Model
 from saber_link._digital import digital_costs
-from xbarlab._hardware import Hardware
+from xbarlab._crossbar import Crossbar
 from xbarlab._keys import resolve
 from xbarlab._machine import Machine, Subject
 from xbarlab._schema import Value
@@ -20,7 +20,7 @@ class DigitalChip(Machine):
         chip = settings.digital
         self._costs = digital_costs(chip.chip, settings.scheme, settings.operation, chip.columns)
         own = {key: value for key, value in values.items() if key.partition(".")[0] in _OF_THE_TASK}
-        self._exact = Hardware(own | {"model.kind": "ideal"}, {})  # With no noise, its products are exact.
+        self._exact = Crossbar(own | {"model.kind": "ideal"}, {})  # With no noise, its products are exact.
 
     def subject(self, models: Mapping[Study, Model]) -> Subject:
         return self._exact.subject({})

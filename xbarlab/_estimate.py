@@ -15,11 +15,11 @@ from pyspice_flows._library import NgspiceMissingError
 from saber_link._experiment import Point
 from saber_link._trials import EngineType, is_quick, run_trials
 from xbarlab._campaign import Source, read_campaign
-from xbarlab._decryption import Trials
+from xbarlab._crossbar import Crossbar
 from xbarlab._errors import SimulationError
 from xbarlab._files import UserFile
-from xbarlab._hardware import Hardware
 from xbarlab._machine import Subject
+from xbarlab._sampling import Trials
 from xbarlab._schema import Value
 from xbarlab._studies import Study
 from xbarlab._sweep import build_machine, expand
@@ -107,7 +107,7 @@ def estimate(campaign: Source, *, overrides: Mapping[str, object] | None = None)
                 for study in new
             )
             seen.update(new)
-            fitted = isinstance(point.machine, Hardware) and point.machine.fitted
+            fitted = isinstance(point.machine, Crossbar) and point.machine.fitted
             factor = (_FITTED_QUICK if quick else _FITTED_SLOW) if fitted else 1
             times = {"spice_seconds": float(spice), "trial_seconds": factor * rates[name] * settings.trials}
             rows.append(sweep.label(point) | {"trials": settings.trials} | times)

@@ -18,9 +18,9 @@ from error_models._storage import Model, load_model
 from saber_link._experiment import Point as TrialPoint
 from saber_link._stage_tables import law_table, rounded, stage_tables
 from xbarlab._campaign import FILE_NAME, read_campaign
+from xbarlab._crossbar import Crossbar
 from xbarlab._csv import to_csv
 from xbarlab._errors import CampaignError, CampaignWarning
-from xbarlab._hardware import Hardware
 from xbarlab._result import load
 from xbarlab._store import MANIFEST, short_name, write_keeping_earlier
 from xbarlab._stored_cells import CELLS_FILE
@@ -50,7 +50,7 @@ def _chosen(folder: Path, wanted: Mapping[str, object]) -> tuple[str, Point]:
 
 
 def _stored_models(folder: Path, point: Point) -> dict[Study, Model]:
-    result, studies = load(folder), point.hardware.studies
+    result, studies = load(folder), point.crossbar.studies
     points = result.manifest["points"]
     fit, ids = (
         result.fit,
@@ -66,8 +66,8 @@ def _stored_models(folder: Path, point: Point) -> dict[Study, Model]:
     return dict(zip(studies, models, strict=True))
 
 
-def _level(target: float, gain: float, fixed: Error, fresh: Error, hardware: Hardware) -> Level:
-    faults = hardware.faults
+def _level(target: float, gain: float, fixed: Error, fresh: Error, crossbar: Crossbar) -> Level:
+    faults = crossbar.faults
     drift = faults.age ** -(faults.drift_exponent + faults.drift_sigma * NORMALS) if faults.age > 1 else None
     (shift, sigma, law), (_, read_sigma, read_law) = law_table(fixed, drift), law_table(fresh)
     sizes = rounded(target * np.array([1, gain * (1 + shift), gain * sigma, read_sigma]))
@@ -75,8 +75,8 @@ def _level(target: float, gain: float, fixed: Error, fresh: Error, hardware: Har
     return Level(**named, programming_law=law, read_law=read_law)
 
 
-def _levels(hardware: Hardware) -> Iterator[Level]:
-    cells, settings = hardware.cells, hardware.settings.cell
+def _levels(crossbar: Crossbar) -> Iterator[Level]:
+    cells, settings = crossbar.cells, crossbar.settings.cell
     each, scale = settings.per_bit, settings.sigma_scale / math.sqrt(settings.per_bit)
     if len(cells.levels) > 1:
         for level in cells.levels:
@@ -93,43 +93,43 @@ def _levels(hardware: Hardware) -> Iterator[Level]:
                 state.mean / target,
                 replace(fixed, tolerance=settings.verify_tolerance),
                 fresh,
-                hardware,
+                crossbar,
             )
         return
     kinds: tuple[Errors, Errors] = (
-        hardware.cell.programming(hardware.programming),
-        hardware.cell.reading(hardware.noise.cells),
+        crossbar.cell.programming(crossbar.programming),
+        crossbar.cell.reading(crossbar.noise.cells),
     )
-    yield _level(each / cells.r_off * hardware.fitted, cells.gains[1], kinds[0].off, kinds[1].off, hardware)
-    yield _level(each / cells.r_on, cells.gains[0], kinds[0].on, kinds[1].on, hardware)
+    yield _level(each / cells.r_off * crossbar.fitted, cells.gains[1], kinds[0].off, kinds[1].off, crossbar)
+    yield _level(each / cells.r_on, cells.gains[0], kinds[0].on, kinds[1].on, crossbar)
 
 
-def _limits(hardware: Hardware) -> list[str]:
-    faults, has_model = hardware.faults, len(hardware.cells.levels) > 1
+def _limits(crossbar: Crossbar) -> list[str]:
+    faults, has_model = crossbar.faults, len(crossbar.cells.levels) > 1
     limits = {
         "Circuit errors are normal, with one draw for each instance. Their tails, and how they "
         "follow a column's "
-        "place and pattern, are averaged over real keys and inputs.": hardware.fitted,
-        "The circuits are ideal.": not hardware.fitted,
+        "place and pattern, are averaged over real keys and inputs.": crossbar.fitted,
+        "The circuits are ideal.": not crossbar.fitted,
         "The stage read leaves out the OFF cells, as the ideal model does.": has_model
-        and not hardware.fitted,
+        and not crossbar.fitted,
         "Only the ON and OFF levels are known. Between them sigmas are interpolated.": not has_model,
         "Stuck cells are left out.": faults.stuck_on or faults.stuck_off,
-        "Votes are left out.": hardware.design.votes > 1,
-        "It is of the first bank of arrays alone.": len(hardware.banks) > 1,
-        "The cells' nonlinearity and selectors are in the stage column, at the read voltage.": hardware.fitted
-        and bool(hardware.settings.cell.nonlinearity or hardware.blocks[0].column.part),
+        "Votes are left out.": crossbar.design.votes > 1,
+        "It is of the first bank of arrays alone.": len(crossbar.banks) > 1,
+        "The cells' nonlinearity and selectors are in the stage column, at the read voltage.": crossbar.fitted
+        and bool(crossbar.settings.cell.nonlinearity or crossbar.blocks[0].column.part),
     }
     return [text for text, holds in limits.items() if holds]
 
 
 def _portable(name: str, point: Point, models: Mapping[Study, Model]) -> Portable:
-    hardware = point.hardware
-    stages, quantizer = stage_tables(TrialPoint(hardware.experiment(models), hardware.noise).tiles[0])
-    levels = list(_levels(hardware))
+    crossbar = point.crossbar
+    stages, quantizer = stage_tables(TrialPoint(crossbar.experiment(models), crossbar.noise).tiles[0])
+    levels = list(_levels(crossbar))
     origin = [f"xbarlab {xbarlab.__version__}, point {point.id}"]
-    origin += [f"cells at {hardware.settings.cell.age:g} s: {hardware.cells.origin}"] * bool(
-        hardware.cells.origin
+    origin += [f"cells at {crossbar.settings.cell.age:g} s: {crossbar.cells.origin}"] * bool(
+        crossbar.cells.origin
     )
     origin += dict.fromkeys(
         f"{own.block}: {own.kind} model, {own.samples} samples, {own.origin}" for own in models.values()
@@ -138,10 +138,10 @@ def _portable(name: str, point: Point, models: Mapping[Study, Model]) -> Portabl
         id=short_name(levels, stages, quantizer),
         name=name,
         origin=origin,
-        limits=_limits(hardware),
+        limits=_limits(crossbar),
         normals=rounded(NORMALS),
         levels=levels,
-        sac_weight_sigma=hardware.weight_sigma,
+        sac_weight_sigma=crossbar.weight_sigma,
         stages=stages,
         quantizer=quantizer,
         fitted_models=[model.model_dump(mode="json") for model in models.values()],
@@ -182,7 +182,7 @@ def export(
     else:
         raise CampaignError(f"{folder} is not a folder that `run`, `characterize` or `import-cells` wrote")
     try:
-        model = _portable(name, point, _stored_models(source, point) if point.hardware.fitted else {})
+        model = _portable(name, point, _stored_models(source, point) if point.crossbar.fitted else {})
     except ModelError as error:
         raise CampaignError(f"{folder}: {error}") from None
     files = {

@@ -9,6 +9,8 @@ from functools import partial
 import matplotlib
 from matplotlib.figure import Figure
 
+from xbarlab._comparison_figure import comparison_figure
+from xbarlab._efficiency_figure import efficiency_figure
 from xbarlab._plots import Series, add_legend, cases_of, draw, natural_x, series_of
 from xbarlab._result import Result
 
@@ -60,6 +62,13 @@ def _figure(result: Result, y: str) -> Figure:
     return figure
 
 
+def costs_figure(result: Result) -> Figure:
+    crossbars = all(
+        point.get("architecture", "crossbar") == "crossbar" for point in result.manifest["points"]
+    )
+    return efficiency_figure(result) if crossbars else comparison_figure(result)
+
+
 def images_of(name: str, draw: Callable[[], Figure], kinds: Iterable[str] = _METADATA) -> dict[str, bytes]:
     """By file name."""
     images = {}
@@ -71,10 +80,10 @@ def images_of(name: str, draw: Callable[[], Figure], kinds: Iterable[str] = _MET
     return images
 
 
-def render_figures(result: Result) -> dict[str, bytes]:
+def render_figures(result: Result, kinds: Iterable[str] = _METADATA) -> dict[str, bytes]:
     """``curves`` and ``tails``, as far as it has them."""
     images: dict[str, bytes] = {}
     for name, y in (("curves", "failure_rate"), ("tails", "log2_failure_rate")):
         if not getattr(result, name).empty:
-            images |= images_of(name, partial(_figure, result, y))
+            images |= images_of(name, partial(_figure, result, y), kinds)
     return images

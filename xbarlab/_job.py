@@ -22,8 +22,9 @@ from xbarlab._files import SpiceFile
 from xbarlab._keys import UNSWEPT
 from xbarlab._manifest import make_manifest
 from xbarlab._pools import local_pool
-from xbarlab._result import read_table
-from xbarlab._store import MANIFEST, Store, default_folder, open_store, write_atomically
+from xbarlab._report import render_report
+from xbarlab._result import load, read_table
+from xbarlab._store import MANIFEST, REPORT, Store, default_folder, open_store, write_atomically
 from xbarlab._sweep import Sweep
 from xbarlab._tables import fit_table, sample_tables
 from xbarlab._workers import Workers
@@ -113,6 +114,7 @@ def open_job(
         job.manifest["warnings"] += failed_validations(folder, job.tables.get("validation"), job.files)
         outputs = job.files | {f"{name}.csv": to_csv(table) for name, table in job.tables.items()}
         archive = store.publish(outputs | {MANIFEST: json.dumps(job.manifest, indent=1).encode()})
+        write_atomically(folder / REPORT, render_report([load(folder)]))
     if progress and store.damaged:
         print(
             f"Damaged pieces of work in {folder / 'cache'} were done again: {len(store.damaged)}",

@@ -21,6 +21,13 @@ _TITLES = {
 }
 
 
+_PARTS = {"array": "arrays", "tia": "TIAs", "sac": "SACs", "adc": "ADCs", "flag": "flips", "write": "writes"}
+
+
+def part_text(part: str) -> str:
+    return _PARTS.get(part, part)
+
+
 def key_title(key: str) -> str:
     unit = "%" if is_fraction(key) else unit_of(key)
     return _TITLES.get(key, key) + (f" ({unit})" if unit else "")

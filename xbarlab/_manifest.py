@@ -7,7 +7,7 @@ from typing import Any
 import xbarlab
 from logic_pim._ntt import usual_modulus
 from xbarlab._caveats import imported_parts
-from xbarlab._hardware import Hardware
+from xbarlab._crossbar import Crossbar
 from xbarlab._logic_pim import LogicPim
 from xbarlab._result import FORMAT_VERSION
 from xbarlab._store import LIBRARIES
@@ -16,18 +16,18 @@ from xbarlab._sweep import Point, Sweep
 
 def _automatic(point: Point) -> dict[str, list[Any]]:
     """For a crossbar, a value per bank."""
-    if not isinstance(point.machine, Hardware):
+    if not isinstance(point.machine, Crossbar):
         automatic = isinstance(point.machine, LogicPim) and point.settings.ntt.modulus == "auto"
         return {"ntt.modulus": [usual_modulus(point.settings.ntt.degree)]} if automatic else {}
-    hardware = point.hardware
+    crossbar = point.crossbar
     values: dict[str, list[Any]] = {
-        "adc.step": [bank.conversions.step for bank in hardware.banks],
-        "adc.bits": [bank.conversions.bits for bank in hardware.banks],
+        "adc.step": [bank.conversions.step for bank in crossbar.banks],
+        "adc.bits": [bank.conversions.bits for bank in crossbar.banks],
     }
-    if levels := hardware.cells.levels:
+    if levels := crossbar.cells.levels:
         values |= {"cell.on_level": [levels[-1].name], "cell.off_level": [levels[0].name]}
-    if hardware.fitted:
-        drives = [blocks.tia.bench.drive for blocks in hardware.blocks]
+    if crossbar.fitted:
+        drives = [blocks.tia.bench.drive for blocks in crossbar.blocks]
         values["tia.swing"] = [drive.swing for drive in drives]
         values["tia.settling_time"] = [drive.window.start for drive in drives]
         values["tia.feedback_resistance"] = [drive.tia.feedback_resistance for drive in drives]

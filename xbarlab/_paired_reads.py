@@ -22,17 +22,17 @@ from pyspice_flows._simulator import Simulator
 from saber_link._circuits import Circuits
 from saber_link._programming import input_bits, program, real_operands, widened
 from saber_link._trim import Trim, amplifier_trim, column_trim
-from xbarlab._hardware import Hardware
+from xbarlab._crossbar import Crossbar
 
 _DEEPEST = 10.0
 """Sigmas."""
 
 
-def chain_bench(hardware: Hardware) -> ChainBench:
+def chain_bench(crossbar: Crossbar) -> ChainBench:
     """Up to the first round of SACs, and with the ADC if that round is the last."""
-    blocks = hardware.blocks[0]
+    blocks = crossbar.blocks[0]
     tia, sac = blocks.tia.bench, blocks.sacs[0].bench if blocks.sacs else None
-    adc = blocks.adc.bench if hardware.design.real_adc and len(blocks.sacs) < 2 else None
+    adc = blocks.adc.bench if crossbar.design.real_adc and len(blocks.sacs) < 2 else None
     weights, window = sac.weights if sac else (1,), tia.drive.window
     chain = Chain(
         blocks.column.bench.circuit,
@@ -77,13 +77,13 @@ class PairedRead:
     """The draws that can cause a misread are standard normals, in ``normals``."""
 
     def __init__(
-        self, hardware: Hardware, circuits: Circuits, knobs: dict[str, list[Knob]], rng: np.random.Generator
+        self, crossbar: Crossbar, circuits: Circuits, knobs: dict[str, list[Knob]], rng: np.random.Generator
     ) -> None:
         assert isinstance(circuits.column, ColumnModel)
         # The chained circuit has lone columns, so the rest of the array is left out of the model too.
         self._model = circuits.column.model_copy(update={"coupling": None})
-        self._hardware, self._circuits, self._rng, self._knobs = hardware, circuits, rng, knobs
-        self._bench, self._bank = chain_bench(hardware), hardware.banks[0]
+        self._crossbar, self._circuits, self._rng, self._knobs = crossbar, circuits, rng, knobs
+        self._bench, self._bank = chain_bench(crossbar), crossbar.banks[0]
         self._variation: dict[str, Floats] = {
             group: rng.standard_normal(len(own)) for group, own in knobs.items()
         }
@@ -96,7 +96,7 @@ class PairedRead:
 
     def _pick_read(self) -> None:
         bank, rng, layout, circuits = self._bank, self._rng, self._bank.layout, self._circuits
-        key, (operand,) = real_operands(self._hardware.scheme, rng)
+        key, (operand,) = real_operands(self._crossbar.scheme, rng)
         cells, reads = program(bank, key), np.array([rng.integers(len(bank.reads.weight))])
         if bank.rounds:
             sums = bank.rounds[0]
@@ -109,7 +109,7 @@ class PairedRead:
         selected, rows = np.zeros(layout.rows, dtype=bool), layout.groups[group]
         selected[rows] = True
         self._active = (
-            input_bits(bank, widened(operand, self._hardware.scheme, bank, rng))[block, cycle] & selected
+            input_bits(bank, widened(operand, self._crossbar.scheme, bank, rng))[block, cycle] & selected
         )
         self._columns: list[_Column] = []
         for p, column in enumerate(
@@ -156,12 +156,12 @@ class PairedRead:
             self._sac_trim = trim if self._nulled else Trim(_one(1), _one(0))
 
     def _sigmas(self, kind: str, column: _Column) -> Floats:
-        spread = self._circuits.programming if kind == "programming" else self._hardware.noise.cells
+        spread = self._circuits.programming if kind == "programming" else self._crossbar.noise.cells
         return column.on * spread.on + (1 - column.on) * spread.off
 
     def _find_slopes(self) -> dict[str, Floats]:
         """Roughly how far each normal moves the converter's input."""
-        slopes, extra = {}, self._hardware.noise.tia
+        slopes, extra = {}, self._crossbar.noise.tia
         for p, (weight, column) in enumerate(zip(self._weights, self._columns, strict=True)):
             for kind in ("programming", "read"):
                 slopes[f"{kind}{p}"] = weight * column.sign * column.currents * self._sigmas(kind, column)
@@ -213,7 +213,7 @@ class PairedRead:
         )
         kinds = (
             circuits.cell.programming(circuits.programming),
-            circuits.cell.reading(self._hardware.noise.cells),
+            circuits.cell.reading(self._crossbar.noise.cells),
         )
         errors = sum(
             np.where(

@@ -94,6 +94,8 @@ def cases_of(result: Result) -> list[pd.DataFrame]:
     rows, computed = tables[0], ["log2_failure_rate", "extrapolated"]
     if len(tables) > 1:
         rows = rows.merge(tables[1][["point_id", "retries", *computed]], how="left")
+        only_computed = tables[1][~tables[1]["point_id"].isin(rows["point_id"])]
+        rows = pd.concat([rows, only_computed], ignore_index=True) if len(only_computed) else rows
     missing = dict.fromkeys(set(_SAMPLED + computed) - set(rows), np.nan)
     return [own for _, own in rows.assign(**missing).groupby("case", sort=False)]
 

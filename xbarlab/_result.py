@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from pydantic import BaseModel, ValidationError
 
 from xbarlab._csv import from_csv
 from xbarlab._errors import CampaignError
 from xbarlab._store import MANIFEST
 
 FORMAT_VERSION = 1
-_TABLES = {
+TABLES = {
     "curves": (
         "retries",
         "trials",
@@ -32,11 +33,29 @@ _TABLES = {
     "tails": ("retries", "log2_failure_rate", "method", "extrapolated"),
     "tolerance": ("retries", "key", "largest_sigma"),
     "budget": ("part", "error_rms", "failure_rate_without"),
+    "limits": ("part", "error_rms", "variance_share"),
     "spread": ("retries", "of", "share_meeting"),
     "costs": ("latency_s", "energy_j", "area_mm2", "log2_failure_rate"),
     "pareto": ("latency_s", "energy_j", "area_mm2", "log2_failure_rate", "best"),
     "confirmation": ("retries", "failure_rate", "computed_rate", "confirmed"),
 }
+
+
+class _ListedPoint(BaseModel):
+    point_id: str
+    case: str
+    swept: dict[str, Any]
+    ideal_parts: str
+
+
+class _Manifest(BaseModel):
+    """What readers of a result rely on."""
+
+    campaign: str
+    versions: dict[str, Any]
+    keys: list[str]
+    warnings: list[str]
+    points: list[_ListedPoint]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -54,6 +73,7 @@ class Result:
     tails: pd.DataFrame = field(repr=False, default_factory=pd.DataFrame)
     tolerance: pd.DataFrame = field(repr=False, default_factory=pd.DataFrame)
     budget: pd.DataFrame = field(repr=False, default_factory=pd.DataFrame)
+    limits: pd.DataFrame = field(repr=False, default_factory=pd.DataFrame)
     spread: pd.DataFrame = field(repr=False, default_factory=pd.DataFrame)
     costs: pd.DataFrame = field(repr=False, default_factory=pd.DataFrame)
     pareto: pd.DataFrame = field(repr=False, default_factory=pd.DataFrame)
@@ -65,7 +85,7 @@ def read_table(path: Path) -> pd.DataFrame:
         return pd.DataFrame()
     try:
         table = from_csv(path.read_bytes())
-        missing = [column for column in ("point_id", *_TABLES[path.stem]) if column not in table]
+        missing = [column for column in ("point_id", *TABLES[path.stem]) if column not in table]
     except KeyError as error:
         missing = [error.args[0]]
     except ValueError as error:
@@ -87,12 +107,16 @@ def load(folder: str | os.PathLike[str]) -> Result:
         raise CampaignError(
             f"{folder} has no {MANIFEST}, so it is not the folder of a finished run"
         ) from None
-    except (ValueError, KeyError, TypeError):
+    except (ValueError, KeyError, TypeError, RecursionError):
         raise CampaignError(f"{path / MANIFEST} is damaged; run the folder again to restore it") from None
     if version != FORMAT_VERSION:
         raise CampaignError(
             f"{folder} has format_version {version!r}, and this xbarlab reads {FORMAT_VERSION}"
         )
+    try:
+        _Manifest.model_validate(manifest)
+    except ValidationError:
+        raise CampaignError(f"{path / MANIFEST} is damaged; run the folder again to restore it") from None
     return Result(
-        folder=path, manifest=manifest, **{name: read_table(path / f"{name}.csv") for name in _TABLES}
+        folder=path, manifest=manifest, **{name: read_table(path / f"{name}.csv") for name in TABLES}
     )

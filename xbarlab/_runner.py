@@ -1,28 +1,31 @@
 """The commands that take a campaign to a results folder."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
 from error_models._model import ModelError
 from error_models._storage import parse_model
-from xbarlab._budget import budget_table
+from xbarlab._answers import find_answers
+from xbarlab._budget import budget_table, limit_table
 from xbarlab._campaign import FILE_NAME, Source, read_campaign
 from xbarlab._characterization import model_file
 from xbarlab._datasheets import datasheets
-from xbarlab._decryption import Trials, decrypt
 from xbarlab._errors import CampaignError
 from xbarlab._figures import render_figures
 from xbarlab._gate_sheets import gate_sheets
 from xbarlab._job import Folder, Job, open_job
 from xbarlab._result import Result, load
+from xbarlab._sampling import Trials, tally_trials
 from xbarlab._studies import BLOCKS, read_block
 from xbarlab._sweep import Sweep, expand, require_crossbars, require_physical
 from xbarlab._tables import trial_tables
 from xbarlab._tails import compute_tails, tail_table, tail_warnings
-from xbarlab._tolerance import lines_to_search, read_key, read_rate, tolerance_table
+from xbarlab._tolerance import lines_to_search, read_key, tolerance_table
 from xbarlab._validation import validate_points
+from xbarlab._values import read_rate
 
 _OF_SEARCH = (
     *("costs.csv", "pareto.csv", "confirmation.csv", "best.toml"),
@@ -62,9 +65,19 @@ def run(
             )
             for point, own in pairs
         ]
-        job.tables |= trial_tables(sweep, decrypt(trials, job.workers))
+        job.tables |= trial_tables(sweep, tally_trials(trials, job.workers))
+        _find_limits(sweep, job)
         _draw(job, "tails.csv", "tolerance.csv", *_OF_SEARCH)
     return load(job.folder)
+
+
+def _find_limits(sweep: Sweep, job: Job) -> None:
+    edges = {
+        answer.point_id
+        for answer in find_answers(Result(folder=job.folder, manifest=job.manifest, **job.tables))
+    }
+    if points := [point for point in sweep.crossbars if point.id in edges and not point.machine.engine]:
+        job.tables["limits"] = limit_table(replace(sweep, points=points), job.found, job.workers)
 
 
 def _draw(job: Job, *others: str) -> None:
@@ -109,6 +122,8 @@ def tails(
                 sweep, lines, target, job.found, validation, job.workers
             )
         job.manifest["warnings"] += tail_warnings(sweep, job.subjects)
+        if not job.keep("limits.csv"):
+            _find_limits(sweep, job)
         _draw(job, "curves.csv", FILE_NAME)  # Whose number of trials goes with those curves.
     return load(job.folder)
 

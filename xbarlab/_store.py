@@ -16,22 +16,25 @@ from pathlib import Path
 
 from xbarlab._errors import CampaignError
 
-MANIFEST = "manifest.json"
+MANIFEST, REPORT = "manifest.json", "report.html"
 LIBRARIES = ("numpy", "scipy", "pandas", "scikit-learn", "numba", "PySpice")
 """Those whose version can change a result."""
 _CACHE, _PREVIOUS = "cache", "previous"
 _OUTPUTS = (
-    *(MANIFEST, "campaign.toml", "best.toml", "validation.png"),
+    *(MANIFEST, REPORT, "campaign.toml", "best.toml", "validation.png"),
     *(f"{plot}.{kind}" for plot in ("curves", "tails", "costs", "pareto") for kind in ("png", "svg")),
     *(
         f"{table}.csv"
         for table in ("curves", "retries", "summary", "spread", "fit", "datasheet", "validation")
     ),
-    *(f"{table}.csv" for table in ("budget", "tails", "tolerance", "costs", "pareto", "confirmation")),
+    *(
+        f"{table}.csv"
+        for table in ("limits", "budget", "tails", "tolerance", "costs", "pareto", "confirmation")
+    ),
     *("models", "samples", "included", "datasheets"),
 )
 _REDRAWN = {MANIFEST, "fit.csv", "datasheet.csv", "tails.csv", "tolerance.csv", "validation.csv", "costs.csv"}
-_REDRAWN |= {name for name in _OUTPUTS if name.endswith((".png", ".svg"))}
+_REDRAWN |= {"limits.csv"} | {name for name in _OUTPUTS if name.endswith((".png", ".svg"))}
 """These change when a command adds to a folder, and outdate nothing else."""
 _PACKAGES = (
     "device_models",

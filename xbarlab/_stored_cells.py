@@ -1,10 +1,12 @@
 """Reads the cell model that ``import-cells`` wrote."""
 
+import json
 from functools import lru_cache
 
 from pydantic import ValidationError
 
 from device_models._measured import MeasuredCells
+from device_models._stored import first_missing
 from xbarlab._errors import CampaignError
 from xbarlab._files import decode
 
@@ -14,7 +16,7 @@ CELLS_FILE = "cells.json"
 @lru_cache(maxsize=8)
 def parse_cells(data: bytes, path: str) -> MeasuredCells:
     try:
-        return MeasuredCells.model_validate_json(decode(data, path))
+        cells = MeasuredCells.model_validate_json(text := decode(data, path), strict=True)
     except ValidationError as error:
         problems = {own["loc"]: own for own in error.errors()}
         if ("format_version",) in problems:
@@ -26,3 +28,6 @@ def parse_cells(data: bytes, path: str) -> MeasuredCells:
             ) from None
         place, first = next(iter(problems.items()))
         raise CampaignError(f"{path} is damaged at {'.'.join(map(str, place))}: {first['msg']}") from None
+    if missing := first_missing(json.loads(text), cells):
+        raise CampaignError(f"{path} is damaged: it has no {missing}")
+    return cells

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 from saber_link._plan import ImpossibleDesignError
 from xbarlab._campaign import Campaign, Entries, toml_value
+from xbarlab._crossbar import Crossbar
 from xbarlab._digital_chip import DigitalChip
 from xbarlab._errors import CampaignError
 from xbarlab._files import UserFile
-from xbarlab._hardware import Hardware
 from xbarlab._keys import KEYS, UNSWEPT, ordered, resolve
 from xbarlab._logic_pim import LogicPim
 from xbarlab._machine import Machine
@@ -37,9 +37,9 @@ class Point:
         return self.machine.settings
 
     @property
-    def hardware(self) -> Hardware:
+    def crossbar(self) -> Crossbar:
         """Of a point that is a crossbar."""
-        assert isinstance(self.machine, Hardware)
+        assert isinstance(self.machine, Crossbar)
         return self.machine
 
 
@@ -53,7 +53,7 @@ class Sweep:
 
     @property
     def crossbars(self) -> list[Point]:
-        return [point for point in self.points if isinstance(point.machine, Hardware)]
+        return [point for point in self.points if isinstance(point.machine, Crossbar)]
 
     def label(self, point: Point) -> dict[str, Value]:
         """The first columns of every table."""
@@ -65,7 +65,7 @@ def build_machine(values: Mapping[str, Value], files: Mapping[str, UserFile]) ->
     architecture = values.get("architecture")
     if architecture == "digital":
         return DigitalChip(values)
-    return (LogicPim if architecture == "logic-pim" else Hardware)(values, files)
+    return (LogicPim if architecture == "logic-pim" else Crossbar)(values, files)
 
 
 def describe(case: str, swept: dict[str, Value]) -> str:
@@ -132,7 +132,7 @@ def require_physical(sweep: Sweep) -> Sweep:
 
 def require_crossbars(sweep: Sweep, command: str) -> Sweep:
     for point in require_physical(sweep).points:
-        if not isinstance(point.machine, Hardware):
+        if not isinstance(point.machine, Crossbar):
             raise CampaignError(
                 f"{sweep.campaign.origin}: `{command}` takes only crossbars, and case {point.case!r} is "
                 f"{point.settings.architecture}; `run`, `tails`, `cost` and `characterize` take it"

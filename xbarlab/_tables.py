@@ -7,7 +7,7 @@ import pandas as pd
 from saber_link._spread import spread_rows
 from saber_link._tally import Tally
 from xbarlab._characterization import Characterization, model_file
-from xbarlab._hardware import Hardware
+from xbarlab._crossbar import Crossbar
 from xbarlab._sweep import Point, Sweep
 
 Rows = Iterator[dict[str, object]]
@@ -38,7 +38,7 @@ def _retries(point: Point, tally: Tally) -> Rows:
 
 def _summary(point: Point, tally: Tally) -> Rows:
     budgets = range(point.settings.retry.max + 1)
-    calibrated = isinstance(point.machine, Hardware) and point.machine.fitted
+    calibrated = isinstance(point.machine, Crossbar) and point.machine.fitted
     yield {
         "retries_needed": next((retries for retries in budgets if not tally.failures(retries)), None),
         "noise_sources": ", ".join(point.machine.noise_sources) or "none",

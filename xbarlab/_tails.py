@@ -13,8 +13,8 @@ from logic_pim._failures import Products, failure_rate
 from saber_link._experiment import Point as TrialPoint
 from saber_link._tails import MOST_RETRIES, Tail, failure_tail, is_only_bounded
 from xbarlab._characterization import Characterization, model_file
+from xbarlab._crossbar import Crossbar
 from xbarlab._errors import SimulationError
-from xbarlab._hardware import Hardware
 from xbarlab._logic_pim import LogicPim
 from xbarlab._machine import Subject
 from xbarlab._pools import Task
@@ -43,7 +43,7 @@ class _CrossbarEvidence:
         models = found.models_of(point)
         files, cell = {model_file(*pair) for pair in models.items()}, point.settings.cell
         self._law = (
-            f"{point.hardware.cell.shapes.name} cells"
+            f"{point.crossbar.cell.shapes.name} cells"
             + " as fitted in cell.model" * bool(cell.model)
             + ", none past the verifying tolerance" * bool(cell.verify_tolerance)
         )
@@ -54,9 +54,9 @@ class _CrossbarEvidence:
             chain = rows.iloc[-1]
             if rows["passed"].all() and set(chain["model"].split()) == files:
                 self._checked = max(self._checked, chain["depth_sigma"])
-        self._normal = point.hardware.cell.shapes.name == "normal" and not cell.verify_tolerance
-        self._circuits = "; normal circuit errors" * point.hardware.fitted
-        self._sums = any(bank.rounds for bank in point.hardware.banks)
+        self._normal = point.crossbar.cell.shapes.name == "normal" and not cell.verify_tolerance
+        self._circuits = "; normal circuit errors" * point.crossbar.fitted
+        self._sums = any(bank.rounds for bank in point.crossbar.banks)
 
     def columns(self, depth: float) -> dict[str, object]:
         law = self._law + ", their sums taken as normal" * (self._sums and not self._normal)
@@ -73,7 +73,7 @@ def evidence_of(
     point: Point, found: Characterization, validation: pd.DataFrame
 ) -> Callable[[float], dict[str, object]]:
     """From a rate's depth to the columns that say how far ngspice has checked what it rests on."""
-    if isinstance(point.machine, Hardware):
+    if isinstance(point.machine, Crossbar):
         return _CrossbarEvidence(point, found, validation).columns
     columns: dict[str, object] = {
         "method": "convolution",
@@ -108,7 +108,7 @@ def tail_table(
         for retries, (rate, depth) in enumerate(zip(tail.rates, tail.depths, strict=True)):
             row = {"retries": retries, "log2_failure_rate": log2_of(rate)}
             bits = {"log2_bit_rate": None if retries or tail.bit_rate is None else log2_of(tail.bit_rate)}
-            rows.append(sweep.label(point) | row | bits | evidence(depth))
+            rows.append(sweep.label(point) | row | evidence(depth) | bits)
     return pd.DataFrame(rows).astype({"log2_bit_rate": float})
 
 

@@ -2,7 +2,6 @@
 
 import json
 import math
-import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -17,9 +16,9 @@ from saber_link._experiment import Point as TrialPoint
 from saber_link._plan import ImpossibleDesignError
 from saber_link._tails import Tail
 from xbarlab._characterization import Characterization
+from xbarlab._crossbar import Crossbar
 from xbarlab._errors import CampaignError
 from xbarlab._files import UserFile
-from xbarlab._hardware import Hardware
 from xbarlab._logic_pim import LogicPim
 from xbarlab._machine import Subject
 from xbarlab._pools import Task
@@ -28,7 +27,7 @@ from xbarlab._store import digest
 from xbarlab._studies import Study
 from xbarlab._sweep import Point, Sweep, build_machine
 from xbarlab._tails import evidence_of, tail_of
-from xbarlab._values import choice, fraction
+from xbarlab._values import choice
 from xbarlab._workers import Workers
 
 _UNITS = {"cell.sigma_scale": 0.01}
@@ -36,24 +35,9 @@ _UNITS = {"cell.sigma_scale": 0.01}
 _LEAST_SIGMA, _MOST_SIGMA = 1e-6, 0.5
 
 
-def read_rate(value: object) -> float:
-    """
-    >>> read_rate("2^-3"), read_rate("1e-6"), read_rate("10**-2"), read_rate("1%")
-    (0.125, 1e-06, 0.01, 0.01)
-    """
-    power = re.fullmatch(r"\s*(2|10)\s*(?:\^|\*\*)\s*[({]?[-−](\d{1,4}\.?\d*)[)}]?\s*", str(value))
-    try:
-        rate = float(power[1]) ** -float(power[2]) if power else fraction(value)
-    except ValueError:
-        rate = 0.0
-    if not 2.0**-400 <= rate < 1:
-        raise CampaignError(f"the failure rate {value!r} must lie between 2^-400 and 1, as 1e-6 or 2^-128 do")
-    return rate
-
-
 def read_key(key: str) -> str:
     try:
-        return choice(key, (*Hardware.sigmas, *LogicPim.sigmas))
+        return choice(key, (*Crossbar.sigmas, *LogicPim.sigmas))
     except ValueError as error:
         raise CampaignError(f"the key {key!r} {error}") from None
 

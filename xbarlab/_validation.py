@@ -14,8 +14,8 @@ from pyspice_flows._jobs import SpiceError
 from pyspice_flows._simulator import Simulator
 from saber_link._circuits import Circuits
 from xbarlab._characterization import Characterization, model_file
+from xbarlab._crossbar import Crossbar
 from xbarlab._errors import SimulationError
-from xbarlab._hardware import Hardware
 from xbarlab._labels import printable
 from xbarlab._paired_reads import PairedRead, chain_bench
 from xbarlab._pools import Task
@@ -35,11 +35,11 @@ def chosen_points(points: Sequence[Point]) -> list[Point]:
     """For each set of models and calibration, the point of middling variation."""
     designs: dict[str, list[Point]] = {}
     for point in points:
-        if point.hardware.fitted:
+        if point.crossbar.fitted:
             settings = point.settings
             designs.setdefault(
                 digest(
-                    point.hardware.studies,
+                    point.crossbar.studies,
                     settings.model.kind,
                     settings.readout.calibration,
                     settings.readout.design,
@@ -48,21 +48,21 @@ def chosen_points(points: Sequence[Point]) -> list[Point]:
                 [],
             ).append(point)
     return [
-        sorted(own, key=lambda point: point.hardware.spread.on)[len(own) // 2] for own in designs.values()
+        sorted(own, key=lambda point: point.crossbar.spread.on)[len(own) // 2] for own in designs.values()
     ]
 
 
-def _run_reads(hardware: Hardware, circuits: Circuits, chunks: list[range]) -> list[bytes]:
-    bench, study, rows = chain_bench(hardware), hardware.blocks[0].column, []
+def _run_reads(crossbar: Crossbar, circuits: Circuits, chunks: list[range]) -> list[bytes]:
+    bench, study, rows = chain_bench(crossbar), crossbar.blocks[0].column, []
     deck = bench.chain.deck(study.bench.state(next(study.patterns(study.stream(0)))))
     try:
-        with Simulator(deck.text(), hardware.settings.model.timeout) as spice:
+        with Simulator(deck.text(), crossbar.settings.model.timeout) as spice:
             knobs = bench.knobs(spice.transistors)
             for number in chunks[0]:
                 rng = np.random.default_rng(
-                    np.random.SeedSequence(hardware.settings.seed, spawn_key=(2, number))
+                    np.random.SeedSequence(crossbar.settings.seed, spawn_key=(2, number))
                 )
-                read = PairedRead(hardware, circuits, knobs, rng)
+                read = PairedRead(crossbar, circuits, knobs, rng)
                 weight, depth = read.inflate((0, 1, 0, -1)[number % 4])
                 try:
                     rows.append({"message": "", "weight": weight, "depth": depth, **read.compare(spice)})
@@ -107,16 +107,16 @@ def _misreads(reads: pd.DataFrame) -> dict[str, float]:
     }
 
 
-def _left_out(hardware: Hardware) -> list[str]:
+def _left_out(crossbar: Crossbar) -> list[str]:
     parts = {
-        "coupling between columns": hardware.blocks[0].column.bench.couples,
-        "stuck cells": hardware.faults.stuck_on or hardware.faults.stuck_off,
-        "the reference column": hardware.settings.readout.calibration == "reference",
-        "all after the first round of SACs": len(hardware.blocks[0].sacs) > 1,
-        "the circuits of all banks but the first": len(set(hardware.blocks)) > 1,
-        "verifying": hardware.cell.tolerance,
-        "the averaging of a bit's cells": hardware.cell.devices > 1 and hardware.cell.shapes.name != "normal",
-        "votes": hardware.design.votes > 1,
+        "coupling between columns": crossbar.blocks[0].column.bench.couples,
+        "stuck cells": crossbar.faults.stuck_on or crossbar.faults.stuck_off,
+        "the reference column": crossbar.settings.readout.calibration == "reference",
+        "all after the first round of SACs": len(crossbar.blocks[0].sacs) > 1,
+        "the circuits of all banks but the first": len(set(crossbar.blocks)) > 1,
+        "verifying": crossbar.cell.tolerance,
+        "the averaging of a bit's cells": crossbar.cell.devices > 1 and crossbar.cell.shapes.name != "normal",
+        "votes": crossbar.design.votes > 1,
     }
     return [name for name, absent in parts.items() if absent]
 
@@ -157,7 +157,7 @@ def _verdicts(point: Point, found: Characterization, table: pd.DataFrame) -> Ite
     disputed = int((reads["model_misread"] != reads["ngspice_misread"]).sum())
     whole["passed"] = whole["passed"] and (inside or disputed <= 1)
     whole |= misreads | {
-        "not_checked": ", ".join(_left_out(point.hardware)),
+        "not_checked": ", ".join(_left_out(point.crossbar)),
         "message": table["message"].max(),
     }
     yield {"block": "chain", "model": " ".join(chained.values()), **counts, **whole}
@@ -186,11 +186,11 @@ def validate_points(sweep: Sweep, found: Characterization, workers: Workers) -> 
     """validation.csv and validation.png."""
     points, tasks = chosen_points(sweep.crossbars), []
     for point in points:
-        hardware, count = point.hardware, point.settings.model.validation_reads
-        experiment = hardware.experiment(found.models_of(point))
-        name = digest(experiment.design, experiment.circuits, hardware.noise, hardware.blocks, found.ngspice)
+        crossbar, count = point.crossbar, point.settings.model.validation_reads
+        experiment = crossbar.experiment(found.models_of(point))
+        name = digest(experiment.design, experiment.circuits, crossbar.noise, crossbar.blocks, found.ngspice)
         chunks = [range(start, min(start + _CHUNK, count)) for start in range(0, count, _CHUNK)]
-        work = partial(_run_reads, hardware, experiment.circuits[0])
+        work = partial(_run_reads, crossbar, experiment.circuits[0])
         tasks.append(
             [Task(work, {digest(name, chunk): chunk}, len(chunk), runs_ngspice=True) for chunk in chunks]
         )

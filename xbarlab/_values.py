@@ -7,6 +7,8 @@ import re
 from collections.abc import Iterable
 from decimal import Decimal
 
+from xbarlab._errors import CampaignError
+
 _NUMBER = re.compile(r"([-+]?(?:\d+(?:_\d+)*\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?)\s*(.*)", re.ASCII | re.DOTALL)
 _POWERS = {
     "": 0,
@@ -172,3 +174,18 @@ def choice(value: object, options: Iterable[str]) -> str:
     if (option := by_spelling.get(_SPELLINGS.get(given, given))) is None:
         raise ValueError("is not available; choose from " + ", ".join(f'"{o}"' for o in by_spelling.values()))
     return option
+
+
+def read_rate(value: object) -> float:
+    """
+    >>> read_rate("2^-3"), read_rate("1e-6"), read_rate("10**-2"), read_rate("1%")
+    (0.125, 1e-06, 0.01, 0.01)
+    """
+    power = re.fullmatch(r"\s*(2|10)\s*(?:\^|\*\*)\s*[({]?[-−](\d{1,4}\.?\d*)[)}]?\s*", str(value))
+    try:
+        rate = float(power[1]) ** -float(power[2]) if power else fraction(value)
+    except ValueError:
+        rate = 0.0
+    if not 2.0**-400 <= rate < 1:
+        raise CampaignError(f"the failure rate {value!r} must lie between 2^-400 and 1, as 1e-6 or 2^-128 do")
+    return rate

@@ -23,15 +23,15 @@ LOSSY = {"cell__r_on": 1e5, "cell__r_off": 1e7, "array__word_line_resistance": 0
 
 
 def delivered(made, model, on):
-    targets = made.hardware.cell.targets(on)
-    return targets * model.transfers(targets[None], 128, made.hardware.banks[0].layout.groups)[0]
+    targets = made.crossbar.cell.targets(on)
+    return targets * model.transfers(targets[None], 128, made.crossbar.banks[0].layout.groups)[0]
 
 
 def test_coupling_brings_the_column_model_to_the_whole_array(rig, kind):
     made = rig(model__kind=kind, **LOSSY)
     study, model = made.blocks.column, made.model(made.blocks.column)
     on, _, _, inputs = next(study.patterns(np.random.default_rng(8), reads=10))
-    whole = Array(study.bench.circuit, made.hardware.cell.targets(on) / 1e5).currents(1e5 * inputs)
+    whole = Array(study.bench.circuit, made.crossbar.cell.targets(on) / 1e5).currents(1e5 * inputs)
     lone = model.model_copy(update={"coupling": None})
     corrected, uncorrected = (np.mean(inputs @ delivered(made, each, on) - whole) for each in (model, lone))
     assert abs(uncorrected) > max(0.005, 3 * abs(corrected))
@@ -43,7 +43,7 @@ GATED = LOSSY | {"cell__selector": "transistor", "array__rows_per_read": 32, "ar
 @pytest.mark.parametrize(("keys", "error"), [({}, 0.002), (LOSSY, 0.02), (GATED, 0.01)])
 def test_column_predicts_reads_of_unseen_keys_with_the_right_spread(rig, kind, keys, error):
     made = rig(model__kind=kind, **keys)
-    study, cell, rng = made.blocks.column, made.hardware.cell, np.random.default_rng(99)
+    study, cell, rng = made.blocks.column, made.crossbar.cell, np.random.default_rng(99)
     # ngspice's column has its neighbours' bit lines at 0 V.
     model, circuit = made.model(study).model_copy(update={"coupling": None}), study.bench.circuit
     patterns, misses, actual, predicted = list(itertools.islice(study.patterns(rng), 60)), [], [], []
@@ -71,7 +71,7 @@ def test_column_and_tia_noise_together_match_one_circuit(rig, kind):
     made = rig(model__kind=kind)
     study, drive = made.blocks.column, made.blocks.tia.bench.drive
     on, position, selected, _ = pattern = next(study.patterns(np.random.default_rng(5)))
-    targets = made.hardware.cell.targets(on)
+    targets = made.crossbar.cell.targets(on)
     column = study.bench.circuit.deck(study.bench.state(pattern), selected & False)
     elements = (*column.elements[:-2], "Iprobe 0 out dc 0 ac 1", *drive.tia.elements("tia", "out", "held"))
     with Simulator(replace(column, elements=elements).text()) as spice:
@@ -103,8 +103,8 @@ def test_tia_output_ends_at_its_rail(rig, kind):
 
 def test_every_block_scores_well_on_held_out_samples(rig, kind):
     made = rig(model__kind=kind, readout__design="sac-basic", array__rows=32, array__columns=16)
-    assert [study.block for study in made.hardware.studies] == ["column", "tia", "sac", "adc"]
-    for study in made.hardware.studies:
+    assert [study.block for study in made.crossbar.studies] == ["column", "tia", "sac", "adc"]
+    for study in made.crossbar.studies:
         model = made.model(study)
         assert (model.samples, model.failed_samples) == (300, 0)
         assert 30 < model.scores[0].held_out <= 60
@@ -139,8 +139,8 @@ def test_models_refuse_to_extrapolate(rig, kind):
     made = rig(model__kind=kind)
     column, tia, one = made.model(made.blocks.column), made.model(made.blocks.tia), np.ones(1)
     for ask in (
-        lambda: column.check(made.hardware.cell, Spread(0.11, 0), 128, 128),
-        lambda: column.check(made.hardware.cell, Spread(), 64, 128),
+        lambda: column.check(made.crossbar.cell, Spread(0.11, 0), 128, 128),
+        lambda: column.check(made.crossbar.cell, Spread(), 64, 128),
         lambda: column.source(200 * one),
         lambda: tia.output(1e4 * one, one, Made.nominal()),
         lambda: tia.output(np.nan * one, one, Made.nominal()),
@@ -170,7 +170,7 @@ def test_adc_weights_and_noise_match_closed_forms(rig, kind):
 
 def test_models_survive_a_file_and_damage_is_named(rig, kind, tmp_path):
     made, path = rig(model__kind=kind), tmp_path / "model.json"
-    for study in made.hardware.studies:
+    for study in made.crossbar.studies:
         path.write_text(made.model(study).model_dump_json())
         assert load_model(path) == made.model(study)
     content = json.loads(path.read_text())

@@ -28,7 +28,9 @@ from saber_link._schemes import SCHEMES
 
 SABER = SCHEMES["saber"].operands
 DESIGNS = list(itertools.product(MULTIPLIERS, ENCODINGS, READOUTS))
-TILES = [own for scheme in SCHEMES.values() for own in (scheme.operands, scheme.encryption_operands)]
+SABERS = [SCHEMES[name] for name in ("lightsaber", "saber", "firesaber")]
+TILES = [own for scheme in SABERS for own in (scheme.operands, scheme.encryption_operands)]
+OTHERS = [SCHEMES[name].operands for name in ("ml-kem-512", "ml-kem-1024", "rblwe-512")]
 
 
 def products(plan, key, operands, engine=ArrayEngine):
@@ -64,9 +66,10 @@ def assert_exact(operands, multiplier, encoding, readout, keys):
 
 
 if os.environ.get("XBARLAB_EVERY_DESIGN"):
-    FULL_SIZE = [(tile, *design, slice(None)) for tile in TILES for design in DESIGNS]
+    FULL_SIZE = [(tile, *design, slice(None)) for tile in TILES + OTHERS for design in DESIGNS]
 else:
-    FULL_SIZE = [(TILES[n % 6], *DESIGNS[n * 13 % len(DESIGNS)], slice(n % 5, n % 5 + 1)) for n in range(12)]
+    FULL_SIZE = [(TILES[n % 6], *DESIGNS[n * 13 % len(DESIGNS)], slice(n % 5, n % 5 + 1)) for n in range(6)]
+    FULL_SIZE += [(tile, *DESIGNS[24 * n + 48], slice(n, n + 1)) for n, tile in enumerate(OTHERS)]
 
 
 @pytest.mark.parametrize(("operands", "multiplier", "encoding", "readout", "keys"), FULL_SIZE)
@@ -78,7 +81,7 @@ def test_exact_at_full_size(operands, multiplier, encoding, readout, keys):
 def test_every_encoding_and_readout_is_exact_on_short_polynomials(multiplier):
     for n, (encoding, readout) in enumerate(itertools.product(ENCODINGS, READOUTS)):
         design = Design(8, 16, 8, multiplier, encoding, readout=readout)
-        operands, rng = replace(TILES[n % 6], degree=8), np.random.default_rng(n)
+        operands, rng = replace((TILES + OTHERS)[n % 9], degree=8), np.random.default_rng(n)
         key = rng.choice([-operands.key_bound, operands.key_bound], (operands.rank, 8))
         operand = rng.integers(operands.modulus, size=key.shape)
         (product,) = products(compile_plan(operands, design), key, [operand])
@@ -134,6 +137,7 @@ def test_any_design_is_exact_in_both_engines_and_can_be_built(seed, operands, de
     ("multiplier", "bounds", "cycles", "reached"),
     [
         ("karatsuba-2", [4, 4, 8], [10, 10, 10], [2, 2, 1]),
+        ("kina", [4, 4, 8], [10, 10, 10], [2, 2, 1]),
         ("toom-cook-4", [4, 4, 16, 16, 60, 60, 60], [10, 10, 11, 11, 13, 13, 11], [4, 4, 4, 4, 3, 3, 2]),
         (
             "striding-toom-cook-4",

@@ -81,7 +81,7 @@ def differ(first, second):
 )
 def test_engines_agree_and_a_wrong_sigma_would_show(rig, keys):
     made = rig(**SMALL, **keys)
-    experiment, noise = made.experiment(), made.hardware.noise
+    experiment, noise = made.experiment(), made.crossbar.noise
     setup = experiment.design, experiment.circuits[0]
     reference = lane_errors(ReferenceEngine, *setup, noise, 100)
     assert not differ(lane_errors(ArrayEngine, *setup, noise, 400), reference)

@@ -9,6 +9,7 @@ from scipy import stats
 from saber_link._conjecture import Conjecture
 from saber_link._dense_engine import DenseEngine
 from saber_link._keyed import derive
+from saber_link._polynomials import inner_product
 from saber_link._schemes import SCHEMES
 from saber_link._tails import failure_tail
 
@@ -18,13 +19,15 @@ LIGHT = {"model__kind": "ideal", "scheme": "lightsaber"}
 @pytest.mark.parametrize("scheme", SCHEMES.values())
 def test_an_encryptions_sums_round_to_the_ciphertext(scheme):
     seeds = derive(np.zeros(5, np.uint64), np.arange(5))
-    keys, messages = scheme.draw_keys(seeds), np.random.default_rng(0).random((5, 256)) < 0.5
+    keys = scheme.draw_keys(seeds)
+    messages = np.random.default_rng(0).random((5, scheme.operands.degree)) < 0.5
     sums = scheme.draw_encryptions(keys, messages, derive(seeds, 1)).sums
-    parts = sums // np.array([own.step for own in scheme.passes for _ in range(own.products)])[:, None]
+    parts = scheme.rounded(sums)
     operands, phases = scheme.draw_ciphertexts(keys, messages, derive(seeds, 1))
-    assert np.array_equal(parts[:, :-1], operands)
+    shift = scheme.receive(keys._replace(operands=0 * keys.operands), parts) - phases.astype(int)
+    assert not ((shift + inner_product(operands, keys.operands)) % scheme.operands.modulus).any()
     assert np.array_equal(scheme.receive(keys, parts), phases)
-    assert np.array_equal(phases >= 512, messages)
+    assert np.array_equal(2 * phases.astype(int) >= scheme.operands.modulus, messages)
 
 
 @pytest.mark.parametrize("operation", ["encrypt", "encapsulate", "decapsulate"])

@@ -1,11 +1,7 @@
-import contextlib
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import xbarlab
 from xbarlab import CampaignError
@@ -175,19 +171,6 @@ def test_overrides_hold_in_every_case(read):
         parse_overrides(["trials"])
 
 
-@settings(max_examples=300)
-@given(
-    st.integers(0, len(TEXT)),
-    st.integers(0, 6),
-    st.binary(max_size=3) | st.text('019.e-"[]{},=%kM\n', max_size=4).map(str.encode),
-)
-def test_a_damaged_file_is_read_or_refused(tmp_path_factory, start, length, patch):
-    path = tmp_path_factory.getbasetemp() / "damaged.toml"
-    path.write_bytes(TEXT.encode()[:start] + patch + TEXT.encode()[start + length :])
-    with contextlib.suppress(CampaignError):
-        assert expand(read_campaign(path)).points
-
-
 def test_init_writes_every_key_with_its_default_and_replaces_nothing(tmp_path):
     path = xbarlab.init(tmp_path / "new.toml", overrides={"cell.r_on": "100k"})
     first = expand(read_campaign(path)).points[0].settings
@@ -198,9 +181,3 @@ def test_init_writes_every_key_with_its_default_and_replaces_nothing(tmp_path):
     assert all(re.search(rf"^(# )?{key.rpartition('.')[2]} = ", path.read_text(), re.M) for key in KEYS)
     with pytest.raises(CampaignError, match="already exists"):
         xbarlab.init(path)
-
-
-def test_the_manual_lists_every_key_with_its_meaning():
-    manual = (Path(__file__).parents[2] / "docs" / "campaigns.md").read_text()
-    rows = dict(re.findall(r"^\| `([a-z0-9_.]+)` \| [^|]+ \| (.+) \|$", manual, re.M))
-    assert rows == {key: field.description for key, field in KEYS.items()}

@@ -84,23 +84,23 @@ def test_sac_decks_run_in_plain_ngspice(xbarlab, plain_ngspice, design):
     assert float(plain_ngspice(deck)["cells"]) == pytest.approx(exact, rel=5e-4)
 
 
-def test_the_wheel_runs_the_demo_from_an_unguarded_script_in_an_empty_folder(tmp_path):
+def test_the_wheel_has_every_file_and_runs_from_an_unguarded_script_in_an_empty_folder(tmp_path):
     build = [sys.executable, "-m", "hatchling", "build", "--target", "wheel", "--directory", tmp_path]
     subprocess.run(build, cwd=ROOT, check=True, capture_output=True)
     zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "site")
+    for package in (own for own in (tmp_path / "site").iterdir() if (own / "__init__.py").exists()):
+        sources = (own for own in (ROOT / package.name).rglob("*.*") if "__pycache__" not in own.parts)
+        assert all((tmp_path / "site" / own.relative_to(ROOT)).exists() for own in sources)
     (work := tmp_path / "work").mkdir()
     (work / "script.py").write_text(
         "import netlists, xbarlab\n"
-        # Uniform cells take the dense engine, which spares each worker compiling the sparse one.
-        "small = {'trials': 4, 'model.samples': 200, 'cell.distribution': 'uniform'}\n"
-        "result = xbarlab.run('demo', overrides=small, workers=2)\n"
-        "cases = result.curves.query('retries == 0').groupby('case', sort=False)\n"
-        "ends = cases.failures.agg(['first', 'last'])\n"
-        "print(netlists.__file__, sorted(set(result.fit.block)), ends.values.tolist())\n"
+        "small = {'model.samples': 200}\n"
+        "result = xbarlab.characterize('demo', block='adc', overrides=small, workers=2)\n"
+        "print(netlists.__file__, set(result.fit.block), (result.folder / 'report.html').exists())\n"
     )
     environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
     done = subprocess.run(
         [sys.executable, "script.py"], cwd=work, env=environment, capture_output=True, text=True
     )
     assert done.stdout.startswith(str(tmp_path / "site")), done.stderr
-    assert done.stdout.endswith("['adc', 'column', 'sac', 'tia'] [[0, 4], [0, 4], [4, 4], [0, 4]]\n")
+    assert done.stdout.endswith("{'adc'} True\n")

@@ -21,7 +21,7 @@ PAPER = {"model__kind": "ideal", "adc__bits": 6, "readout__skip_dead_reads": Fal
 
 @pytest.fixture
 def costs(rig):
-    return lambda attempts=1.0, **keys: costs_of(rig(**keys).hardware, attempts)
+    return lambda attempts=1.0, **keys: costs_of(rig(**keys).crossbar, attempts)
 
 
 def test_schoolbook_under_the_papers_assumptions(costs):
@@ -54,13 +54,13 @@ def test_schoolbook_under_the_papers_assumptions(costs):
 def test_built_in_designs_come_within_15_percent_of_the_paper(case, paper):
     campaign = read_campaign("xcrypt-designs")
     (point,) = expand(replace(campaign, cases={case: campaign.cases[case]})).points
-    row = costs_of(point.hardware)
+    row = costs_of(point.crossbar)
     ours = [row[name] for name in ("latency_s", "energy_j", "computational_efficiency", "energy_efficiency")]
     assert ours == pytest.approx(paper, rel=0.15, abs=0)
 
 
 def test_the_adcs_scaling_gives_the_tables_seven_bit_row(rig):
-    (scale,) = _build(rig().hardware).parts.adc_scale(np.array([7]))
+    (scale,) = _build(rig().crossbar).parts.adc_scale(np.array([7]))
     assert (945 * scale, 435 * scale) == pytest.approx((1365, 628.33), rel=1e-4)
 
 

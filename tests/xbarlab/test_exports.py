@@ -60,7 +60,7 @@ def folder(tmp_path_factory):
 def reads_of(folder, keys):
     """The mean and spread of the level and of the code, in reads of that count."""
     point, rng, levels, codes = _chosen(folder, keys)[1], np.random.default_rng(1), [], []
-    experiment = point.hardware.experiment(_stored_models(folder, point))
+    experiment = point.crossbar.experiment(_stored_models(folder, point))
     (bank,), (circuits,) = experiment.banks, experiment.circuits
     for _ in range(6):
         key, (operand,) = real_operands(experiment.scheme, rng)
@@ -68,7 +68,7 @@ def reads_of(folder, keys):
             ArrayEngine(Chip(bank, c, key, rng), input_bits(bank, operand), rng)
             for c in (circuits, Circuits())
         )
-        level, chosen = real.analog(point.hardware.noise, rng), ideal.analog(ReadNoise(), rng) == COUNT
+        level, chosen = real.analog(point.crossbar.noise, rng), ideal.analog(ReadNoise(), rng) == COUNT
         levels.append(level[chosen])
         codes.append(real._convert(level, rng)[chosen])
     return {

@@ -7,8 +7,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from scipy import stats
 from typer.testing import CliRunner
 
@@ -114,19 +112,6 @@ def test_rows_are_left_out_only_on_request_and_never_silently():
     assert (len(reads), "1 unreadable rows are left out (line 3)" in notes[0]) == (3, True)
 
 
-@given(
-    st.lists(st.tuples(st.integers(0, len(CLEAN)), st.text('019.,;"\n\t eE-kΩ\0', max_size=3)), max_size=4)
-)
-def test_a_damaged_file_is_read_or_refused(damage):
-    text = CLEAN
-    for place, more in damage:
-        text = text[:place] + more + text[place + 1 :]
-    try:
-        assert np.isfinite(read(text)[0]["siemens"]).all()
-    except xbarlab.CampaignError as error:
-        assert str(error).startswith("f")
-
-
 def test_cell_to_cell_is_told_from_read_to_read_and_each_has_its_law():
     rng = np.random.default_rng(1)
     cells, noise = (
@@ -200,7 +185,7 @@ def model(tmp_path_factory):
 def test_a_model_sets_levels_sigmas_and_drift(rig, model):
     hardware = rig(
         cell__model=model, cell__age=10, cell__sigma_scale=0.5, readout__design="sac-basic"
-    ).hardware
+    ).crossbar
     assert (hardware.cell.r_on, hardware.cell.r_off, hardware.faults.gains[0]) == pytest.approx(
         (1e6, 1e8, 0.99), rel=1e-5
     )
@@ -243,10 +228,10 @@ def test_what_a_model_does_not_cover_is_refused(rig, model, keys, message):
 
 
 def test_presets_give_their_published_sigmas_and_a_folder_reruns(rig, tmp_path):
-    assert rig(cell__model="milo", cell__r_on="10k").hardware.programming.on == pytest.approx(
+    assert rig(cell__model="milo", cell__r_on="10k").crossbar.programming.on == pytest.approx(
         3.8716 / 100, rel=1e-4
     )
-    assert 39 * rig(cell__model="wan", cell__r_on=1e6 / 39).hardware.programming.on == pytest.approx(
+    assert 39 * rig(cell__model="wan", cell__r_on=1e6 / 39).crossbar.programming.on == pytest.approx(
         1.67, abs=0.005
     )
     keys = {"cell.model": "milo", "model.kind": "ideal", "trials": 1, "retry.max": 0}

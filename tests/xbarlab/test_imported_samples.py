@@ -20,7 +20,7 @@ def tia_table(size=400, top=17):
 
 
 def fitted(rig, block, path):
-    studies = rig(**SMALL, **{f"{block}__samples": path}).hardware.studies
+    studies = rig(**SMALL, **{f"{block}__samples": path}).crossbar.studies
     ((study, table),) = imported_tables([studies]).items()
     return study.fit("lookup", table)
 

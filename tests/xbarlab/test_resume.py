@@ -17,7 +17,7 @@ from typer.testing import CliRunner
 
 import xbarlab
 from saber_link._tally import Tally
-from xbarlab import CampaignError, SimulationError, _cluster, _decryption, _store
+from xbarlab import CampaignError, SimulationError, _cluster, _sampling, _store
 from xbarlab._cli import app
 from xbarlab._files import Bundle
 
@@ -59,8 +59,8 @@ def plain(tmp_path_factory):
 
 @pytest.fixture
 def batches(monkeypatch):
-    calls, real = [], _decryption.run_trials
-    monkeypatch.setattr(_decryption, "run_trials", lambda p, t, e: calls.append((t, len(p))) or real(p, t, e))
+    calls, real = [], _sampling.run_trials
+    monkeypatch.setattr(_sampling, "run_trials", lambda p, t, e: calls.append((t, len(p))) or real(p, t, e))
     return calls
 
 

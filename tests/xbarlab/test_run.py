@@ -14,11 +14,14 @@ import pytest
 import xbarlab
 from error_models import load_model
 from error_models._amplifier import Made
+from error_models._portable import Portable
 from pyspice_flows._jobs import Job
 from pyspice_flows._simulator import Simulator
 from xbarlab import CampaignError, CampaignWarning
+from xbarlab._campaign import read_campaign
 from xbarlab._store import open_store
 from xbarlab._studies import Study
+from xbarlab._sweep import expand
 
 QUICK = {"scheme": "lightsaber", "trials": 12, "model.kind": "ideal", "cell.read_sigma": [0.0, 0.025, 0.06]}
 SMALL = {"array.rows": 32, "array.columns": 16, "model.samples": 200, "model.kind": "regression"}
@@ -94,7 +97,9 @@ def test_one_seed_fixes_every_file_whatever_the_workers_and_a_folder_reruns_itse
 
     monkeypatch.setattr(Study, "simulate", None)  # Nothing below needs ngspice again.
     xbarlab.characterize(second.folder, block="adc", workers=1, progress=False)
-    assert files_of(second.folder).items() > files_of(first.folder).items()
+    assert files_of(second.folder).items() > {
+        own for own in files_of(first.folder).items() if own[0] != "report.html"
+    }
     changed = xbarlab.run(
         second.folder, overrides={"retry.policy": "rotate", "trials": 2}, workers=1, progress=False
     )
@@ -218,7 +223,7 @@ def test_a_stored_folder_of_format_1_opens_and_reruns(tmp_path):
     assert result.validation["passed"].all()
     assert (len(result.tails), result.tolerance["key"].tolist()) == (8, ["cell.read_sigma"] * 4)
     assert (len(result.budget), set(result.datasheet["block"])) == (10, {"column", "tia", "sac", "adc"})
-    assert xbarlab.plot(result).lines
+    assert (len(result.limits), len(result.spread), bool(xbarlab.plot(result).lines)) == (5, 8, True)
     models = {model.block: model for model in map(load_model, (SAMPLE / "models").iterdir())}
     assert set(models) == {"column", "tia", "sac", "adc"}
     assert models["tia"].output(np.array([8.0]), np.array([14.0]), Made.nominal()) == pytest.approx(
@@ -231,11 +236,37 @@ def test_a_stored_folder_of_format_1_opens_and_reruns(tmp_path):
     assert again.curves["failures"].tolist() == result.curves["failures"].tolist()
 
 
+def test_the_other_stored_samples_of_format_1_open(tmp_path):
+    searched, mixed = (xbarlab.load(SAMPLE.with_name(name)) for name in ("1-search", "1-architectures"))
+    assert (len(searched.costs), searched.pareto["best"].sum(), searched.confirmation["confirmed"].all()) == (
+        2,
+        1,
+        True,
+    )
+    assert mixed.costs["cycles"].tolist() == [22 * 1643, 256]
+    (gate,) = map(load_model, (mixed.folder / "models").iterdir())
+    assert gate.edges[0].constant == pytest.approx(0.13, abs=0.005)
+    for result in (searched, mixed, xbarlab.load(SAMPLE)):  # Their campaigns still mean the same points.
+        points = expand(read_campaign(result.folder)).points
+        assert [point.id for point in points] == [point["point_id"] for point in result.manifest["points"]]
+        assert b"</html>" in xbarlab.report(result.folder, out=tmp_path).read_bytes()
+    assert len(expand(read_campaign(searched.folder / "best.toml")).points) == 1
+    cells = SAMPLE.with_name("1-cells")
+    path, _ = xbarlab.export(cells, to="json", out=tmp_path)
+    old, new = (Portable.model_validate_json(own.read_bytes()) for own in (cells / "model.json", path))
+    assert (
+        [level.mean for level in new.levels]
+        == [level.mean for level in old.levels]
+        == pytest.approx([1e-6, 4e-5], rel=0.05)
+    )
+
+
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
         ("manifest.json", '{"format_version": 9}', "format_version 9"),
         ("manifest.json", "{", "damaged"),
+        ("manifest.json", '{"format_version": 1}', "damaged"),
         ("curves.csv", "", "damaged"),
         ("curves.csv", "a;b\n1;2\n", "no column campaign"),
     ],

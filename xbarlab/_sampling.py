@@ -1,0 +1,122 @@
+"""The second stage of a run: trials at every point, in batches that are counted in order as they come."""
+
+import zlib
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from device_models._arrays import Ints
+from error_models._model import ModelError
+from logic_pim._failures import Products, wrong_trials
+from saber_link._experiment import Point
+from saber_link._tally import Tally, failed
+from saber_link._trials import EngineType, is_quick, relatives, run_trials
+from xbarlab._errors import SimulationError
+from xbarlab._machine import Subject
+from xbarlab._pools import Task
+from xbarlab._store import digest
+from xbarlab._workers import Workers
+
+_LEAST_BATCH, _MOST_SLOW_BATCH, _MOST_BATCH = 64, 512, 8192
+
+
+class Sharing(NamedTuple):
+    max_retries: int = 0
+    per_chip: int = 1
+    chips_per_key: int = 1
+
+    @property
+    def per_key(self) -> int:
+        return self.per_chip * self.chips_per_key
+
+
+class Trials(NamedTuple):
+    case: str
+    subject: Subject
+    number: int
+    max_failures: int = 0
+    engine: EngineType | None = None
+
+    @property
+    def sharing(self) -> Sharing:
+        if isinstance(self.subject, Products):
+            return Sharing()
+        own = self.subject.experiment
+        return Sharing(own.max_retries, own.decryptions_per_chip, own.chips_per_key)
+
+    @property
+    def family(self) -> str:
+        """The same for those that are cheaper to run together."""
+        own = self.subject
+        return digest(own if isinstance(own, Products) else relatives(own), self.engine)
+
+
+def _run_batch(trials: range, case: str, engine: EngineType | None, subjects: list[Any]) -> list[bytes]:
+    if isinstance(subjects[0], Products):  # As the outcome of one attempt, whose errors nothing notices.
+        return [zlib.compress((2 + wrong_trials(own, trials)).astype(np.uint8).tobytes()) for own in subjects]
+    try:
+        return [zlib.compress(outcomes.tobytes()) for outcomes in run_trials(subjects, trials, engine)]
+    except ModelError as error:
+        raise SimulationError(f"case {case!r}: {error}") from None
+
+
+def _batches(wanted: Trials) -> Iterator[range]:
+    """Of whole keys, and growing, so that a short run is spread over the workers and a long one is cheap."""
+    start, per_key = 0, wanted.sharing.per_key
+    quick = wanted.engine or (isinstance(wanted.subject, Point) and is_quick(wanted.subject))
+    most = _MOST_BATCH if quick else _MOST_SLOW_BATCH
+    while True:
+        end = start + -(-min(max(start // 2, _LEAST_BATCH), most) // per_key) * per_key
+        yield range(start, end)
+        start = end
+
+
+class _Count:
+    def __init__(self, wanted: Trials) -> None:
+        self.wanted, self.name = wanted, digest(wanted.subject, wanted.engine)
+        self.tally, self.done = Tally.empty(wanted.sharing.max_retries), False
+        self._early: dict[int, bytes] = {}
+
+    def _until_enough(self, outcomes: Ints) -> Ints:
+        """Up to the end of the key on which ``max_failures`` is reached."""
+        sharing, most = self.wanted.sharing, self.wanted.max_failures
+        failures, left = np.flatnonzero(failed(outcomes)), most - self.tally.failures(sharing.max_retries)
+        if not most or len(failures) < left:
+            return outcomes
+        self.done, per_key = True, sharing.per_key
+        return outcomes[: (failures[left - 1] // per_key + 1) * per_key]
+
+    def add(self, start: int, data: bytes) -> None:
+        self._early[start], sharing = data, self.wanted.sharing
+        while not self.done and self.tally.trials in self._early:
+            outcomes = np.frombuffer(zlib.decompress(self._early.pop(self.tally.trials)), np.uint8)
+            counted = self._until_enough(outcomes)
+            self.tally += Tally.of(counted, sharing.per_chip, sharing.max_retries, sharing.chips_per_key)
+
+
+def _tasks(family: Sequence[_Count], waiting: dict[str, list[tuple[_Count, int]]]) -> Iterator[Task]:
+    for batch in _batches(family[0].wanted):
+        tasks: dict[range, Task] = {}
+        for count in family:
+            if not count.done and (own := batch[: max(count.wanted.number - batch.start, 0)]):
+                task = Task(partial(_run_batch, own, count.wanted.case, count.wanted.engine), {}, len(own))
+                tasks.setdefault(own, task).arguments[key := digest(count.name, own)] = count.wanted.subject
+                waiting.setdefault(key, []).append((count, own.start))
+        if not tasks:
+            return
+        yield from tasks.values()
+
+
+def tally_trials(wanted: Sequence[Trials], workers: Workers) -> list[Tally]:
+    """A tally for each."""
+    counts, families = [_Count(trials) for trials in wanted], dict[str, list[_Count]]()
+    for count in counts:
+        families.setdefault(count.wanted.family, []).append(count)
+    waiting: dict[str, list[tuple[_Count, int]]] = {}
+    tasks = (task for family in families.values() for task in _tasks(family, waiting))
+    for key, data in workers.stream("trials", tasks, sum(trials.number for trials in wanted)):
+        for count, start in waiting.pop(key):
+            count.add(start, data)
+    return [count.tally for count in counts]
