@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_limits
 from trials import points_of
 
 from saber_link._dense_engine import DenseEngine
-from saber_link._experiment import POLICIES, Point
+from saber_link._experiment import POLICIES, TrialPoint
 from saber_link._reference_engine import ReferenceEngine
 from saber_link._tails import failure_tail
 from saber_link._tally import Tally
@@ -32,7 +32,7 @@ VARIATIONS = {"read": (1, 0), "programming": (0, 0.95), "both": (0.7, 0.7)}
 FAST_FACTOR = 4
 
 
-def measure(trials: int, point: Point) -> list[tuple[float, float, float]]:
+def measure(trials: int, point: TrialPoint) -> list[tuple[float, float, float]]:
     """Reference, campaign and computed rates, by budget. The engines get different keys."""
     with threadpool_limits(1):
         slow = run_trials([point], range(trials), partial(DenseEngine, reader=ReferenceEngine))[0]

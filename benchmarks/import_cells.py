@@ -1,5 +1,6 @@
 """Times `import-cells` on a million reads against pandas' plain reading of the same file, with its memory."""
 
+import multiprocessing
 import os
 import subprocess
 import sys
@@ -35,7 +36,10 @@ def write(folder: Path) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name:
-        write(folder := Path(name))
+        # In a process of its own, since a child's peak memory starts at its parent's.
+        writer = multiprocessing.Process(target=write, args=(folder := Path(name),))
+        writer.start()
+        writer.join()
         baseline, _ = measure("-c", "import pandas, sys; pandas.read_csv(sys.argv[1])", folder / "plain.csv")
         for file in sorted(folder.iterdir()):
             seconds, memory = measure("-m", "xbarlab", "import-cells", file, "--out", folder / file.stem)

@@ -18,7 +18,7 @@ import psutil
 from numpy_baseline import seconds_per_trial
 from threadpoolctl import threadpool_limits
 
-from saber_link._experiment import Point
+from saber_link._experiment import TrialPoint
 from saber_link._trials import run_trials
 from xbarlab._campaign import read_campaign
 from xbarlab._characterization import characterize_points
@@ -47,15 +47,16 @@ JOBS = {
 }
 
 
-def points_of(keys: dict[str, object], workers: Workers) -> list[Point]:
+def points_of(keys: dict[str, object], workers: Workers) -> list[TrialPoint]:
     points = expand(read_campaign(None, keys)).points
     found = characterize_points(points, BLOCKS, workers)
     return [
-        Point(point.crossbar.experiment(found.models_of(point)), point.crossbar.noise) for point in points
+        TrialPoint(point.crossbar.experiment(found.models_of(point)), point.crossbar.noise)
+        for point in points
     ]
 
 
-def compare(name: str, trials: int, points: list[Point]) -> None:
+def compare(name: str, trials: int, points: list[TrialPoint]) -> None:
     """Rounds alternate with the baseline, so that a busy machine slows both."""
     run_trials(points, range(10))
     ours, theirs = [], []

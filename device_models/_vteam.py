@@ -40,7 +40,12 @@ class Pattern(NamedTuple):
 class Fault(NamedTuple):
     pattern: Pattern
     cell: str
-    """``output``, which does not switch in time, or ``input``, a 0 that is overwritten."""
+    """``output``, which ends wrong, or ``input``, a 0 that is overwritten."""
+
+    @property
+    def must_switch(self) -> bool:
+        """Or else the fault is that it does."""
+        return self.cell == "output" and self.pattern.switches
 
     def __str__(self) -> str:
         return f"{self.pattern}, {self.cell}"
@@ -52,8 +57,14 @@ PATTERNS = (
     Pattern("set", ()),
 )
 FAULTS = (
-    *(Fault(pattern, "output") for pattern in PATTERNS if pattern.switches),
+    *(Fault(pattern, "output") for pattern in sorted(PATTERNS, key=lambda own: not own.switches)),
     *(Fault(pattern, "input") for pattern in PATTERNS if 0 in pattern.inputs),
 )
 LOG_LIMITS = {"memristor": 0.7, "transistor": 1.0}
 """The logarithms of the largest factors by which a gate's bench changes a parameter."""
+MOST_READS = 24
+"""Of one input, over which its drift adds up. They move it as one would at so many times its rate."""
+
+
+def kind_of(parameter: str) -> str:
+    return "transistor" if parameter.endswith(("_size", "_threshold")) else "memristor"

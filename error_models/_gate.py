@@ -18,10 +18,12 @@ from sklearn.preprocessing import PolynomialFeatures
 from device_models._arrays import Floats
 from device_models._stored import Frozen
 from device_models._variation import log_factors
-from device_models._vteam import FAULTS, LOG_LIMITS
+from device_models._vteam import FAULTS, LOG_LIMITS, Fault, kind_of
 from error_models._model import BlockModel, Samples, Score
 
-_DRAWS, _SAMPLES_A_TERM = 20_000, 2
+_DRAWS = 20_000
+_CURVATURE = 0.3
+"""Shrinks the quadratic terms, so that too few samples give nearly a plane."""
 
 
 class Chance(NamedTuple):
@@ -51,24 +53,23 @@ class Edge(Frozen):
             raise ValueError("its terms are not one for each name")
         return self
 
-    @property
-    def _kinds(self) -> list[str]:
-        return [
-            "transistor" if name.endswith(("_size", "_threshold")) else "memristor" for name in self.names
-        ]
-
     def at(self, errors: Floats) -> Floats:
         return self.constant + errors @ self.linear + np.sum(errors @ self.quadratic * errors, axis=-1)
 
-    def chance(self, sigmas: Mapping[str, float]) -> Chance:
+    def chance(self, sigmas: Mapping[str, float], reads: int = 1) -> Chance:
         """By importance sampling around the likeliest fault. The threshold itself is integrated."""
-        own, limits = (np.array([table[kind] for kind in self._kinds]) for table in (sigmas, LOG_LIMITS))
+        own, limits = (
+            np.array([table[kind_of(name)] for name in self.names]) for table in (sigmas, LOG_LIMITS)
+        )
         sign, rng = 1 if self.must_switch else -1, np.random.default_rng(0)
         mean, top = log_factors(np.array([0.0, 1.0]), np.array(sigmas["memristor"]))
-        spread = max(top - mean, 1e-9)
+        spread, faster = (
+            max(top - mean, 1e-9),
+            math.log(reads) * np.array(["_k_" in own for own in self.names]),
+        )
 
         def margin(normals: Floats) -> Floats:
-            return sign * (self.at(np.clip(log_factors(normals, own), -limits, limits)) - mean)
+            return sign * (self.at(np.clip(log_factors(normals, own), -limits, limits) + faster) - mean)
 
         centre, depth = np.zeros(len(own)), 0.0
         for _ in range(12):
@@ -93,8 +94,8 @@ class GateModel(BlockModel):
         return self
 
 
-def _fit_edge(table: pd.DataFrame) -> tuple[Edge, Score]:
-    """A sample switched a little early or late, which is regressed away. Few samples give a plane."""
+def _fit_edge(fault: Fault, table: pd.DataFrame) -> tuple[Edge, Score]:
+    """A sample switched a little early or late, which is regressed away."""
     samples, first = Samples.of(table), table.iloc[0]
     errors, late, threshold, fitted = (
         samples["errors"],
@@ -103,18 +104,15 @@ def _fit_edge(table: pd.DataFrame) -> tuple[Edge, Score]:
         ~samples.held_out,
     )
     size = errors.shape[1]
-    terms = PolynomialFeatures(
-        1 + int(fitted.sum() >= _SAMPLES_A_TERM * size * (size + 3) / 2), include_bias=False
-    )
-    features = np.column_stack([terms.fit_transform(errors), late, late**2])
-    fit = Ridge(1e-4).fit(features[fitted], threshold[fitted], samples["scale"][fitted] ** -3.0 / 100)
-    quadratic = np.zeros((size, size))
-    if terms.degree > 1:
-        quadratic[np.triu_indices(size)] = fit.coef_[size:-2]
+    terms, quadratic = PolynomialFeatures(2, include_bias=False), np.zeros((size, size))
+    features = np.column_stack([terms.fit_transform(errors), late**2, late])
+    features[:, size:-1] *= _CURVATURE
+    fit = Ridge(1e-5).fit(features[fitted], threshold[fitted], samples["scale"][fitted] ** -3.0 / 100)
+    quadratic[np.triu_indices(size)] = _CURVATURE * fit.coef_[size:-2]
     edge = Edge(
         fault=first["fault"],
         energy=first["energy"],
-        must_switch=first["fault"].endswith("output"),
+        must_switch=fault.must_switch,
         names=tuple(first["names"]),
         constant=fit.intercept_,
         linear=fit.coef_[:size].tolist(),
@@ -124,6 +122,6 @@ def _fit_edge(table: pd.DataFrame) -> tuple[Edge, Score]:
 
 
 def fit_gates(table: pd.DataFrame) -> GateModel:
-    edges, scores = zip(*(_fit_edge(own) for _, own in table.groupby("fault", sort=False)), strict=True)
+    edges, scores = zip(*(_fit_edge(own, table[table["fault"] == str(own)]) for own in FAULTS), strict=True)
     failed = int((table["status"] != "ok").sum())
     return GateModel(kind="regression", samples=len(table), failed_samples=failed, edges=edges, scores=scores)

@@ -44,11 +44,11 @@ def _run(gates: Ints, wires: Wires, strikes: Strikes) -> None:
             word, bit = row >> 6, np.uint64(1) << np.uint64(row & 63)
             ones = int(wires[a, word] & bit != 0) + int(a != b and wires[b, word] & bit != 0)
             if draws[next_strike] < chances[struck, int(a != b), ones]:
-                if struck == OUTPUT:
+                if struck == OUTPUT and ones:
                     wires[out, word] |= bit
                 else:  # An input that is overwritten stays so, and is taken to switch the output.
                     wires[out, word] &= ~bit
-                    if struck != SETTING:
+                    if struck < OUTPUT:
                         wires[gates[gate, struck], word] |= bit
             next_strike += 1
 

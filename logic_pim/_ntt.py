@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from device_models._arrays import Ints
+from device_models._vteam import MOST_READS
 from logic_pim._arithmetic import REDUCTIONS, programs
 from logic_pim._gates import Program
 
@@ -68,6 +69,15 @@ class Multiplier:
         scale = (pow(self.degree, -1, q) << REDUCTIONS[q].radix_bits) % q
         column = self._transform(compute(product, *spectra), -1, compute)
         return compute(product, column, self._powers[-places] * scale % q)
+
+    @cached_property
+    def reads(self) -> Ints:
+        """How many wires of one product are read no time, once, twice and so on."""
+        each = [
+            (rows, np.bincount([wire for gate in own.gates.tolist() for wire in set(gate)]))
+            for own, rows in self.rows.items()
+        ]
+        return np.sum([rows * np.bincount(times, minlength=MOST_READS + 1) for rows, times in each], axis=0)
 
     @property
     def rows(self) -> dict[Program, int]:

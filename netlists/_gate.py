@@ -10,8 +10,8 @@ from netlists._process import Process
 VARIED = ("r_on", "r_off", "v_on", "v_off", "k_on", "k_off")
 EDGE = 1e-3
 """Of the pulse, in cycles."""
-_TOLERANCE = ".options abstol=1e-10"
-"""Currents here are microamperes and up. At the usual femtoampere, one run in 15,000 does not converge."""
+_TOLERANCE = ".options reltol=1e-5 abstol=1e-9"
+"""Currents here are microamperes and up. At the tolerances of a read, some runs do not converge."""
 _SET_LEVEL = 1.1
 """Times its ON resistance. A cell that is set only so far that it reads as 1 could not drive a gate."""
 
@@ -62,7 +62,8 @@ class GateCircuit:
             )
             nodes = " ".join(self.terminals(pattern)[cell])
             lines.append(".param " + " ".join(f"{cell}_{name}=1" for name in VARIED))
-            lines.append(f"X{cell} {nodes} {cell}_state vteam {' '.join(values)} start={1 - bit}")
+            start = f"start={1 - bit} fastest={number(10 / edge)}"
+            lines.append(f"X{cell} {nodes} {cell}_state vteam {' '.join(values)} {start}")
         for name in self.drivers(pattern):
             call = "low low_driver" if name == "low" else f"pulse {name} high_driver"
             size = f"wide={{{number(self.driver_width)}*{name}_size}} v_select={number(self.select_voltage)}"

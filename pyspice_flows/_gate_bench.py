@@ -11,7 +11,7 @@ import pandas as pd
 
 from device_models._arrays import Floats
 from device_models._variation import log_factors
-from device_models._vteam import LOG_LIMITS, Fault, Pattern
+from device_models._vteam import LOG_LIMITS, MOST_READS, Fault, Pattern, kind_of
 from netlists._deck import number
 from netlists._gate import EDGE, VARIED, GateCircuit
 from netlists._part import Transistors
@@ -73,12 +73,12 @@ class GateBench:
             {name: math.exp(errors.get(name, 0)) for name in names},
         )
 
-    def parameters(self, pattern: Pattern) -> dict[str, str]:
-        """All that vary, and the kind of device that each belongs to."""
-        cells, drivers = self.circuit.cells(pattern), self.circuit.drivers(pattern)
-        return {f"{cell}_{name}": "memristor" for cell in cells for name in VARIED} | {
-            f"{driver}_{name}": "transistor" for driver in drivers for name in ("size", "threshold")
-        }
+    def parameters(self, pattern: Pattern) -> list[str]:
+        """All that vary."""
+        names = [f"{cell}_{name}" for cell in self.circuit.cells(pattern) for name in VARIED]
+        return names + [
+            f"{own}_{name}" for own in self.circuit.drivers(pattern) for name in ("size", "threshold")
+        ]
 
     def _transient(self, pattern: Pattern, spice: Simulator, job: Job) -> Transient:
         (vectors,), device, resistances, volts = spice.run(job), self.circuit.device, {}, {}
@@ -128,12 +128,12 @@ class GateBench:
         timeout: float,
     ) -> pd.DataFrame:
         """Plain Monte Carlo over one cycle, with a sigma for each kind of device."""
-        kinds = self.parameters(pattern)
-        own = np.array([sigmas[kind] for kind in kinds.values()])
+        names = self.parameters(pattern)
+        own = np.array([sigmas[kind_of(name)] for name in names])
 
         def draws(transistors: Transistors) -> Iterator[Draw]:
             for logs in log_factors(rng.standard_normal((count, len(own))), own).tolist():
-                errors = dict(zip(kinds, logs, strict=True))
+                errors = dict(zip(names, logs, strict=True))
                 yield [{"pattern": str(pattern), **errors}], self._job(pattern, errors, transistors, 1)
 
         return collect(self.circuit.deck(pattern), draws, partial(self._outcome, pattern), timeout)
@@ -167,17 +167,18 @@ class GateBench:
         """
         pattern, cells = fault.pattern, self.circuit.cells(fault.pattern)
         cell = "out" if fault.cell == "output" else f"in{pattern.inputs.index(0) + 1}"
-        way, kinds = "off" if cells[cell] else "on", self.parameters(pattern)
+        way = "off" if cells[cell] else "on"
         held = {f"{other}_k_{own}": -50.0 for other in cells if other != cell for own in ("on", "off")}
         resistances = [f"{other}_r_{'on' if bit else 'off'}" for other, bit in cells.items() if other != cell]
         names = [*(f"{cell}_{name}" for name in ("r_on", "r_off", f"k_{way}")), *resistances]
-        names += [name for name, kind in kinds.items() if kind == "transistor"]
-        run, limits = self.nominal(pattern, timeout), np.array([LOG_LIMITS[kinds[name]] for name in names])
+        names += [name for name in self.parameters(pattern) if kind_of(name) == "transistor"]
+        run, limits = self.nominal(pattern, timeout), np.array([LOG_LIMITS[kind_of(name)] for name in names])
         common = {"fault": str(fault), "energy": float(np.trapezoid(run.power, run.time)), "names": names}
 
         def draws(transistors: Transistors) -> Iterator[Draw]:
             for scale in rng.uniform(0.05, 0.4, count):
                 logs = limits * np.clip(scale * rng.standard_normal(len(names)), -1, 1)
+                logs[names.index(f"{cell}_k_{way}")] += rng.uniform(0, math.log(MOST_READS)) * (cell != "out")
                 job = self._job(
                     pattern, held | dict(zip(names, logs.tolist(), strict=True)), transistors, _CYCLES
                 )

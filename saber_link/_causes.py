@@ -9,7 +9,7 @@ import numpy as np
 from device_models._arrays import Floats, Ints
 from saber_link._circuit_errors import circuit_errors
 from saber_link._error_laws import Median
-from saber_link._experiment import Point
+from saber_link._experiment import TrialPoint
 from saber_link._misreads import Certain, Misreads
 from saber_link._operand_laws import input_densities
 from saber_link._outputs import Effect, Output, drives_of
@@ -68,7 +68,7 @@ class Causes:
 class _Finder:
     """Makes each law, hit and cause once, for all banks that have it."""
 
-    def __init__(self, point: Point, phases: Floats, laws: dict[Hashable, list[Errors]]) -> None:
+    def __init__(self, point: TrialPoint, phases: Floats, laws: dict[Hashable, list[Errors]]) -> None:
         self._experiment, self._noise = point
         self._drives, self._banks = drives_of(self._experiment, phases), self._experiment.plan.banks
         self._laws = laws
@@ -190,7 +190,7 @@ def _sums_of(weights: list[int]) -> Ints:
     return np.append(sums, -sums)
 
 
-def find_causes(point: Point, phase_laws: Iterable[Floats]) -> Iterator[Causes]:
+def find_causes(point: TrialPoint, phase_laws: Iterable[Floats]) -> Iterator[Causes]:
     """For a point with one tile, and each law of its message's phases."""
     laws: dict[Hashable, list[Errors]] = {}
     for phases in phase_laws:

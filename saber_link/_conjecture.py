@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from device_models._arrays import Ints
-from saber_link._experiment import Attempt, Doubt, Point
+from saber_link._experiment import Attempt, Doubt, TrialPoint
 from saber_link._keyed import Seeds, normals
 from saber_link._polynomials import inner_product
 
@@ -21,7 +21,7 @@ class Conjecture:
 
     chips_at_once = trials_at_once = 64
 
-    def __init__(self, points: Sequence[Point]) -> None:
+    def __init__(self, points: Sequence[TrialPoint]) -> None:
         self._law, self._modulus = (
             points[0].experiment.circuits[0].cell.weight_law,
             points[0].experiment.plan.modulus,

@@ -8,7 +8,7 @@ from device_models._arrays import Bools, Ints
 from saber_link._array_engine import ArrayEngine
 from saber_link._chip import Chip
 from saber_link._circuits import ReadNoise
-from saber_link._experiment import Attempt, Doubt, Point
+from saber_link._experiment import Attempt, Doubt, TrialPoint
 from saber_link._keyed import Seeds, generator
 from saber_link._polynomials import inner_product
 from saber_link._programming import input_bits
@@ -22,7 +22,7 @@ class DenseEngine:
 
     chips_at_once, trials_at_once = 1, 2
 
-    def __init__(self, points: Sequence[Point], reader: Reader = ArrayEngine) -> None:
+    def __init__(self, points: Sequence[TrialPoint], reader: Reader = ArrayEngine) -> None:
         self._experiment, self._reader = points[0].experiment, reader
         self._noises = [point.noise for point in points]
 

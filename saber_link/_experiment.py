@@ -70,10 +70,6 @@ class Experiment:
         return OPERATIONS[self.operation].encrypts
 
     @property
-    def trials_per_key(self) -> int:
-        return self.decryptions_per_chip * self.chips_per_key
-
-    @property
     def _plans(self) -> list[Plan]:
         return [
             compile_plan(operands, self.design) for operands in tile_operands(self.scheme, self.operation)
@@ -106,13 +102,13 @@ class Experiment:
         return type(self)(self.scheme, self.design, circuits, operation=self.operation)
 
 
-class Point(NamedTuple):
+class TrialPoint(NamedTuple):
     experiment: Experiment
     noise: ReadNoise
 
     @property
-    def tiles(self) -> list["Point"]:
-        return [Point(tile, self.noise) for tile in self.experiment.tiles]
+    def tiles(self) -> list["TrialPoint"]:
+        return [TrialPoint(tile, self.noise) for tile in self.experiment.tiles]
 
     def check(self) -> None:
         """Raises ModelError if a model was not fitted for it."""

@@ -8,7 +8,7 @@ from numba import njit
 from device_models._arrays import Bools, Floats, Ints
 from error_models._column import IdealColumn
 from saber_link._circuits import Circuits
-from saber_link._experiment import BATCH_BYTES, POLICIES, Attempt, Doubt, Point
+from saber_link._experiment import BATCH_BYTES, POLICIES, Attempt, Doubt, TrialPoint
 from saber_link._kernels import kernel
 from saber_link._keyed import Seeds, derive, normals
 from saber_link._packed import count_reads, pack_cells, pack_inputs
@@ -18,7 +18,7 @@ _EXACT, _MEAN, _OF_CELLS, _OF_TIAS = range(4)
 """A node's faultless value, its value without noise, and its variance for a sigma of 1 on either."""
 
 
-def is_linear(point: Point) -> bool:
+def is_linear(point: TrialPoint) -> bool:
     experiment, noise = point
     retries_differ = experiment.max_retries and any(POLICIES[experiment.policy])
     one_input = experiment.decryptions_per_chip == 1 and not (retries_differ or experiment.encrypts)
@@ -122,7 +122,7 @@ class _Chips:
 class LinearEngine:
     """For points that differ only in read noise."""
 
-    def __init__(self, points: Sequence[Point]) -> None:
+    def __init__(self, points: Sequence[TrialPoint]) -> None:
         self._experiment = points[0].experiment
         self._sigmas = np.array([(noise.cells.on, noise.tia) for _, noise in points])
         banks = self._experiment.plan.banks

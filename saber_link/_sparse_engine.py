@@ -16,7 +16,7 @@ from error_models._column import IdealColumn
 from saber_link._bounds import Bounds, Limits, sigmas_of, total_variance
 from saber_link._buckets import sort_reads, wiring_of
 from saber_link._circuits import Circuits, ReadNoise
-from saber_link._experiment import BATCH_BYTES, Attempt, Doubt, Experiment, Point
+from saber_link._experiment import BATCH_BYTES, Attempt, Doubt, Experiment, TrialPoint
 from saber_link._keyed import Seeds, derive
 from saber_link._lazy_chips import Chosen, LazyChips
 from saber_link._memo import by_repr
@@ -45,7 +45,7 @@ def _fixed_spread(circuits: Circuits) -> Spread:
     )
 
 
-def _limits(point: Point) -> list[tuple[Limits, int]]:
+def _limits(point: TrialPoint) -> list[tuple[Limits, int]]:
     """For each bank, with a count that few of its reads exceed."""
     experiment, noise = point
     banks = zip(_bounds(experiment.without_cell_errors()), experiment.circuits, strict=True)
@@ -67,7 +67,7 @@ def _of_law(circuits: Circuits, normals: Floats, counts: Ints) -> Floats:
     return normals
 
 
-def can_thin(point: Point) -> bool:
+def can_thin(point: TrialPoint) -> bool:
     """Whether this engine is right for a point at all."""
     experiment, noise = point
     return all(
@@ -82,7 +82,7 @@ def can_thin(point: Point) -> bool:
     )
 
 
-def worth_thinning(point: Point) -> bool:
+def worth_thinning(point: TrialPoint) -> bool:
     """Whether its bounds are tight, and few reads come near them."""
     for (limits, count), circuits in zip(_limits(point), point.experiment.circuits, strict=True):
         sigma = np.hypot(limits.most_sigma[count], _fixed_spread(circuits).on * np.sqrt(count))
@@ -172,7 +172,7 @@ class _Driven:
 class SparseEngine:
     """For points that ``unit_chips`` takes to the same experiment."""
 
-    def __init__(self, points: Sequence[Point]) -> None:
+    def __init__(self, points: Sequence[TrialPoint]) -> None:
         self._experiment = experiment = unit_chips(points[0].experiment)[0]
         self._scales = np.array([unit_chips(point.experiment)[1] for point in points])
         self._noises = np.array([sigmas_of(point.noise) for point in points])

@@ -13,7 +13,7 @@ from saber_link._chip import Sacs
 from saber_link._circuit_errors import circuit_errors, threshold_errors
 from saber_link._error_laws import MASSES
 from saber_link._error_laws import NORMALS as FINE_NORMALS
-from saber_link._experiment import Point
+from saber_link._experiment import TrialPoint
 from saber_link._states import column_states, read_counts
 
 _INSTANCES, _DRAWS, _MOST_THRESHOLDS = 20_000, 2_000_000, 256
@@ -59,7 +59,7 @@ def law_table(error: Error, drift: Floats | None = None) -> tuple[float, float, 
     return float(mean), float(sigma), rounded((values - mean) / (sigma or 1))
 
 
-def _column(point: Point, name: str) -> Stage:
+def _column(point: TrialPoint, name: str) -> Stage:
     """``column`` has perfect cells and no ADC, and ``read`` has both."""
     (experiment, noise), summed = point, bool(point.experiment.banks[0].rounds)
     design, circuits = (
@@ -94,7 +94,7 @@ def _column(point: Point, name: str) -> Stage:
     return _stage(name, meaning, count, mean, states.fixed.variance, states.fresh.variance)
 
 
-def _sacs(point: Point) -> Iterator[Stage]:
+def _sacs(point: TrialPoint) -> Iterator[Stage]:
     bank, circuits, rng = point.experiment.banks[0], point.experiment.circuits[0], np.random.default_rng(0)
     typical, most = (
         np.full((len(bank.reads.weight), 1), bank.layout.typical_count),
@@ -116,7 +116,7 @@ def _sacs(point: Point) -> Iterator[Stage]:
         yield _stage(f"sac{number}", meaning, signal, outputs.mean(axis=1), outputs.var(axis=1), fresh)
 
 
-def _adc(point: Point) -> tuple[Stage, Quantizer]:
+def _adc(point: TrialPoint) -> tuple[Stage, Quantizer]:
     plan, circuits = point.experiment.banks[0].conversions, point.experiment.circuits[0]
     codes = np.linspace(0, 2**plan.bits, min(2**plan.bits, _MOST_THRESHOLDS) + 1).astype(int)
     mean, variance = threshold_errors(circuits, codes)
@@ -133,7 +133,7 @@ def _adc(point: Point) -> tuple[Stage, Quantizer]:
     return stage, Quantizer(step=plan.step, lowest=plan.span[0], highest=plan.span[1])
 
 
-def stage_tables(point: Point) -> tuple[list[Stage], Quantizer]:
+def stage_tables(point: TrialPoint) -> tuple[list[Stage], Quantizer]:
     """Of the first bank of a point with one tile."""
     adc, quantizer = _adc(point)
     return [_column(point, "column"), *_sacs(point), adc, _column(point, "read")], quantizer

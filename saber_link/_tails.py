@@ -14,13 +14,13 @@ from scipy.special import ndtri
 from scipy.stats import norm
 
 from device_models._arrays import Floats
-from saber_link._attempts import Attempts
 from saber_link._causes import Cause, Causes, Groups, Hit, find_causes
 from saber_link._coherence import Coherence
 from saber_link._crc import undetected_share
-from saber_link._experiment import OPERATIONS, POLICIES, Experiment, Point
+from saber_link._experiment import OPERATIONS, POLICIES, Experiment, TrialPoint
 from saber_link._kills import any_of, calibrated, either, independent, leading, leading_of_either, scaled
 from saber_link._misreads import Misreads
+from saber_link._retries import Retries
 from saber_link._scheme import OwnNoise
 from saber_link._shares import Share, chance_of, find_shares, hits_by_output, persistence
 
@@ -99,8 +99,8 @@ class _Tile:
         bits = experiment.scheme.operands.degree
         self.bit_rate = min((own.bit_rate if own else 0) - math.expm1(-hazard / bits), 0.5)
         self._alone = {cause: min(chance_of(cause, shares), 1 - 1e-12) for cause in self._numbers}
-        self._attempts = Attempts(self._alone, shares)
-        factor = 1.0 if self._in_step else self._attempts.clustering(self._causes.by_hardware, self._alone)
+        self._retries = Retries(self._alone, shares)
+        factor = 1.0 if self._in_step else self._retries.clustering(self._causes.by_hardware, self._alone)
         self._chances = {
             cause: chance * (factor if isinstance(cause.errors, Misreads) else 1)
             for cause, chance in self._alone.items()
@@ -112,14 +112,14 @@ class _Tile:
         return leading(reduce(either, kills, own))
 
     def _sharing(self, groups: Groups, what: str, attempts: int) -> Floats:
-        return self._rates(self._attempts.sharing(groups, self._alone, what, attempts), attempts)
+        return self._rates(self._retries.sharing(groups, self._alone, what, attempts), attempts)
 
     def _rewritten(self, new_input: bool, attempts: int) -> list[Floats]:
         """Views of a tile whose programming errors are new in each attempt."""
-        views = [self._attempts.sharing(self._causes.by_hardware, self._chances, "new_write", attempts)]
+        views = [self._retries.sharing(self._causes.by_hardware, self._chances, "new_write", attempts)]
         if not new_input:
             each = Groups({(cause,): number for cause, number in self._numbers.items()})
-            views.append(self._attempts.sharing(each, self._chances, "same_state", attempts))
+            views.append(self._retries.sharing(each, self._chances, "same_state", attempts))
         return [self._rates(kills, attempts) for kills in views]
 
     def rejections(self, attempts: int) -> Floats:
@@ -128,7 +128,7 @@ class _Tile:
         new_input = any(POLICIES[experiment.policy])
         rewritten = experiment.encrypts and any(own.programming for own in experiment.circuits)
         repeats = 1 if new_input or rewritten else attempts
-        rates = self._rates(self._attempts.repeating(causes.by_input, self._chances, repeats), repeats)
+        rates = self._rates(self._retries.repeating(causes.by_input, self._chances, repeats), repeats)
         # Each view of what attempts share misses the others' part, so the worst is the closest.
         views, first = [rates], rates[0]
         if repeats < attempts:
@@ -159,7 +159,7 @@ class _Tile:
         return -ndtri(np.clip(first * (rates / rates[0]) ** persistence(self._numbers), 1e-300, 1) / 2)
 
 
-def is_only_bounded(point: Point) -> bool:
+def is_only_bounded(point: TrialPoint) -> bool:
     """A receiver adds up all of an encryption's errors, and those of SACs go together in ways not modelled.
 
     Then any changed ciphertext counts as a failure.
@@ -169,13 +169,15 @@ def is_only_bounded(point: Point) -> bool:
     return experiment.operation == "encrypt" and bool(experiment.banks[0].rounds and steady)
 
 
-def failure_tail(point: Point) -> Tail:
+def failure_tail(point: TrialPoint) -> Tail:
     """For up to ``MOST_RETRIES``."""
     point.check()
     experiment = point.experiment
     attempts = min(experiment.max_retries, MOST_RETRIES) + 1
     judged = (
-        Point(replace(experiment, operation="encapsulate"), point.noise) if is_only_bounded(point) else point
+        TrialPoint(replace(experiment, operation="encapsulate"), point.noise)
+        if is_only_bounded(point)
+        else point
     )
     noises = experiment.scheme.own_noise(POLICIES[experiment.policy].resends)
     by_tile = [

@@ -10,13 +10,13 @@ import numpy as np
 
 from device_models._arrays import Ints
 from saber_link._dense_engine import DenseEngine
-from saber_link._experiment import OPERATIONS, Engine, Experiment, Point
+from saber_link._experiment import OPERATIONS, Engine, Experiment, TrialPoint
 from saber_link._linear_engine import LinearEngine, is_linear
 from saber_link._sparse_engine import SparseEngine, can_thin, unit_chips, worth_thinning
 from saber_link._tiles import KEY, Batch, Decrypting, Encrypting, pieces, seeds_for
 from saber_link._verdicts import REJECTED, RIGHT
 
-EngineType = Callable[[Sequence[Point]], Engine]
+EngineType = Callable[[Sequence[TrialPoint]], Engine]
 
 
 def _retry(
@@ -33,7 +33,7 @@ def _retry(
         outcomes[point, trial] = np.where(rejected, 0, 2 * (number + 1) + verdicts)
 
 
-def _run(points: Sequence[Point], trials: range, kinds: Sequence[EngineType]) -> Ints:
+def _run(points: Sequence[TrialPoint], trials: range, kinds: Sequence[EngineType]) -> Ints:
     experiment, numbers = points[0].experiment, np.arange(trials.start, trials.stop)
     engines = [kind(own) for kind, *own in zip(kinds, *(point.tiles for point in points), strict=True)]
     tiles = [
@@ -56,20 +56,20 @@ def _run(points: Sequence[Point], trials: range, kinds: Sequence[EngineType]) ->
     return outcomes
 
 
-def engine_for(point: Point) -> EngineType:
+def engine_for(point: TrialPoint) -> EngineType:
     """For a point with one tile."""
     if is_linear(point):
         return LinearEngine
     return SparseEngine if can_thin(point) and worth_thinning(point) else DenseEngine
 
 
-def relatives(point: Point) -> tuple[bool, bool, Experiment]:
+def relatives(point: TrialPoint) -> tuple[bool, bool, Experiment]:
     """The same for points that can share their keys, ciphertexts and chips."""
     thins = can_thin(point)
     return thins, is_linear(point), unit_chips(point.experiment)[0] if thins else point.experiment
 
 
-def is_quick(point: Point) -> bool:
+def is_quick(point: TrialPoint) -> bool:
     """Whether a trial should take about a millisecond or less, judged without a pilot."""
     experiment = point.experiment
     redraws_cells = (experiment.decryptions_per_chip < 10 or experiment.encrypts) and any(
@@ -78,7 +78,7 @@ def is_quick(point: Point) -> bool:
     return is_linear(point) or (can_thin(point) and not redraws_cells)
 
 
-def run_trials(points: Sequence[Point], trials: range, engine: EngineType | None = None) -> Ints:
+def run_trials(points: Sequence[TrialPoint], trials: range, engine: EngineType | None = None) -> Ints:
     """Outcomes of shape (points, trials). Points share keys, ciphertexts and chips where they can."""
     groups: dict[tuple[tuple[EngineType, ...], str], list[int]] = {}
     for index, point in enumerate(points):

@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from pyspice_flows._library import find_program
 from pyspice_flows._session import is_complaint
-from saber_link._experiment import Point
+from saber_link._experiment import TrialPoint
 from saber_link._tally import Tally
 from saber_link._trials import run_trials
 from xbarlab._campaign import read_campaign
@@ -59,7 +59,7 @@ class Rig:
         return self.crossbar.experiment({study: self.model(study) for study in self.crossbar.studies})
 
     def point(self):
-        return Point(self.experiment(), self.crossbar.noise)
+        return TrialPoint(self.experiment(), self.crossbar.noise)
 
     def run(self, trials, engine=None):
         experiment, _ = point = self.point()

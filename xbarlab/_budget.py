@@ -1,5 +1,6 @@
 """What cells, wires, TIAs, SACs and ADCs add to a point's error, in limits.csv, and to its failures too."""
 
+from collections.abc import Mapping
 from functools import partial
 from itertools import islice
 
@@ -7,9 +8,9 @@ import pandas as pd
 
 from saber_link._budget import PARTS, error_rms, with_perfect
 from saber_link._circuits import ReadNoise
-from saber_link._experiment import Experiment
-from saber_link._experiment import Point as TrialPoint
+from saber_link._experiment import Experiment, TrialPoint
 from xbarlab._characterization import Characterization
+from xbarlab._crossbar import Crossbar
 from xbarlab._pools import Task
 from xbarlab._sampling import Trials, tally_trials
 from xbarlab._store import digest
@@ -25,10 +26,14 @@ def _parts(point: Point) -> list[str]:
     return [part for part in PARTS if part != "sac" or any(bank.rounds for bank in point.crossbar.banks)]
 
 
-def limit_table(sweep: Sweep, found: Characterization, workers: Workers) -> pd.DataFrame:
+def limit_table(
+    sweep: Sweep, found: Characterization, workers: Workers, sigmas: Mapping[str, Mapping[str, float]]
+) -> pd.DataFrame:
+    """``sigmas`` replace a point's own, by its id. Its models must cover them."""
     tasks, rows = [], []
     for point in sweep.points:
-        own = point.crossbar.subject(found.models_of(point))
+        crossbar = Crossbar({**point.values, **sigmas.get(point.id, {})}, sweep.campaign.files)
+        own = crossbar.subject(dict(zip(crossbar.studies, found.models_of(point).values(), strict=True)))
         tasks.append(Task(partial(_errors, *own), {digest(*own, part): part for part in _parts(point)}))
     errors = workers.complete("errors", tasks)
     for point, task in zip(sweep.points, tasks, strict=True):
@@ -37,9 +42,10 @@ def limit_table(sweep: Sweep, found: Characterization, workers: Workers) -> pd.D
             sum(size**2 for size in sizes.values()),
             any(own.column.part for own in point.crossbar.blocks),
         )
+        label = {key: sigmas.get(point.id, {}).get(key, value) for key, value in sweep.label(point).items()}
         for part, size in sizes.items():
             row = {"part": part + " and selectors" * (part == "wires" and selectors), "error_rms": size}
-            rows.append(sweep.label(point) | row | {"variance_share": size**2 / total if total else 0.0})
+            rows.append(label | row | {"variance_share": size**2 / total if total else 0.0})
     return pd.DataFrame(rows)
 
 
@@ -56,4 +62,4 @@ def budget_table(sweep: Sweep, found: Characterization, workers: Workers) -> pd.
             row = {"trials": whole.trials, "failure_rate": whole.failures(0) / whole.trials}
             row["failure_rate_without"] = without.failures(0) / without.trials
             rows.append(row | dict(zip(("ci_low", "ci_high"), without.interval(0), strict=True)))
-    return limit_table(sweep, found, workers).join(pd.DataFrame(rows))
+    return limit_table(sweep, found, workers, {}).join(pd.DataFrame(rows))

@@ -170,17 +170,17 @@ def _of_model(study: Study, model: Model) -> Iterator[str]:
 
 def _idle_axes(points: Sequence[Point], subjects: Sequence[Subject]) -> Iterator[tuple[str, str]]:
     """Axes along which nothing that is simulated changes."""
-    lines: dict[tuple[str, str], dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+    lines: dict[tuple[str, ...], dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
     for point, subject in zip(points, subjects, strict=True):
         own = point.settings.adc.precision if isinstance(point.machine, Crossbar) else point.machine.physics
         name = digest(subject, point.settings.cost, own, point.machine.engine)
         for key in point.swept:
-            lines[point.case, key][repr(point.swept | {key: None})].append(name)
-    for (case, key), names in lines.items():
+            lines[point.case, key, point.settings.architecture][repr(point.swept | {key: None})].append(name)
+    for (case, key, architecture), names in lines.items():
         if any(len(line) > 1 for line in names.values()) and all(
             len(set(line)) == 1 for line in names.values()
         ):
-            yield case, f"sweeping {key} changes nothing, since the other keys leave it nothing to do"
+            yield case, f"sweeping {key} changes nothing for this {architecture} design, given its other keys"
 
 
 def _acts(key: str, point: Point, sweep: Sweep) -> bool:

@@ -10,9 +10,9 @@ from device_models._arrays import Floats
 from device_models._measured import Level, MeasuredCells, Variation
 from device_models._measured_fit import split_reads
 from device_models._shapes import law_of
-from xbarlab._labels import printable
+from xbarlab._labels import BLUE, ORANGE, printable
 
-_BLUE, _ORANGE, _MOST_DOTS = "#0072B2", "#D55E00", 400
+_MOST_DOTS = 400
 
 
 def _quantiles(ax: Axes, values: Floats, variation: Variation, title: str) -> None:
@@ -28,9 +28,9 @@ def _quantiles(ax: Axes, values: Floats, variation: Variation, title: str) -> No
     )
     ax.plot(normals[shown], 1e6 * np.sort(values)[shown], ".", color="0.25", markersize=3, label="measured")
     if (family := variation.shape.family) != "normal":
-        ax.plot(line, 1e6 * (mean + sigma * line), "--", color=_ORANGE, linewidth=1, label="normal")
+        ax.plot(line, 1e6 * (mean + sigma * line), "--", color=ORANGE, linewidth=1, label="normal")
     fitted = mean + law_of(variation.shape).from_normal(line, np.array(sigma))
-    ax.plot(line, 1e6 * fitted, color=_BLUE, label=f"fit: {family}")
+    ax.plot(line, 1e6 * fitted, color=BLUE, label=f"fit: {family}")
     ax.set(xlabel="Quantile, in sigmas of a normal", ylabel="µS")
     ax.set_title(printable(title)[:70], fontsize="medium", parse_math=False)
     ax.legend(frameon=False)
@@ -38,7 +38,7 @@ def _quantiles(ax: Axes, values: Floats, variation: Variation, title: str) -> No
 
 def _levels(ax: Axes, model: MeasuredCells) -> None:
     states = [level.nominal for level in model.levels if level.usable]
-    for kind, colour in (("cells", _BLUE), ("reads", _ORANGE)):
+    for kind, colour in (("cells", BLUE), ("reads", ORANGE)):
         if any(sigmas := [1e6 * getattr(own, f"between_{kind}").sigma for own in states]):
             ax.plot(
                 [1e6 * own.mean for own in states],
@@ -55,7 +55,7 @@ def _levels(ax: Axes, model: MeasuredCells) -> None:
 
 
 def _drift(ax: Axes, ends: dict[str, Level]) -> None:
-    for (name, level), colour in zip(ends.items(), (_BLUE, _ORANGE), strict=False):
+    for (name, level), colour in zip(ends.items(), (BLUE, ORANGE), strict=False):
         times, means, sigmas = np.array(
             [(own.time, own.mean, own.between_cells.sigma) for own in level.usable]
         ).T

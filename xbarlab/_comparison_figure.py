@@ -8,12 +8,12 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, NullFormatter
 
-from xbarlab._labels import computed_text, point_names
+from xbarlab._labels import BLUE, GREEN, ORANGE, architectures, computed_text, point_names
 from xbarlab._result import Result
 
 _MOST_LISTED = 48
 _PANELS = {"latency_s": ("Latency", "s"), "energy_j": ("Energy", "J"), "area_mm2": ("Area (mm²)", "")}
-_COLOURS = {"crossbar": "#0072B2", "logic-pim": "#D55E00", "digital": "#009E73"}
+_COLOURS = {"crossbar": BLUE, "logic-pim": ORANGE, "digital": GREEN}
 _NOTE = (
     "Multiplications only, each at its own process node. A digital chip's energy and area are those of the "
     "whole chip, and logic-pim's area is its cells alone. A gap is a figure that its paper does not give."
@@ -22,7 +22,7 @@ _NOTE = (
 
 def comparison_figure(result: Result) -> Figure:
     costs, names = result.costs.head(_MOST_LISTED), point_names(result.manifest)
-    kinds = {point["point_id"]: point.get("architecture", "crossbar") for point in result.manifest["points"]}
+    kinds = architectures(result.manifest)
     colours, rows = costs["point_id"].map(kinds).map(_COLOURS).tolist(), np.arange(len(costs))
     figure = Figure(figsize=(12, 1.9 + 0.36 * len(costs)), layout="constrained")
     axes = figure.subplots(1, len(_PANELS), sharey=True)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from saber_link._experiment import Point as TrialPoint
+from saber_link._experiment import TrialPoint
 from saber_link._tails import Tail
 from xbarlab._characterization import characterize_points
 from xbarlab._crossbar import Crossbar
@@ -17,7 +17,7 @@ from xbarlab._sweep import Point, Sweep
 from xbarlab._tails import compute_tails
 from xbarlab._workers import Workers
 
-LEEWAY = 2.0
+_LEEWAY = 2.0
 """Sampling confirms a computed rate unless it shows the true one to be over so many times as high."""
 _COUNTABLE, _AIM, _TOO_HIGH = 0.05, 0.15, 0.5
 _MOST_TRIALS, _ENOUGH_FAILURES, _MOST_STEPS = 2000, 60, 12
@@ -86,7 +86,7 @@ def confirmation_table(sweep: Sweep, point: Point, workers: Workers) -> pd.DataF
         row |= {"failure_rate": failures / tally.trials, "ci_low": low, "ci_high": high}
         row |= {
             "computed_rate": float(f"{rate:.4g}"),
-            "confirmed": rate * tally.trials >= 5 and low <= LEEWAY * rate,
+            "confirmed": rate * tally.trials >= 5 and low <= _LEEWAY * rate,
         }
         rows.append(sweep.label(point) | sigmas | row)
     return pd.DataFrame(rows)

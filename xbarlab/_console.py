@@ -11,6 +11,7 @@ from rich.text import Text
 
 from xbarlab._cost_console import print_costs, print_search
 from xbarlab._labels import (
+    architectures,
     budget_text,
     computed_text,
     plain_table,
@@ -51,7 +52,7 @@ def _retries_needed(point: "pd.Series[Any]", last: "pd.Series[Any]") -> str:
 
 def _print_trials(console: Console, result: Result) -> None:
     axes = {point["case"]: list(point["swept"]) for point in result.manifest["points"]}
-    products = {p["point_id"] for p in result.manifest["points"] if p.get("architecture") == "logic-pim"}
+    products = {name for name, kind in architectures(result.manifest).items() if kind == "logic-pim"}
     budgets = dict(iter(result.curves.groupby("point_id")))
     for case, points in result.summary.groupby("case", sort=False):
         console.print(Text(f"\n{printable(str(case))}", "bold"))
@@ -252,7 +253,8 @@ def print_estimate(points: pd.DataFrame, workers: int | None) -> None:
     console.print(
         f"Points: {len(points):,}. From nothing, on {count} of this machine's cores, roughly "
         f"{_duration(spice + trials + _START_SECONDS)}: "
-        f"{_duration(spice)} of ngspice and fits, and {_duration(trials)} of trials."
+        f"{_duration(spice)} of ngspice and fits, and {_duration(trials)} of trials. "
+        "Points that reach max_failures end sooner."
     )
 
 

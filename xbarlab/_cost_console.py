@@ -7,10 +7,10 @@ from matplotlib.ticker import EngFormatter
 from rich.console import Console
 from rich.text import Text
 
-from xbarlab._confirmation import LEEWAY
 from xbarlab._labels import computed_text, plain_table, point_names
 from xbarlab._result import Result
 
+COST_HEADERS = "latency", "energy", "area,\nmm²", "Gbit/s\n/mm²", "Gbit/J", "failure\nrate"
 _MOST_ROWS, _FIGURES_WIDTH = 12, 54
 
 
@@ -20,24 +20,28 @@ def _shown(value: float, unit: str = "") -> str:
     return str(EngFormatter(unit)(float(f"{value:.3g}"))) if unit else f"{value:.3g}"
 
 
-def _print_rows(console: Console, result: Result, rows: pd.DataFrame) -> None:
-    """Long names go below the table."""
-    table = plain_table(
-        None, "", "latency", "energy", "area,\nmm²", "Gbit/s\n/mm²", "Gbit/J", "failure\nrate"
-    )
-    names = rows["point_id"].map(point_names(result.manifest)).tolist()
-    numbered = max(map(len, names)) > console.width - _FIGURES_WIDTH
-    for index, row in enumerate(rows.to_dict("records")):
-        table.add_row(
-            Text(str(index + 1) if numbered else names[index]),
+def cost_rows(result: Result, rows: pd.DataFrame) -> list[list[str]]:
+    """Each design's name, and its figures under ``COST_HEADERS``."""
+    names, plain = point_names(result.manifest), ("area_mm2", "computational_efficiency", "energy_efficiency")
+    return [
+        [
+            names[row["point_id"]],
             _shown(row["latency_s"], "s"),
             _shown(row["energy_j"], "J"),
-            *(
-                _shown(row.get(name, math.nan))
-                for name in ("area_mm2", "computational_efficiency", "energy_efficiency")
-            ),
+            *(_shown(row.get(name, math.nan)) for name in plain),
             computed_text(row["log2_failure_rate"]) + " *" * row["extrapolated"],
-        )
+        ]
+        for row in rows.to_dict("records")
+    ]
+
+
+def _print_rows(console: Console, result: Result, rows: pd.DataFrame) -> None:
+    """Long names go below the table."""
+    table, texts = plain_table(None, "", *COST_HEADERS), cost_rows(result, rows)
+    names = [name for name, *_ in texts]
+    numbered = max(map(len, names)) > console.width - _FIGURES_WIDTH
+    for number, (name, *figures) in enumerate(texts, start=1):
+        table.add_row(Text(str(number) if numbered else name), *figures)
     console.print(table)
     for number, name in enumerate(names * numbered, start=1):
         console.print(Text(f"{number}: {name}"), soft_wrap=True)
@@ -91,7 +95,7 @@ def _print_confirmation(console: Console, rows: pd.DataFrame) -> None:
         )
     console.print(
         table,
-        f"Confirmed: it fails no more than {LEEWAY:g} times as often as computed."
+        "Confirmed: sampling shows no rate far above the computed one."
         if rows["confirmed"].all()
         else Text("NOT CONFIRMED.", "bold red"),
     )

@@ -14,7 +14,7 @@ from saber_link._circuits import Circuits, ReadNoise
 from saber_link._compiler import compile_plan
 from saber_link._conjecture import Conjecture
 from saber_link._design import Design
-from saber_link._experiment import OPERATIONS, Experiment, Point, tile_operands
+from saber_link._experiment import OPERATIONS, Experiment, TrialPoint, tile_operands
 from saber_link._plan import ImpossibleDesignError
 from saber_link._schemes import SCHEMES
 from xbarlab._blocks import Blocks, size_blocks
@@ -231,5 +231,5 @@ class Crossbar(Machine):
             chips_per_key=settings.chips_per_key,
         )
 
-    def subject(self, models: Mapping[Study, Model]) -> Point:
-        return Point(self.experiment(models), self.noise)
+    def subject(self, models: Mapping[Study, Model]) -> TrialPoint:
+        return TrialPoint(self.experiment(models), self.noise)

@@ -21,6 +21,7 @@ from error_models._storage import Model
 from pyspice_flows._figures_of_merit import measure_adc, measure_amplifier, measure_column, settling_time
 from pyspice_flows._jobs import SpiceError
 from xbarlab._characterization import BlockError, Characterization
+from xbarlab._labels import BLUE, ORANGE
 from xbarlab._pools import Task
 from xbarlab._schema import Settings
 from xbarlab._store import digest
@@ -29,7 +30,6 @@ from xbarlab._sweep import Sweep
 from xbarlab._workers import Workers
 
 Figures = dict[tuple[str, str], float]
-_BLUE, _ORANGE = "#0072B2", "#D55E00"
 _MOST_BITS = 18
 """Wider converters have too many codes to list."""
 
@@ -62,13 +62,13 @@ def _column(
     sigma = np.hypot(samples["programming_sigma"], samples["read_sigma"])
     varied = sigma > study.bench.sigma_limit.on / 5
     per_percent = (samples["output"] - trend * driven.sum(axis=1))[varied] / (100 * sigma[varied])
-    _spread_by_count(axes[1], count[varied], per_percent, _BLUE, "per 1% of cell sigma")
-    _spread_by_count(axes[1], count, (gain - trend) * count, _ORANGE, "from the pattern, untrimmed")
+    _spread_by_count(axes[1], count[varied], per_percent, BLUE, "per 1% of cell sigma")
+    _spread_by_count(axes[1], count, (gain - trend) * count, ORANGE, "from the pattern, untrimmed")
     axes[1].set(xlabel="Conducting cells", ylabel="Spread (LSB rms)", ylim=(0, None))
     axes[1].legend(frameon=False)
     time, current = measured.curves["step"]
     early = time <= max(3 * settling_time(time, current), time[3])
-    axes[2].plot(1e12 * time[early], current[early], color=_BLUE)
+    axes[2].plot(1e12 * time[early], current[early], color=BLUE)
     axes[2].set(xlabel="Time (ps)", ylabel="Current into a virtual ground (LSB)")
     return {
         ("gain", ""): float(gain.mean()),
@@ -86,14 +86,14 @@ def _amplifier(
         measure_amplifier(study.bench, settings.model.timeout),
         np.array([float(study.bench.usual_load)]),
     )
-    axes[0].plot(*measured.curves["transfer"], color=_BLUE)
+    axes[0].plot(*measured.curves["transfer"], color=BLUE)
     axes[0].set(xlabel="Signal (LSB)", ylabel="Settled output (LSB)")
     frequency, gain = measured.curves["response"]
-    axes[1].semilogx(frequency, 20 * np.log10(gain), color=_BLUE)
+    axes[1].semilogx(frequency, 20 * np.log10(gain), color=BLUE)
     axes[1].set(xlabel="Frequency (Hz)", ylabel="Gain (dB)")
     time, output = measured.curves["step"]
     window = study.bench.drive.window
-    axes[2].plot(1e9 * time, output, color=_BLUE)
+    axes[2].plot(1e9 * time, output, color=BLUE)
     axes[2].axvspan(1e9 * window.start, 1e9 * window.end, color="0.92", zorder=0)
     axes[2].set(
         xlabel="Time (ns); the shaded part is averaged", ylabel="Output (LSB)", xlim=(0, 1.1e9 * window.end)
@@ -127,7 +127,7 @@ def _adc(study: AdcStudy, model: AdcModel, settings: Settings, axes: Sequence[Ax
             figures[f"largest {name}, median", "LSB"] = float(np.median(np.abs(curves).max(axis=1)))
         figures["missing codes, mean", ""] = float((dnl <= -1 + 1e-9).sum(axis=1).mean())
     ((shown, (time, wave)),) = measured.curves.items()
-    axes[2].plot(1e9 * time, wave, color=_BLUE)
+    axes[2].plot(1e9 * time, wave, color=BLUE)
     axes[2].set(xlabel="Time (ns)", ylabel="Code" if shown == "code" else "Comparator's input (LSB)")
     return figures | measured.figures
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from xbarlab._campaign import FILE_NAME, Source, read_campaign
-from xbarlab._confirmation import LEEWAY, confirmation_table
+from xbarlab._confirmation import confirmation_table
 from xbarlab._costs import cost_table, cost_warnings
 from xbarlab._figures import costs_figure, images_of
 from xbarlab._job import Folder, Job, open_job
@@ -72,7 +72,7 @@ def _crown(sweep: Sweep, job: Job, point_id: str) -> None:
         )
     if not table["confirmed"].all():
         job.manifest["warnings"].append(
-            f"sampling did not confirm the best: it failed over {LEEWAY:g} times as often as computed, "
+            "sampling did not confirm the best: it failed far more often than computed, "
             "or too seldom to count in these trials; see confirmation.csv"
         )
 

@@ -11,11 +11,11 @@ from matplotlib.ticker import EngFormatter
 from matplotlib.transforms import Bbox
 
 from saber_link._bank_costs import PARTS
-from xbarlab._labels import part_text, point_names
+from xbarlab._labels import AMBER, BLUE, GREEN, ORANGE, PINK, SKY, part_text, point_names
 from xbarlab._result import Result
 
 _MOST_LISTED = 48
-_COLOURS = ("#56B4E9", "#0072B2", "#CC79A7", "#E69F00", "#009E73", "#F0E442", "#999999", "#D55E00")
+_COLOURS = (SKY, BLUE, PINK, AMBER, GREEN, "#F0E442", "#999999", ORANGE)
 _EFFICIENCIES = {
     "energy_efficiency": "Energy efficiency (Gbit/J)",
     "computational_efficiency": "Computational efficiency (Gbit/s/mm²)",
@@ -65,13 +65,13 @@ def _scatter(ax: Axes, result: Result, listed: pd.DataFrame, y: str) -> None:
     ax.grid(True, color="0.9", linewidth=0.6)
     ax.set_axisbelow(True)
     if front.empty:
-        ax.plot(costs[_X], costs[y], "o", color="#0072B2", markersize=4)
+        ax.plot(costs[_X], costs[y], "o", color=BLUE, markersize=4)
     else:
         ax.plot(costs[_X], costs[y], "o", color="0.75", markersize=3, label="beaten on all counts")
-        ax.plot(front[_X], front[y], "o", color="#0072B2", markersize=4, label="Pareto front")
+        ax.plot(front[_X], front[y], "o", color=BLUE, markersize=4, label="Pareto front")
         ax.axvline(front["log2_target"].iloc[0], color="0.3", linewidth=0.8, linestyle="--", label="target")
         if not (best := front[front["best"]]).empty:
-            ax.plot(best[_X], best[y], "*", color="#D55E00", markersize=11, label="best")
+            ax.plot(best[_X], best[y], "*", color=ORANGE, markersize=11, label="best")
     _number(ax, listed, y)
 
 

@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 from logic_pim._failures import Products, wrong_trials
 from pyspice_flows._jobs import SpiceError
 from pyspice_flows._library import NgspiceMissingError
-from saber_link._experiment import Point
+from saber_link._experiment import TrialPoint
 from saber_link._trials import EngineType, is_quick, run_trials
 from xbarlab._campaign import Source, read_campaign
 from xbarlab._crossbar import Crossbar
@@ -52,7 +52,7 @@ def _trial_seconds(subjects: Sequence[Subject], engine: EngineType | None) -> fl
         faulty = replace(first, chances=(1e-6,) * len(first.chances))
         wrong_trials(faulty, range(1))
         return _seconds(partial(wrong_trials, faulty, range(4))) / 4
-    sample = [own for own in subjects[:: -(-len(subjects) // 12)] if isinstance(own, Point)]
+    sample = [own for own in subjects[:: -(-len(subjects) // 12)] if isinstance(own, TrialPoint)]
     count = 256 if engine or is_quick(first) else min(max(first.experiment.decryptions_per_chip, 4), 32)
     run_trials(sample, range(1), engine)  # Compiles.
     return _seconds(partial(run_trials, sample, range(count), engine)) / count / len(sample)
@@ -63,7 +63,7 @@ def _stand_in(values: Mapping[str, Value], files: Mapping[str, UserFile]) -> Sub
 
 
 def _is_quick(subject: Subject) -> bool:
-    return isinstance(subject, Point) and is_quick(subject)
+    return isinstance(subject, TrialPoint) and is_quick(subject)
 
 
 def estimate(campaign: Source, *, overrides: Mapping[str, object] | None = None) -> pd.DataFrame:

@@ -15,7 +15,7 @@ from error_models._exports import TARGETS
 from error_models._model import ModelError
 from error_models._portable import NORMALS, Level, Portable
 from error_models._storage import Model, load_model
-from saber_link._experiment import Point as TrialPoint
+from saber_link._experiment import TrialPoint
 from saber_link._stage_tables import law_table, rounded, stage_tables
 from xbarlab._campaign import FILE_NAME, read_campaign
 from xbarlab._crossbar import Crossbar

@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 
 from xbarlab._comparison_figure import comparison_figure
 from xbarlab._efficiency_figure import efficiency_figure
+from xbarlab._labels import architectures, computed_text
 from xbarlab._plots import Series, add_legend, cases_of, draw, natural_x, series_of
 from xbarlab._result import Result
 
@@ -28,6 +29,10 @@ def _note(result: Result, hidden: int) -> str:
         )
     if not result.tails.empty:
         parts.append("Lines only join the computed rates, and between distant ones can lie far too low.")
+    if not result.tolerance.empty:
+        parts.append(
+            f"The level line is the target, {computed_text(result.tolerance['log2_target'].iloc[0])}."
+        )
     return "\n".join(
         textwrap.fill(part, 120) for part in parts + [f"{hidden} more panels are not drawn."] * bool(hidden)
     )
@@ -57,15 +62,17 @@ def _figure(result: Result, y: str) -> Figure:
         add_legend(
             top, draw(top, series, x, y), loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False
         )
+        for target in result.tolerance["log2_target"].unique() if len(result.tolerance) else ():
+            top.axhline(
+                target if y == "log2_failure_rate" else 2**target, color="0.3", linewidth=0.7, dashes=(8, 4)
+            )
         top.set_xlabel("" if retried else top.get_xlabel())
     figure.supxlabel(_note(result, hidden), fontsize="small", color="0.35")
     return figure
 
 
 def costs_figure(result: Result) -> Figure:
-    crossbars = all(
-        point.get("architecture", "crossbar") == "crossbar" for point in result.manifest["points"]
-    )
+    crossbars = set(architectures(result.manifest).values()) == {"crossbar"}
     return efficiency_figure(result) if crossbars else comparison_figure(result)
 
 

@@ -4,22 +4,23 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from xbarlab._labels import BLUE, ORANGE
+
 _MOST_LISTED = 40
 
 
 def fit_figure(fit: pd.DataFrame) -> Figure:
-    scores = fit.drop_duplicates(["model", "quantity"]).head(_MOST_LISTED)
+    every = fit.drop_duplicates(["model", "quantity"])
+    scores = every[~every.duplicated("model") | (every["block"] == "gate")].head(_MOST_LISTED)
     figure, rows = Figure(figsize=(9, 1.1 + 0.19 * len(scores)), layout="constrained"), np.arange(len(scores))
     errors, spreads = figure.subplots(1, 2, sharey=True)
-    errors.plot(scores["rms_error"].clip(1e-9), rows, "o", color="#0072B2", markersize=4, label="rms")
-    errors.plot(scores["max_error"].clip(1e-9), rows, "|", color="#D55E00", label="largest")
-    errors.set(
-        xlabel="The model less ngspice, in the samples' units", xscale="log", ylim=(len(rows) - 0.4, -0.6)
-    )
+    errors.plot(scores["rms_error"].clip(1e-9), rows, "o", color=BLUE, markersize=4, label="rms")
+    errors.plot(scores["max_error"].clip(1e-9), rows, "|", color=ORANGE, label="largest")
+    errors.set(xlabel="Held-out miss (LSB; of a gate, relative)", xscale="log", ylim=(len(rows) - 0.4, -0.6))
     labels = [f"{row['block']} {row['bench_id']}: {row['quantity']}" for row in scores.to_dict("records")]
     errors.set_yticks(rows, labels, parse_math=False, fontsize=7.5)
     spreads.axvspan(0.98, 1.02, color="0.93")
-    spreads.plot(scores["spread_ratio"], rows, "o", color="#0072B2", markersize=4)
+    spreads.plot(scores["spread_ratio"], rows, "o", color=BLUE, markersize=4)
     spreads.set(xlabel="ngspice's spread over the model's")
     for ax in (errors, spreads):
         ax.grid(True, color="0.85", linewidth=0.6)

@@ -12,6 +12,7 @@ from device_models._vteam import FAULTS, PATTERNS, Pattern
 from error_models._gate import Chance
 from pyspice_flows._jobs import SpiceError
 from xbarlab._characterization import BlockError, Characterization, stored_table, table_of
+from xbarlab._labels import COLOURS
 from xbarlab._logic_pim import GateStudy, LogicPim
 from xbarlab._pools import Task
 from xbarlab._store import digest, short_name
@@ -19,7 +20,6 @@ from xbarlab._sweep import Sweep
 from xbarlab._workers import Workers
 
 _CHUNK = 500
-_COLOURS = ("#56B4E9", "#0072B2", "#009E73", "#E69F00", "#D55E00", "#CC79A7")
 
 
 def _simulate(
@@ -73,7 +73,7 @@ def _figures(table: pd.DataFrame, chances: list[Chance]) -> Iterator[tuple[str, 
 def _plot(table: pd.DataFrame, title: str) -> bytes:
     figure = Figure(figsize=(12, 3.6), layout="constrained")
     axes, ran = figure.subplots(1, 3, sharey=True), table[(table["run"] > 0) & (table["status"] == "ok")]
-    for (pattern, rows), colour in zip(ran.groupby("pattern", sort=False), _COLOURS, strict=False):
+    for (pattern, rows), colour in zip(ran.groupby("pattern", sort=False), COLOURS, strict=False):
         shares = np.arange(1, len(rows) + 1) / len(rows)
         for ax, values in zip(
             axes, (rows["margin"], -1e9 * rows["delay"], -1e12 * rows["energy"]), strict=True

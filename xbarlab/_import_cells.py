@@ -125,6 +125,11 @@ def import_cells(
     levels = fit_levels(reads, law)
     if not any(own.usable for own in levels):
         raise CampaignError(f"{file}: no level of it has {FEWEST_CELLS} cells at one time, which a fit needs")
+    if few := [repr(own.name) for own in levels if not own.usable]:
+        listed = ", ".join(few[:8]) + ", ..." * (len(few) > 8)
+        reader.notes.append(
+            f"levels with under {FEWEST_CELLS} cells are not used, and may be misspelt: {listed}"
+        )
     if not any(state.reads > state.cells for own in levels for state in own.states):
         reader.notes.append("no cell was read twice at one time, so all spread counts as fixed per chip")
     origin = f"{len(reads):,} reads in {path.name}, {reader.summary}"

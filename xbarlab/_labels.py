@@ -12,11 +12,21 @@ from rich.text import Text
 
 from xbarlab._keys import is_fraction, unit_of
 
+# Okabe and Ito's colours, which stay apart for colour-blind readers.
+COLOURS = BLUE, ORANGE, GREEN, PINK, AMBER, SKY = (
+    "#0072B2",
+    "#D55E00",
+    "#009E73",
+    "#CC79A7",
+    "#E69F00",
+    "#56B4E9",
+)
 _TITLES = {
     "cell.read_sigma": "Cell read variation, σ/G",  # noqa: RUF001
     "cell.programming_sigma": "Cell programming variation, σ/G",  # noqa: RUF001
     "gate.memristor_sigma": "Memristor variation",
     "gate.transistor_sigma": "Transistor variation",
+    "cell.sigma_scale": "Factor on the cells' sigmas",
     "case": "Case",
 }
 
@@ -37,10 +47,14 @@ def value_text(key: str, value: object) -> str:
     """
     >>> value_text("cell.read_sigma", 0.022), value_text("cell.r_on", 1e5), value_text("array.flip", True)
     ('2.2%', '100 kΩ', 'true')
+    >>> value_text("cell.on_level", "50uS")
+    '50uS'
     """
     if str(value) in ("True", "False"):
         return str(value).lower()
-    if isinstance(value, str) and key != "case" and value[:1].isdigit():  # A number in a column with "auto".
+    if (
+        isinstance(value, str) and unit_of(key) and re.fullmatch(r"\d[\d.]*(e[-+]?\d+)?", value)
+    ):  # Beside "auto".
         value = float(value)
     if not isinstance(value, Real):
         return printable(str(value))
@@ -65,7 +79,7 @@ def shown_budgets(most: int) -> list[int]:
 def computed_text(log2: float) -> str:
     if log2 <= -1000:
         return "below 2^-1000"
-    return f"{2**log2:.3g}" if log2 > -30 else f"2^{log2:.1f}"
+    return f"{2**log2:.3g}" if log2 > -30 else f"2^{log2:.1f}".removesuffix(".0")
 
 
 def point_names(manifest: Mapping[str, Any]) -> dict[str, str]:
@@ -76,6 +90,11 @@ def point_names(manifest: Mapping[str, Any]) -> dict[str, str]:
         swept = [f"{key} = {value_text(key, value)}" for key, value in point["swept"].items()]
         names[point["point_id"]] = ", ".join([printable(point["case"])] * (several or not swept) + swept)
     return names
+
+
+def architectures(manifest: Mapping[str, Any]) -> dict[str, str]:
+    """By ``point_id``."""
+    return {point["point_id"]: point.get("architecture", "crossbar") for point in manifest["points"]}
 
 
 def plain_table(title: str | None, *headers: str) -> Table:

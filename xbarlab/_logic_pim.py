@@ -28,6 +28,8 @@ from xbarlab._parts import Parts
 from xbarlab._schema import Settings, Value
 from xbarlab._studies import Study
 
+_FEWEST_SAMPLES = 30
+"""For each fault."""
 _UNCHECKED = {"retry.max": 0, "decryptions_per_chip": 1, "chips_per_key": 1}
 """A product has no check that could call for a retry, and no key."""
 
@@ -50,7 +52,7 @@ class GateStudy(Study):
 
     @property
     def _chunk_size(self) -> int:
-        return math.ceil(self.samples / len(FAULTS))
+        return self.samples // len(FAULTS)
 
     def printable(self) -> str:
         return self.bench.printable(FAULTS[0].pattern)
@@ -86,7 +88,8 @@ class LogicPim(Machine):
         if settings.model.kind == "conjecture":
             raise ImpossibleDesignError("the conjecture is about a crossbar")
         self.multiplier = Multiplier(ntt.degree, modulus)
-        self.study = GateStudy(settings.seed, settings.model.samples, GateBench(_circuit(settings, files)))
+        each = max(math.ceil(settings.model.samples / len(FAULTS)), _FEWEST_SAMPLES)
+        self.study = GateStudy(settings.seed, each * len(FAULTS), GateBench(_circuit(settings, files)))
         self.studies = [self.study] * (settings.model.kind != "ideal")
         self.spreads = {
             "memristor": gate.memristor_sigma,
@@ -99,19 +102,33 @@ class LogicPim(Machine):
         return model
 
     def chances(self, models: Mapping[Study, Model]) -> list[Chance]:
-        """Of each fault."""
+        """Of each fault, in a single gate."""
         model = self._model(models)
         return (
             [edge.chance(self.spreads) for edge in model.edges] if model else [Chance(0, 0, 0)] * len(FAULTS)
         )
 
+    def _chances_in_products(self, models: Mapping[Study, Model]) -> list[Chance]:
+        """An input drifts on over all of its reads, among which its chance is then shared."""
+        chances, model, wires = self.chances(models), self._model(models), self.multiplier.reads
+        reads = np.flatnonzero(wires[1:]) + 1
+        for index, edge in enumerate(model.edges if model else ()):
+            if FAULTS[index].cell != "input":
+                continue
+            fitted, beyond, depths = np.array([edge.chance(self.spreads, n) for n in reads.tolist()]).T
+            shares = wires[reads] / (wires[reads] @ reads)
+            chances[index] = Chance(shares @ fitted, shares @ beyond, depths[(shares * fitted).argmax()])
+        return chances
+
     def subject(self, models: Mapping[Study, Model]) -> Products:
-        chances = tuple(float(f"{min(own.fitted + own.beyond, 1):.6g}") for own in self.chances(models))
+        chances = tuple(
+            float(f"{min(own.fitted + own.beyond, 1):.6g}") for own in self._chances_in_products(models)
+        )
         return Products(self.multiplier, self.settings.ntt.products, chances, self.settings.seed)
 
     def evidence(self, models: Mapping[Study, Model]) -> dict[str, object]:
         """The columns that say what a computed rate rests on."""
-        fitted, beyond, depths = np.array(self.chances(models)).T
+        fitted, beyond, depths = np.array(self._chances_in_products(models)).T
         harms = exposures(self.multiplier) * np.array([fitted, beyond])
         bound = harms[1].sum() > harms[0].sum()
         return {

@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 
 from error_models._storage import Model
 from logic_pim._failures import Products
-from saber_link._experiment import Point
+from saber_link._experiment import TrialPoint
 from saber_link._trials import EngineType
 from xbarlab._schema import Settings
 from xbarlab._studies import Study
 
-Subject = Point | Products
+Subject = TrialPoint | Products
 """What trials sample and tails compute."""
 
 

@@ -18,6 +18,7 @@ _WORDS = {
     "cell": "cell|addr|address|device|dev|id|row|col|column|wl|bl|die|chip|wafer|cycle",
     "time": "time|timept|t|age|delay|elapsed",
 }
+_SUMMARIES = r"(?:mean|average|avg|median|std|stdev|std\.? ?dev|sigma|sum|total|count)\W*"
 _CELLS_CONDUCT = 1e-10, 2e-2
 """Siemens. A median outside this shows a wrong unit."""
 _MOST_LEVELS, _ONE_LEVEL = 256, "all"
@@ -104,14 +105,27 @@ class Reader:
         name = self._names[place] or f"column {place + 1}"
         self._bad[lines] = f"{name} is '" + self._sheet.table.loc[lines, place].str[:40] + f"', {problem}"
 
+    @staticmethod
+    def _stated_unit(name: str, words: list[str]) -> Unit | None:
+        """Its prefix may stand apart. Anything else beside a unit in its brackets may be a factor."""
+        for bracket in re.findall(r"[(\[]([^)\]]*)", name):
+            if any(map(unit_named, _words(bracket))):
+                return unit_named(bracket)
+        for end in range(len(words), 0, -1):
+            if unit := unit_named(words[end - 1]):
+                prefixed = end > 1 and words[end - 2] != "g" and unit_named(" ".join(words[end - 2 : end]))
+                return prefixed or unit
+        return None
+
     def _unit(self, place: int, size: float) -> Unit:
         name, origin, words = self._names[place], self._sheet.origin, _words(self._names[place])
-        stated = next(filter(None, map(unit_named, reversed(words))), None)
+        stated = self._stated_unit(name, words)
         if self._choices.unit:
             if not (unit := unit_named(self._choices.unit)):
                 raise CampaignError(
                     f"--unit {self._choices.unit!r} is not a unit such as Ω, ohm, kohm, S or uS"
                 )
+            self.notes += [f"--unit replaces the unit in {name!r}"] * (stated not in (None, unit))
             return unit
         if stated:
             return stated
@@ -160,7 +174,7 @@ class Reader:
     def _seconds(self, place: int) -> "pd.Series[float]":
         name, seconds = self._names[place], self._numbers(place)
         factor = next(filter(None, map(seconds_in, reversed(_words(name)))), None)
-        if not factor and re.search(r"[(\[]", name):
+        if not factor and re.search(r"[(\[]|week|month|year|yr|ns\b", name, re.I):
             raise CampaignError(
                 f"{self._sheet.origin}: the unit of {name!r} is none of s, ms, us, min, h and d"
             )
@@ -169,18 +183,24 @@ class Reader:
         self._blame(~(seconds >= 0), place, "which is not a time since programming")
         return seconds * (factor or 1)
 
-    def _labels(self, place: int) -> "pd.Series[str]":
-        """The same for texts that differ only in case, or in how a number is written."""
+    def _labels(self, place: int, are_values: bool) -> "pd.Series[str]":
+        """The same for texts that differ only in case. Cells 3.1 and 3.10 are two, but as values one."""
         texts, names = self._sheet.table[place], dict[str, str]()
         self._blame(texts == "", place, "which names nothing")
         codes, unique = pd.factorize(texts)
-        plain = (
-            label(re.sub(r"^(-?\d+),(\d+(?:[eE][-+]?\d+)?)$", r"\1.\2", text)) for text in unique.tolist()
+        spelled = pd.Series(unique)
+        sums_up = spelled.str.fullmatch(_SUMMARIES, case=False).to_numpy()[codes]
+        self._blame(pd.Series(sums_up, texts.index), place, "which sums up other rows")
+        odd = ~spelled.str.fullmatch(r"0|[1-9]\d*")  # Whole numbers are plain already, and may be many.
+        own = (
+            spelled[odd]
+            .str.normalize("NFKC")
+            .str.replace(r"^(-?\d+),(\d+(?:[eE][-+]?\d+)?)$", r"\1.\2", regex=True)
         )
-        own, labels = pd.factorize(
-            np.array([names.setdefault(text.casefold(), text) for text in plain], object)
-        )
-        return pd.Series(pd.Categorical.from_codes(own[codes].tolist(), pd.Index(labels)), texts.index)
+        plain = map(label, own) if are_values else own.str.replace(r"^0*(\d+)(?:\.0*)?$", r"\1", regex=True)
+        spelled[odd] = [names.setdefault(text.casefold(), text) for text in plain]
+        merged, labels = pd.factorize(spelled)
+        return pd.Series(pd.Categorical.from_codes(merged[codes], pd.Index(labels)), texts.index)
 
     def _without_unreadable(self, reads: pd.DataFrame) -> pd.DataFrame:
         bad = self._bad[self._bad != ""]
@@ -203,12 +223,16 @@ class Reader:
             raise CampaignError(
                 f"{self._sheet.origin}: levels come from several --value columns or a level column, not both"
             )
+        last = columns["value"][-1]
+        if self._sheet.separator == "," and self._names[last] and self._names[last + 1 :] == [""]:
+            cut = table[last].str.fullmatch(r"-?\d+") & table[last + 1].str.fullmatch(r"\d+")
+            self._blame(cut, last, "and digits follow it in no column, as after an unquoted decimal comma")
         common = pd.DataFrame({"cell": np.arange(len(table)), "level": _ONE_LEVEL}, table.index)
         if columns["cell"]:
-            parts = pd.DataFrame({place: self._labels(place) for place in columns["cell"]})
+            parts = pd.DataFrame({place: self._labels(place, are_values=False) for place in columns["cell"]})
             common["cell"] = parts.groupby(columns["cell"], sort=False, observed=True).ngroup()
         for place in columns["level"]:
-            common["level"] = self._labels(place)
+            common["level"] = self._labels(place, are_values=True)
         for place in columns["time"]:
             common["time"] = self._seconds(place)
         levels = [

@@ -70,6 +70,10 @@ def read_numbers(
     texts: "pd.Series[str]", separator: str, decimal: str | None, where: str
 ) -> "pd.Series[float]":
     """NaN for what is not a finite number."""
+    codes, unique = pd.factorize(texts)
+    if 4 * len(unique) < len(texts):  # As in a column of times.
+        firsts = texts.iloc[np.unique(codes, return_index=True)[1]]
+        return pd.Series(read_numbers(firsts, separator, decimal, where).to_numpy()[codes], texts.index)
     texts = texts.str.replace("−", "-", regex=False)
     mark = DECIMALS[decimal] if decimal else _mark(texts[texts != ""], separator, where)
     if mark == "," or not texts.str.fullmatch(_PLAIN).all():

@@ -2,23 +2,21 @@
 
 import textwrap
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.colors import is_color_like
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from device_models._arrays import Floats
 from xbarlab._errors import CampaignError
 from xbarlab._keys import FOLLOWS, is_fraction
-from xbarlab._labels import budget_text, key_title, printable, shown_budgets, value_text
+from xbarlab._labels import COLOURS, budget_text, key_title, printable, shown_budgets, value_text
 from xbarlab._result import Result
 
-# Okabe and Ito's colours, which stay apart for colour-blind readers.
-_COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 _MARKERS = "os^DvP"
 _DASHES: tuple[Any, ...] = ("-", (0, (5, 1.5)), (0, (3, 1.2, 1, 1.2)), (0, (1, 1.2)))
 _COMPUTED = {False: ("+", "computed"), True: ("x", "computed, beyond what ngspice has checked")}
@@ -30,8 +28,7 @@ _Y_TITLES = {
 }
 
 
-@dataclass(frozen=True)
-class Series:
+class Series(NamedTuple):
     """One design along one axis, with a line for each retry budget."""
 
     case: str
@@ -158,14 +155,16 @@ def _draw_rates(
     ax.plot(at, scale(rows["failure_rate"].where(failed).to_numpy()), **style)
 
 
-def draw(ax: Axes, series: Sequence[Series], x: str, y: str) -> dict[str, Line2D]:
+def draw(
+    ax: Axes, series: Sequence[Series], x: str, y: str, colors: Sequence[str] = COLOURS
+) -> dict[str, Line2D]:
     """Returns the legend's entries."""
     everything = pd.concat([one.rows for one in series])
     places, most = _x_axis(ax, x, everything[x]), int(everything["retries"].max())
     budgets = shown_budgets(most)
     joined, entries = pd.api.types.is_any_real_numeric_dtype(everything[x]), {}
     for index, one in enumerate(series):
-        colour, marker = _COLOURS[index % 6], _MARKERS[(index + index // 6) % 6]
+        colour, marker = colors[index % len(colors)], _MARKERS[(index + index // 6) % 6]
         entries[one.label] = Line2D([], [], marker=marker, **_budget_style(0, colour, joined))
         for rank, budget in enumerate(budgets):
             rows = one.rows[one.rows["retries"] == budget]
@@ -204,7 +203,15 @@ def add_legend(ax: Axes, entries: dict[str, Line2D], **place: Any) -> None:
         text.set(text=textwrap.fill(label, 48), parse_math=False)  # A leading _ or a $ is text, not markup.
 
 
-def plot(result: Result, *, x: str | None = None, y: str = "failure_rate", ax: Axes | None = None) -> Axes:
+def plot(
+    result: Result,
+    *,
+    x: str | None = None,
+    y: str = "failure_rate",
+    cases: str | Sequence[str] | None = None,
+    colors: Sequence[str] = COLOURS,
+    ax: Axes | None = None,
+) -> Axes:
     """Draw a line per design and retry budget, with 95% bands.
 
     If the result has tails, they are the lines, and the sampled rates are points on top.
@@ -214,24 +221,34 @@ def plot(result: Result, *, x: str | None = None, y: str = "failure_rate", ax: A
         x: A swept key, or ``"case"``; by default the first case's swept sigma. If some cases sweep it,
             those that only sweep other keys are left out.
         y: ``"failure_rate"``, ``"mean_attempts"``, or ``"log2_failure_rate"`` for the whole of the tails.
+        cases: The names of those to draw, in this order; all by default.
+        colors: matplotlib's, for each design in turn.
         ax: Where to draw; by default a new pyplot figure.
     """
     if not isinstance(result, Result):
         raise CampaignError(
             f"plot takes a result, not a {type(result).__name__}; open a folder with xbarlab.load"
         )
-    cases = cases_of(result)
-    x = x or natural_x(result, cases[0])
+    tables = {rows["case"].iloc[0]: rows for rows in cases_of(result)}
+    names = list(tables) if cases is None else [cases] if isinstance(cases, str) else list(cases)
+    if not names or not set(names) <= tables.keys():
+        raise CampaignError(f"cannot plot the cases {names}; choose from {list(tables)}")
+    if isinstance(colors, str) or not colors or not all(map(is_color_like, colors)):
+        raise CampaignError(f"colors is {colors!r}; give a list of matplotlib's colours")
+    chosen = [tables[name] for name in names]
+    x = x or natural_x(result, chosen[0])
     for name, value, options in (("x", x, [*result.manifest["keys"], "case"]), ("y", y, list(_Y_TITLES))):
         if value not in options:
             raise CampaignError(f"cannot plot {name} = {value!r}; choose from {', '.join(options)}")
-    if any(x in _varying(result, rows) for rows in cases):
-        cases = [rows for rows in cases if x in (_varying(result, rows) or [x])]
+    if any(x in _varying(result, rows) for rows in chosen):
+        chosen = [rows for rows in chosen if x in (_varying(result, rows) or [x])]
+    series = [one for rows in chosen for one in series_of(result, rows, x)]
+    crowded = len(series) > 4
     if ax is None:
         from matplotlib import pyplot
 
-        ax = pyplot.subplots(layout="constrained")[1]
-    add_legend(
-        ax, draw(ax, [one for rows in cases for one in series_of(result, rows, x)], x, y), framealpha=0.85
-    )
+        size = (10.5, max(4.8, 1.5 + 0.33 * len(series))) if crowded else None
+        ax = pyplot.subplots(layout="constrained", figsize=size)[1]
+    beside = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if crowded else {}
+    add_legend(ax, draw(ax, series, x, y, colors), framealpha=0.85, **beside)
     return ax

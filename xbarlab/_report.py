@@ -14,7 +14,7 @@ import pandas as pd
 import xbarlab
 from xbarlab._answers import find_answers
 from xbarlab._campaign import FILE_NAME
-from xbarlab._cost_console import best_text
+from xbarlab._cost_console import COST_HEADERS, best_text, cost_rows
 from xbarlab._csv import to_csv
 from xbarlab._errors import CampaignError
 from xbarlab._figures import costs_figure, images_of, render_figures
@@ -62,6 +62,8 @@ def _cell(column: str, value: Any) -> str:
 
 def _table(name: str, table: pd.DataFrame) -> _Table:
     shown = table.drop(columns=["campaign", "point_id"], errors="ignore").head(_MOST_ROWS)
+    shown = shown.dropna(axis=1, how="all")
+    shown = shown[sorted(shown.columns, key=lambda column: "." in column and shown[column].isna().any())]
     rows = [[_cell(str(column), value) for column, value in row.items()] for row in shown.to_dict("records")]
     return _Table(f"{name}.csv", _link("text/csv", to_csv(table)), len(table), shown.columns.tolist(), rows)
 
@@ -146,8 +148,16 @@ def render_report(results: Sequence[Result], max_failure: float | None = None) -
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined)
     page = environment.from_string(files("xbarlab").joinpath("report.html.jinja").read_text("utf-8"))
     answers = list(find_answers(whole, max_failure))
-    parts = {"title": ", ".join(names), "answers": answers, "sections": sections, "folders": folders}
-    return page.render(version=xbarlab.__version__, **parts).encode(errors="replace")
+    parts = {
+        "title": ", ".join(names),
+        "answers": answers,
+        "costs": [] if answers else cost_rows(whole, whole.costs.head(_MOST_ROWS)),
+        "sections": sections,
+        "folders": folders,
+    }
+    return page.render(version=xbarlab.__version__, cost_headers=COST_HEADERS, **parts).encode(
+        errors="replace"
+    )
 
 
 def report(

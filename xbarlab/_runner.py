@@ -66,23 +66,18 @@ def run(
             for point, own in pairs
         ]
         job.tables |= trial_tables(sweep, tally_trials(trials, job.workers))
-        _find_limits(sweep, job)
-        _draw(job, "tails.csv", "tolerance.csv", *_OF_SEARCH)
+        _draw(sweep, job, "tails.csv", "tolerance.csv", *_OF_SEARCH)
     return load(job.folder)
 
 
-def _find_limits(sweep: Sweep, job: Job) -> None:
-    edges = {
-        answer.point_id
-        for answer in find_answers(Result(folder=job.folder, manifest=job.manifest, **job.tables))
-    }
-    if points := [point for point in sweep.crossbars if point.id in edges and not point.machine.engine]:
-        job.tables["limits"] = limit_table(replace(sweep, points=points), job.found, job.workers)
-
-
-def _draw(job: Job, *others: str) -> None:
+def _draw(sweep: Sweep, job: Job, *others: str) -> None:
+    """With the files of other commands that it keeps. It also finds which part limits each design."""
     tables = job.keep(*others) | job.tables
-    job.files |= render_figures(Result(folder=job.folder, manifest=job.manifest, **tables))
+    result = Result(folder=job.folder, manifest=job.manifest, **tables)
+    job.files |= render_figures(result)
+    edges = {answer.point_id: answer.found for answer in find_answers(result)}
+    if points := [point for point in sweep.crossbars if point.id in edges and not point.machine.engine]:
+        job.tables["limits"] = limit_table(replace(sweep, points=points), job.found, job.workers, edges)
 
 
 def tails(
@@ -122,9 +117,7 @@ def tails(
                 sweep, lines, target, job.found, validation, job.workers
             )
         job.manifest["warnings"] += tail_warnings(sweep, job.subjects)
-        if not job.keep("limits.csv"):
-            _find_limits(sweep, job)
-        _draw(job, "curves.csv", FILE_NAME)  # Whose number of trials goes with those curves.
+        _draw(sweep, job, "curves.csv", FILE_NAME)  # Whose number of trials goes with those curves.
     return load(job.folder)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from device_models._arrays import Ints
 from error_models._model import ModelError
 from logic_pim._failures import Products, wrong_trials
-from saber_link._experiment import Point
+from saber_link._experiment import TrialPoint
 from saber_link._tally import Tally, failed
 from saber_link._trials import EngineType, is_quick, relatives, run_trials
 from xbarlab._errors import SimulationError
@@ -65,7 +65,7 @@ def _run_batch(trials: range, case: str, engine: EngineType | None, subjects: li
 def _batches(wanted: Trials) -> Iterator[range]:
     """Of whole keys, and growing, so that a short run is spread over the workers and a long one is cheap."""
     start, per_key = 0, wanted.sharing.per_key
-    quick = wanted.engine or (isinstance(wanted.subject, Point) and is_quick(wanted.subject))
+    quick = wanted.engine or (isinstance(wanted.subject, TrialPoint) and is_quick(wanted.subject))
     most = _MOST_BATCH if quick else _MOST_SLOW_BATCH
     while True:
         end = start + -(-min(max(start // 2, _LEAST_BATCH), most) // per_key) * per_key

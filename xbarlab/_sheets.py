@@ -20,6 +20,7 @@ _LOOKED_AT = 400
 """Lines, to find the separator and the header."""
 _SPACES = r"\s+"
 _NUMBER_LIKE = re.compile(r"[-+−]?[.,]?\d[\d.,' ]*(?:[eE][-+−]?\d+)?\s*[^\W\d]{0,8}")
+_NAMES_A_READING = re.compile(r"^\W*(?:r|g|res\w*|cond\w*)(?:\s*[(\[_].*)?\s*$", re.IGNORECASE)
 Rows = Sequence[Sequence[str]]
 
 
@@ -82,6 +83,10 @@ def _header(rows: Rows, origin: str) -> tuple[list[str], int]:
     above = [index for index in filled if index < first and not _numeric(rows[index]) & usual]
     if not above:
         return [], filled[0]
+    # A row of data that reads OVER or n/a looks like a header too, but the real one is above it.
+    named = [index for index in above if any(map(_NAMES_A_READING.search, rows[index]))]
+    if named and named[-1] != above[-1] and not all(_is_unit(text.strip()) for text in rows[above[-1]]):
+        above = above[: above.index(named[-1]) + 1]
     names = [text.strip().lstrip("#%").strip() for text in rows[above[-1]]]
     if len(above) > 1 and above[-2] == above[-1] - 1 and all(map(_is_unit, names)):
         pairs = itertools.zip_longest(rows[above[-2]], names, fillvalue="")

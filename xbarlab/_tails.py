@@ -10,7 +10,7 @@ import pandas as pd
 
 from error_models._model import ModelError
 from logic_pim._failures import Products, failure_rate
-from saber_link._experiment import Point as TrialPoint
+from saber_link._experiment import TrialPoint
 from saber_link._tails import MOST_RETRIES, Tail, failure_tail, is_only_bounded
 from xbarlab._characterization import Characterization, model_file
 from xbarlab._crossbar import Crossbar

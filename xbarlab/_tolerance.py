@@ -12,7 +12,7 @@ from scipy.optimize import brentq
 
 from error_models._model import ModelError
 from error_models._storage import Model
-from saber_link._experiment import Point as TrialPoint
+from saber_link._experiment import TrialPoint
 from saber_link._plan import ImpossibleDesignError
 from saber_link._tails import Tail
 from xbarlab._characterization import Characterization

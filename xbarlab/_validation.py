@@ -16,7 +16,7 @@ from saber_link._circuits import Circuits
 from xbarlab._characterization import Characterization, model_file
 from xbarlab._crossbar import Crossbar
 from xbarlab._errors import SimulationError
-from xbarlab._labels import printable
+from xbarlab._labels import BLUE, ORANGE, printable
 from xbarlab._paired_reads import PairedRead, chain_bench
 from xbarlab._pools import Task
 from xbarlab._store import digest
@@ -171,12 +171,12 @@ def _figure(points: Sequence[Point], tables: Sequence[pd.DataFrame]) -> bytes:
     ):
         reads = table[table["message"] == ""]
         quantiles.axline((0, 0), slope=1, color="0.7", linewidth=0.8)
-        quantiles.plot(np.sort(reads["model"]), np.sort(reads["ngspice"]), ".", color="#0072B2", markersize=3)
+        quantiles.plot(np.sort(reads["model"]), np.sort(reads["ngspice"]), ".", color=BLUE, markersize=3)
         quantiles.set(xlabel="Quantiles of the model's error (LSB)", ylabel="Quantiles of ngspice's (LSB)")
         quantiles.set_title(
             printable(describe(point.case, point.swept)), parse_math=False, fontsize="small", loc="left"
         )
-        misses.plot(reads["model"], reads["model"] - reads["ngspice"], ".", color="#D55E00", markersize=3)
+        misses.plot(reads["model"], reads["model"] - reads["ngspice"], ".", color=ORANGE, markersize=3)
         misses.set(xlabel="The model's error (LSB)", ylabel="The model less ngspice (LSB)")
     figure.savefig(image := io.BytesIO(), format="png", dpi=130, metadata={"Software": None})
     return image.getvalue()

@@ -123,11 +123,13 @@ def word(value: object) -> str:
 def label(value: object) -> str:
     """The name of a level, which may be a number.
 
-    >>> label(31.0), label(" LRS "), label("Auto")
-    ('31', 'LRS', 'auto')
+    >>> label(31.0), label(" LRS "), label("Auto"), label("0012345678901234567")
+    ('31', 'LRS', 'auto', '12345678901234567')
     """
     if isinstance(value, bool) or not isinstance(value, int | float | str):
         raise ValueError("must be the name of a level")
+    if whole_number := re.fullmatch(r"0*(\d+)(?:\.0*)?", str(value).strip()):  # Of any length.
+        return whole_number[1]
     try:
         return f"{float(value):.12g}"
     except (ValueError, OverflowError):

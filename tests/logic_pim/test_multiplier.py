@@ -45,6 +45,7 @@ def test_reductions_give_residues(q):
         ("nor 01, output", [1, 1, 1, 0]),
         ("nor 11, output", [1, 0, 0, 1]),
         ("nor 00, input", [0] * 4),
+        ("nor 00, output", [0] * 4),
         ("set, output", [0] * 4),
         ("not 1, output", [1, 0, 0, 0]),
     ],

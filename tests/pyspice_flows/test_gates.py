@@ -67,9 +67,26 @@ def test_the_model_finds_the_edge_and_foretells_fresh_runs(rig, agrees):
 def test_a_planes_chance_is_a_normal_tail_however_small(rig):
     made = rig(**PIM)
     edge, sigma = made.model(made.machine.study).edges[0], 0.012
+    edge = edge.model_copy(update={"quadratic": np.zeros_like(edge.quadratic).tolist()})
     slopes = np.array(edge.linear)[[not name.endswith(("size", "threshold")) for name in edge.names]]
     spread = math.sqrt(math.log1p(sigma**2))
     depth = (edge.constant + (1 - slopes.sum()) * spread**2 / 2) / spread / math.hypot(1, *slopes)
     chance = edge.chance({"memristor": sigma, "transistor": 0})
     assert depth > 8
     assert chance[:2] == pytest.approx((math.erfc(depth / 2**0.5) / 2, 0), rel=0.03, abs=1e-60)
+
+
+def test_an_input_that_survives_one_read_is_overwritten_by_several(rig):
+    """Its threshold for n reads, by the closed form for a cell that has nearly the whole pulse across it."""
+    made = rig(**PIM)
+    edges = {edge.fault: edge for edge in made.model(made.machine.study).edges}
+    drift, spreads = edges["nor 00, input"], {"memristor": 0.2, "transistor": 0}
+    for reads in (1, 14):
+        overdrive = (0.945 * 3e-9 / 216.2 / 1.1e-9 / reads) ** 0.25
+        shift = math.log(reads) * np.array([name == "in1_k_on" for name in drift.names])
+        assert drift.at(shift) == pytest.approx(math.log(1 / (1 + overdrive) / 1.5), abs=0.04)
+    assert drift.chance(spreads, 14).fitted > 3 * drift.chance(spreads).fitted
+    # An output that should stay 1 has a 151st of the pulse, against half of it when it should switch.
+    assert edges["nor 00, output"].constant == pytest.approx(
+        edges["nor 01, output"].constant - math.log(75.5), abs=0.3
+    )

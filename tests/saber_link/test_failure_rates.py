@@ -9,7 +9,7 @@ import xbarlab
 from device_models._cell import Spread
 from saber_link._circuits import ReadNoise
 from saber_link._dense_engine import DenseEngine
-from saber_link._experiment import Point
+from saber_link._experiment import TrialPoint
 from saber_link._reference_engine import ReferenceEngine
 from saber_link._tally import Tally
 from saber_link._trials import run_trials
@@ -36,7 +36,7 @@ READ_NOISE = {
 def test_column_with_read_noise(rig, agrees, kind):
     wrong = ReadNoise(Spread(0.022 * 1.02))
     experiment = rig(model__kind=kind, **PERFECT_CIRCUITS).experiment()
-    outcomes = run_trials([Point(experiment, noise) for noise in (*READ_NOISE, wrong)], range(5000))
+    outcomes = run_trials([TrialPoint(experiment, noise) for noise in (*READ_NOISE, wrong)], range(5000))
     *tallies, too_noisy = (Tally.of(own, 1, 3) for own in outcomes)
     for tally, rates in zip(tallies, READ_NOISE.values(), strict=True):
         assert all(agrees(tally.failures(retries), 5000, rate) for retries, rate in enumerate(rates)), tally

@@ -16,7 +16,7 @@ from saber_link._circuits import ReadNoise
 from saber_link._compiler import compile_plan
 from saber_link._dense_engine import DenseEngine
 from saber_link._design import Design
-from saber_link._experiment import Point
+from saber_link._experiment import TrialPoint
 from saber_link._keyed import derive, normals
 from saber_link._lazy_chips import Chosen, LazyChips
 from saber_link._linear_engine import LinearEngine
@@ -39,7 +39,7 @@ def seeds(count, label=0):
 
 
 def one_polynomial(point):
-    return Point(replace(point.experiment, scheme=Saber(rank=1, mu=8, t_bits=4)), point.noise)
+    return TrialPoint(replace(point.experiment, scheme=Saber(rank=1, mu=8, t_bits=4)), point.noise)
 
 
 def test_keyed_normals_are_normal_and_unrelated():
@@ -151,7 +151,7 @@ def test_lanes_err_as_in_the_reference_engine_and_a_wrong_sigma_would_show(rig, 
     assert same_law(lane_errors(SparseEngine, point, range(12, 48)), reference)
     fixed = experiment.circuits[0].programming
     fixed, cells = (Spread(1.12 * spread.on, 1.12 * spread.off) for spread in (fixed, noise.cells))
-    louder = Point(experiment.programmed(fixed), ReadNoise(cells, 1.12 * noise.tia))
+    louder = TrialPoint(experiment.programmed(fixed), ReadNoise(cells, 1.12 * noise.tia))
     assert not same_law(lane_errors(SparseEngine, louder, range(12, 48)), reference)
 
 

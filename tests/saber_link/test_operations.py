@@ -122,3 +122,12 @@ def test_an_encryptions_tail_is_not_too_low_where_sac_weights_err_in_step(rig):
     keys = {"readout__design": "sac-all", "array__rows_per_read": 32, "array__flip": False}
     made = rig(**LIGHT, **keys, operation="encrypt", sac__weight_sigma=5e-6, retry__max=0)
     assert failure_tail(made.point()).rates[0] >= made.run(100).interval(0)[0] > 0.05
+
+
+def test_a_columns_light_misreads_add_up_in_step_where_heavy_reads_are_safe(rig, agrees):
+    """Taken as independent, they would give a quarter of this rate."""
+    keys = {"array__heavy_rows_per_read": 16, "readout__heavy_weight": 128, "retry__max": 0}
+    made = rig(**LIGHT, **keys, cell__programming_sigma=0.046)
+    (rate,), failures = failure_tail(made.point()).rates, made.run(150).failures(0)
+    assert agrees(failures, 150, rate, math.inf)
+    assert not agrees(failures, 150, rate / 2, math.inf)

@@ -10,7 +10,7 @@ from scipy import stats
 from device_models._cell import Spread
 from saber_link._circuits import ReadNoise
 from saber_link._crc import CRCS, Crc, syndromes
-from saber_link._experiment import Point
+from saber_link._experiment import TrialPoint
 from saber_link._polynomials import pack
 from saber_link._tally import Tally
 from saber_link._trials import run_trials
@@ -83,11 +83,11 @@ def test_new_inputs_get_round_programming_errors_and_repeats_do_not(rig):
 def test_outcomes_depend_on_the_seed_but_not_on_batches_or_other_points(rig, policy, keys):
     experiment, noise = point = rig(**QUICK | keys, retry__policy=policy, decryptions_per_chip=3).point()
     programming = experiment.circuits[0].programming
-    other = Point(experiment.programmed(programming + programming), ReadNoise(Spread(0.024)))
+    other = TrialPoint(experiment.programmed(programming + programming), ReadNoise(Spread(0.024)))
     (whole,) = run_trials([point], range(20))
     assert len(set(whole)) > 1
     assert whole.tolist() == [*run_trials([point], range(8))[0], *run_trials([other, point], range(8, 20))[1]]
-    assert (whole != run_trials([Point(replace(experiment, seed=2), noise)], range(20))).any()
+    assert (whole != run_trials([TrialPoint(replace(experiment, seed=2), noise)], range(20))).any()
 
 
 def test_counts_by_budget():

@@ -51,6 +51,10 @@ def workbook(**sheets):
         CLEAN.replace(",", "   "),
         CLEAN.replace("1250.0", '"1,250.0"').replace("\n", ",\n"),
         "Wafer 7, 25 C\nTemperature,25,\n\n" + CLEAN.replace("\nHRS,3", "\n\n,,\nHRS,3") + "\n\n",
+        *(
+            CLEAN.replace("Resistance (kΩ)", name)
+            for name in ("Resistance (k Ohm)", "R_k_ohm", "R (kilo-ohms)")
+        ),
         "sep=;\n" + CLEAN.replace(",", ";"),
         CLEAN.replace(" (kΩ)", "\n,,kΩ"),
         "level,addr,G_uS\n" + "".join(f"{s},{c},{1e3 / r!r}\n" for s, c, r in ROWS),
@@ -58,7 +62,7 @@ def workbook(**sheets):
         + "".join(f"{s},{c},{r} kΩ\n" if r < 1e3 else f"{s},{c},1.25MΩ\n" for s, c, r in ROWS),
         workbook(empty=[], data=[["Run 3"], [], ["State", "Cell", "R [kohm]"], *ROWS]),
     ],
-    ids=range(14),
+    ids=range(17),
 )
 def test_each_way_of_saving_gives_the_clean_files_reads(data):
     reads, _ = read(data)
@@ -95,16 +99,26 @@ def test_bare_numbers_and_a_column_for_each_level(text, choices):
         (CLEAN + "Total,,2288.75\n", "line 6: Cell is ''"),
         (CLEAN.replace("kΩ", "S"), "check --unit"),
         ("cell,time (weeks),g\n1,1,4e-5\n2,1,4e-5\n", "none of s, ms"),
+        (CLEAN.replace("kΩ", "x10^3 Ohm"), "give --unit"),
+        ("R (ohm)\n900000\nOVER\n20100\n20200\n", "line 3: R .* is 'OVER'"),
+        ("cell,G (uS)\n1,50\n2,52\nMean,51\n", "line 4: .* sums up"),
+        ("cell,G (uS)\n1,50,25\n2,52,5\n", "unquoted decimal comma"),
+        ("cell,time_years,g\n1,1,4e-5\n2,1,4e-5\n", "none of s, ms"),
         ("no numbers\nhere\n", "no table of numbers"),
         (workbook(one=[["g"], [4e-5]], two=[["g"], [5e-5]]), "--sheet: one, two"),
         (b"PK\3\4 broken", "not a workbook"),
         ("1\n" * (MAX_ROWS + 2), "at most 2,000,000 rows"),
     ],
-    ids=range(15),
+    ids=range(20),
 )
 def test_what_is_ambiguous_or_unreadable_is_refused_with_its_cause(data, message):
     with pytest.raises(xbarlab.CampaignError, match=message):
         read(data)
+
+
+def test_cells_are_names_and_not_numbers_and_an_overridden_unit_is_noted():
+    reads, notes = read("cell,G (mS)\n3.1,40\n3.10,41\n03,42\n3.0,43\n", unit="uS")
+    assert (reads["cell"].tolist(), notes) == ([0, 1, 2, 2], ["--unit replaces the unit in 'G (mS)'"])
 
 
 def test_rows_are_left_out_only_on_request_and_never_silently():
@@ -250,3 +264,10 @@ def test_two_levels_in_one_bare_column_are_refused_and_an_earlier_import_is_kept
     np.savetxt(tmp_path / "r.txt", np.append(values, 40 * values))
     with pytest.raises(xbarlab.CampaignError, match="separate groups"):
         xbarlab.import_cells(tmp_path / "r.txt", out=tmp_path)
+
+
+def test_a_misspelt_level_is_named_and_long_addresses_stay_apart(tmp_path):
+    rows = [f"{'LRS.' if n == 3 else 'LRS'},{10**16 + n},{40 + n % 7}\n" for n in range(40)]
+    (tmp_path / "f.csv").write_text("level,cell,G (uS)\n" + "".join(rows))
+    table = xbarlab.import_cells(tmp_path / "f.csv", out=tmp_path / "out")
+    assert (table["cells"].tolist(), "misspelt: 'LRS.'" in table.attrs["notes"][0]) == ([39, 1], True)

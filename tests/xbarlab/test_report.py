@@ -55,7 +55,7 @@ def test_run_writes_a_page_that_loads_nothing_and_shows_a_name_as_text(browser, 
         0,
     )
     answer = page.inner_text(".answer")
-    assert "cell.read_sigma up to 1.2% with no retry (rate below 0.088)" in answer
+    assert "with no retry: up to 1.2% (at 1.2% the rate is below 0.088; at 6% the rate is 1)" in answer
     assert "at 6% comes most from cells (100%)" in answer
     with page.expect_download() as download:
         page.click("a[download='curves.csv']")
@@ -80,12 +80,25 @@ def test_the_answer_follows_the_target_and_names_the_part_that_limits(tmp_path):
     result = make(xbarlab.tails, tmp_path / "out", overrides=noisy, max_failure=1e-4, key="cell.read_sigma")
     (searched,), (swept,) = find_answers(result), find_answers(result, 1e-30)
     assert f"up to {100 * result.tolerance['largest_sigma'].item():.3g}%" in searched.verdicts[0]
-    assert "fails too often even at 0.1%" in swept.verdicts[0]
-    # About 30 cells conduct: a variance of 30 (2%)^2 from them, against (30 x 0.2%)^2 from the TIA.
+    assert "none of those tried (at 0.1%" in swept.verdicts[0]
+    # About 30 cells conduct: a variance of 30 (1%)^2 from them, against (30 x 0.2%)^2 from the TIA.
     shares = re.fullmatch(
-        r".* at 2% comes most from cells \((\d+)%\), then TIAs \((\d+)%\)\.", searched.limit
+        r".* at 0\.9\d+% comes most from TIAs \((\d+)%\), then cells \((\d+)%\)\.", searched.limit
     )
-    assert list(map(int, shares.groups())) == pytest.approx([77, 23], abs=3)
+    assert list(map(int, shares.groups())) == pytest.approx([55, 45], abs=3)
+
+
+def test_each_line_that_was_searched_has_its_answer_and_no_design_claims_anothers_sigma(tmp_path):
+    keys = {"array.rows_per_read": [64, 128], "cell.read_sigma": 0.01, "retry.max": 0}
+    result = make(xbarlab.tails, tmp_path / "lines", overrides=keys, max_failure=1e-9)
+    sigmas = [
+        f"cell.read_sigma with no retry: up to {100 * own:.3g}%" for own in result.tolerance["largest_sigma"]
+    ]
+    assert [answer.verdicts[0] for answer in find_answers(result)] == sigmas
+    result = make(
+        xbarlab.tails, tmp_path / "digital", overrides={"architecture": "digital", "scheme": "saber"}
+    )
+    assert next(find_answers(result)).verdicts[0].startswith("failure rate 2^-136")
 
 
 def test_bad_input(tmp_path):

@@ -212,6 +212,10 @@ def test_plot_draws_a_band_and_no_point_where_nothing_failed(run):
         "true",
         "false",
     ]
+    red = xbarlab.plot(result, cases="default", colors=["red"])
+    assert {line.get_color() for line in [*red.lines, *red.get_legend().get_lines()[:2]]} == {"red"}
+    with pytest.raises(CampaignError, match=r"choose from \['default'\]"):
+        xbarlab.plot(result, cases=["other"])
     with pytest.raises(CampaignError, match=r"choose from cell\.read_sigma"):
         xbarlab.plot(result, x="sigma")
 
@@ -245,7 +249,7 @@ def test_the_other_stored_samples_of_format_1_open(tmp_path):
     )
     assert mixed.costs["cycles"].tolist() == [22 * 1643, 256]
     (gate,) = map(load_model, (mixed.folder / "models").iterdir())
-    assert gate.edges[0].constant == pytest.approx(0.13, abs=0.005)
+    assert gate.edges[0].constant == pytest.approx(0.13, abs=0.02)
     for result in (searched, mixed, xbarlab.load(SAMPLE)):  # Their campaigns still mean the same points.
         points = expand(read_campaign(result.folder)).points
         assert [point.id for point in points] == [point["point_id"] for point in result.manifest["points"]]

@@ -38,7 +38,7 @@ def _with_same_input(hit: Hit, share: Share, attempts: int) -> Floats:
     return shared.states @ by_state
 
 
-class Attempts:
+class Retries:
     """Its methods give a distribution of kills for each kind of group."""
 
     def __init__(self, causes: Chances, shares: Mapping[Hit, Share]) -> None:
