@@ -5,7 +5,7 @@ import pandas as pd
 
 from error_models._adc import AdcModel, AdcSigmas, capacitor_weights, decide
 from error_models._fitting import Feature, Term, fit_surfaces
-from error_models._model import Kind, ModelError, Samples, Score, Tail, spread_ratio
+from error_models._model import Kind, ModelError, Samples, Score, TailLaw, spread_ratio
 from error_models._surface import Axis, Surface
 
 _LAW = "Gaussian mismatch, offset and noise"
@@ -51,7 +51,7 @@ def fit_thresholds(kind: Kind, table: pd.DataFrame, bits: int, noise: float) -> 
     varies = np.std(drawn - nominal) > 0.02  # A smaller spread is lost in the search's resolution.
     ratio = spread_ratio((error - nominal)[test], (drawn - nominal)[test] ** 2) if varies else None
     scores = (Score.of("threshold", error[test], drawn[test], ratio),)
-    tail = Tail(law=_LAW, checked_to_sigma=np.abs(variation[test]).max(initial=0))
+    tail = TailLaw(law=_LAW, checked_to_sigma=np.abs(variation[test]).max(initial=0))
     return model.model_copy(update={"scores": scores, "tail": tail})
 
 
@@ -107,5 +107,5 @@ def fit_residues(kind: Kind, table: pd.DataFrame, sigmas: AdcSigmas) -> AdcModel
         Score.of("code", 1.0 * codes[test], 1.0 * decide(level, weights, added)[test]),
     )
     reach = np.abs(noise[test]).max() / sigmas.comparator_noise if sigmas.comparator_noise else 0.0
-    tail = Tail(law=_LAW, checked_to_sigma=reach)
+    tail = TailLaw(law=_LAW, checked_to_sigma=reach)
     return model.model_copy(update={"scores": scores, "tail": tail})

@@ -18,7 +18,7 @@ from pydantic import Field
 
 from device_models._arrays import Floats
 from error_models._fitting import Feature, Term, fit_surfaces
-from error_models._model import BlockModel, Kind, ModelError, Samples, Score, Tail, spread_ratio
+from error_models._model import BlockModel, Kind, ModelError, Samples, Score, TailLaw, spread_ratio
 from error_models._surface import Axis, Surface
 
 
@@ -210,5 +210,5 @@ def fit_amplifier(
     if (overdriven := ~train & ~linear).any():
         scores.append(Score.of("output, overdriven", output[overdriven], predicted[overdriven]))
     law = "Gaussian offset and gain error; Gaussian noise from the small-signal spectrum"
-    tail = Tail(law=law, checked_to_sigma=np.abs(variation[test]).max(initial=0))
+    tail = TailLaw(law=law, checked_to_sigma=np.abs(variation[test]).max(initial=0))
     return model.model_copy(update={"scores": tuple(scores), "tail": tail})

@@ -6,7 +6,7 @@ import pandas as pd
 from device_models._arrays import Floats
 from error_models._column import ColumnModel, ColumnRange
 from error_models._fitting import Feature, Term, fit_surfaces
-from error_models._model import Kind, Samples, Score, Tail, spread_ratio
+from error_models._model import Kind, Samples, Score, TailLaw, spread_ratio
 from error_models._surface import Axis, Surface
 from error_models._wire_loads import bit_line_loads
 
@@ -39,13 +39,13 @@ def _coupling(kind: Kind, table: pd.DataFrame, limits: ColumnRange) -> tuple[Sur
     return surface, variance, Score.of("coupling", reads.output[~reads.train], predicted[~reads.train])
 
 
-def _tail(reads: _Reads, currents: Floats, drawn: Floats, distribution: str) -> Tail:
+def _tail(reads: _Reads, currents: Floats, drawn: Floats, distribution: str) -> TailLaw:
     samples = reads.samples
     on, off = (np.hypot(samples[f"{p}programming_sigma"], samples[f"{p}read_sigma"]) for p in ("", "off_"))
     sigma = np.linalg.norm(currents * np.where(reads.on, on[:, None], off[:, None]), axis=1)
     checked = samples.held_out & (sigma > 0)
     law = f"sum of {distribution} cells; Gaussian residual and thermal noise"
-    return Tail(law=law, checked_to_sigma=np.abs(drawn[checked] / sigma[checked]).max(initial=0))
+    return TailLaw(law=law, checked_to_sigma=np.abs(drawn[checked] / sigma[checked]).max(initial=0))
 
 
 def fit_column(

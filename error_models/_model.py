@@ -47,7 +47,7 @@ class Score(Frozen):
         )
 
 
-class Tail(Frozen):
+class TailLaw(Frozen):
     law: str
     """What the model assumes of errors rarer than any sample."""
     checked_to_sigma: float
@@ -62,7 +62,7 @@ class BlockModel(Frozen):
     """Of its samples."""
     samples: int
     failed_samples: int
-    tail: Tail | None = None
+    tail: TailLaw | None = None
     scores: tuple[Score, ...] = ()
     circuit: dict[str, object] = Field(default_factory=dict)
     """The settings that it was simulated with, for its reader."""

@@ -16,7 +16,7 @@ from pyspice_flows._simulator import Simulator
 
 
 @dataclass(frozen=True)
-class Stage:
+class ChainStage:
     """What follows an amplifier: ``gain * (output - nulled * rest) + shift``."""
 
     gain: float
@@ -29,7 +29,7 @@ class Stage:
 class ChainRead:
     states: list[ColumnState]
     active: Bools
-    stages: list[Stage]
+    stages: list[ChainStage]
     variation: dict[str, Floats]
     """Standard normals, for each group of ``ChainBench.knobs``."""
     sac_weights: Floats

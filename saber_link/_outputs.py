@@ -36,7 +36,7 @@ class Effect(NamedTuple):
     times: float
 
 
-class Drive(NamedTuple):
+class InputKind(NamedTuple):
     """Inputs of one kind."""
 
     products: int
@@ -66,7 +66,7 @@ def _effects(
     return [tuple(of_lane(bank.product.output_map[:, [0]].toarray()[:, 0])) for bank in plan.banks]
 
 
-def drives_of(experiment: Experiment, phases: Floats) -> list[Drive]:
+def drives_of(experiment: Experiment, phases: Floats) -> list[InputKind]:
     """For an experiment with one tile, and this law of its message's phases."""
     plan, scheme = experiment.plan, experiment.scheme
     kinds, half = _kinds(plan), (len(phases) + 1) // 2
@@ -76,7 +76,7 @@ def drives_of(experiment: Experiment, phases: Floats) -> list[Drive]:
         return [outputs[kind] for kind in kinds]
 
     if not experiment.encrypts:
-        return [Drive(1, 0, _effects(plan, by_kind(phases, half, 1, True), ((1, 1),)))]
+        return [InputKind(1, 0, _effects(plan, by_kind(phases, half, 1, True), ((1, 1),)))]
     received, drives = [Output(phases, half, len(kinds))] * len(kinds), []
     for products, first_cycle, step, gains in scheme.passes:
         outputs = received
@@ -84,5 +84,5 @@ def drives_of(experiment: Experiment, phases: Floats) -> list[Drive]:
             right = step >> first_cycle
             outputs = by_kind((np.arange(8 * right) < right) / right, right, products, False)
             gains = ((2.0**-first_cycle, 1),)
-        drives.append(Drive(products, first_cycle, _effects(plan, outputs, gains)))
+        drives.append(InputKind(products, first_cycle, _effects(plan, outputs, gains)))
     return drives

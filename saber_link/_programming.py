@@ -12,7 +12,7 @@ from saber_link._scheme import Scheme
 
 
 @dataclass(frozen=True)
-class Program:
+class Programmed:
     on: Bools
     """Shape (blocks, rows, columns of a block). Unused cells are OFF."""
     flipped: Bools
@@ -39,7 +39,7 @@ def row_values(bank: Bank, operands: Ints) -> Ints:
     return values.reshape(len(operands), layout.blocks, layout.rows)
 
 
-def program(bank: Bank, key: Ints) -> Program:
+def program(bank: Bank, key: Ints) -> Programmed:
     product, layout, (values,) = bank.product, bank.layout, cell_codes(bank, key[None])
     planes = ((values[:, None] >> np.arange(layout.planes)) & 1).astype(bool)
     used = np.take(planes, product.placement, axis=0).reshape(len(product.placement), -1)
@@ -53,7 +53,7 @@ def program(bank: Bank, key: Ints) -> Program:
             flipped[:, index] = on[:, group].sum(axis=1, dtype=np.int16) > heights // 2
             on[:, group] ^= flipped[:, index, None]
         on[-1, layout.heights[-1].sum() :] = False
-    return Program(on, flipped)
+    return Programmed(on, flipped)
 
 
 def input_bits(bank: Bank, operand: Ints) -> Bools:

@@ -14,8 +14,8 @@ from xbarlab._characterization import Characterization
 from xbarlab._crossbar import Crossbar
 from xbarlab._datasheets import datasheets
 from xbarlab._digital_chip import DigitalChip
-from xbarlab._job import Job
 from xbarlab._logic_pim import LogicPim
+from xbarlab._publication import Publication
 from xbarlab._studies import Study
 from xbarlab._sweep import Point, Sweep
 from xbarlab._tails import evidence_of, log2_of
@@ -48,9 +48,9 @@ def _measured(blocks: Blocks, figures: Figures) -> Measured:
     return Measured(energy(blocks.column), energy(blocks.tia), tuple(map(energy, blocks.sacs)), adc, time)
 
 
-def _figures(sweep: Sweep, job: Job) -> Figures:
+def _figures(sweep: Sweep, draft: Publication) -> Figures:
     points = [p for p in sweep.crossbars if p.settings.cost.energies == "ngspice" and p.crossbar.fitted]
-    table = datasheets(Sweep(sweep.campaign, points, [], []), job.found, job.workers)[0]
+    table = datasheets(Sweep(sweep.campaign, points, [], []), draft.found, draft.workers)[0]
     return {(row["bench_id"], row["quantity"]): row["value"] for row in table.to_dict("records")}
 
 
@@ -100,13 +100,13 @@ def _row(point: Point, tail: Tail, figures: Figures, found: Characterization) ->
     }
 
 
-def cost_table(sweep: Sweep, job: Job, tails: Sequence[Tail]) -> pd.DataFrame:
+def cost_table(sweep: Sweep, draft: Publication, tails: Sequence[Tail]) -> pd.DataFrame:
     """A column that does not apply to a point's architecture is empty."""
-    figures, validation = _figures(sweep, job), job.verdicts()
+    figures, validation = _figures(sweep, draft), draft.verdicts()
     rows = [
         sweep.label(point)
-        | _row(point, tail, figures, job.found)
-        | evidence_of(point, job.found, validation)(tail.depths[-1])
+        | _row(point, tail, figures, draft.found)
+        | evidence_of(point, draft.found, validation)(tail.depths[-1])
         for point, tail in zip(sweep.points, tails, strict=True)
     ]
     table = pd.DataFrame(rows)

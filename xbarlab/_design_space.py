@@ -8,8 +8,8 @@ from xbarlab._campaign import FILE_NAME, Source, read_campaign
 from xbarlab._confirmation import confirmation_table
 from xbarlab._costs import cost_table, cost_warnings
 from xbarlab._figures import costs_figure, images_of
-from xbarlab._job import Folder, Job, open_job
 from xbarlab._pareto import free_axes, pareto_table, read_goal, require_fair
+from xbarlab._publication import Folder, Publication, publishing
 from xbarlab._result import Result, load
 from xbarlab._studies import BLOCKS
 from xbarlab._sweep import Sweep, expand, require_crossbars, require_physical
@@ -26,15 +26,19 @@ _OF_OTHERS = (
 )
 
 
-def _count(sweep: Sweep, job: Job) -> None:
-    job.tables["costs"] = cost_table(sweep, job, compute_tails(sweep.points, job.subjects, job.workers))
-    job.manifest["warnings"] += dict.fromkeys([*cost_warnings(sweep), *tail_warnings(sweep, job.subjects)])
-    job.keep(*_OF_OTHERS)
+def _count(sweep: Sweep, draft: Publication) -> None:
+    draft.tables["costs"] = cost_table(
+        sweep, draft, compute_tails(sweep.points, draft.subjects, draft.workers)
+    )
+    draft.manifest["warnings"] += dict.fromkeys(
+        [*cost_warnings(sweep), *tail_warnings(sweep, draft.subjects)]
+    )
+    draft.keep(*_OF_OTHERS)
 
 
-def _draw(job: Job, name: str) -> None:
-    job.files |= images_of(
-        name, lambda: costs_figure(Result(folder=job.folder, manifest=job.manifest, **job.tables))
+def _draw(draft: Publication, name: str) -> None:
+    draft.files |= images_of(
+        name, lambda: costs_figure(Result(folder=draft.folder, manifest=draft.manifest, **draft.tables))
     )
 
 
@@ -52,26 +56,26 @@ def cost(
     The arguments are those of ``run``.
     """
     sweep = require_physical(expand(read_campaign(campaign, overrides)))
-    with open_job(sweep, BLOCKS, out, workers, scheduler, progress) as job:
-        _count(sweep, job)
-        _draw(job, "costs")
-    return load(job.folder)
+    with publishing(sweep, BLOCKS, out, workers, scheduler, progress) as draft:
+        _count(sweep, draft)
+        _draw(draft, "costs")
+    return load(draft.folder)
 
 
-def _crown(sweep: Sweep, job: Job, point_id: str) -> None:
+def _crown(sweep: Sweep, draft: Publication, point_id: str) -> None:
     point = next(point for point in sweep.points if point.id == point_id)
     alone = replace(
         sweep.campaign, name=f"{sweep.campaign.name[:190]}-best", base=dict(point.values), cases={}
     )
-    job.files["best.toml"] = alone.to_toml().encode()
-    job.tables["confirmation"] = table = confirmation_table(sweep, point, job.workers)
+    draft.files["best.toml"] = alone.to_toml().encode()
+    draft.tables["confirmation"] = table = confirmation_table(sweep, point, draft.workers)
     if point.settings.cell.verify_tolerance:
-        job.manifest["warnings"].append(
+        draft.manifest["warnings"].append(
             "the best design verifies its cells. That is taken to measure exactly, which its own ADC could "
             "not, and storing a secret key (key_energy_j) is in no total"
         )
     if not table["confirmed"].all():
-        job.manifest["warnings"].append(
+        draft.manifest["warnings"].append(
             "sampling did not confirm the best: it failed far more often than computed, "
             "or too seldom to count in these trials; see confirmation.csv"
         )
@@ -101,13 +105,15 @@ def search(
     """
     target, goal = read_rate(max_failure), read_goal(minimize)
     require_fair(sweep := require_crossbars(expand(read_campaign(campaign, overrides)), "search"))
-    with open_job(sweep, BLOCKS, out, workers, scheduler, progress) as job:
-        _count(sweep, job)
-        job.tables["pareto"] = front = pareto_table(job.tables["costs"], math.log2(target), goal)
-        job.manifest["warnings"] += free_axes(sweep, job.tables["costs"])
+    with publishing(sweep, BLOCKS, out, workers, scheduler, progress) as draft:
+        _count(sweep, draft)
+        draft.tables["pareto"] = front = pareto_table(draft.tables["costs"], math.log2(target), goal)
+        draft.manifest["warnings"] += free_axes(sweep, draft.tables["costs"])
         if front["best"].any():
-            _crown(sweep, job, front.loc[front["best"], "point_id"].iloc[0])
+            _crown(sweep, draft, front.loc[front["best"], "point_id"].iloc[0])
         else:
-            job.manifest["warnings"].append(f"no design fails at most {target:.3g}, so there is no best.toml")
-        _draw(job, "pareto")
-    return load(job.folder)
+            draft.manifest["warnings"].append(
+                f"no design fails at most {target:.3g}, so there is no best.toml"
+            )
+        _draw(draft, "pareto")
+    return load(draft.folder)

@@ -17,7 +17,7 @@ from netlists._chain import Chain
 from netlists._column import ColumnState
 from netlists._part import Knob
 from pyspice_flows._adc_bench import AdcBench
-from pyspice_flows._chain_bench import ChainBench, ChainRead, ChainResult, Stage
+from pyspice_flows._chain_bench import ChainBench, ChainRead, ChainResult, ChainStage
 from pyspice_flows._simulator import Simulator
 from saber_link._circuits import Circuits
 from saber_link._programming import input_bits, program, real_operands, widened
@@ -239,9 +239,9 @@ class PairedRead:
             self._model.sensitivity(_one(column.count))[0]
         ) * drawn
 
-    def _stage(self, trim: Trim, sign: int, noise: float) -> Stage:
+    def _stage(self, trim: Trim, sign: int, noise: float) -> ChainStage:
         gain = sign * float(trim.gain[0])
-        return Stage(gain, gain * noise - sign * trim.leak * int(self._active.sum()), self._nulled)
+        return ChainStage(gain, gain * noise - sign * trim.leak * int(self._active.sum()), self._nulled)
 
     def _amplified(self, model: Amplifier, signal: float, loads: tuple[Floats, Floats], made: Made) -> float:
         """Less its output at rest, if a trim takes that off."""
@@ -349,7 +349,7 @@ class PairedRead:
         result: ChainResult,
         states: tuple[ColumnState, ...],
         signals: tuple[float, ...],
-        stages: list[Stage],
+        stages: list[ChainStage],
         weights: Floats,
     ) -> dict[str, float]:
         """What each block gave in ngspice, less what its model gives for ngspice's input to it."""

@@ -16,7 +16,7 @@ from xbarlab._datasheets import datasheets
 from xbarlab._errors import CampaignError
 from xbarlab._figures import render_figures
 from xbarlab._gate_sheets import gate_sheets
-from xbarlab._job import Folder, Job, open_job
+from xbarlab._publication import Folder, Publication, publishing
 from xbarlab._result import Result, load
 from xbarlab._sampling import Trials, tally_trials
 from xbarlab._studies import BLOCKS, read_block
@@ -53,8 +53,8 @@ def run(
         progress: Whether to draw progress bars.
     """
     sweep = expand(read_campaign(campaign, overrides))
-    with open_job(sweep, BLOCKS, out, workers, scheduler, progress) as job:
-        pairs = zip(sweep.points, job.subjects, strict=True)
+    with publishing(sweep, BLOCKS, out, workers, scheduler, progress) as draft:
+        pairs = zip(sweep.points, draft.subjects, strict=True)
         trials = [
             Trials(
                 point.case,
@@ -65,19 +65,19 @@ def run(
             )
             for point, own in pairs
         ]
-        job.tables |= trial_tables(sweep, tally_trials(trials, job.workers))
-        _draw(sweep, job, "tails.csv", "tolerance.csv", *_OF_SEARCH)
-    return load(job.folder)
+        draft.tables |= trial_tables(sweep, tally_trials(trials, draft.workers))
+        _draw(sweep, draft, "tails.csv", "tolerance.csv", *_OF_SEARCH)
+    return load(draft.folder)
 
 
-def _draw(sweep: Sweep, job: Job, *others: str) -> None:
+def _draw(sweep: Sweep, draft: Publication, *others: str) -> None:
     """With the files of other commands that it keeps. It also finds which part limits each design."""
-    tables = job.keep(*others) | job.tables
-    result = Result(folder=job.folder, manifest=job.manifest, **tables)
-    job.files |= render_figures(result)
+    tables = draft.keep(*others) | draft.tables
+    result = Result(folder=draft.folder, manifest=draft.manifest, **tables)
+    draft.files |= render_figures(result)
     edges = {answer.point_id: answer.found for answer in find_answers(result)}
     if points := [point for point in sweep.crossbars if point.id in edges and not point.machine.engine]:
-        job.tables["limits"] = limit_table(replace(sweep, points=points), job.found, job.workers, edges)
+        draft.tables["limits"] = limit_table(replace(sweep, points=points), draft.found, draft.workers, edges)
 
 
 def tails(
@@ -107,18 +107,18 @@ def tails(
         max_failure is not None and read_rate(max_failure),
     )
     lines = lines_to_search(sweep, None if key is None else read_key(key)) if target else ()
-    with open_job(sweep, BLOCKS, out, workers, scheduler, progress) as job:
-        validation = job.verdicts()
-        job.tables["tails"] = tail_table(
-            sweep, compute_tails(sweep.points, job.subjects, job.workers), job.found, validation
+    with publishing(sweep, BLOCKS, out, workers, scheduler, progress) as draft:
+        validation = draft.verdicts()
+        draft.tables["tails"] = tail_table(
+            sweep, compute_tails(sweep.points, draft.subjects, draft.workers), draft.found, validation
         )
         if target:
-            job.tables["tolerance"] = tolerance_table(
-                sweep, lines, target, job.found, validation, job.workers
+            draft.tables["tolerance"] = tolerance_table(
+                sweep, lines, target, draft.found, validation, draft.workers
             )
-        job.manifest["warnings"] += tail_warnings(sweep, job.subjects)
-        _draw(sweep, job, "curves.csv", FILE_NAME)  # Whose number of trials goes with those curves.
-    return load(job.folder)
+        draft.manifest["warnings"] += tail_warnings(sweep, draft.subjects)
+        _draw(sweep, draft, "curves.csv", FILE_NAME)  # Whose number of trials goes with those curves.
+    return load(draft.folder)
 
 
 def _require_circuits(sweep: Sweep, block: str | None = None) -> None:
@@ -150,24 +150,24 @@ def characterize(
     block = None if block is None else read_block(block)
     sweep = expand(read_campaign(campaign, overrides))
     _require_circuits(sweep, block)
-    with open_job(sweep, [block] if block else BLOCKS, out, workers, scheduler, progress) as job:
-        made = [make(sweep, job.found, job.workers) for make in (datasheets, gate_sheets)]
+    with publishing(sweep, [block] if block else BLOCKS, out, workers, scheduler, progress) as draft:
+        made = [make(sweep, draft.found, draft.workers) for make in (datasheets, gate_sheets)]
         if tables := [table for table, _ in made if not table.empty]:
-            job.tables["datasheet"] = pd.concat(tables, ignore_index=True)
-        job.files |= {name: data for _, files in made for name, data in files.items()}
-    return load(job.folder)
+            draft.tables["datasheet"] = pd.concat(tables, ignore_index=True)
+        draft.files |= {name: data for _, files in made for name, data in files.items()}
+    return load(draft.folder)
 
 
-def _use_stored_models(job: Job, campaign: Source) -> None:
+def _use_stored_models(draft: Publication, campaign: Source) -> None:
     """Models already in the folder are what its curves rest on, or what their user has edited."""
-    for key, model in job.found.models.items():
+    for key, model in draft.found.models.items():
         name = model_file(key[0], model)
         if path := next(
-            (p for folder in (Path(campaign), job.folder) if (p := folder / name).is_file()), None
+            (p for folder in (Path(campaign), draft.folder) if (p := folder / name).is_file()), None
         ):
-            job.files[name] = path.read_bytes()
+            draft.files[name] = path.read_bytes()
             try:
-                job.found.models[key] = stored = parse_model(job.files[name], str(path))
+                draft.found.models[key] = stored = parse_model(draft.files[name], str(path))
             except ModelError as error:
                 raise CampaignError(f"{error}; delete it to fit it again") from None
             if stored.block != model.block:
@@ -198,10 +198,12 @@ def validate(
         raise CampaignError(
             f"{sweep.campaign.origin}: imported samples have no circuit to chain; see fit.csv"
         )
-    with open_job(sweep, BLOCKS, out, workers, scheduler, progress) as job:
-        _use_stored_models(job, campaign)
-        job.tables["validation"], job.files["validation.png"] = validate_points(sweep, job.found, job.workers)
-    return load(job.folder)
+    with publishing(sweep, BLOCKS, out, workers, scheduler, progress) as draft:
+        _use_stored_models(draft, campaign)
+        draft.tables["validation"], draft.files["validation.png"] = validate_points(
+            sweep, draft.found, draft.workers
+        )
+    return load(draft.folder)
 
 
 def budget(
@@ -218,6 +220,6 @@ def budget(
     It runs each point's trials once more for each part. The arguments are those of ``run``.
     """
     sweep = require_crossbars(expand(read_campaign(campaign, overrides)), "budget")
-    with open_job(sweep, BLOCKS, out, workers, scheduler, progress) as job:
-        job.tables["budget"] = budget_table(sweep, job.found, job.workers)
-    return load(job.folder)
+    with publishing(sweep, BLOCKS, out, workers, scheduler, progress) as draft:
+        draft.tables["budget"] = budget_table(sweep, draft.found, draft.workers)
+    return load(draft.folder)

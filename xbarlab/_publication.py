@@ -32,7 +32,7 @@ from xbarlab._workers import Workers
 Folder = str | os.PathLike[str]
 
 
-class Job:
+class Publication:
     """A characterized campaign, with the files that it will publish. A command adds its own."""
 
     def __init__(self, sweep: Sweep, store: Store, workers: Workers, blocks: Collection[str]) -> None:
@@ -91,14 +91,14 @@ def _explain(error: BlockError, folder: Path) -> SimulationError:
 
 
 @contextmanager
-def open_job(
+def publishing(
     sweep: Sweep,
     blocks: Collection[str],
     out: Folder | None,
     count: int | None,
     scheduler: str | None,
     progress: bool,
-) -> Iterator[Job]:
+) -> Iterator[Publication]:
     folder = default_folder(sweep.campaign.name) if out is None else Path(out).expanduser()
     if scheduler is not None and count is not None:
         raise CampaignError("give either workers or a scheduler; a cluster brings its own workers")
@@ -106,14 +106,14 @@ def open_job(
     place = local_pool(count) if scheduler is None else cluster_pool(scheduler, files, progress)
     with place as pool, open_store(folder) as store:
         try:
-            yield (job := Job(sweep, store, Workers(store, pool, progress), blocks))
+            yield (draft := Publication(sweep, store, Workers(store, pool, progress), blocks))
         except NgspiceMissingError as error:
             raise SimulationError(str(error)) from None
         except BlockError as error:
             raise _explain(error, folder) from None
-        job.manifest["warnings"] += failed_validations(folder, job.tables.get("validation"), job.files)
-        outputs = job.files | {f"{name}.csv": to_csv(table) for name, table in job.tables.items()}
-        archive = store.publish(outputs | {MANIFEST: json.dumps(job.manifest, indent=1).encode()})
+        draft.manifest["warnings"] += failed_validations(folder, draft.tables.get("validation"), draft.files)
+        outputs = draft.files | {f"{name}.csv": to_csv(table) for name, table in draft.tables.items()}
+        archive = store.publish(outputs | {MANIFEST: json.dumps(draft.manifest, indent=1).encode()})
         write_atomically(folder / REPORT, render_report([load(folder)]))
     if progress and store.damaged:
         print(
@@ -122,5 +122,5 @@ def open_job(
         )
     if progress and archive:
         print(f"The results that were in {folder} have moved to {archive}", file=sys.stderr)
-    for text in job.manifest["warnings"]:
+    for text in draft.manifest["warnings"]:
         warnings.warn(text, CampaignWarning, stacklevel=4)
