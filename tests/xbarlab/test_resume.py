@@ -8,6 +8,7 @@ import subprocess
 import sys
 import threading
 import time
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -95,7 +96,8 @@ def test_a_rerun_does_only_what_is_missing(tmp_path, batches):
 
 def test_damaged_batches_are_named_and_done_again(plain, tmp_path, batches):
     folder = shutil.copytree(plain.folder, tmp_path / "copy")
-    first, second, third, *_ = pieces(folder)
+    # Only batches are compressed. The order of the names changes with the code.
+    first, second, third, *_ = (p for p in pieces(folder) if p.read_bytes()[32:34] == zlib.compress(b"")[:2])
     first.write_bytes(first.read_bytes()[:-1])
     second.write_bytes(third.read_bytes())
     done = CliRunner().invoke(app, ["run", str(folder), "--out", str(folder), "--workers", "1"])
