@@ -155,6 +155,8 @@ def _of_model(study: Study, model: Model) -> Iterator[str]:
         advice = "more model.samples may help"
         if isinstance(study, AdcStudy) and isinstance(study.bench, ThresholdBench):
             advice = "its failure rates, INL and DNL hold only for a binary-weighted converter"
+        elif isinstance(model, AmplifierModel) and not study.imported:
+            advice = f"`xbarlab characterize` shows whether it clips or is slow to settle; if not, {advice}"
         yield f"{name} misses held-out samples by {error:.2g} {unit} rms; {advice}"
     if study.imported and study.block != "column" and not _varies(model):
         yield f"{study.imported.name} shows no spread between instances, so every {study.block} is the same"

@@ -271,8 +271,9 @@ def print_cells(states: pd.DataFrame) -> None:
         {states.attrs["off_level"]: "OFF", states.attrs["on_level"]: "ON"},
     )
     console.print(Text(printable(states.attrs["origin"])), soft_wrap=True)
+    laws = "law, cells\nlaw, reads" if states["read_law"].notna().any() else "law"
     table = plain_table(
-        None, "", "level", "time", "cells", "mean", "sigma,\ncells", "sigma,\nreads", "kurtosis", "law"
+        None, "", "level", "time", "cells", "mean", "sigma,\ncells", "sigma,\nreads", "kurtosis", laws
     )
     for row in states[states["level"].isin(ends)].to_dict("records"):
         sizes = [(row[f"{name}_siemens"], "S") for name in ("mean", "cell_sigma", "read_sigma")]
@@ -287,6 +288,6 @@ def print_cells(states: pd.DataFrame) -> None:
             f"{row['cells']:,}",
             *texts,
             f"{row['excess_kurtosis']:.1f}",
-            row["law"],
+            "\n".join(law for law in (row["law"], row["read_law"]) if pd.notna(law)),
         )
     console.print(table, f"cells.csv has all {states['level'].nunique()} levels, and cells.png the fit.")

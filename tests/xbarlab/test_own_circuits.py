@@ -102,6 +102,17 @@ def test_mismatch_reaches_a_users_transistors_by_pelgroms_law(characterize):
     assert figure(changed, "systematic offset") != pytest.approx(figure(result, "systematic offset"), abs=0.1)
 
 
+def test_the_manuals_tia_fits_and_one_that_slews_gets_a_warning(characterize):
+    page = (Path(__file__).parents[2] / "docs" / "own-circuits.md").read_text()
+    tia = page.split("```spice\n")[1].split("```")[0]
+    more = 'tia.parameter_sigmas.r_feedback = "1%"\ntia.absolute_sigmas.v_offset = "2m"'
+    result = characterize(tia, more)
+    assert (result.fit["rms_error"][0] < 0.01, result.manifest["warnings"]) == (True, [])
+    slewing = tia.replace("{1m*(v(in)+v_offset)}", "{2u*tanh(500*(v(in)+v_offset))}")
+    with pytest.warns(CampaignWarning, match="slow to settle"):
+        characterize(slewing, more)
+
+
 def validate_own(folder, table, text, **keys):
     (folder / "own.cir").write_text(text)
     (folder / "own.toml").write_text(f'{table}.subcircuit = "own.cir"\narray.rows = 8\narray.columns = 8')
