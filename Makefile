@@ -37,6 +37,7 @@ agreement: $(VENV)/.dev install
 
 # Each folder's tables say which commands made it, and a search's its target. All are listed before one runs.
 results: install
+	rm -rf results/*/models results/*/datasheets
 	for folder in results/*/; do \
 	    for step in run:curves characterize:datasheet validate:validation budget:budget tails:tails; do \
 	        [ -f "$$folder$${step#*:}.csv" ] && echo "$${step%:*} $$folder"; \
