@@ -9,6 +9,7 @@ import sys
 import threading
 import time
 import zlib
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -162,23 +163,35 @@ def wait_for(condition):
         time.sleep(0.02)
 
 
+@contextmanager
+def in_the_foreground(command, folder):
+    """Hears Ctrl-C even if pytest is a background job, which a shell starts with SIGINT ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        process = subprocess.Popen(
+            command, cwd=folder, stderr=subprocess.PIPE, text=True, start_new_session=True
+        )
+    finally:
+        signal.signal(signal.SIGINT, before)
+    with process:
+        try:
+            yield process
+        except BaseException:
+            os.killpg(process.pid, signal.SIGKILL)
+            raise
+
+
 def test_ctrl_c_a_kill_and_a_second_run_in_the_folder_lose_nothing(plain, tmp_path):
     (tmp_path / "mine.toml").write_text(CAMPAIGN)
     command = [sys.executable, "-m", "xbarlab", "run", "mine.toml", "--out", "out", "--workers", "2"]
     for send, number, code in ((os.killpg, signal.SIGINT, 130), (os.kill, signal.SIGKILL, -9)):
         had = len(pieces(tmp_path / "out"))
-        process = subprocess.Popen(
-            [*command, "--set", "trials=1e7"],
-            cwd=tmp_path,
-            stderr=subprocess.PIPE,
-            text=True,
-            start_new_session=True,
-        )
-        wait_for(lambda had=had: len(pieces(tmp_path / "out")) > had + 3)
-        with pytest.raises(CampaignError, match="another run is using"):
-            run(tmp_path)
-        send(process.pid, number)
-        errors = process.communicate(timeout=60)[1]  # The pipe closes only when the workers are gone too.
+        with in_the_foreground([*command, "--set", "trials=1e7"], tmp_path) as process:
+            wait_for(lambda had=had: len(pieces(tmp_path / "out")) > had + 3)
+            with pytest.raises(CampaignError, match="another run is using"):
+                run(tmp_path)
+            send(process.pid, number)
+            errors = process.communicate(timeout=60)[1]  # The pipe closes only when the workers are gone too.
         assert (process.returncode, "Traceback" in errors) == (code, False)
         assert ("Finished work is kept" in errors) == (code == 130)
     assert curves(run(tmp_path, workers=2)) == curves(plain)
