@@ -109,6 +109,7 @@ SLOW = {
     "test_workers_simulate_a_library_that_they_cannot_see",
     "test_engines_agree_and_a_wrong_sigma_would_show[keys8]",
     "test_it_agrees_with_sampling[4000-keys0]",
+    "test_tails_are_drawn_under_the_sampled_points_whichever_comes_first[order1]",
     "test_at_zero_variance[keys2-20-lookup]",
     "test_the_reference_engine_gives_the_same_rate",
     *(f"test_lanes_err_as_in_the_reference_engine_and_a_wrong_sigma_would_show[keys{n}]" for n in (3, 4)),
