@@ -1,15 +1,26 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+LOWEST := $(VENV)-lowest
 SETUP := PYTHON="$(PYTHON)" sh scripts/setup.sh $(VENV)
 
-.PHONY: demo test test-all lint install results bench agreement docs
+.PHONY: demo test test-slow test-all test-lowest lint install results bench agreement docs
 
 demo: install
 	$(BIN)/xbarlab run demo
 
 test: $(VENV)/.dev install
 	$(BIN)/pytest -q -n auto --dist worksteal -m "not slow"
+
+test-slow: $(VENV)/.dev install
+	$(BIN)/pytest -q -n auto --dist worksteal -m slow
+
+# The quick tests, with every dependency at the floor that pyproject.toml gives it.
+test-lowest: install
+	$(PYTHON) -m venv --clear $(LOWEST)
+	sed -nE 's/.*"([A-Za-z-]+)(\[.*\])?>=([0-9.]+)".*/\1==\3/p' pyproject.toml > $(LOWEST)/floors.txt
+	$(LOWEST)/bin/pip install --quiet --constraint $(LOWEST)/floors.txt --editable ".[test]"
+	$(LOWEST)/bin/pytest -q -n auto --dist worksteal -m "not slow"
 
 test-all: $(VENV)/.dev install
 	XBARLAB_EVERY_DESIGN=1 $(BIN)/pytest -q -n auto --dist worksteal

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from numba import njit
 from pydantic import Field
 
 from device_models._arrays import Floats, Ints
+from device_models._compiled import compiled
 from error_models._model import BlockModel
 from error_models._surface import Surface
 
@@ -48,7 +48,7 @@ def decide(levels: Floats, weights: Floats, noise: Floats) -> Ints:
     return codes
 
 
-@njit(cache=True, fastmath=True)
+@compiled(fastmath=True)
 def _convert(
     levels: Floats, lines: Ints, weights: Floats, sampling: float, comparator: float, rng: np.random.Generator
 ) -> Ints:

@@ -92,10 +92,12 @@ def fit_surfaces(kind: Kind, terms: Sequence[Term], target: Floats, weights: Flo
     design = np.hstack([block / scale for block, scale in zip(blocks, scales, strict=True)])
     if kind == "lookup":
         penalty = _SMOOTHING * block_diag(*(_roughness(term.shape(kind)) for term in terms))
-        solution = lstsq(np.vstack([design, penalty]), np.append(departure, np.zeros(len(penalty))))[0]
     else:
+        # RidgeCV only chooses the penalty. Before scikit-learn 1.9 its own coefficients come from the
+        # residuals divided by alpha, which magnifies their rounding errors up to 1e16 times.
         ridge = RidgeCV(alphas=np.logspace(-16, 0, 17), fit_intercept=False, gcv_mode="svd")
-        solution = ridge.fit(design, departure).coef_
+        penalty = np.sqrt(ridge.fit(design, departure).alpha_) * np.eye(design.shape[1])
+    solution = lstsq(np.vstack([design, penalty]), np.append(departure, np.zeros(len(penalty))))[0]
     parts = np.split(solution, np.cumsum([block.shape[1] for block in blocks])[:-1])
     return [
         _surface(kind, term, part / scale) for term, part, scale in zip(terms, parts, scales, strict=True)

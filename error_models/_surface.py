@@ -4,10 +4,10 @@ from functools import lru_cache
 from typing import Any, Literal, Self
 
 import numpy as np
-from numba import njit
 from pydantic import model_validator
 
 from device_models._arrays import Floats
+from device_models._compiled import compiled
 from device_models._stored import Frozen
 from error_models._model import ModelError
 
@@ -33,7 +33,7 @@ class Axis(Frozen):
                 )
 
 
-@njit(cache=True, fastmath=True)
+@compiled(fastmath=True)
 def _interpolate(table: Floats, frame: Floats, xs: Floats, ys: Floats, out: Floats) -> None:
     rows, columns = table.shape
     x_low, x_scale, y_low, y_scale = frame[0], frame[1] * (rows - 1), frame[2], frame[3] * (columns - 1)
@@ -45,7 +45,7 @@ def _interpolate(table: Floats, frame: Floats, xs: Floats, ys: Floats, out: Floa
         out[n] = near + (x - i) * (far - near)
 
 
-@njit(cache=True, fastmath=True)
+@compiled(fastmath=True)
 def _polynomial(table: Floats, frame: Floats, xs: Floats, ys: Floats, out: Floats) -> None:
     for start in range(0, out.size, 512):  # Pieces that stay in the cache through Horner's rule.
         x = 2 * (xs[start : start + 512] - frame[0]) * frame[1] - 1

@@ -7,9 +7,9 @@ resistance that they share with it. It is given as a share of the largest possib
 from collections.abc import Sequence
 
 import numpy as np
-from numba import njit
 
 from device_models._arrays import Floats
+from device_models._compiled import compiled
 
 
 def _full_load(cells: int) -> float:
@@ -17,7 +17,7 @@ def _full_load(cells: int) -> float:
     return cells * (cells + 1) / 2
 
 
-@njit(cache=True, fastmath=True)
+@compiled(fastmath=True)
 def _down_columns(targets: Floats, loads: Floats, first: int, end: int, scale: float) -> None:
     arrays, rows, columns = targets.shape
     for a in range(arrays):
@@ -33,7 +33,7 @@ def _down_columns(targets: Floats, loads: Floats, first: int, end: int, scale: f
                 current[c] -= targets[a, r, c]
 
 
-@njit(cache=True, fastmath=True)
+@compiled(fastmath=True)
 def _along_rows(lines: Floats, pitch: float, driver: float) -> Floats:
     loads = np.empty_like(lines)
     for r in range(len(lines)):

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from device_models._arrays import Floats, Ints
+from device_models._compiled import compiled
 
 ZERO, ONE = -1, -2
 Word = list[int]
@@ -31,7 +31,7 @@ class Strikes(NamedTuple):
 NO_STRIKES = Strikes(np.zeros((0, 3), np.int64), np.zeros(0), np.zeros((4, 2, 3)))
 
 
-@njit(cache=True)
+@compiled()
 def _run(gates: Ints, wires: Wires, strikes: Strikes) -> None:
     places, draws, chances = strikes
     first, next_strike = len(wires) - len(gates), 0

@@ -9,10 +9,10 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from device_models._arrays import Bools, Floats, Ints
+from device_models._compiled import compiled
 from saber_link._chip import Chip, Columns, Sacs
 from saber_link._circuits import ReadNoise
 
@@ -20,7 +20,7 @@ Grid = NDArray[Any]
 """Broadcasts to (blocks, groups, cycles, columns)."""
 
 
-@njit(cache=True, fastmath=True)
+@compiled(fastmath=True)
 def _add_gaussian(means: Floats, variances: Floats, rng: np.random.Generator) -> Floats:
     values = np.empty_like(means)
     for n in range(means.size):

@@ -4,9 +4,9 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from device_models._arrays import Floats, Ints
+from device_models._compiled import compiled
 from saber_link._plan import Bank
 
 _BUCKETS = 128
@@ -65,7 +65,7 @@ class Applied(NamedTuple):
     """Each bucket's largest count, converter's reach and sum of errors, shape (inputs, buckets, 3)."""
 
 
-@njit(cache=True, fastmath=True)
+@compiled(fastmath=True)
 def _survey(wiring: Wiring, reach: Floats, applied: Applied, n: int, found: Floats) -> None:
     """The largest count, converter's reach and sum of errors of each unit of input n."""
     (reads, adcs), lanes, sums, own = wiring[:2], wiring.adc.shape[1], applied.errors, reach[applied.chips[n]]
@@ -99,7 +99,7 @@ def _survey(wiring: Wiring, reach: Floats, applied: Applied, n: int, found: Floa
                 found[0, segment, lane], most[lane] = most[lane], 0
 
 
-@njit(cache=True, fastmath=True)
+@compiled(fastmath=True)
 def _sort(wiring: Wiring, reach: Floats, applied: Applied) -> None:
     """Any sorting would be right, and a good one is fast."""
     units, lanes = applied.order.shape[1], wiring.adc.shape[1]

@@ -21,7 +21,9 @@ def _layout(product: Product, design: Design, rows_per_read: int) -> Layout:
     if rows_per_read > design.rows:
         raise ImpossibleDesignError(f"an array of {design.rows} rows cannot read {rows_per_read} at once")
     if design.flip and rows_per_read == 1:
-        raise ImpossibleDesignError("with one row a read, flipping would move the whole key out of the array")
+        raise ImpossibleDesignError(
+            "with one row a read, flipping would move the whole key out of the array; set array.flip = false"
+        )
     encoding, used = ENCODINGS[design.encoding](product.key_bound), len(product.placement)
     blocks, starts = math.ceil(used / design.rows), np.arange(0, design.rows, rows_per_read)
     ends = np.minimum(starts + rows_per_read, design.rows)

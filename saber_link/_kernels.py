@@ -1,18 +1,15 @@
 """What compiled loops need beyond plain numba."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
-from numba import njit, types
+from numba import types
 from numba.extending import intrinsic
 
-F = TypeVar("F", bound=Callable[..., Any])
+from device_models._compiled import compiled
 
-
-def kernel(function: F) -> F:
-    """Compiles a loop that allocates nothing. It counts no references, which would double its time."""
-    options: dict[str, Any] = {"cache": True, "error_model": "numpy", "_nrt": False}
-    return cast(F, njit(**options)(function))
+kernel = compiled(error_model="numpy", _nrt=False)
+"""Compiles a loop that allocates nothing. It counts no references, which would double its time."""
 
 
 @intrinsic

@@ -5,16 +5,16 @@ whatever else is in the batch; a numpy generator for each would cost more than a
 """
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from device_models._arrays import Floats, Ints
+from device_models._compiled import compiled
 
 Seeds = NDArray[np.uint64]
 _STEP = np.uint64(0x9E3779B97F4A7C15)
 
 
-@njit(cache=True, inline="always")
+@compiled(inline="always")
 def word(seed: np.uint64, position: int) -> np.uint64:
     z = seed + _STEP * np.uint64(position + 1)
     z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
@@ -22,13 +22,13 @@ def word(seed: np.uint64, position: int) -> np.uint64:
     return z ^ (z >> np.uint64(31))
 
 
-@njit(cache=True, inline="always")
+@compiled(inline="always")
 def uniform(seed: np.uint64, position: int) -> float:
     """Above 0 and below 1."""
     return (np.int64(word(seed, position) >> np.uint64(12)) + 0.5) * 2.0**-52
 
 
-@njit(cache=True)
+@compiled()
 def words(seeds: Seeds, count: int) -> Seeds:
     """Shape (seeds, count).
 
@@ -42,7 +42,7 @@ def words(seeds: Seeds, count: int) -> Seeds:
     return drawn
 
 
-@njit(cache=True)
+@compiled()
 def _children(seeds: Seeds, labels: Ints) -> Seeds:
     children = np.empty_like(seeds)
     for n in range(len(seeds)):
@@ -57,7 +57,7 @@ def derive(seeds: Seeds, *labels: int | Ints) -> Seeds:
     return seeds
 
 
-@njit(cache=True)
+@compiled()
 def _polar(seeds: Seeds, count: int) -> Floats:
     drawn = np.empty((2, len(seeds), count), np.float32)
     for row, seed in enumerate(seeds):

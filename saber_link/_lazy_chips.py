@@ -8,9 +8,9 @@ from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from device_models._arrays import Bools, Floats, Ints
+from device_models._compiled import compiled
 from error_models._column import ColumnModel
 from error_models._wire_loads import bit_line_loads, word_line_loads
 from saber_link._chip import Rng, draw_cell_errors
@@ -63,7 +63,7 @@ def _on_a_grid(errors: Floats, step: float) -> Floats:
     return np.rint(errors * np.float32(1 / step)) * np.float32(step)
 
 
-@njit(cache=True, fastmath=True)
+@compiled(fastmath=True)
 def _sums(targets: Floats, active: Bools, grouped: Bools, transfers: Floats) -> Floats:
     """From shape (rows, reads), of each read: its count, its current, and its ON and OFF cells' squared
     currents. Then the conductance of its column and of its group, that group's current, and its active rows.

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numba import njit
 
 from device_models._arrays import Bools, Floats, Ints
+from device_models._compiled import compiled
 from error_models._column import IdealColumn
 from saber_link._circuits import Circuits
 from saber_link._experiment import BATCH_BYTES, POLICIES, Attempt, Doubt, TrialPoint
@@ -36,7 +36,7 @@ def is_linear(point: TrialPoint) -> bool:
     )
 
 
-@njit(cache=True, inline="always")
+@compiled(inline="always")
 def _add(sums: Floats, node: int, lane: int, nominal: float, weight: float, term: tuple[float, ...]) -> None:
     sums[_EXACT, node, lane] += nominal * term[_EXACT]
     sums[_MEAN, node, lane] += weight * term[_MEAN]

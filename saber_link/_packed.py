@@ -4,9 +4,9 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from device_models._arrays import Bools, Floats, Ints
+from device_models._compiled import compiled
 from saber_link._kernels import kernel, popcount
 from saber_link._plan import Bank
 from saber_link._programming import cell_codes, row_values
@@ -49,7 +49,7 @@ def _recipe(bank: Bank) -> tuple[Ints, ...]:
     return *(part.astype(np.uint64) for part in parts), masks, spans
 
 
-@njit(cache=True)
+@compiled()
 def _pack(values: Ints, starts: Ints, bits: Ints, sources: Ints, on: Ints) -> None:
     chips, blocks, planes, words, lanes = on.shape
     one, entering = np.uint64(1), np.empty(lanes, np.uint64)
@@ -72,7 +72,7 @@ def _pack(values: Ints, starts: Ints, bits: Ints, sources: Ints, on: Ints) -> No
                 on[chip, block, plane, word, lane] = column
 
 
-@njit(cache=True)
+@compiled()
 def _flip(cells: Packed, heights: Ints) -> None:
     lanes = cells.on.shape[4]
     totals = np.empty(lanes, np.int64)
@@ -158,7 +158,7 @@ def unpack_words(words: Ints, rows: int) -> Bools:
     return np.unpackbits(words.view(np.uint8), axis=-1, count=rows, bitorder="little").view(bool)
 
 
-@njit(cache=True)
+@compiled()
 def rows_of(words: Ints, rows: int) -> Bools:
     """From shape (reads, words) to (rows, reads)."""
     bits, by_word = np.empty((rows, len(words)), np.bool_), np.ascontiguousarray(words.T)
@@ -169,7 +169,7 @@ def rows_of(words: Ints, rows: int) -> Bools:
     return bits
 
 
-@njit(cache=True, fastmath=True)
+@compiled(fastmath=True)
 def loads_along_rows(on: Ints, sites: Ints, columns: Ints, weights: Floats, leak: float, rows: int) -> Floats:
     """For each cell of some columns, the weighted conductance on its word line. Shape (rows, columns).
 

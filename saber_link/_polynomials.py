@@ -4,10 +4,10 @@ from functools import cache
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from device_models._arrays import Ints
+from device_models._compiled import compiled
 from saber_link._kernels import kernel
 
 
@@ -54,7 +54,7 @@ def _add_four(total: Ints, shifted: Ints, a: int, b: int, c: int, d: int) -> Non
         total[k] += a * shifted[k + 3] + b * shifted[k + 2] + c * shifted[k + 1] + d * shifted[k]
 
 
-@njit(cache=True)
+@compiled()
 def _wrapping_product(matrices: Ints, vectors: Ints, out: Ints) -> None:
     degree = out.shape[2]
     ring, total = np.empty(2 * degree, np.uint16), np.empty(degree, np.uint16)

@@ -8,10 +8,10 @@ import math
 from typing import NamedTuple, Self
 
 import numpy as np
-from numba import njit
 from scipy.special import erfc, ndtri
 
 from device_models._arrays import Bools, Floats, Ints
+from device_models._compiled import compiled
 from saber_link._bounds import Limits
 from saber_link._buckets import Applied, Wiring
 from saber_link._kernels import kernel
@@ -64,7 +64,7 @@ def noise_of(draws: Floats) -> Floats:
     return -np.sign(draws) * ndtri(np.abs(draws) / 2)
 
 
-@njit(cache=True, inline="always")
+@compiled(inline="always")
 def _code(level: float, converters: Converters, chip: int, converter: int, limits: tuple[int, int]) -> int:
     weights, nearest = converters.weights, min(max(math.floor(level + 0.5), limits[0] + 1), limits[1])
     if converters.reach[chip, converter] < 0.5:  # Then only the nearest threshold can decide.
@@ -79,7 +79,7 @@ def _code(level: float, converters: Converters, chip: int, converter: int, limit
     return code
 
 
-@njit(cache=True)
+@compiled()
 def codes_of(
     levels: Floats, chips: Ints, adcs: Ints, converters: Converters, limits: tuple[int, int]
 ) -> Ints:

@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from device_models._arrays import Bools, Ints
+from device_models._compiled import compiled
 from saber_link._polynomials import rotate
 
 RIGHT, UNDETECTED, REJECTED = range(3)
@@ -28,7 +28,7 @@ class Decoder(NamedTuple):
         return Decoder(self.phases[own], signs, self.messages[own], self.syndromes[own], self.modulus)
 
 
-@njit(cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def judge(decoder: Decoder, inputs: Ints, least: Ints, most: Ints) -> tuple[Ints, Bools]:
     """The verdict on each row of errors, and where it is not yet certain, the outputs that it hangs on.
 

@@ -1,6 +1,5 @@
 """Reading a user's files: campaigns, subcircuits, model libraries and data."""
 
-import codecs
 import hashlib
 import os
 import re
@@ -11,30 +10,27 @@ from functools import partial
 from pathlib import Path
 from typing import Self
 
+import chardet
+
 from pyspice_flows._simulator import move_references
 from xbarlab._errors import CampaignError
 
 _MAX_BYTES, _MAX_LIBRARY_BYTES = 1 << 20, 1 << 30
 MAX_DATA_BYTES = 128 << 20
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 _REFERENCE = re.compile(
     r"""(?im)^[ \t]*(\.inc\w*|\.lib)[ \t]+(?:"([^"\n]+)"|'([^'\n]+)'|(\S+))([ \t]+\w+)?"""
 )
 
 
 def decode(data: bytes, origin: str) -> str:
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encodings = ["utf-16"]
-    elif b"\0" in data[:2]:
-        encodings = ["utf-16-be" if data[0] == 0 else "utf-16-le"]
-    else:
-        encodings = ["utf-8-sig", "cp1252"]
-    for encoding in encodings:
-        try:
-            # Text pasted from a page brings no-break spaces, which neither TOML nor ngspice takes for spaces.
-            return re.sub(r"\r\n?", "\n", data.decode(encoding)).replace("\N{NO-BREAK SPACE}", " ")
-        except UnicodeDecodeError:
-            continue
-    raise CampaignError(f"{origin}: this is not a text file; save it as UTF-8")
+    """Return a file's text, with line feeds between its lines."""
+    encoding = chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=len(data) + 1)["encoding"]
+    if not encoding:
+        raise CampaignError(f"{origin}: this is not a text file; save it as UTF-8")
+    text = re.sub(r"\r\n?", "\n", data.decode(encoding, errors="replace"))
+    # Text pasted from a page brings no-break spaces, which neither TOML nor ngspice takes for spaces.
+    return text.replace("\N{NO-BREAK SPACE}", " ")
 
 
 def read_text(path: Path) -> str:

@@ -42,6 +42,16 @@ def test_recovers_surfaces_from_sums_over_elements(kind):
     assert gain() == pytest.approx(250, rel=1e-5)
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_a_regression_that_needs_no_penalty_is_plain_least_squares(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.uniform(-2, 3, 160)
+    target = 0.3 * x - 0.02 * x**3 + rng.normal(0, 1e-9, 160)
+    term = Term(np.ones(160), (Feature(AXES[0], x, 5, 3),))
+    (surface,) = fit_surfaces("regression", [term], target, np.ones(160))
+    assert surface(x) == pytest.approx(np.polynomial.Polynomial.fit(x, target, 3)(x), abs=1e-8)
+
+
 @given(SEEDS, SIZES, SIZES)
 def test_wire_loads_equal_their_definition(seed, rows, columns):
     targets = np.random.default_rng(seed).random((2, rows, 2 * columns))

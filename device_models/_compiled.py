@@ -1,0 +1,20 @@
+"""The one way to compile a loop with numba."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from numba import njit
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def compiled(**options: Any) -> Callable[[Function], Function]:
+    """Return a decorator like ``numba.njit``, which keeps the machine code on disk if it can."""
+
+    def decorate(function: Function) -> Function:
+        try:
+            return cast(Function, njit(cache=True, **options)(function))
+        except RuntimeError:  # numba may write neither beside the source nor in the home folder.
+            return cast(Function, njit(**options)(function))
+
+    return decorate
