@@ -3,11 +3,12 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from itertools import takewhile
+from functools import cached_property
 from typing import Self
 
 from device_models._transistors import threshold_sigma
 from netlists._deck import number, template
+from netlists._statements import Statement, read_statements, scoped, top_subcircuits
 
 Transistors = Mapping[str, tuple[float, float]]
 """Every MOSFET of a loaded deck by its full name: its gate area, and its own threshold shift."""
@@ -32,21 +33,6 @@ def threshold_knobs(instance: str, transistors: Transistors, coefficient: float)
     ]
 
 
-def statements(text: str) -> list[str]:
-    """A netlist's lines, with continuations joined and comments dropped."""
-    code = re.sub(r"(?m)^[ \t]*\*.*\n?|(;|[ \t]\$|//).*$", "", text)
-    return [line.strip() for line in re.sub(r"\n\s*\+", " ", code).splitlines() if line.strip()]
-
-
-def subcircuits(text: str) -> dict[str, dict[str, str]]:
-    """The subcircuits that no other one in the text calls, each with its parameters' defaults."""
-    lines = [re.sub(r"\s*=\s*", "=", line) for line in statements(text.lower())]
-    called = {word for line in lines if line[0] == "x" for word in re.split(r"[\s(),]+", line)[1:]}
-    headers = filter(None, (re.match(r"\.subckt\s+([^\s(]+)(.*)", line) for line in lines))
-    value = r"(\w+)=(\{[^}]*\}|'[^']*'|[^\s,]+)"
-    return {header[1]: dict(re.findall(value, header[2])) for header in headers if header[1] not in called}
-
-
 @dataclass(frozen=True)
 class Part:
     name: str
@@ -64,17 +50,21 @@ class Part:
     def built_in(cls, name: str) -> Self:
         return cls(name, template(name))
 
+    @cached_property
+    def statements(self) -> list[Statement]:
+        return read_statements(self.text.lower())
+
+    @property
+    def _header(self) -> Statement:
+        return top_subcircuits(self.statements)[self.name]
+
     @property
     def defaults(self) -> dict[str, str]:
-        return subcircuits(self.text)[self.name]
+        return self._header.settings
 
     @property
     def pins(self) -> list[str]:
-        headers = (
-            re.split(r"[\s(),]+", re.sub(r"\s*=\s*", "=", line)) for line in statements(self.text.lower())
-        )
-        words = next(words for words in headers if words[:2] == [".subckt", self.name])[2:]
-        return [pin for pin in takewhile(lambda word: "=" not in word and ":" not in word, words) if pin]
+        return self._header.nodes
 
     @property
     def is_cell(self) -> bool:
@@ -83,15 +73,15 @@ class Part:
 
     def mentions(self, word: str) -> int:
         """How often its netlist has a name, the header included."""
-        return re.findall(r"\w+", " ".join(statements(self.text.lower()))).count(word)
+        return sum(re.findall(r"\w+", statement.text).count(word) for statement in self.statements)
 
     @property
     def holds_its_resistor(self) -> bool:
         """Benches alter ``Rcell`` alone, so that must be all that ``r_cell`` decides."""
-        body = re.search(rf"(?s)\.subckt\s+{re.escape(self.name)}\b.*?\.ends", self.text.lower())
+        header = self._header
+        body = (statement for scope, statement in scoped(self.statements) if scope == header)
         plain = r"rcell\s+\S+\s+\S+\s+(r\s*=\s*)?[{']?\s*r_cell\s*[}']?(\s+noisy\s*=\s*\d)?"
-        lines = statements(body[0] if body else "")
-        return self.mentions("r_cell") == 2 and any(re.fullmatch(plain, line) for line in lines)
+        return self.mentions("r_cell") == 2 and any(re.fullmatch(plain, line.text) for line in body)
 
     def instances(self, nodes: Mapping[str, str], **offered: float) -> list[str]:
         """Its definition, and an instance for each name. It takes the offered parameters that it declares."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from device_models._arrays import Floats
-from netlists._part import Part, statements
+from netlists._part import Part
 from pyspice_flows._adc_bench import AdcBench, ConverterBench
 from pyspice_flows._amplifier_bench import SacBench, TiaBench
 from pyspice_flows._column_bench import ColumnBench, Pattern
@@ -97,7 +97,7 @@ def measure_amplifier(bench: TiaBench | SacBench, timeout: float) -> Measurement
         }
         if core and (
             not isinstance(core, Part)
-            or any(line.lower().startswith("vloop gate in ") for line in statements(core.text))
+            or any(statement.words[:3] == ["vloop", "gate", "in"] for statement in core.statements)
         ):
             figures["phase margin", "degrees"] = _phase_margin(spice, sweep)
         if supplies:

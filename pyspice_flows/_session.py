@@ -23,7 +23,11 @@ _HARMLESS = re.compile(
       | Using\ (SPARSE|KLU)
       | Note:\ (Starting\ )?((dynamic|true|spice3)\ )?(gmin|source)\ stepping(\ completed)?$
       | Note:\ One\ successful\ (gmin|source)\ step
-      | Warning:\ (Further\ gmin\ increment|((Dynamic|True)\ )?gmin\ stepping\ failed)
+      | Warning:\ (Further\ gmin\ increment|Last\ gmin\ step\ failed)
+      | Warning:\ ((Dynamic|True|spice3)\ )?(gmin|source)\ step(ping)?\ failed
+      | Note:\ Transient\ op\ (started|finished\ successfully)
+      | Warning:\ Multiple\ 'option\ seed
+      | warning,\ can't\ find\ model\ '.*'\ from\ line  # If it is no parameter, an error follows.
       | (Trying\ gmin|Supplies\ reduced)
       | (Note|Warning):\ \S+:\ (has\ )?no\ (DC\ )?value
       | Note:\ \S+:\ dc\ value\ used\ for\ op
@@ -35,6 +39,8 @@ _HARMLESS = re.compile(
 _FAULT = re.compile(
     r"\s*((error|fatal)\b(?!\s+-?\d)|unrecognized parameter|warning: model issue)", re.IGNORECASE
 )
+_SETTLED_VOLTS = 1e-5
+"""A transient operating point counts as settled if no node moves further in the next 100 s."""
 
 
 def is_complaint(stream: str, line: str) -> bool:
@@ -48,6 +54,9 @@ class Session(NgSpiceShared):  # type: ignore[misc]
         self._complaints: list[str] = []
         self._values: dict[str, float] = {}
         self._parameters: dict[str, float] = {}
+        self._last_line = ""
+        self._used_transient_op = False
+        self._transient_op_holds = False
         super().__init__()
         self._complaints.clear()  # Start-up complains of optional code models that no deck here uses.
         self._command("set num_threads=1")
@@ -59,8 +68,11 @@ class Session(NgSpiceShared):  # type: ignore[misc]
     def send_char(self, message: str, ngspice_id: int) -> int:
         self._error_in_stdout = self._error_in_stderr = False  # PySpice's own verdict is wrong both ways.
         stream, _, line = message.partition(" ")
-        if is_complaint(stream, line):
+        is_echo = self._last_line.rstrip().endswith("' from line")  # It only repeats a line of the deck.
+        if is_complaint(stream, line) and not is_echo:
             self._complaints.append(line.strip())
+        self._used_transient_op |= "Transient op finished" in line
+        self._last_line = line
         return 0
 
     def _raise_complaints(self) -> None:
@@ -120,7 +132,36 @@ class Session(NgSpiceShared):  # type: ignore[misc]
             check_value(device, value)
         self._commands(f"alter {device} = {float(value)!r}" for device, value in changes.items())
         self._values |= changes
-        return [self._analyse(analysis) for analysis in job.analyses]
+        results = [self._analyse(analysis) for analysis in job.analyses]
+        if self._used_transient_op and not self._transient_op_holds:
+            self._check_transient_op()
+            self._transient_op_holds = True
+        return results
+
+    def _node_voltages(self) -> dict[str, float]:
+        self._command("destroy all")
+        self._command("op")
+        plot = self.last_plot
+        names = self._convert_string_array(self._ngspice_shared.ngSpice_AllVecs(plot.encode()))
+        nodes = (name for name in names if "#branch" not in name and not name.startswith("@"))
+        return {node: float(self._vector(node, f"{plot}.")[0]) for node in nodes}
+
+    def _check_transient_op(self) -> None:
+        """Where DC methods fail, ngspice takes the end of a 10 µs transient for the operating point.
+
+        It then reports success for a singular circuit too, and for one that has not settled.
+        """
+        self._command("ac lin 1 0 0")  # This factors the DC matrix.
+        early = self._node_voltages()
+        self._command("optran 0 0 0 1 100 0")
+        late = self._node_voltages()
+        self._command("optran 1 1 1 100n 10u 0")  # ngspice's defaults.
+        node = max(early, key=lambda node: abs(late[node] - early[node]))
+        if abs(late[node] - early[node]) > _SETTLED_VOLTS:
+            raise SpiceError(
+                f"only a transient found an operating point, and it had not settled: node {node} went on "
+                f"from {early[node]:.4g} V to {late[node]:.4g} V. A .nodeset may help"
+            )
 
     def _analyse(self, analysis: Analysis) -> Vectors:
         self._command("destroy all")  # Stale vectors would pass for results, and slow every later run.

@@ -22,6 +22,7 @@ from saber_link._scheme import Scheme
 from saber_link._trim import adc_offsets
 
 _CHIPS, _CONVERTERS, _ENOUGH = 12, 20_000, 1000
+_STRETCHES = 8
 _DENSITIES = (0.5, 0.3, 0.65, 0.1, 0.8, 0.9, 1.0)
 """Of active rows, from that of real inputs outwards. The others reach counts that real ones rarely do."""
 
@@ -122,3 +123,25 @@ def circuit_errors(experiment: Experiment, index: int) -> CircuitErrors:
     bank = experiment.banks[index]
     size = len(bank.conversions.weight) if bank.rounds else int(bank.layout.max_counts.max()) + 1
     return CircuitErrors._make([*np.outer([0, 0, 0, 0, 1.0, 0, 1], np.ones(size)), np.zeros(size + 1)])
+
+
+@by_repr
+def _measure_word_line(place: tuple[Experiment, int]) -> Floats:
+    experiment, index = place
+    bank = experiment.banks[index]
+    layout = bank.layout
+    columns = np.arange(bank.product.lanes) * layout.planes + bank.reads.plane[:, None]
+    stretch = (columns % layout.columns * _STRETCHES // layout.columns).ravel()
+    samples = _samples(experiment.scheme, bank, experiment.circuits[index], 0.5)
+    squares = np.mean([rows[1].ravel() for _, rows in samples], axis=0)
+    return np.array([squares[stretch == number].mean() for number in np.unique(stretch)])
+
+
+def variance_along_word_line(experiment: Experiment, index: int) -> Floats:
+    """Return the mean square of a column's circuit error in each stretch of a word line, from its driver on.
+
+    The unit is ON-cell currents squared. The bank must convert each column.
+    """
+    if not isinstance(experiment.circuits[index].column, ColumnModel):
+        return np.zeros(1)
+    return _measure_word_line((experiment.without_cell_errors(), index))

@@ -23,6 +23,7 @@ from saber_link._misreads import Misreads
 from saber_link._retries import Retries
 from saber_link._scheme import OwnNoise
 from saber_link._shares import Share, chance_of, find_shares, hits_by_output, persistence
+from saber_link._tail_limits import doubts_about
 
 MOST_RETRIES = 15
 _LIGHT_SHARE = 0.1
@@ -39,6 +40,8 @@ class Tail:
     """With the whole budget."""
     bit_rate: float | None = None
     """Of wrong message bits in a first attempt, where the operation ends in a message."""
+    doubts: tuple[str, ...] = ()
+    """Each reason why these rates are unreliable."""
 
 
 def _own_failures(own: OwnNoise, resends: bool, attempts: int) -> Floats:
@@ -201,5 +204,11 @@ def failure_tail(point: TrialPoint) -> Tail:
     retried = (1 - passes) * reached[np.minimum(np.arange(experiment.max_retries), attempts - 1)]
     depths = np.max([tile.depths(failures) for tile in by_kind[kinds.argmax()]], axis=0)
     bit_rate = float(kinds @ [tile.bit_rate for tile in by_tile[0]])
-    tail = Tail(tuple(failures.tolist()), tuple(depths.tolist()), 1 + float(retried.sum()))
+    undetected = passes * float(reached[:-1].sum())
+    doubts = list(doubts_about(experiment, failures.tolist(), depths.tolist(), undetected))
+    if is_only_bounded(point):
+        doubts.append("rates of an encryption through SACs count any changed ciphertext, so are upper bounds")
+    tail = Tail(
+        tuple(failures.tolist()), tuple(depths.tolist()), 1 + float(retried.sum()), None, tuple(doubts)
+    )
     return tail if OPERATIONS[judged.experiment.operation].compares else replace(tail, bit_rate=bit_rate)

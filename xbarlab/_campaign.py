@@ -3,17 +3,17 @@
 import os
 import re
 import tomllib
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import tomli_w
 
 from device_models._measured import PRESETS
 from xbarlab._errors import CampaignError
-from xbarlab._files import UserFile, read_data_file, read_spice_file, read_text
+from xbarlab._files import read_data_file, read_text
 from xbarlab._keys import (
     DATA_FILES,
     DEFAULTS,
@@ -28,6 +28,7 @@ from xbarlab._keys import (
     writable,
 )
 from xbarlab._schema import PARAMETER, Value
+from xbarlab._spice_files import UserFile, read_spice_file
 from xbarlab._stored_cells import CELLS_FILE
 from xbarlab._values import nearest
 
@@ -54,6 +55,26 @@ class Campaign:
         """With defaults, but for the resistances that a cell model would choose."""
         modelled = any(entries.get("cell.model") for entries in (self.base, *self.cases.values()))
         return {key: DEFAULTS[key] for key in DEFAULTS if not (modelled and key in RESISTANCES)} | self.base
+
+    @property
+    def counts(self) -> list[Entries]:
+        """The keys that only say how many trials to run: the campaign's, and then each case's."""
+        tables = self.filled, *self.cases.values()
+        return [{key: entries[key] for key in UNSWEPT if key in entries} for entries in tables]
+
+    def with_counts(self, counts: Sequence[Entries]) -> Self:
+        """Return the same campaign with other ``counts``."""
+        tables = []
+        for entries, new in zip((self.base, *self.cases.values()), counts, strict=True):
+            merged = {key: entry for key, entry in entries.items() if key not in UNSWEPT} | new
+            tables.append({key: merged[key] for key in ordered(merged)})
+        return replace(self, base=tables[0], cases=dict(zip(self.cases, tables[1:], strict=True)))
+
+    @property
+    def design(self) -> tuple[str, list[str]]:
+        """All that decides its points: its text without its counts, and the content of its files."""
+        text = self.with_counts([{}] * len(self.counts)).to_toml()
+        return text, sorted(f"{name} {file.digest}" for name, file in self.files.items())
 
     def to_toml(self) -> str:
         """With defaults filled in. Keys that follow others stay unset, so that they go on following."""

@@ -3,7 +3,6 @@
 import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -22,7 +21,8 @@ from xbarlab._crossbar import Crossbar
 from xbarlab._errors import CampaignError
 from xbarlab._keys import DEFAULTS, FOLLOWS, ordered
 from xbarlab._machine import Machine, Subject
-from xbarlab._result import read_table
+from xbarlab._misfit_causes import likely_cause
+from xbarlab._spice_files import SpiceFile
 from xbarlab._store import digest
 from xbarlab._studies import AdcStudy, Study
 from xbarlab._sweep import Point, Sweep, build_machine
@@ -114,18 +114,13 @@ def _place(row: Mapping[Hashable, object]) -> str:
     return f"case {row['case']!r}, point {row['point_id']}"
 
 
-def failed_validations(folder: Path, verdicts: pd.DataFrame | None, files: Mapping[str, bytes]) -> list[str]:
-    """For the models among a command's files, from its own verdicts or else those that the folder holds."""
-    earlier, texts = verdicts is None, []
-    verdicts = read_table(folder / "validation.csv") if verdicts is None else verdicts
-    for row in (row for row in verdicts.to_dict("records") if not row["passed"]):
-        if all(name in files for name in row["model"].split()):
-            stored = (folder / name for name in row["model"].split())
-            changed = earlier and any(
-                not p.exists() or p.read_bytes() != files[f"models/{p.name}"] for p in stored
-            )
-            ending = "it has been fitted anew, so validate again" if changed else "see validation.csv"
-            texts.append(f"{_place(row)}: the {row['block']} model failed validation; {ending}")
+def validation_warnings(verdicts: pd.DataFrame) -> list[str]:
+    """Return a warning for each model that failed validation, and for chained runs that did not simulate."""
+    texts = [
+        f"{_place(row)}: the {row['block']} model failed validation; see validation.csv"
+        for row in verdicts.to_dict("records")
+        if not row["passed"]
+    ]
     for row in (row for row in verdicts.to_dict("records") if row["block"] == "chain" and row["failed"]):
         count = f"{row['failed']} of {row['reads']}"
         texts.append(f"{_place(row)}: {count} chained runs did not simulate; one said: {row['message']}")
@@ -144,19 +139,17 @@ def _of_model(study: Study, model: Model) -> Iterator[str]:
             f"{model.failed_samples} of {model.samples} simulations failed, and {name} rests on the others; "
             f"see status and message in samples/{study.block}.parquet"
         )
+    advice = f"the likely cause is {likely_cause(study)}. Otherwise more model.samples may help"
     if isinstance(model, GateModel):
         if (error := max(score.rms_error for score in model.scores)) > _EDGE_MISFIT:
-            yield f"{name} misses held-out thresholds by {error:.1%} rms; more model.samples may help"
+            yield f"{name} misses held-out thresholds by {error:.1%} rms; {advice}"
         return
     error = model.scores[0].rms_error
     noise = model.noise_floor if isinstance(model, AmplifierModel) else 0.0
     if error > max(_MISFIT, noise / 4):
         unit = "codes" if isinstance(study, AdcStudy) else "ON-cell currents"
-        advice = "more model.samples may help"
         if isinstance(study, AdcStudy) and isinstance(study.bench, ThresholdBench):
             advice = "its failure rates, INL and DNL hold only for a binary-weighted converter"
-        elif isinstance(model, AmplifierModel) and not study.imported:
-            advice = f"`xbarlab characterize` shows whether it clips or is slow to settle; if not, {advice}"
         yield f"{name} misses held-out samples by {error:.2g} {unit} rms; {advice}"
     if study.imported and study.block != "column" and not _varies(model):
         yield f"{study.imported.name} shows no spread between instances, so every {study.block} is the same"
@@ -167,7 +160,7 @@ def _of_model(study: Study, model: Model) -> Iterator[str]:
         )
     ratio = next((score.spread_ratio for score in model.scores if score.spread_ratio), 1.0)
     if abs(ratio - 1) > _SPREAD_MISFIT:
-        yield f"ngspice's spread is {ratio:.2f} times that of {name}; more model.samples may help"
+        yield f"ngspice's spread is {ratio:.2f} times that of {name}; {advice}"
 
 
 def _idle_axes(points: Sequence[Point], subjects: Sequence[Subject]) -> Iterator[tuple[str, str]]:
@@ -212,6 +205,8 @@ def find_warnings(sweep: Sweep, found: Characterization, subjects: Sequence[Subj
     notes = [(point.case, text) for point in sweep.crossbars for text in _of_crossbar(point.crossbar)]
     notes += _idle_axes(sweep.points, subjects) if subjects else ()
     texts = [f"skipped {skip['point']}: {skip['reason']}" for skip in sweep.skipped]
+    files = (file for file in sweep.campaign.files.values() if isinstance(file, SpiceFile))
+    texts += [text for file in files for text in file.warnings()]
     if idle := _idle_keys(sweep):
         texts.append(
             f"no effect, given model.kind, the levels and the other keys: {', '.join(ordered(idle))}"

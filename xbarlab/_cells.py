@@ -7,9 +7,9 @@ from device_models._cell import Shapes, Spread
 from device_models._measured import PRESETS, Level, MeasuredCells, Preset, RangeError, State
 from saber_link._plan import ImpossibleDesignError
 from xbarlab._errors import CampaignError
-from xbarlab._files import UserFile
 from xbarlab._keys import DEFAULTS, RESISTANCES
 from xbarlab._schema import Settings, Value
+from xbarlab._spice_files import UserFile
 from xbarlab._stored_cells import parse_cells
 
 _REPLACED = (

@@ -89,17 +89,18 @@ def _fit(study: Study, chunks: list[bytes], kinds: list[Kind]) -> list[bytes]:
 def characterize_points(
     points: Sequence[Point], blocks: Collection[str], workers: Workers
 ) -> Characterization:
-    """Simulates these blocks. Others come along if their samples are already in the store."""
+    """Simulate these blocks of the points, and fit their models."""
     kinds: dict[Study, dict[str, None]] = {}
     timeouts: dict[Study, float] = {}
     for point in points:
         for study in point.machine.studies:
             kinds.setdefault(study, {})[point.settings.model.kind] = None
             timeouts[study] = max(timeouts.get(study, 0), point.settings.model.timeout)
+    kinds = {study: wanted for study, wanted in kinds.items() if study.block in blocks}
     if not kinds:
         return Characterization(None, {}, {})
     imported = imported_tables([point.machine.studies for point in points])
-    version = workers.pool.ngspice_version() if len(imported) < len(kinds) else None
+    version = workers.pool.ngspice_version() if any(not study.imported for study in kinds) else None
     keys = {
         study: {
             digest(study, chunk, timeouts[study], version): chunk
@@ -108,7 +109,6 @@ def characterize_points(
         }
         for study in kinds
     }
-    kinds = {s: own for s, own in kinds.items() if s.block in blocks or workers.has_done(keys[s])}
     simulations = [
         Task(partial(_simulate, study, timeouts[study]), {key: chunk}, len(chunk), runs_ngspice=True)
         for study in kinds

@@ -244,9 +244,11 @@ def import_cells(
     value: Annotated[
         list[str] | None, _column_option("Its name or number. Repeat it if each is a level.")
     ] = None,
-    level: Annotated[str | None, _column_option("The level that a cell was programmed to.")] = None,
-    cell: Annotated[list[str] | None, _column_option("What tells cells apart. May be repeated.")] = None,
-    time: Annotated[str | None, _column_option("The time since programming.")] = None,
+    level: Annotated[str | None, _column_option("The level that a cell was programmed to, or none.")] = None,
+    cell: Annotated[
+        list[str] | None, _column_option("What tells cells apart, or none. May be repeated.")
+    ] = None,
+    time: Annotated[str | None, _column_option("The time since programming, or none.")] = None,
     unit: Annotated[
         str | None, typer.Option(metavar="NAME", help="Of the values, as ohm, kohm, S or uS.")
     ] = None,
@@ -254,15 +256,18 @@ def import_cells(
         str | None,
         typer.Option(metavar="NAME", help="normal, johnson-su or sinh-arcsinh, in place of the best."),
     ] = None,
-    sheet: Annotated[str | None, typer.Option(metavar="NAME", help="Of a workbook.")] = None,
+    sheet: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Of a workbook, or a file in a zip.")
+    ] = None,
     decimal: Annotated[str | None, typer.Option(metavar="MARK", help="point or comma, if in doubt.")] = None,
     skip_unreadable: Annotated[
         bool, typer.Option("--skip-unreadable", help="Leave out such rows, and say so.")
     ] = False,
 ) -> None:
-    """Fit a cell model to measured resistances or conductances."""
-    from xbarlab._console import print_cells
+    """Fit a cell model to measured resistances or conductances.
 
+    Columns that are not named are guessed from the header, and `none` switches a guess off.
+    """
     columns: dict[str, Any] = {
         "value": value or (),
         "level": level,
@@ -274,6 +279,8 @@ def import_cells(
         table = xbarlab.import_cells(
             file, out=out, law=law, sheet=sheet, decimal=decimal, skip_unreadable=skip_unreadable, **columns
         )
+    from xbarlab._console import print_cells
+
     print_cells(table)
     for text in table.attrs["notes"]:
         typer.echo(f"warning: {text}", err=True)

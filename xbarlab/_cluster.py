@@ -13,8 +13,8 @@ from typing import Any
 
 from pyspice_flows._simulator import MOVED_FILES, ngspice_version
 from xbarlab._errors import KEPT, CampaignError, SimulationError
-from xbarlab._files import Bundle, SpiceFile
 from xbarlab._pools import Pool, Task
+from xbarlab._spice_files import Bundle, SpiceFile
 from xbarlab._store import code_digest
 
 _CONNECT_SECONDS = 15

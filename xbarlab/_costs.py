@@ -102,7 +102,7 @@ def _row(point: Point, tail: Tail, figures: Figures, found: Characterization) ->
 
 def cost_table(sweep: Sweep, draft: Publication, tails: Sequence[Tail]) -> pd.DataFrame:
     """A column that does not apply to a point's architecture is empty."""
-    figures, validation = _figures(sweep, draft), draft.verdicts()
+    figures, validation = _figures(sweep, draft), draft.table("validation")
     rows = [
         sweep.label(point)
         | _row(point, tail, figures, draft.found)

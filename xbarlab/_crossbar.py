@@ -19,11 +19,11 @@ from saber_link._plan import ImpossibleDesignError
 from saber_link._schemes import SCHEMES
 from xbarlab._blocks import Blocks, size_blocks
 from xbarlab._cells import Cells, cells_of
-from xbarlab._files import UserFile
 from xbarlab._keys import resolve
 from xbarlab._machine import Machine
 from xbarlab._parts import Parts
 from xbarlab._schema import Settings, Value
+from xbarlab._spice_files import UserFile
 from xbarlab._studies import Study
 
 _MOST_WRITES = 1000

@@ -1,6 +1,5 @@
 """A data sheet for each block: its figures, and a page of plots."""
 
-import io
 import json
 from collections.abc import Sequence
 from functools import partial
@@ -21,6 +20,7 @@ from error_models._storage import Model
 from pyspice_flows._figures_of_merit import measure_adc, measure_amplifier, measure_column, settling_time
 from pyspice_flows._jobs import SpiceError
 from xbarlab._characterization import BlockError, Characterization
+from xbarlab._figures import image_of
 from xbarlab._labels import BLUE, ORANGE
 from xbarlab._pools import Task
 from xbarlab._schema import Settings
@@ -149,9 +149,9 @@ def _sheet(
         raise BlockError(study, f"measuring its data sheet: {error}") from None
     made_of = f"subcircuit {study.part.name}" if study.part else "no transistors"
     figure.suptitle(f"{study.block} {study.id}: {made_of}", fontsize="medium", parse_math=False)
-    figure.savefig(image := io.BytesIO(), format="png", dpi=110, metadata={"Software": None})
+    image = image_of(figure, dpi=110)
     rows = [{"quantity": name, "value": value, "unit": unit} for (name, unit), value in figures.items()]
-    return [image.getvalue() if part == "plot" else json.dumps(rows).encode() for part in parts]
+    return [image if part == "plot" else json.dumps(rows).encode() for part in parts]
 
 
 def datasheets(
@@ -163,7 +163,8 @@ def datasheets(
         for study, model in found.models_of(point).items():
             if study not in tasks and not study.imported:
                 work = partial(_sheet, study, model, found.samples[study], point.settings)
-                name = digest(model, point.settings.array.read_time, point.settings.array.wire_capacitance)
+                array = point.settings.array
+                name = digest(model, array.read_time, array.wire_capacitance, found.ngspice)
                 tasks[study] = Task(
                     work, {digest(name, part): part for part in ("figures", "plot")}, runs_ngspice=True
                 )

@@ -4,36 +4,25 @@ import math
 from collections.abc import Mapping
 from dataclasses import replace
 
-from xbarlab._campaign import FILE_NAME, Source, read_campaign
+from xbarlab._campaign import Source, read_campaign
 from xbarlab._confirmation import confirmation_table
 from xbarlab._costs import cost_table, cost_warnings
 from xbarlab._figures import costs_figure, images_of
 from xbarlab._pareto import free_axes, pareto_table, read_goal, require_fair
 from xbarlab._publication import Folder, Publication, publishing
+from xbarlab._registry import COSTS, SEARCH, SEARCH_TARGET
 from xbarlab._result import Result, load
-from xbarlab._studies import BLOCKS
+from xbarlab._store import digest
 from xbarlab._sweep import Sweep, expand, require_crossbars, require_physical
-from xbarlab._tails import compute_tails, tail_warnings
+from xbarlab._tail_warnings import tail_warnings
+from xbarlab._tails import compute_tails
 from xbarlab._values import read_rate
-
-_OF_OTHERS = (
-    FILE_NAME,
-    *(
-        f"{name}.csv"
-        for name in ("curves", "retries", "summary", "spread", "tails", "tolerance", "limits", "budget")
-    ),
-    *(f"{name}.{kind}" for name in ("curves", "tails") for kind in ("png", "svg")),
-)
 
 
 def _count(sweep: Sweep, draft: Publication) -> None:
-    draft.tables["costs"] = cost_table(
-        sweep, draft, compute_tails(sweep.points, draft.subjects, draft.workers)
-    )
-    draft.manifest["warnings"] += dict.fromkeys(
-        [*cost_warnings(sweep), *tail_warnings(sweep, draft.subjects)]
-    )
-    draft.keep(*_OF_OTHERS)
+    computed = compute_tails(sweep.points, draft.subjects, draft.workers)
+    draft.tables["costs"] = cost_table(sweep, draft, computed)
+    draft.warnings[COSTS] = [*cost_warnings(sweep), *tail_warnings(sweep.points, computed)]
 
 
 def _draw(draft: Publication, name: str) -> None:
@@ -56,7 +45,7 @@ def cost(
     The arguments are those of ``run``.
     """
     sweep = require_physical(expand(read_campaign(campaign, overrides)))
-    with publishing(sweep, BLOCKS, out, workers, scheduler, progress) as draft:
+    with publishing("cost", sweep, out, workers, scheduler, progress) as draft:
         _count(sweep, draft)
         _draw(draft, "costs")
     return load(draft.folder)
@@ -69,13 +58,19 @@ def _crown(sweep: Sweep, draft: Publication, point_id: str) -> None:
     )
     draft.files["best.toml"] = alone.to_toml().encode()
     draft.tables["confirmation"] = table = confirmation_table(sweep, point, draft.workers)
+    (tail,) = compute_tails([point], [draft.subjects[sweep.points.index(point)]], draft.workers)
+    if tail.doubts:
+        draft.warnings[SEARCH].append(
+            "the best design may miss the target, since its computed rate is among the unreliable ones. "
+            "Sampling at a raised sigma cannot show that, whatever confirmation.csv says"
+        )
     if point.settings.cell.verify_tolerance:
-        draft.manifest["warnings"].append(
+        draft.warnings[SEARCH].append(
             "the best design verifies its cells. That is taken to measure exactly, which its own ADC could "
             "not, and storing a secret key (key_energy_j) is in no total"
         )
     if not table["confirmed"].all():
-        draft.manifest["warnings"].append(
+        draft.warnings[SEARCH].append(
             "sampling did not confirm the best: it failed far more often than computed, "
             "or too seldom to count in these trials; see confirmation.csv"
         )
@@ -105,15 +100,14 @@ def search(
     """
     target, goal = read_rate(max_failure), read_goal(minimize)
     require_fair(sweep := require_crossbars(expand(read_campaign(campaign, overrides)), "search"))
-    with publishing(sweep, BLOCKS, out, workers, scheduler, progress) as draft:
+    with publishing("search", sweep, out, workers, scheduler, progress) as draft:
         _count(sweep, draft)
         draft.tables["pareto"] = front = pareto_table(draft.tables["costs"], math.log2(target), goal)
-        draft.manifest["warnings"] += free_axes(sweep, draft.tables["costs"])
+        draft.options[SEARCH_TARGET] = digest(target, goal)
+        draft.warnings[SEARCH] = list(free_axes(sweep, draft.tables["costs"]))
         if front["best"].any():
             _crown(sweep, draft, front.loc[front["best"], "point_id"].iloc[0])
         else:
-            draft.manifest["warnings"].append(
-                f"no design fails at most {target:.3g}, so there is no best.toml"
-            )
+            draft.warnings[SEARCH].append(f"no design fails at most {target:.3g}, so there is no best.toml")
         _draw(draft, "pareto")
     return load(draft.folder)

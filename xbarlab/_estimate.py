@@ -17,10 +17,10 @@ from saber_link._trials import EngineType, is_quick, run_trials
 from xbarlab._campaign import Source, read_campaign
 from xbarlab._crossbar import Crossbar
 from xbarlab._errors import SimulationError
-from xbarlab._files import UserFile
 from xbarlab._machine import Subject
 from xbarlab._sampling import Trials
 from xbarlab._schema import Value
+from xbarlab._spice_files import UserFile
 from xbarlab._studies import Study
 from xbarlab._sweep import build_machine, expand
 

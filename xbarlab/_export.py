@@ -18,11 +18,14 @@ from error_models._storage import Model, load_model
 from saber_link._experiment import TrialPoint
 from saber_link._stage_tables import law_table, rounded, stage_tables
 from xbarlab._campaign import FILE_NAME, read_campaign
+from xbarlab._contents import Contents, Delivery, content_digest
 from xbarlab._crossbar import Crossbar
 from xbarlab._csv import to_csv
 from xbarlab._errors import CampaignError, CampaignWarning
+from xbarlab._loose_files import write_keeping_earlier
+from xbarlab._registry import CELLS, DESIGN, EXPORT, MANIFEST, MODELS
 from xbarlab._result import load
-from xbarlab._store import MANIFEST, short_name, write_keeping_earlier
+from xbarlab._store import short_name
 from xbarlab._stored_cells import CELLS_FILE
 from xbarlab._studies import Study
 from xbarlab._sweep import Point, describe, expand, require_crossbars
@@ -148,6 +151,28 @@ def _portable(name: str, point: Point, models: Mapping[Study, Model]) -> Portabl
     )
 
 
+def _is_results_folder(folder: Path) -> bool:
+    return (folder / MANIFEST).is_file() and (folder / FILE_NAME).is_file()
+
+
+def _write(source: Path, place: Path, target: str, files: Mapping[str, bytes]) -> Path | None:
+    """An export inside its source folder is recorded there, so that it leaves with what it was made from."""
+    if not place.resolve().is_relative_to(source.resolve()):
+        return write_keeping_earlier(place, files)
+    contents = Contents(source)
+    if _is_results_folder(source):
+        models = (name for name in sorted(contents.files) if name.startswith(MODELS))
+        inputs = {name: content_digest((source / name).read_bytes()) for name in models}
+        inputs[DESIGN] = contents.inputs[DESIGN]
+    else:
+        inputs = {CELLS: content_digest((source / CELLS_FILE).read_bytes())}
+    inside = place.resolve().relative_to(source.resolve())
+    name = f"{EXPORT.name} to {target} in {inside.as_posix()}"
+    chosen = {name: content_digest(b"".join(files.values()))}  # An export of another point outdates it.
+    placed = {(inside / file).as_posix(): data for file, data in files.items()}
+    return contents.publish({name: Delivery(placed, inputs | chosen)}, chosen)
+
+
 def export(
     folder: str | os.PathLike[str],
     *,
@@ -167,7 +192,7 @@ def export(
         target, source = choice(to, TARGETS), Path(folder).expanduser()
     except ValueError as error:
         raise CampaignError(f"the target {to!r} {error}") from None
-    if (source / MANIFEST).is_file() and (source / FILE_NAME).is_file():
+    if _is_results_folder(source):
         name, point = _chosen(source, overrides or {})
     elif (source / CELLS_FILE).is_file():
         keys = {
@@ -189,6 +214,6 @@ def export(
         n: own.encode() if isinstance(own, str) else to_csv(own) for n, own in TARGETS[target](model).items()
     }
     place = source / "export" / target if out is None else Path(out).expanduser()
-    for note in write_keeping_earlier(place, files):
-        warnings.warn(note, CampaignWarning, stacklevel=2)
+    if archive := _write(source, place, target, files):
+        warnings.warn(f"the earlier export is now in {archive}", CampaignWarning, stacklevel=2)
     return [place / name for name in files]

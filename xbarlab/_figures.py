@@ -3,15 +3,18 @@
 import io
 import math
 import textwrap
-from collections.abc import Callable, Iterable
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from functools import partial
 
 import matplotlib
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties, findfont, get_font
 
 from xbarlab._comparison_figure import comparison_figure
 from xbarlab._efficiency_figure import efficiency_figure
-from xbarlab._labels import architectures, computed_text
+from xbarlab._labels import architectures, computed_text, printable
 from xbarlab._plots import Series, add_legend, cases_of, draw, natural_x, series_of
 from xbarlab._result import Result
 
@@ -76,15 +79,40 @@ def costs_figure(result: Result) -> Figure:
     return efficiency_figure(result) if crossbars else comparison_figure(result)
 
 
+@contextmanager
+def _without_glyph_warnings() -> Iterator[None]:
+    """matplotlib warns of each missing character each time. ``font_warnings`` says it once."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", r"Glyph \d+|Matplotlib currently does not support", UserWarning)
+        yield
+
+
+def font_warnings(names: Iterable[str]) -> list[str]:
+    """Return a warning if plots cannot draw some characters of these names."""
+    properties = (FontProperties(family=[family]) for family in matplotlib.rcParams["font.family"])
+    drawable = {chr(code) for font in properties for code in get_font(findfont(font)).get_charmap()}
+    missing = [name for name in names if not drawable.issuperset(printable(name))]
+    if not missing:
+        return []
+    return [
+        f"the plots' font lacks characters of {missing[0]!r}, which are drawn as boxes; "
+        "add a font that has them to font.family in your matplotlibrc"
+    ]
+
+
+def image_of(figure: Figure, dpi: int, kind: str = "png") -> bytes:
+    """Return a figure's file, which is the same on every run."""
+    image = io.BytesIO()
+    with _without_glyph_warnings():
+        figure.savefig(image, format=kind, dpi=dpi, metadata=_METADATA[kind])
+    return image.getvalue()
+
+
 def images_of(name: str, draw: Callable[[], Figure], kinds: Iterable[str] = _METADATA) -> dict[str, bytes]:
-    """By file name."""
-    images = {}
-    with matplotlib.rc_context({"svg.hashsalt": "xbarlab", "font.size": 9.5}):
+    """Draw a figure, and return its images by their file names."""
+    with matplotlib.rc_context({"svg.hashsalt": "xbarlab", "font.size": 9.5}), _without_glyph_warnings():
         figure = draw()
-        for kind in kinds:
-            figure.savefig(image := io.BytesIO(), format=kind, dpi=200, metadata=_METADATA[kind])
-            images[f"{name}.{kind}"] = image.getvalue()
-    return images
+        return {f"{name}.{kind}": image_of(figure, 200, kind) for kind in kinds}
 
 
 def render_figures(result: Result, kinds: Iterable[str] = _METADATA) -> dict[str, bytes]:

@@ -1,6 +1,5 @@
 """The gate block's data sheet: plain Monte Carlo at each point's sigmas, beside what its model expects."""
 
-import io
 from collections.abc import Iterator
 from functools import partial
 
@@ -12,6 +11,7 @@ from device_models._vteam import FAULTS, PATTERNS, Pattern
 from error_models._gate import Chance
 from pyspice_flows._jobs import SpiceError
 from xbarlab._characterization import BlockError, Characterization, stored_table, table_of
+from xbarlab._figures import image_of
 from xbarlab._labels import COLOURS
 from xbarlab._logic_pim import GateStudy, LogicPim
 from xbarlab._pools import Task
@@ -88,8 +88,7 @@ def _plot(table: pd.DataFrame, title: str) -> bytes:
     axes[2].set(xlabel="Energy (pJ)", xscale="log")
     figure.legend(*axes[0].get_legend_handles_labels(), loc="outside right center", frameon=False)
     figure.suptitle(title, fontsize="medium")
-    figure.savefig(image := io.BytesIO(), format="png", dpi=110, metadata={"Software": None})
-    return image.getvalue()
+    return image_of(figure, dpi=110)
 
 
 def _tasks(machine: LogicPim, ngspice: int | None) -> list[Task]:

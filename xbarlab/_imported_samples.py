@@ -3,6 +3,7 @@
 import io
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -28,9 +29,11 @@ def _parse(source: Imported) -> pd.DataFrame:
             return pd.read_parquet(io.BytesIO(source.content))
         except (pyarrow.ArrowException, OSError) as error:
             raise CampaignError(f"{source.name} is damaged: {error}") from None
-    sheet, table = read_sheet(source.content, source.name), {}
-    for place, name in enumerate(own.casefold() for own in sheet.header):
-        texts = sheet.table[place]
+    sheet = read_sheet(source.content, source.name)
+    table: dict[str, pd.Series[Any]] = {}
+    for place in sheet.places:
+        name = sheet.names[place].casefold()
+        texts = sheet.column(place)
         if name in _TEXT:
             table[name] = texts
             continue
@@ -51,7 +54,7 @@ def _parse(source: Imported) -> pd.DataFrame:
             table[name] = pd.Series(
                 [np.array(lists.get(line, []), float) for line in texts.index], texts.index
             )
-    return pd.DataFrame(table, sheet.table.index)
+    return pd.DataFrame(table, sheet.lines)
 
 
 class _Table:

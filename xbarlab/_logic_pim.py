@@ -21,11 +21,11 @@ from netlists._process import Process
 from pyspice_flows._gate_bench import GateBench
 from saber_link._components import LISTED_CELLS
 from saber_link._plan import ImpossibleDesignError
-from xbarlab._files import UserFile
 from xbarlab._keys import resolve
 from xbarlab._machine import Machine
 from xbarlab._parts import Parts
 from xbarlab._schema import Settings, Value
+from xbarlab._spice_files import UserFile
 from xbarlab._studies import Study
 
 _FEWEST_SAMPLES = 30

@@ -34,7 +34,7 @@ def _automatic(point: Point) -> dict[str, list[Any]]:
     return {key: value for key, value in values.items() if point.settings[key] == "auto"}
 
 
-def make_manifest(sweep: Sweep, ngspice: int | None, warnings: list[str]) -> dict[str, Any]:
+def make_manifest(sweep: Sweep, ngspice: int | None) -> dict[str, Any]:
     versions = {"xbarlab": xbarlab.__version__, "ngspice": ngspice, "python": python_version()}
     return {
         "format_version": FORMAT_VERSION,
@@ -42,7 +42,7 @@ def make_manifest(sweep: Sweep, ngspice: int | None, warnings: list[str]) -> dic
         "versions": versions | {name: version(name) for name in LIBRARIES},
         "included_files": {name: file.digest for name, file in sweep.campaign.files.items()},
         "keys": sweep.keys,
-        "warnings": warnings,
+        "warnings": [],
         "skipped": sweep.skipped,
         "points": [
             {

@@ -7,21 +7,25 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from xbarlab._column_roles import guess_cells, guess_levels, guess_times, guess_values, words_of
 from xbarlab._errors import CampaignError
 from xbarlab._numbers import Unit, read_numbers, seconds_in, unit_named
 from xbarlab._sheets import Sheet
 from xbarlab._values import label
 
-_WORDS = {
-    "value": "g|conductance|cond|r|resistance|res|value",
-    "level": "level|state|target|range|bin",
-    "cell": "cell|addr|address|device|dev|id|row|col|column|wl|bl|die|chip|wafer|cycle",
-    "time": "time|timept|t|age|delay|elapsed",
-}
+OFF = "none"
+"""Given for a column, it switches that guess off."""
 _SUMMARIES = r"(?:mean|average|avg|median|std|stdev|std\.? ?dev|sigma|sum|total|count)\W*"
 _CELLS_CONDUCT = 1e-10, 2e-2
 """Siemens. A median outside this shows a wrong unit."""
-_MOST_LEVELS, _ONE_LEVEL = 256, "all"
+_MOST_LEVELS = 256
+_ONE_LEVEL = "all"
+_MOST_LISTED = 12
+_BEYOND_ANY_METER = 1e15
+"""Instruments write a number such as 9.91e37 for an overflow, and a script may have taken its inverse."""
+_UNIX_TIME = 1e9
+_MOST_AGES = 24
+_GUESSES = {"value": guess_values, "level": guess_levels, "time": guess_times, "cell": guess_cells}
 
 
 @dataclass(frozen=True)
@@ -37,79 +41,118 @@ class Choices:
     skip_unreadable: bool = False
 
 
-def _words(name: str) -> list[str]:
-    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", name).casefold())
+def few(texts: Sequence[str]) -> str:
+    """Return a list that fits on a screen."""
+    more = f", and {len(texts) - _MOST_LISTED:,} more" if len(texts) > _MOST_LISTED else ""
+    return ", ".join(texts[:_MOST_LISTED]) + more
 
 
-def _role(name: str) -> str | None:
-    """By the most telling word of its name."""
-    words = _words(name)
-    for role in ("level", "time", "value", "cell"):
-        if any(re.fullmatch(_WORDS[role], word) for word in words):
-            return role
-    return "value" if words and unit_named(words[-1]) not in (None, Unit("S")) else None
+def _overflows(numbers: "pd.Series[float]") -> "pd.Series[bool]":
+    """Return which readings are codes: absurdly large or small, or a row of nines far from all others."""
+    sizes = numbers.abs()
+    absurd = (sizes >= _BEYOND_ANY_METER) | ((sizes > 0) & (sizes < _BEYOND_ANY_METER**-2))
+    nines = sizes.isin([10.0**digits - 1 for digits in range(3, 16)])
+    return absurd | (nines & ((numbers < 0) | (sizes > 3 * sizes[~nines & ~absurd].max())))
 
 
 class Reader:
     def __init__(self, sheet: Sheet, choices: Choices) -> None:
-        self._sheet, self._choices, self._names = sheet, choices, sheet.header or [""] * sheet.table.shape[1]
+        self._sheet = sheet
+        self._choices = choices
+        self._names = sheet.names
         self.notes: list[str] = []
         """All that was assumed, or left out."""
-        given = {
+        asked = {
             "value": choices.value,
             "level": [choices.level],
             "cell": choices.cell,
             "time": [choices.time],
         }
+        given = {role: [name for name in names if name] for role, names in asked.items()}
         self._columns = {
-            role: [self._find(name, role) for name in names if name] for role, names in given.items()
+            role: [place for name in names for place in self._find(name, role)]
+            for role, names in given.items()
         }
-        taken = {place for places in self._columns.values() for place in places}
-        for role, places in self._columns.items():
-            places += [] if places else self._guess(role, taken)
-        self._bad = pd.Series("", sheet.table.index)
+        self._guessed = [role for role in _GUESSES if not given[role]]
+        for role in self._guessed:
+            self._columns[role] = self._guess(role)
+        self._bad = pd.Series("", sheet.lines)
 
-    def _listing(self) -> str:
-        return ", ".join(
-            f"{place + 1} {name!r}" if name else str(place + 1) for place, name in enumerate(self._names)
+    @property
+    def guesses_levels(self) -> bool:
+        return "level" in self._guessed
+
+    @property
+    def has_levels(self) -> bool:
+        return bool(self._columns["level"]) or len(self._columns["value"]) > 1
+
+    def _name(self, place: int) -> str:
+        return repr(self._names[place][:40]) if self._names[place] else f"column {place + 1}"
+
+    def _listing(self, places: Sequence[int]) -> str:
+        return few(
+            [f"{place + 1} {self._name(place) if self._names[place] else ''}".strip() for place in places]
         )
 
-    def _find(self, name: str, role: str) -> int:
-        wanted, names = name.strip().casefold(), [own.casefold() for own in self._names]
-        bare = [re.sub(r"\s*[(\[].*", "", own) for own in names]
+    def _find(self, name: str, role: str) -> list[int]:
+        wanted = name.strip().casefold()
+        names = [column.casefold() for column in self._names]
+        bare = [re.sub(r"\s*[(\[].*", "", column) for column in names]
         for options in (names, bare, [str(place + 1) for place in range(len(names))]):
-            if options.count(wanted) == 1:
-                return options.index(wanted)
+            if options.count(wanted) == 1 and options.index(wanted) in self._sheet.places:
+                return [options.index(wanted)]
+        if wanted == OFF and role != "value":
+            return []
         raise CampaignError(
-            f"{self._sheet.origin}: --{role} {name!r} is not one of its columns: {self._listing()}"
+            f"{self._sheet.origin}: --{role} {name!r} is not one of its columns that hold anything: "
+            f"{self._listing(self._sheet.places)}"
         )
 
-    def _guess(self, role: str, taken: set[int]) -> list[int]:
-        places = [p for p, name in enumerate(self._names) if p not in taken and _role(name) == role]
-        if role == "value" and len(self._names) == 1:
-            return [0]
-        if (role == "value" and not places) or (role != "cell" and len(places) > 1):
-            several = " Repeat it if each column is a level." * (role == "value")
-            raise CampaignError(
-                f"{self._sheet.origin}: name the column of each read's {role} with --{role}.{several} "
-                f"It has {self._listing()}"
-            )
-        return places
+    def _unused(self) -> list[int]:
+        taken = {place for places in self._columns.values() for place in places}
+        return [place for place in self._sheet.places if place not in taken]
+
+    def _guess(self, role: str) -> list[int]:
+        if role == "value" and len(self._sheet.places) == 1:
+            return list(self._sheet.places)
+        places = _GUESSES[role]({place: self._names[place] for place in self._unused()})
+        if role == "time":
+            places = [place for place in places if self._holds_ages(place)]
+        if role == "value" and len(places) != 1:
+            advice = "Repeat it if each column is a level"
+        elif role != "cell" and len(places) > 1:
+            advice = f"If none is, give --{role} {OFF}"
+        else:
+            return places
+        raise CampaignError(
+            f"{self._sheet.origin}: name the column of each read's {role} with --{role}. {advice}. "
+            f"It has {self._listing(self._sheet.places)}"
+        )
+
+    def _holds_ages(self, place: int) -> bool:
+        """A date, a time of day and a Unix time say when a read was made, and not how old its cell was."""
+        texts = pd.Series([row[place].strip() for row in self._sheet.first_rows if row[place:]], dtype="str")
+        texts = texts[texts != ""]
+        is_clock = texts.str.contains(r"\d:\d|\d[-/.]\w+[-/.]\d")
+        is_unix = pd.to_numeric(texts, errors="coerce") >= _UNIX_TIME
+        return bool(len(texts)) and (is_clock | is_unix).mean() < 0.5
 
     def _numbers(self, place: int, texts: "pd.Series[str] | None" = None) -> "pd.Series[float]":
-        texts = self._sheet.table[place] if texts is None else texts
+        texts = self._sheet.column(place) if texts is None else texts
         return read_numbers(texts, self._sheet.separator, self._choices.decimal, self._sheet.origin)
 
     def _blame(self, rows: "pd.Series[bool]", place: int, problem: str) -> None:
         lines = rows.index[rows & (self._bad[rows.index] == "")]
-        name = self._names[place] or f"column {place + 1}"
-        self._bad[lines] = f"{name} is '" + self._sheet.table.loc[lines, place].str[:40] + f"', {problem}"
+        if lines.empty:
+            return
+        name = self._names[place][:40] or f"column {place + 1}"
+        self._bad[lines] = f"{name} is '" + self._sheet.column(place)[lines].str[:40] + f"', {problem}"
 
     @staticmethod
     def _stated_unit(name: str, words: list[str]) -> Unit | None:
         """Its prefix may stand apart. Anything else beside a unit in its brackets may be a factor."""
         for bracket in re.findall(r"[(\[]([^)\]]*)", name):
-            if any(map(unit_named, _words(bracket))):
+            if any(map(unit_named, words_of(bracket))):
                 return unit_named(bracket)
         for end in range(len(words), 0, -1):
             if unit := unit_named(words[end - 1]):
@@ -118,7 +161,7 @@ class Reader:
         return None
 
     def _unit(self, place: int, size: float) -> Unit:
-        name, origin, words = self._names[place], self._sheet.origin, _words(self._names[place])
+        name, origin, words = self._names[place], self._sheet.origin, words_of(self._names[place])
         stated = self._stated_unit(name, words)
         if self._choices.unit:
             if not (unit := unit_named(self._choices.unit)):
@@ -144,8 +187,13 @@ class Reader:
         )
         return unit
 
+    def _without_overflows(self, place: int, numbers: "pd.Series[float]") -> "pd.Series[float]":
+        codes = _overflows(numbers)
+        self._blame(codes, place, "which is an instrument's overflow code and no reading")
+        return numbers.mask(codes)
+
     def _siemens(self, place: int, skip_empty: bool) -> "pd.Series[float]":
-        texts = self._sheet.table[place]
+        texts = self._sheet.column(place)
         texts = texts[texts != ""] if skip_empty else texts
         suffixes = (
             texts.str.replace(r"^.*[\d.,]\s*", "", regex=True) if texts.str.contains(r"\D$").any() else None
@@ -155,10 +203,11 @@ class Reader:
         )
         if units and suffixes is not None:  # Each value has a unit of its own.
             sizes = self._numbers(place, texts.str.replace(r"\s*[^\d.,]+$", "", regex=True))
+            sizes = self._without_overflows(place, sizes)
             sizes *= suffixes.map({own: unit.factor for own, unit in units.items()}).astype(float)
             ohms = suffixes.isin([own for own, unit in units.items() if unit.name == "Ω"]).to_numpy()
         else:
-            sizes = self._numbers(place, texts)
+            sizes = self._without_overflows(place, self._numbers(place, texts))
             unit = self._unit(place, float(sizes.abs().median())) if sizes.notna().any() else Unit("S")
             sizes, ohms = sizes * unit.factor, np.full(len(sizes), unit.name == "Ω")
         self._blame(sizes.isna(), place, "which is not a number")
@@ -173,19 +222,20 @@ class Reader:
 
     def _seconds(self, place: int) -> "pd.Series[float]":
         name, seconds = self._names[place], self._numbers(place)
-        factor = next(filter(None, map(seconds_in, reversed(_words(name)))), None)
+        factor = next(filter(None, map(seconds_in, reversed(words_of(name)))), None)
         if not factor and re.search(r"[(\[]|week|month|year|yr|ns\b", name, re.I):
             raise CampaignError(
-                f"{self._sheet.origin}: the unit of {name!r} is none of s, ms, us, min, h and d"
+                f"{self._sheet.origin}: the unit of {name!r} is none of s, ms, us, min, h and d; "
+                f"if it is no time since programming, give --time {OFF}"
             )
         if not factor:
             self.notes.append("times have no unit, and are taken as seconds since programming")
-        self._blame(~(seconds >= 0), place, "which is not a time since programming")
+        self._blame(~seconds.between(0, _BEYOND_ANY_METER), place, "which is not a time since programming")
         return seconds * (factor or 1)
 
     def _labels(self, place: int, are_values: bool) -> "pd.Series[str]":
         """The same for texts that differ only in case. Cells 3.1 and 3.10 are two, but as values one."""
-        texts, names = self._sheet.table[place], dict[str, str]()
+        texts, names = self._sheet.column(place), dict[str, str]()
         self._blame(texts == "", place, "which names nothing")
         codes, unique = pd.factorize(texts)
         spelled = pd.Series(unique)
@@ -217,22 +267,61 @@ class Reader:
             )
         return reads[~reads.index.isin(bad.index)]
 
+    def _blame_split_decimals(self) -> None:
+        last = self._columns["value"][-1]
+        if self._sheet.separator != "," or not self._names[last] or self._sheet.places[-1] != last + 1:
+            return
+        if not self._names[last + 1]:
+            whole = self._sheet.column(last).str.fullmatch(r"-?\d+")
+            digits = self._sheet.column(last + 1).str.fullmatch(r"\d+")
+            problem = "and digits follow it in no column, as after an unquoted decimal comma"
+            self._blame(whole & digits, last, problem)
+
+    def _is_a_logs_clock(self, place: int, cells: "pd.Series[int]") -> bool:
+        """A time that only rises while each named cell is read once is that of the measuring script."""
+        if "time" not in self._guessed or not self._columns["cell"] or not cells.is_unique:
+            return False
+        times = self._numbers(place).dropna()
+        return times.is_monotonic_increasing and times.nunique() > _MOST_AGES
+
+    def _note_guesses(self, reads: pd.DataFrame) -> None:
+        """Say how each guessed column changes the result. The summary names the readings and the levels."""
+        names = {role: " and ".join(map(self._name, self._columns[role])) for role in self._guessed}
+        if names.get("time"):
+            self.notes.append(
+                f"{names['time']} is taken as the time since programming; --time {OFF} switches that off"
+            )
+        if names.get("cell") and reads.duplicated(reads.columns.drop("siemens")).any():
+            self.notes.append(
+                f"rows with the same {names['cell']} are taken as reads of one cell, so their spread counts "
+                f"as read noise, which retries cure; if they are different cells, give --cell {OFF} or name "
+                "all columns that tell cells apart"
+            )
+        if comments := self._sheet.header.comments:
+            lines = few([str(index + 1) for index in comments])
+            self.notes.append(f"line {lines} is taken as a comment on the columns")
+        if unused := self._unused():
+            self.notes.append(f"these columns are not used: {few(list(map(self._name, unused)))}")
+
     def reads(self) -> pd.DataFrame:
-        columns, table, wide = self._columns, self._sheet.table, len(self._columns["value"]) > 1
+        """Return ``cell``, ``level``, ``siemens`` and perhaps ``time`` in seconds, by line number."""
+        columns = self._columns
+        lines = self._sheet.lines
+        wide = len(columns["value"]) > 1
         if wide and columns["level"]:
             raise CampaignError(
-                f"{self._sheet.origin}: levels come from several --value columns or a level column, not both"
+                f"{self._sheet.origin}: levels come from several --value columns or a level column, "
+                f"not both; give --level {OFF}, or one --value"
             )
-        last = columns["value"][-1]
-        if self._sheet.separator == "," and self._names[last] and self._names[last + 1 :] == [""]:
-            cut = table[last].str.fullmatch(r"-?\d+") & table[last + 1].str.fullmatch(r"\d+")
-            self._blame(cut, last, "and digits follow it in no column, as after an unquoted decimal comma")
-        common = pd.DataFrame({"cell": np.arange(len(table)), "level": _ONE_LEVEL}, table.index)
+        self._blame_split_decimals()
+        common = pd.DataFrame({"cell": np.arange(len(lines)), "level": _ONE_LEVEL}, lines)
         if columns["cell"]:
             parts = pd.DataFrame({place: self._labels(place, are_values=False) for place in columns["cell"]})
             common["cell"] = parts.groupby(columns["cell"], sort=False, observed=True).ngroup()
         for place in columns["level"]:
             common["level"] = self._labels(place, are_values=True)
+        cells = common.groupby(["level", "cell"], observed=True).ngroup()
+        columns["time"] = [place for place in columns["time"] if not self._is_a_logs_clock(place, cells)]
         for place in columns["time"]:
             common["time"] = self._seconds(place)
         levels = [
@@ -248,19 +337,17 @@ class Reader:
         if (count := reads["level"].nunique()) > _MOST_LEVELS:
             raise CampaignError(
                 f"{self._sheet.origin}: it has {count:,} levels, and the most is {_MOST_LEVELS}; "
-                "check --level"
+                f"check --level, or give --level {OFF}"
             )
-        used = {place for places in columns.values() for place in places}
-        if unused := [name or str(place + 1) for place, name in enumerate(self._names) if place not in used]:
-            self.notes.append(f"these columns are not used: {', '.join(unused)}")
+        self._note_guesses(reads)
         return reads
 
     @property
     def summary(self) -> str:
+        """Where the data start, and the columns of each role."""
         roles = (
-            f"{role} from "
-            f"{' and '.join(repr(self._names[p]) if self._names[p] else f'column {p + 1}' for p in places)}"
+            f"{role} from {few(list(map(self._name, places)))}" + " (guessed)" * (role in self._guessed)
             for role, places in self._columns.items()
             if places
         )
-        return f"from line {self._sheet.first_line} on: {', '.join(roles)}"
+        return f"from line {self._sheet.first_line} on: {'; '.join(roles)}"

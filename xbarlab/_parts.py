@@ -4,12 +4,13 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 
-from netlists._part import Part, subcircuits
+from netlists._part import Part
 from netlists._process import Library, Process
+from netlists._statements import top_subcircuits
 from netlists._tia import Amplifier, Hold, OpAmp
 from xbarlab._errors import CampaignError
-from xbarlab._files import SpiceFile, UserFile
 from xbarlab._schema import Settings
+from xbarlab._spice_files import SpiceFile, UserFile
 from xbarlab._values import nearest
 
 _BEHAVIOURAL_SWING = 0.6
@@ -76,12 +77,12 @@ class Parts:
 
     def _own(self, name: str) -> Part:
         file = self._files[name]
-        if len(found := list(subcircuits(file.text))) != 1:
-            listed = ", ".join(found) or "none"
+        if len(found := list(top_subcircuits(file.circuit.statements))) != 1:
+            listed = ", ".join(found[:12]) + ", ..." * (len(found) > 12) or "none"
             raise CampaignError(
                 f"{file.path} must have one .subckt that no other in it calls, but has: {listed}"
             )
-        return Part(found[0], file.text, file.digest, str(file.path))
+        return Part(found[0], file.circuit.text, file.digest, str(file.path))
 
     def _part(self, table: str, built_in: str, inherited: Part | None = None) -> Part | None:
         block = getattr(self._settings, table)

@@ -1,6 +1,7 @@
 """``report``: results as one HTML page, which has no script and loads nothing."""
 
 import base64
+import fnmatch
 import os
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -14,15 +15,17 @@ import pandas as pd
 import xbarlab
 from xbarlab._answers import find_answers
 from xbarlab._campaign import FILE_NAME
+from xbarlab._contents import Contents, Delivery
 from xbarlab._cost_console import COST_HEADERS, best_text, cost_rows
 from xbarlab._csv import to_csv
 from xbarlab._errors import CampaignError
 from xbarlab._figures import costs_figure, images_of, render_figures
 from xbarlab._fit_figure import fit_figure
 from xbarlab._labels import value_text
+from xbarlab._loose_files import write_keeping_earlier
 from xbarlab._overlay import folder_names, overlay
+from xbarlab._registry import PAGE, REPORT
 from xbarlab._result import Result, load
-from xbarlab._store import REPORT, write_atomically, write_keeping_earlier
 from xbarlab._values import read_rate
 
 _MOST_ROWS, _MOST_SHEETS = 200, 24
@@ -70,10 +73,10 @@ def _table(name: str, table: pd.DataFrame) -> _Table:
 
 def _stored(results: Sequence[Result], *patterns: str) -> dict[str, bytes]:
     return {
-        f"{name}: " * (len(results) > 1) + path.stem: path.read_bytes()
+        f"{name}: " * (len(results) > 1) + Path(file).stem: (result.folder / file).read_bytes()
         for result, name in zip(results, folder_names(results), strict=True)
         for pattern in patterns
-        for path in sorted(result.folder.glob(pattern))[:_MOST_SHEETS]
+        for file in sorted(fnmatch.filter(Contents(result.folder).files, pattern))[:_MOST_SHEETS]
     }
 
 
@@ -160,6 +163,14 @@ def render_report(results: Sequence[Result], max_failure: float | None = None) -
     )
 
 
+def publish_report(result: Result, max_failure: float | None = None) -> Path:
+    """Write a folder's own page into it, and return its path."""
+    contents = Contents(result.folder)
+    page = Delivery({REPORT: render_report([result], max_failure)}, contents.inputs)
+    contents.publish({PAGE.name: page}, {})
+    return result.folder / REPORT
+
+
 def report(
     *folders: str | os.PathLike[str],
     out: str | os.PathLike[str] | None = None,
@@ -178,11 +189,9 @@ def report(
     results, target = list(map(load, folders)), None if max_failure is None else read_rate(max_failure)
     if target and all(result.tails.empty for result in results):
         raise CampaignError("max_failure needs computed rates; run `xbarlab tails` into the folder first")
-    page = render_report(results, target)
     if out is None and len(results) == 1:
-        write_atomically(path := results[0].folder / REPORT, page)
-        return path
+        return publish_report(results[0], target)
     path = Path("runs/overlay" if out is None else out).expanduser()
     path = path if path.suffix.lower() in (".html", ".htm") else path / REPORT
-    write_keeping_earlier(path.parent, {path.name: page})
+    write_keeping_earlier(path.parent, {path.name: render_report(results, target)})
     return path

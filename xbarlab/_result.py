@@ -9,9 +9,10 @@ from typing import Any
 import pandas as pd
 from pydantic import BaseModel, ValidationError
 
+from xbarlab._contents import Contents
 from xbarlab._csv import from_csv
 from xbarlab._errors import CampaignError
-from xbarlab._store import MANIFEST
+from xbarlab._registry import MANIFEST
 
 FORMAT_VERSION = 1
 TABLES = {
@@ -81,8 +82,6 @@ class Result:
 
 
 def read_table(path: Path) -> pd.DataFrame:
-    if not path.exists():
-        return pd.DataFrame()
     try:
         table = from_csv(path.read_bytes())
         missing = [column for column in ("point_id", *TABLES[path.stem]) if column not in table]
@@ -117,6 +116,6 @@ def load(folder: str | os.PathLike[str]) -> Result:
         _Manifest.model_validate(manifest)
     except ValidationError:
         raise CampaignError(f"{path / MANIFEST} is damaged; run the folder again to restore it") from None
-    return Result(
-        folder=path, manifest=manifest, **{name: read_table(path / f"{name}.csv") for name in TABLES}
-    )
+    written = Contents(path).files
+    tables = {name: read_table(path / f"{name}.csv") for name in TABLES if f"{name}.csv" in written}
+    return Result(folder=path, manifest=manifest, **tables)

@@ -1,36 +1,32 @@
 """The commands that take a campaign to a results folder."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
 from error_models._model import ModelError
 from error_models._storage import parse_model
-from xbarlab._answers import find_answers
-from xbarlab._budget import budget_table, limit_table
-from xbarlab._campaign import FILE_NAME, Source, read_campaign
+from xbarlab._budget import budget_table
+from xbarlab._campaign import Source, read_campaign
+from xbarlab._caveats import validation_warnings
 from xbarlab._characterization import model_file
 from xbarlab._datasheets import datasheets
 from xbarlab._errors import CampaignError
-from xbarlab._figures import render_figures
 from xbarlab._gate_sheets import gate_sheets
 from xbarlab._publication import Folder, Publication, publishing
+from xbarlab._registry import TAILS, TAILS_WITH_TARGET, TOLERANCE, TOLERANCE_TARGET, VALIDATION
 from xbarlab._result import Result, load
 from xbarlab._sampling import Trials, tally_trials
+from xbarlab._store import digest
 from xbarlab._studies import BLOCKS, read_block
 from xbarlab._sweep import Sweep, expand, require_crossbars, require_physical
 from xbarlab._tables import trial_tables
-from xbarlab._tails import compute_tails, tail_table, tail_warnings
+from xbarlab._tail_warnings import tail_warnings
+from xbarlab._tails import compute_tails, tail_table
 from xbarlab._tolerance import lines_to_search, read_key, tolerance_table
 from xbarlab._validation import validate_points
 from xbarlab._values import read_rate
-
-_OF_SEARCH = (
-    *("costs.csv", "pareto.csv", "confirmation.csv", "best.toml"),
-    *(f"{name}.{kind}" for name in ("costs", "pareto") for kind in ("png", "svg")),
-)
 
 
 def run(
@@ -53,7 +49,7 @@ def run(
         progress: Whether to draw progress bars.
     """
     sweep = expand(read_campaign(campaign, overrides))
-    with publishing(sweep, BLOCKS, out, workers, scheduler, progress) as draft:
+    with publishing("run", sweep, out, workers, scheduler, progress) as draft:
         pairs = zip(sweep.points, draft.subjects, strict=True)
         trials = [
             Trials(
@@ -66,18 +62,7 @@ def run(
             for point, own in pairs
         ]
         draft.tables |= trial_tables(sweep, tally_trials(trials, draft.workers))
-        _draw(sweep, draft, "tails.csv", "tolerance.csv", *_OF_SEARCH)
     return load(draft.folder)
-
-
-def _draw(sweep: Sweep, draft: Publication, *others: str) -> None:
-    """With the files of other commands that it keeps. It also finds which part limits each design."""
-    tables = draft.keep(*others) | draft.tables
-    result = Result(folder=draft.folder, manifest=draft.manifest, **tables)
-    draft.files |= render_figures(result)
-    edges = {answer.point_id: answer.found for answer in find_answers(result)}
-    if points := [point for point in sweep.crossbars if point.id in edges and not point.machine.engine]:
-        draft.tables["limits"] = limit_table(replace(sweep, points=points), draft.found, draft.workers, edges)
 
 
 def tails(
@@ -102,22 +87,20 @@ def tails(
     """
     if key is not None and max_failure is None:
         raise CampaignError("key names the sigma to search, which needs a max_failure")
-    sweep, target = (
-        require_physical(expand(read_campaign(campaign, overrides))),
-        max_failure is not None and read_rate(max_failure),
-    )
+    sweep = require_physical(expand(read_campaign(campaign, overrides)))
+    target = None if max_failure is None else read_rate(max_failure)
     lines = lines_to_search(sweep, None if key is None else read_key(key)) if target else ()
-    with publishing(sweep, BLOCKS, out, workers, scheduler, progress) as draft:
-        validation = draft.verdicts()
-        draft.tables["tails"] = tail_table(
-            sweep, compute_tails(sweep.points, draft.subjects, draft.workers), draft.found, validation
-        )
+    command = TAILS_WITH_TARGET if target else "tails"
+    with publishing(command, sweep, out, workers, scheduler, progress) as draft:
+        validation = draft.table("validation")
+        computed = compute_tails(sweep.points, draft.subjects, draft.workers)
+        draft.tables["tails"] = tail_table(sweep, computed, draft.found, validation)
+        draft.warnings[TAILS] = tail_warnings(sweep.points, computed)
         if target:
-            draft.tables["tolerance"] = tolerance_table(
+            draft.options[TOLERANCE_TARGET] = digest(target, [sigma for _, sigma in lines])
+            draft.tables["tolerance"], draft.warnings[TOLERANCE] = tolerance_table(
                 sweep, lines, target, draft.found, validation, draft.workers
             )
-        draft.manifest["warnings"] += tail_warnings(sweep, draft.subjects)
-        _draw(sweep, draft, "curves.csv", FILE_NAME)  # Whose number of trials goes with those curves.
     return load(draft.folder)
 
 
@@ -150,7 +133,8 @@ def characterize(
     block = None if block is None else read_block(block)
     sweep = expand(read_campaign(campaign, overrides))
     _require_circuits(sweep, block)
-    with publishing(sweep, [block] if block else BLOCKS, out, workers, scheduler, progress) as draft:
+    blocks = [block] if block else BLOCKS
+    with publishing("characterize", sweep, out, workers, scheduler, progress, blocks) as draft:
         made = [make(sweep, draft.found, draft.workers) for make in (datasheets, gate_sheets)]
         if tables := [table for table, _ in made if not table.empty]:
             draft.tables["datasheet"] = pd.concat(tables, ignore_index=True)
@@ -198,11 +182,12 @@ def validate(
         raise CampaignError(
             f"{sweep.campaign.origin}: imported samples have no circuit to chain; see fit.csv"
         )
-    with publishing(sweep, BLOCKS, out, workers, scheduler, progress) as draft:
+    with publishing("validate", sweep, out, workers, scheduler, progress) as draft:
         _use_stored_models(draft, campaign)
         draft.tables["validation"], draft.files["validation.png"] = validate_points(
             sweep, draft.found, draft.workers
         )
+        draft.warnings[VALIDATION] = validation_warnings(draft.tables["validation"])
     return load(draft.folder)
 
 
@@ -220,6 +205,6 @@ def budget(
     It runs each point's trials once more for each part. The arguments are those of ``run``.
     """
     sweep = require_crossbars(expand(read_campaign(campaign, overrides)), "budget")
-    with publishing(sweep, BLOCKS, out, workers, scheduler, progress) as draft:
+    with publishing("budget", sweep, out, workers, scheduler, progress) as draft:
         draft.tables["budget"] = budget_table(sweep, draft.found, draft.workers)
     return load(draft.folder)

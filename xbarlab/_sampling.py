@@ -63,12 +63,16 @@ def _run_batch(trials: range, case: str, engine: EngineType | None, subjects: li
 
 
 def _batches(wanted: Trials) -> Iterator[range]:
-    """Of whole keys, and growing, so that a short run is spread over the workers and a long one is cheap."""
-    start, per_key = 0, wanted.sharing.per_key
+    """Yield batches that grow, so that a short run is spread over the workers and a long one is cheap."""
     quick = wanted.engine or (isinstance(wanted.subject, TrialPoint) and is_quick(wanted.subject))
     most = _MOST_BATCH if quick else _MOST_SLOW_BATCH
+    per_chip = wanted.sharing.per_chip
+    start = 0
     while True:
-        end = start + -(-min(max(start // 2, _LEAST_BATCH), most) // per_key) * per_key
+        length = min(max(start // 2, _LEAST_BATCH), most)
+        end = start + length
+        if per_chip <= length:  # A chip that two batches share must be made twice.
+            end -= end % per_chip
         yield range(start, end)
         start = end
 
@@ -78,6 +82,8 @@ class _Count:
         self.wanted, self.name = wanted, digest(wanted.subject, wanted.engine)
         self.tally, self.done = Tally.empty(wanted.sharing.max_retries), False
         self._early: dict[int, bytes] = {}
+        self._uncounted = bytearray()
+        """The outcomes so far of a key whose trials are not all in."""
 
     def _until_enough(self, outcomes: Ints) -> Ints:
         """Up to the end of the key on which ``max_failures`` is reached."""
@@ -89,10 +95,16 @@ class _Count:
         return outcomes[: (failures[left - 1] // per_key + 1) * per_key]
 
     def add(self, start: int, data: bytes) -> None:
-        self._early[start], sharing = data, self.wanted.sharing
-        while not self.done and self.tally.trials in self._early:
-            outcomes = np.frombuffer(zlib.decompress(self._early.pop(self.tally.trials)), np.uint8)
-            counted = self._until_enough(outcomes)
+        """Take a batch's outcomes. They are counted in order, and by whole keys."""
+        self._early[start] = data
+        sharing = self.wanted.sharing
+        while not self.done and (received := self.tally.trials + len(self._uncounted)) in self._early:
+            self._uncounted += zlib.decompress(self._early.pop(received))
+            ready = len(self._uncounted)
+            if self.tally.trials + ready < self.wanted.number:
+                ready -= ready % sharing.per_key
+            counted = self._until_enough(np.frombuffer(self._uncounted[:ready], np.uint8))
+            del self._uncounted[:ready]
             self.tally += Tally.of(counted, sharing.per_chip, sharing.max_retries, sharing.chips_per_key)
 
 

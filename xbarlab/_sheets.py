@@ -2,158 +2,172 @@
 
 import csv
 import io
-import itertools
 import re
-import zipfile
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property, partial
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from python_calamine import CalamineError, CalamineWorkbook
 
 from xbarlab._errors import CampaignError
-from xbarlab._files import MAX_DATA_BYTES, decode
+from xbarlab._files import decode
+from xbarlab._header_rows import Header, Row, find_header, shape_of
+from xbarlab._unpacking import choose_one, is_workbook, unpack
 
 MAX_ROWS = 2_000_000
+MAX_COLUMNS = 16_384
+"""As many as a spreadsheet has."""
 _LOOKED_AT = 400
 """Lines, to find the separator and the header."""
 _SPACES = r"\s+"
-_NUMBER_LIKE = re.compile(r"[-+−]?[.,]?\d[\d.,' ]*(?:[eE][-+−]?\d+)?\s*[^\W\d]{0,8}")
-_NAMES_A_READING = re.compile(r"^\W*(?:r|g|res\w*|cond\w*)(?:\s*[(\[_].*)?\s*$", re.IGNORECASE)
-Rows = Sequence[Sequence[str]]
+Grid = NDArray[np.object_]
 
 
 @dataclass(frozen=True)
 class Sheet:
+    """A table of text. Its columns are numbered from 0 as they lie in the file, the empty ones too."""
+
     origin: str
-    table: pd.DataFrame
-    """Of stripped text without its empty rows, indexed by line number. Its columns are numbered from 0."""
-    header: list[str]
-    """A name for each column, or nothing."""
+    header: Header
     separator: str
     """Empty for a workbook or a single column."""
-    first_line: int
+    first_rows: Sequence[Row]
+    """Of its data."""
+    read_grid: Callable[[], Grid]
+    """Gives all rows of data. It is put off, so that a fault in the header is refused at once."""
+
+    @property
+    def first_line(self) -> int:
+        return self.header.start + 1
+
+    @cached_property
+    def names(self) -> list[str]:
+        """One for each column, which may be empty."""
+        width = max(map(len, self.first_rows), default=0)
+        return self.header.names + [""] * (width - len(self.header.names))
+
+    @cached_property
+    def places(self) -> list[int]:
+        """The numbers of the columns that have a name or some text."""
+        filled = {place for row in self.first_rows for place, text in enumerate(row) if text.strip()}
+        return [place for place, name in enumerate(self.names) if name or place in filled]
+
+    @cached_property
+    def _filled_rows(self) -> tuple["pd.Index[int]", Grid]:
+        grid = self.read_grid()
+        filled = (grid != "").any(axis=1)
+        return pd.Index(self.first_line + np.flatnonzero(filled)), grid[filled]
+
+    @property
+    def lines(self) -> "pd.Index[int]":
+        """The line number of each row of data that is not empty."""
+        return self._filled_rows[0]
+
+    def column(self, place: int) -> "pd.Series[str]":
+        """Return a column's stripped texts by line number."""
+        lines, grid = self._filled_rows
+        return pd.Series(grid[:, place], lines, dtype="str").str.strip()
 
 
-def _split(lines: Sequence[str], separator: str) -> Rows:
+def _split(line: str, separator: str) -> Row:
     if separator == _SPACES:  # A unit in brackets belongs to the name before it.
-        return [re.sub(r"\s+(?=[(\[])", "", line).split() for line in lines]
-    return list(csv.reader(lines, delimiter=separator or "\0", skipinitialspace=True))
+        return re.sub(r"\s+(?=[(\[])", "", line).split()
+    return next(csv.reader([line], delimiter=separator or "\0", skipinitialspace=True), [])
 
 
-def _numeric(row: Sequence[str]) -> frozenset[int]:
-    return frozenset(place for place, text in enumerate(row) if _NUMBER_LIKE.fullmatch(text.strip()))
+def _is_one_column_with_commas(lines: Sequence[str], body: Sequence[str]) -> bool:
+    """Lines such as 12,5 are one column of numbers, unless a header names two."""
+    names = [line for line in lines if line.strip() and not shape_of(line.split(","))][-1:]
+    if names and "," in names[0].strip(" ,"):
+        return False
+    commas = "*" if names else "?"
+    number = re.compile(rf"\s*[-+]?[\d.]+(,[\d.]+){commas}([eE][-+]?\d+)?\s*")
+    return all(map(number.fullmatch, body)) and not any(re.search(r"\.\d*,.*\.", line) for line in body)
 
 
 def _separator(lines: Sequence[str]) -> str:
     body = [line for line in lines if line.strip()]
     body = body[len(body) // 2 :]
     for separator in ("\t", ";", "|", ",", _SPACES):
-        if 2 * sum(len(row) > 1 for row in _split(body, separator)) <= len(body):
+        if 2 * sum(len(_split(line, separator)) > 1 for line in body) <= len(body):
             continue
-        if (
-            separator == _SPACES
-            and all(_numeric([line]) for line in body)
-            and not any(len(_numeric(line.split())) > 1 for line in body)
+        if separator == "," and _is_one_column_with_commas(lines, body):
+            continue
+        if separator == _SPACES and all(
+            shape_of([line]) and len(shape_of(line.split())) < 2 for line in body
         ):
-            break  # A number and its unit.
-        # Lines such as 12,5 are one column of numbers, unless a header names two.
-        above = [line for line in lines if line.strip() and not _numeric(line.split(","))][-1:]
-        commas = "*" if above else "?"
-        numbers = all(
-            re.fullmatch(rf"\s*[-+]?[\d.]+(,[\d.]+){commas}([eE][-+]?\d+)?\s*", line) for line in body
-        )
-        two_points = any(re.search(r"\.\d*,.*\.", line) for line in body)
-        if separator != "," or not numbers or two_points or (above and "," in above[0].strip(" ,")):
-            return separator
+            continue  # Each line is a number and its unit.
+        return separator
     return ""
 
 
-def _header(rows: Rows, origin: str) -> tuple[list[str], int]:
-    """The names, and the index of the first row of data. Rows of names have no number where the data do."""
-    kinds = Counter(own for row in rows if (own := _numeric(row)))
-    if not kinds:
-        raise CampaignError(f"{origin}: there is no table of numbers in its first {_LOOKED_AT} lines")
-    usual = kinds.most_common(1)[0][0]
-    # A title may hold a number too, so the data start where like rows follow each other.
-    like = [index for index, row in enumerate(rows) if _numeric(row) >= usual]
-    filled = [index for index, row in enumerate(rows) if any(text.strip() for text in row)]
-    first = next((i for i, after in itertools.pairwise(filled) if i in like and after in like), like[0])
-    above = [index for index in filled if index < first and not _numeric(rows[index]) & usual]
-    if not above:
-        return [], filled[0]
-    # A row of data that reads OVER or n/a looks like a header too, but the real one is above it.
-    named = [index for index in above if any(map(_NAMES_A_READING.search, rows[index]))]
-    if named and named[-1] != above[-1] and not all(_is_unit(text.strip()) for text in rows[above[-1]]):
-        above = above[: above.index(named[-1]) + 1]
-    names = [text.strip().lstrip("#%").strip() for text in rows[above[-1]]]
-    if len(above) > 1 and above[-2] == above[-1] - 1 and all(map(_is_unit, names)):
-        pairs = itertools.zip_longest(rows[above[-2]], names, fillvalue="")
-        names = [f"{name.strip()} ({unit.strip('()[]')})" if unit else name.strip() for name, unit in pairs]
-    is_title = sum(map(bool, names)) < min(len(usual), 2)
-    return [] if is_title else names, above[-1] + 1
-
-
-def _is_unit(text: str) -> bool:
-    return bool(re.fullmatch(r"[(\[]?(?:[munµμkg]?(?:s|ω|ohms?|v|a)|sec|min|h|-|#)?[)\]]?", text.casefold()))
-
-
-def _from_text(text: str, origin: str) -> tuple[pd.DataFrame, list[str], str]:
-    if text.count("\n", 0, len(text) - 1) > MAX_ROWS:
+def _require_size(rows: int, columns: int, origin: str) -> None:
+    if rows > MAX_ROWS + 1:
         raise CampaignError(f"{origin}: a table may have at most {MAX_ROWS:,} rows")
-    lines = text[: 1 << 22].split("\n")[:_LOOKED_AT]
-    separator = hint[1] if (hint := re.fullmatch(r"sep=(.)\s*", lines[0])) else _separator(lines)
+    if columns > MAX_COLUMNS:
+        raise CampaignError(
+            f"{origin}: it has {columns:,} columns, and the most is {MAX_COLUMNS:,}; put one read on each row"
+        )
+
+
+def _grid_of_text(text: str, separator: str, start: int, width: int, origin: str) -> Grid:
     try:
-        header, start = _header(rows := [next(iter(_split([line], separator)), []) for line in lines], origin)
         table = pd.read_csv(
-            io.BytesIO(text.encode()),
+            io.BytesIO(text.split("\n", start)[-1].encode()),
             sep=separator or "\0",
-            names=range(max(len(header), *map(len, rows[start:]))),
-            skiprows=start,
-            dtype="str",
+            names=range(width),
+            dtype=object,
             na_filter=False,
             skip_blank_lines=False,
             skipinitialspace=True,
             index_col=False,
         )
-    except (csv.Error, pd.errors.ParserError) as error:
-        raise CampaignError(
-            f"{origin}: its rows differ in shape: {str(error).split('error: ')[-1].strip()}"
-        ) from None
-    return table.set_axis(table.index + start + 1), header, separator
+    except pd.errors.ParserError as error:
+        problem = str(error).split("error: ")[-1].strip()
+        problem = re.sub(r"(?<=line )\d+", lambda line: str(int(line[0]) + start), problem)
+        raise CampaignError(f"{origin}: its rows differ in shape: {problem}") from None
+    return table.to_numpy()
 
 
-def _from_workbook(data: bytes, origin: str, name: str | None) -> tuple[pd.DataFrame, list[str], str]:
+def _from_text(text: str, origin: str) -> Sheet:
+    lines = text.split("\n", _LOOKED_AT)[:_LOOKED_AT]
+    widest = max(lines, key=len)
+    marks = max(map(widest.count, "\t;|")) or widest.count(",") or len(widest.split()) - 1
+    _require_size(text.count("\n", 0, len(text) - 1) + 1, marks + 1, origin)
     try:
-        if (
-            data.startswith(b"PK")
-            and sum(i.file_size for i in zipfile.ZipFile(io.BytesIO(data)).infolist()) > 4 * MAX_DATA_BYTES
-        ):
-            raise CampaignError(f"{origin}: a workbook may unpack to at most {4 * MAX_DATA_BYTES >> 20} MB")
+        hint = re.fullmatch(r"sep=(.)\s*", lines[0])
+        separator = hint[1] if hint else _separator([line[:4096] for line in lines])
+        rows = [_split(line, separator) for line in lines]
+    except csv.Error as error:
+        raise CampaignError(f"{origin}: its rows differ in shape: {error}") from None
+    header = find_header(rows, origin)
+    width = max(len(header.names), *map(len, rows[header.start :]), 1)
+    read_grid = partial(_grid_of_text, text, separator, header.start, width, origin)
+    return Sheet(origin, header, separator, rows[header.start :], read_grid)
+
+
+def _from_workbook(data: bytes, origin: str, name: str | None) -> Sheet:
+    try:
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
-        named = [own for own in book.sheet_names if name is None or own.casefold() == name.casefold()]
-        sheets = [sheet for own in named if (sheet := book.get_sheet_by_name(own)).height]
-    except (CalamineError, zipfile.BadZipFile) as error:
+        titles = [title for title in book.sheet_names if name is None or title.casefold() == name.casefold()]
+        sheets = [sheet for title in titles if (sheet := book.get_sheet_by_name(title)).height]
+    except CalamineError as error:
         raise CampaignError(f"{origin}: this is not a workbook that can be read: {error}") from None
     if len(sheets) != 1:
-        raise CampaignError(
-            f"{origin}: choose a sheet that holds a table with --sheet: {', '.join(book.sheet_names)}"
-        )
-    cells = pd.DataFrame(sheets.pop().to_python(skip_empty_area=False))
-    table = pd.DataFrame({place: column.astype("str") for place, column in cells.items()})
-    header, start = _header(table.head(_LOOKED_AT).to_numpy().tolist(), origin)
-    return table.set_axis(table.index + 1)[start:], header, ""
+        raise choose_one(book.sheet_names, origin)
+    cells = np.array(sheets.pop().to_python(skip_empty_area=False), dtype=object)
+    grid = np.frompyfunc(lambda cell: str(cell).strip(), 1, 1)(cells)
+    rows = grid[:_LOOKED_AT].tolist()
+    header = find_header(rows, origin)
+    return Sheet(origin, header, "", rows[header.start :], lambda: grid[header.start :])
 
 
 def read_sheet(data: bytes, origin: str, sheet: str | None = None) -> Sheet:
-    if data.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
-        table, header, separator = _from_workbook(data, origin, sheet)
-    else:
-        table, header, separator = _from_text(decode(data, origin).replace("\0", "\ufffd"), origin)
-    first_line, table = int(table.index[0]), table.fillna("").apply(lambda column: column.str.strip())
-    filled = table != ""
-    kept = [place for place in range(table.shape[1]) if filled[place].any() or any(header[place : place + 1])]
-    table = table.loc[filled.any(axis=1), kept]
-    names = [header[place] if place < len(header) else "" for place in kept] if header else []
-    return Sheet(origin, table.set_axis(range(table.shape[1]), axis=1), names, separator, first_line)
+    """Return the table in a file's bytes. ``sheet`` chooses it in a workbook or a zip archive."""
+    data = unpack(data, origin, sheet)
+    if is_workbook(data):
+        return _from_workbook(data, origin, sheet)
+    return _from_text(decode(data, origin), origin)

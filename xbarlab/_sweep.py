@@ -10,11 +10,11 @@ from xbarlab._campaign import Campaign, Entries, toml_value
 from xbarlab._crossbar import Crossbar
 from xbarlab._digital_chip import DigitalChip
 from xbarlab._errors import CampaignError
-from xbarlab._files import UserFile
 from xbarlab._keys import KEYS, UNSWEPT, ordered, resolve
 from xbarlab._logic_pim import LogicPim
 from xbarlab._machine import Machine
 from xbarlab._schema import Settings, Value
+from xbarlab._spice_files import UserFile
 from xbarlab._store import short_name
 
 MAX_POINTS = 10_000

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from functools import partial
 
@@ -10,8 +10,7 @@ import pandas as pd
 
 from error_models._model import ModelError
 from logic_pim._failures import Products, failure_rate
-from saber_link._experiment import TrialPoint
-from saber_link._tails import MOST_RETRIES, Tail, failure_tail, is_only_bounded
+from saber_link._tails import Tail, failure_tail
 from xbarlab._characterization import Characterization, model_file
 from xbarlab._crossbar import Crossbar
 from xbarlab._errors import SimulationError
@@ -110,13 +109,3 @@ def tail_table(
             bits = {"log2_bit_rate": None if retries or tail.bit_rate is None else log2_of(tail.bit_rate)}
             rows.append(sweep.label(point) | row | evidence(depth) | bits)
     return pd.DataFrame(rows).astype({"log2_bit_rate": float})
-
-
-def tail_warnings(sweep: Sweep, subjects: Sequence[Subject]) -> Iterator[str]:
-    if any(isinstance(own, TrialPoint) and is_only_bounded(own) for own in subjects):
-        yield "tails of an encryption through SACs count any changed ciphertext, so are upper bounds"
-    settings = [point.settings for point in sweep.points]
-    if any(own.retry.max > MOST_RETRIES for own in settings):
-        yield f"tails are computed for up to {MOST_RETRIES} retries"
-    if any(own.cell.per_bit > 1 and (own.cell.stuck_on or own.cell.stuck_off) for own in settings):
-        yield "tails count a bit as lost if one of its cells is stuck, and so lie far too high; use `run`"

@@ -18,14 +18,16 @@ from saber_link._tails import Tail
 from xbarlab._characterization import Characterization
 from xbarlab._crossbar import Crossbar
 from xbarlab._errors import CampaignError
-from xbarlab._files import UserFile
+from xbarlab._keys import FILES, UNSWEPT
 from xbarlab._logic_pim import LogicPim
 from xbarlab._machine import Subject
 from xbarlab._pools import Task
 from xbarlab._schema import Value
+from xbarlab._spice_files import UserFile
 from xbarlab._store import digest
 from xbarlab._studies import Study
 from xbarlab._sweep import Point, Sweep, build_machine
+from xbarlab._tail_warnings import doubt_warnings
 from xbarlab._tails import evidence_of, tail_of
 from xbarlab._values import choice
 from xbarlab._workers import Workers
@@ -50,7 +52,7 @@ def _largest_sigmas(
     key: str,
     targets: list[float],
 ) -> list[bytes]:
-    """For each retry budget: the sigma, what limits it, and the depth there."""
+    """For each retry budget: the sigma, what limits it, and the depth and the doubts there."""
 
     def subject(sigma: float) -> Subject:
         machine = build_machine(values | {key: sigma / _UNITS.get(key, 1)}, files)
@@ -81,11 +83,11 @@ def _largest_sigmas(
         most *= 0.98
     ends, results = (math.log(_LEAST_SIGMA), math.log(most)), []
     for target in targets:
-        rows: list[tuple[float | None, str, float]] = []
+        rows: list[tuple[float | None, str, Tail]] = []
         for retries in range(len(tail(ends[0]).rates)):
             miss = partial(excess, retries, target)
             if miss(ends[0]) > 0:
-                rows.append((None, "other errors", tail(ends[0]).depths[retries]))
+                rows.append((None, "other errors", tail(ends[0])))
                 continue
             nearest = min(tried.keys() - {ends[0]}, key=lambda at: abs(miss(at)), default=math.log(0.003))
             low = high = min(nearest, ends[1])
@@ -94,17 +96,21 @@ def _largest_sigmas(
             while miss(high) <= 0 and high < ends[1]:
                 low, high = high, min(high + min(0.05 - miss(high), 0.7), ends[1])
             if miss(high) <= 0:
-                rows.append((most / _UNITS.get(key, 1), "the range searched", tail(high).depths[retries]))
+                rows.append((most / _UNITS.get(key, 1), "the range searched", tail(high)))
                 continue
             root = brentq(miss, low, high, xtol=1e-3)
             rows.append(
                 (
                     float(f"{math.exp(root - 1e-3) / _UNITS.get(key, 1):.4g}"),
                     "the target",
-                    tail(root).depths[retries],
+                    tail(root),
                 )
             )
-        results.append(json.dumps(rows).encode())
+        found = [
+            (sigma, limit, there.depths[retries], there.doubts)
+            for retries, (sigma, limit, there) in enumerate(rows)
+        ]
+        results.append(json.dumps(found).encode())
     return results
 
 
@@ -159,15 +165,27 @@ def tolerance_table(
     found: Characterization,
     validation: pd.DataFrame,
     workers: Workers,
-) -> pd.DataFrame:
+) -> tuple[pd.DataFrame, list[str]]:
+    """Return tolerance.csv and the warnings about it."""
     tasks, rows = [], []
+    doubts: list[tuple[Point, str]] = []
+    files = sweep.campaign.files
     for point, key in lines:
         models = found.models_of(point)
-        work = partial(_largest_sigmas, point.case, point.values, sweep.campaign.files, models, key)
-        tasks.append(Task(work, {digest(point.id, list(models.values()), key, target): target}))
+        work = partial(_largest_sigmas, point.case, point.values, files, models, key)
+        # A file counts by its content, which may have changed under the same name.
+        settings = {
+            name: files[str(value)].digest if name in FILES and value in files else value
+            for name, value in sorted(point.values.items())
+            if name not in UNSWEPT
+        }
+        tasks.append(Task(work, {digest(settings, list(models.values()), key, target): target}))
     done = workers.complete("tolerances", tasks)
     for (point, key), task in zip(lines, tasks, strict=True):
-        for retries, (sigma, limit, depth) in enumerate(json.loads(done[next(iter(task.arguments))])):
+        searches = json.loads(done[next(iter(task.arguments))])
+        reasons = dict.fromkeys(reason for *_, reasons in searches for reason in reasons)
+        doubts += [(point, reason) for reason in reasons]
+        for retries, (sigma, limit, depth, _) in enumerate(searches):
             row = {
                 "retries": retries,
                 "log2_target": round(math.log2(target), 4),
@@ -178,4 +196,4 @@ def tolerance_table(
             rows.append(
                 sweep.label(point) | row | _evidence(point, key, sigma, sweep, found, validation)(depth)
             )
-    return pd.DataFrame(rows).astype({"largest_sigma": float})
+    return pd.DataFrame(rows).astype({"largest_sigma": float}), doubt_warnings("largest sigma", doubts)

@@ -16,6 +16,7 @@ from saber_link._circuits import Circuits
 from xbarlab._characterization import Characterization, model_file
 from xbarlab._crossbar import Crossbar
 from xbarlab._errors import SimulationError
+from xbarlab._figures import image_of
 from xbarlab._labels import BLUE, ORANGE, printable
 from xbarlab._paired_reads import PairedRead, chain_bench
 from xbarlab._pools import Task
@@ -178,8 +179,7 @@ def _figure(points: Sequence[Point], tables: Sequence[pd.DataFrame]) -> bytes:
         )
         misses.plot(reads["model"], reads["model"] - reads["ngspice"], ".", color=ORANGE, markersize=3)
         misses.set(xlabel="The model's error (LSB)", ylabel="The model less ngspice (LSB)")
-    figure.savefig(image := io.BytesIO(), format="png", dpi=130, metadata={"Software": None})
-    return image.getvalue()
+    return image_of(figure, dpi=130)
 
 
 def validate_points(sweep: Sweep, found: Characterization, workers: Workers) -> tuple[pd.DataFrame, bytes]:
@@ -188,7 +188,8 @@ def validate_points(sweep: Sweep, found: Characterization, workers: Workers) -> 
     for point in points:
         crossbar, count = point.crossbar, point.settings.model.validation_reads
         experiment = crossbar.experiment(found.models_of(point))
-        name = digest(experiment.design, experiment.circuits, crossbar.noise, crossbar.blocks, found.ngspice)
+        chip = experiment.operation, experiment.design, experiment.circuits, crossbar.blocks
+        name = digest(chip, crossbar.noise, found.ngspice)
         chunks = [range(start, min(start + _CHUNK, count)) for start in range(0, count, _CHUNK)]
         work = partial(_run_reads, crossbar, experiment.circuits[0])
         tasks.append(

@@ -19,9 +19,6 @@ class Workers:
     def __init__(self, store: Store, pool: Pool, progress: bool) -> None:
         self._store, self.pool, self._progress = store, pool, progress
 
-    def has_done(self, keys: Iterable[str]) -> bool:
-        return all(self._store.get(key) is not None for key in keys)
-
     def _finish(self, running: dict[Future[Sequence[bytes]], Task]) -> Iterator[tuple[str, bytes, int]]:
         # A failure comes last, so that what finished beside it is kept.
         for future in sorted(

@@ -45,9 +45,24 @@ def test_successful_gmin_stepping_is_no_fault():
     assert (5 - volts) / 1000 == pytest.approx(1e-14 * np.exp(volts / 0.025865), rel=0.01)
 
 
+ONLY_TRANSIENT_OP = ".options noopiter gminsteps=0 srcsteps=0"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        f"{ONLY_TRANSIENT_OP}\n{DIVIDER}\nC1 b 0 1e-12",
+        f".option seed=7\n.option seed=8\n{DIVIDER}",
+        ".param ohms=3000\nV1 a 0 1\nR1 a b 1000\nR2 b 0 ohms",
+    ],
+)
+def test_harmless_messages_fail_no_job(body):
+    with Simulator(deck(body)) as spice:
+        assert [spice.run(Job((OP,)))[0]["b"][0] for _ in range(2)] == pytest.approx([0.75, 0.75])
+
+
 def test_judges_lines_of_other_versions():
     assert not is_complaint("stderr", "Using SPARSE 1.3 as Direct Linear Solver")
-    assert is_complaint("stderr", "Note: Transient op finished successfully")
     assert is_complaint("stderr", "Warning: something that nobody has seen before")
 
 
@@ -56,6 +71,10 @@ def test_judges_lines_of_other_versions():
     [
         (f"{DIVIDER}\nV2 a 0 2", "singular"),
         ("V1 a 0 1\nC1 a b 1e-12\nC2 b 0 1e-12", "singular"),
+        (f"{ONLY_TRANSIENT_OP}\nV1 a 0 1\nC1 a b 1e-12\nC2 b 0 1e-12", "singular"),
+        (".options noopiter\nV1 a 0 1\nC1 a b 1e-12\nC2 b 0 1e-12", "singular"),
+        (f"{ONLY_TRANSIENT_OP}\nV1 a 0 1\nR1 a b 1e6\nC1 b 0 1e-6", "had not settled: node b"),
+        (f"{DIVIDER}\nR3 b 0 1000 nomodel", "nomodel"),
         (f"{DIVIDER}\nD1 b 0 nowhere", "nowhere"),
         (f"{DIVIDER}\nX1 b 0 nothing", "subckt"),
         (f'{DIVIDER}\n.include "absent.cir"', "absent.cir"),

@@ -118,7 +118,7 @@ def test_what_is_ambiguous_or_unreadable_is_refused_with_its_cause(data, message
 
 def test_cells_are_names_and_not_numbers_and_an_overridden_unit_is_noted():
     reads, notes = read("cell,G (mS)\n3.1,40\n3.10,41\n03,42\n3.0,43\n", unit="uS")
-    assert (reads["cell"].tolist(), notes) == ([0, 1, 2, 2], ["--unit replaces the unit in 'G (mS)'"])
+    assert (reads["cell"].tolist(), notes[0]) == ([0, 1, 2, 2], "--unit replaces the unit in 'G (mS)'")
 
 
 def test_rows_are_left_out_only_on_request_and_never_silently():

@@ -8,9 +8,9 @@ import pytest
 
 import xbarlab
 from error_models import load_model
-from netlists._part import subcircuits
+from netlists._part import Part
 from xbarlab import CampaignError, CampaignWarning, SimulationError
-from xbarlab._files import read_spice_file
+from xbarlab._spice_files import read_spice_file
 
 TIA = """\
 * Ω
@@ -109,7 +109,7 @@ def test_the_manuals_tia_fits_and_one_that_slews_gets_a_warning(characterize):
     result = characterize(tia, more)
     assert (result.fit["rms_error"][0] < 0.01, result.manifest["warnings"]) == (True, [])
     slewing = tia.replace("{1m*(v(in)+v_offset)}", "{2u*tanh(500*(v(in)+v_offset))}")
-    with pytest.warns(CampaignWarning, match="slow to settle"):
+    with pytest.warns(CampaignWarning, match="settles slowly"):
         characterize(slewing, more)
 
 
@@ -174,7 +174,8 @@ def test_whole_blocks_that_break_their_contract_are_refused(tmp_path, table, tex
     ],
 )
 def test_headers_as_people_write_them(header):
-    assert subcircuits(header + "\n.ends") == {"amp": {"r": "1k", "s": "{2*r}"}}
+    part = Part("amp", header + "\n.ends")
+    assert (part.pins, part.defaults) == (["a", "b"], {"r": "1k", "s": "{2*r}"})
 
 
 def test_the_digest_follows_which_file_a_section_includes_but_not_where_they_lie(tmp_path):
@@ -201,9 +202,9 @@ def test_samples_with_no_spread_draw_a_warning(characterize):
         (FOLLOWER, "square"),
         (TIA.replace("Xcore", "Va a 0 1\nVb a 0 2\nXcore"), "singular"),
         (TIA.replace("*scale", "*agauss(1,0.1,1)"), "random values of their own"),
-        (TIA.replace("{r_feedback*scale}", "1M"), "milli"),
+        (".option seed=7\n" + TIA.replace("*scale", "*agauss(1,0.1,1)"), "random values of their own"),
     ],
-    ids=["pin count", "pin order", "no model", "no convergence", "own draws", "1M"],
+    ids=["pin count", "pin order", "no model", "no convergence", "own draws", "own seed"],
 )
 def test_a_failure_names_the_block_the_file_and_the_complaint(characterize, tmp_path, subcircuit, complaint):
     with pytest.raises(
@@ -229,11 +230,11 @@ def test_a_library_device_that_ignores_the_multiplier_is_refused(characterize):
         (TIA, "tia.parameters.scal = 2", "no parameter 'scal'. Did you mean scale"),
         (TIA.replace("r_feedback", "rf"), "", r"state its transimpedance in tia\.feedback_resistance"),
         (TIA.replace("Xcore in out core", ""), "", "has: core, mine"),
-        (TIA + ".temp 27", "", r"override process\.temperature"),
-        (TIA + ".control\nrun\n.endc", "", r"\.control section"),
+        (TIA.replace("{r_feedback*scale}", "1M"), "", r"my tia\.cir, line 7, .*milli"),
+        (TIA + ".include absent.lib", "", "line 11: there is no file absent.lib"),
         (TIA, 'process.library = "my parts/my models.lib"\ncell.selector = "transistor"', r"process\.nmos"),
     ],
-    ids=["parameter", "no feedback", "two subcircuits", "temp", "control", "no device names"],
+    ids=["parameter", "no feedback", "two subcircuits", "1M", "no file", "no device names"],
 )
 def test_bad_files_are_refused_before_any_simulation(characterize, subcircuit, more, message):
     with pytest.raises(CampaignError, match=message):

@@ -19,9 +19,13 @@ from typer.testing import CliRunner
 
 import xbarlab
 from saber_link._tally import Tally
-from xbarlab import CampaignError, SimulationError, _cluster, _sampling, _store
+from saber_link._trials import run_trials
+from xbarlab import CampaignError, SimulationError, _cluster, _sampling
+from xbarlab._campaign import read_campaign
 from xbarlab._cli import app
-from xbarlab._files import Bundle
+from xbarlab._contents import RECORD, Contents, Delivery
+from xbarlab._spice_files import Bundle
+from xbarlab._sweep import expand
 
 CAMPAIGN = """\
 scheme = "lightsaber"
@@ -136,24 +140,43 @@ def mortal(method, left):
 
 
 def test_a_death_at_any_step_of_publishing_leaves_a_folder_that_reruns_itself(tmp_path, monkeypatch):
-    old, new = (
-        dict.fromkeys(("campaign.toml", "curves.csv", "manifest.json"), age) for age in (b"old", b"new")
-    )
-    for step in range(14):
-        with _store.open_store(folder := tmp_path / str(step)) as store:
-            store.publish(old | {"budget.csv": b"old"})
-            left = iter(range(step, -99, -1))
-            with monkeypatch.context() as patch:
-                for name in ("replace", "rename"):
-                    patch.setattr(Path, name, mortal(getattr(Path, name), left))
-                try:
-                    store.publish(new)
-                except SystemExit:
-                    assert step < 13
-            if (folder / "manifest.json").exists():
-                assert len({path.read_bytes() for path in folder.glob("*.*")}) == 1
-            assert (folder / "campaign.toml").exists()
-            assert b"old" in [path.read_bytes() for path in folder.rglob("budget.csv")]
+    def publish(folder, age, names):
+        inputs = {"design": age}
+        Contents(folder).publish({"all": Delivery(dict.fromkeys(names, age.encode()), inputs)}, inputs)
+
+    names = ["campaign.toml", "curves.csv", "manifest.json"]
+    for step in range(8):
+        folder = tmp_path / str(step)
+        publish(folder, "old", [*names, "budget.csv"])
+        left = iter(range(step, -99, -1))
+        with monkeypatch.context() as patch:
+            for name in ("replace", "rename"):
+                patch.setattr(Path, name, mortal(getattr(Path, name), left))
+            try:
+                publish(folder, "new", [*names, "tails.csv"])
+            except SystemExit:
+                assert step < 7
+        if (folder / "manifest.json").exists():
+            assert len({path.read_bytes() for path in folder.glob("*.*") if path.name != RECORD}) == 1
+        assert (folder / "campaign.toml").exists()
+        publish(folder, "new", names)
+        assert {path.name for path in folder.glob("*.*")} == {*names, RECORD}
+        assert b"old" in [path.read_bytes() for path in folder.rglob("budget.csv")]
+
+
+@pytest.mark.parametrize(("per_chip", "chips_per_key"), [(20, 200), (1500, 1), (7, 30)])
+def test_batches_are_short_however_many_trials_share_a_chip_or_a_key(
+    tmp_path, batches, per_chip, chips_per_key
+):
+    keys = {"decryptions_per_chip": per_chip, "chips_per_key": chips_per_key, "cell__read_sigma": 0.022}
+    result = run(tmp_path, trials=4000, max_failures=0, **keys)
+    assert len(batches[0][0]) <= 64
+    assert max(len(trials) for trials, _ in batches) <= 1400
+    (point,) = expand(read_campaign(result.folder)).points
+    (at_once,) = run_trials([point.machine.subject({})], range(4000))
+    tally = Tally.of(at_once, per_chip, 3, chips_per_key)
+    assert result.curves["failures"].tolist() == [tally.failures(retries) for retries in range(4)]
+    assert result.curves["ci_high"].tolist() == pytest.approx([tally.interval(n)[1] for n in range(4)])
 
 
 def wait_for(condition):

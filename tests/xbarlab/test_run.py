@@ -98,7 +98,7 @@ def test_one_seed_fixes_every_file_whatever_the_workers_and_a_folder_reruns_itse
     monkeypatch.setattr(Study, "simulate", None)  # Nothing below needs ngspice again.
     xbarlab.characterize(second.folder, block="adc", workers=1, progress=False)
     assert files_of(second.folder).items() > {
-        own for own in files_of(first.folder).items() if own[0] != "report.html"
+        own for own in files_of(first.folder).items() if own[0] not in ("report.html", "xbarlab-files.json")
     }
     changed = xbarlab.run(
         second.folder, overrides={"retry.policy": "rotate", "trials": 2}, workers=1, progress=False
@@ -169,6 +169,18 @@ def test_a_crashed_simulation_is_tried_again_by_the_next_run(run, monkeypatch):
         ({"adc.bits": 5}, "holds 0 to 31 and clips"),
         ({"adc.bits": 10, "tia.level": "ideal", **SMALL}, r"reference of 30\.4 V"),
         ({"cell.read_sigma": 0.4}, "negative conductances"),
+        (
+            {
+                "cell.r_on": "1k",
+                "cell.r_off": "100k",
+                "model.kind": "lookup",
+                "model.samples": 400,
+                "tia.level": "ideal",
+                "adc.level": "ideal",
+            },
+            "misses .* IR drop along 128 Ω of bit line.*more model.samples",
+        ),
+        ({"array.rows_per_read": [1, 16]}, "set array.flip = false"),
     ],
 )
 def test_warnings(run, overrides, warning):

@@ -100,3 +100,49 @@ def test_the_command_prints_rates_and_sigmas_and_a_dry_run_writes_nothing(call):
     assert not Path("runs").exists()
     done = CliRunner().invoke(app, ["tails", "mine.toml", "--workers", "1", "--max-failure", "3.8e-6"])
     assert re.search(r"(?s)0% +2\^-136\.3 .*1\.2% +7\.9\de-09 \*.*1\.4% \*", done.stdout)
+
+
+ROTATED = {"retry.policy": "rotate"}
+RESENT = {"retry.policy": "resend", "array.rows_per_read": 16}
+
+
+@pytest.mark.filterwarnings("ignore::xbarlab.CampaignWarning")
+@pytest.mark.parametrize(
+    ("keys", "reason"),
+    [
+        ({"cell.programming_sigma": 0.0125, "retry.policy": "resend"}, None),
+        ({"cell.programming_sigma": 0.006, "cell.read_sigma": 0.008}, None),
+        ({"cell.programming_sigma": 0.022} | ROTATED, None),
+        ({"cell.programming_sigma": 0.0125, "retry.max": 0} | ROTATED, None),
+        ({"cell.programming_sigma": 0.0125} | ROTATED, '"rotate"'),
+        ({"cell.read_sigma": 0.0018, "readout.design": "sac-all"} | ROTATED, '"rotate"'),
+        ({"cell.read_sigma": 0.0018, "readout.design": "sac-all"}, "noise of the scheme"),
+        ({"cell.programming_sigma": 0.04, "cell.distribution": "uniform"} | RESENT, "not normal"),
+        ({"cell.programming_sigma": 0.1, "cell.verify_tolerance": 0.07} | RESENT, "verified"),
+        ({"cell.read_sigma": 0.0195, "array.multiplier": "karatsuba-2", "retry.crc_bits": 4}, "pass the CRC"),
+        ({"adc.bits": 4, "array.rows_per_read": 32, "retry.max": 2} | ROTATED, "clipping persists"),
+    ],
+)
+def test_a_rate_that_other_estimates_contradict_comes_with_a_warning(call, keys, reason):
+    result = call(xbarlab.tails, 'model.kind = "ideal"', overrides=keys)
+    doubts = [text for text in result.manifest["warnings"] if "is unreliable" in text]
+    assert any(reason in text for text in doubts) if reason else not doubts
+
+
+@pytest.mark.filterwarnings("ignore::xbarlab.CampaignWarning")
+def test_a_largest_sigma_a_cost_and_a_winner_carry_their_rates_warning(call):
+    text = 'model.kind = "ideal"\ntrials = 30\nretry = { policy = "rotate", max = 1 }\ncell.read_sigma = '
+    (warning,) = call(xbarlab.tails, text + "0.022", max_failure=1e-12).manifest["warnings"]
+    assert warning.startswith("the largest sigma is unreliable")
+    (warning,) = call(xbarlab.cost, text + "0.012").manifest["warnings"]
+    assert warning.startswith("the computed failure rate is unreliable")
+    searched = call(xbarlab.search, text + "0.012", max_failure=1e-9)
+    assert "the best design may miss the target" in searched.manifest["warnings"][1]
+
+
+@pytest.mark.filterwarnings("ignore::xbarlab.CampaignWarning")
+@pytest.mark.parametrize(("cells_per_bit", "warns"), [(32, True), (8, False)])
+def test_circuit_errors_that_grow_along_the_word_line_come_with_a_warning(call, cells_per_bit, warns):
+    text = 'retry.max = 0\nmodel.samples = 600\narray.columns = 16\ncell.programming_sigma = "3%"'
+    result = call(xbarlab.tails, text, overrides={"cell.per_bit": cells_per_bit, "adc.level": "ideal"})
+    assert ("along the word line" in str(result.manifest["warnings"])) == warns
