@@ -8,9 +8,9 @@ from netlists._statements import NetlistError, Statement, scoped
 
 _PLAIN = r"(?:\d+\.?\d*|\.\d+)(?:[eEdD][-+]?\d+)?"
 _VALUE_OR_PROBE = re.compile(
-    rf"\b[vViI][a-zA-Z]?\s*\([^)]*\)|(?<![\w.#])(?P<number>{_PLAIN})(?P<suffix>[\w.%]*)"
+    rf"\b[vViI][a-zA-Z]?\s*\([^)]*\)|(?<![\w.#])(?P<number>{_PLAIN})(?P<suffix>(?:[\w.%]|[^\x00-\x7f]|\?(?!.*:))*)"
 )
-"""What is inside v() or i() is a node's or a source's name."""
+"""What is inside v() or i() is a name. A question mark without a colon is a mu that an encoding lost."""
 _SCALE = "meg|[tgkmunpf]"
 _LOOKALIKES = str.maketrans(
     {
@@ -67,7 +67,8 @@ def _respelt(statement: Statement, number: str, written: str) -> str:
         return f"{number}meg"
     if lower in ("mil", "mils"):  # It is milli inside an expression.
         return repr(float(number) * 25.4e-6)
-    if not re.fullmatch(r"[a-z]*|[a-z]+[23]", lower) and statement.head != ".model":  # As in version=4.8.1.
+    is_version = statement.head == ".model" and re.fullmatch(r"[a-z\d._]*", lower)  # As in 4.8.1.
+    if not is_version and not re.fullmatch(r"[a-z]*|[a-z]+[23]", lower):
         raise doubtful(f"ngspice would read no further than {number}; write a plain number")
     return number + suffix
 

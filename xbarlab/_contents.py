@@ -18,7 +18,6 @@ from xbarlab._registry import (
     CELLS,
     DESIGN,
     EXPORT,
-    FAILED_DECK,
     INCLUDED,
     MANIFEST,
     PRODUCTS,
@@ -82,35 +81,27 @@ def new_archive(folder: Path) -> Path:
     return next(path for path in paths if not path.exists())
 
 
-def _stored_json(path: Path) -> dict[str, dict[str, object]]:
-    try:
-        return dict(json.loads(path.read_bytes()))
-    except (OSError, ValueError, TypeError, RecursionError):
-        return {}
+def _has_text(path: Path, text: str) -> bool:
+    return path.is_file() and text.encode() in path.read_bytes()
 
 
 def _unrecorded_entries(folder: Path) -> dict[str, Entry]:
     """Recognize by their names the files in a folder of xbarlab 0.1, which kept no record."""
-
-    def entry(patterns: Iterable[str], unknown: str) -> Entry:
-        paths = sorted(path for pattern in patterns for path in folder.glob(pattern) if path.is_file())
-        files = {path.relative_to(folder).as_posix(): content_digest(path.read_bytes()) for path in paths}
-        return Entry(inputs={unknown: _UNKNOWN}, files=files)
-
+    products: dict[Product, str] = {}
+    if _has_text(folder / "cells.json", '"between_cells"'):
+        products |= {CELL_MODEL: CELLS, EXPORT: CELLS}
+    if _has_text(folder / MANIFEST, '"xbarlab":') or (folder / "cache" / "xbarlab.lock").exists():
+        products |= {product: DESIGN for product in PRODUCTS if product is not CELL_MODEL}
     entries = {}
-    if (folder / "cells.json").is_file() and "between_cells" in str(_stored_json(folder / "cells.json")):
-        entries[CELL_MODEL.name] = entry(CELL_MODEL.files, CELLS)
-        entries[EXPORT.name] = entry(EXPORT.files, CELLS)
-    manifest = _stored_json(folder / MANIFEST)
-    if "'xbarlab'" in str(manifest.get("versions")) or (folder / "cache" / "xbarlab.lock").exists():
-        by_name = (product for product in PRODUCTS if product not in (INCLUDED, CELL_MODEL, FAILED_DECK))
-        entries |= {product.name: entry(product.files, DESIGN) for product in by_name}
-        copies = entry(INCLUDED.files, DESIGN)
-        listed = str(manifest.get("included_files"))
-        copies.files = {name: digest for name, digest in copies.files.items() if repr(name) in listed}
-        entries[INCLUDED.name] = copies
-        entries[FAILED_DECK.name] = entry(FAILED_DECK.files, DESIGN)
-    return {name: entry for name, entry in entries.items() if entry.files}
+    for product, unknown_input in products.items():
+        paths = (path for pattern in product.files for path in folder.glob(pattern) if path.is_file())
+        names = [path.relative_to(folder).as_posix() for path in paths]
+        if product is INCLUDED:  # These have their user's names, which the manifest lists.
+            names = [name for name in names if _has_text(folder / MANIFEST, json.dumps(name))]
+        if names:
+            files = {name: content_digest((folder / name).read_bytes()) for name in sorted(names)}
+            entries[product.name] = Entry(inputs={unknown_input: _UNKNOWN}, files=files)
+    return entries
 
 
 class Contents:

@@ -19,6 +19,7 @@ _OTHER_UNIT = re.compile(r"(?i)[pmunµμkg]?(?:s|v|a|m|hz|\?)|sec|min|h|d|°?[ck
 _FAILED_READ = re.compile(
     r"(?i)[-+]?(?:over\w*|ov[a-z]{0,2}|o\.?l|n/?a|nan|inf\w*|null|none|err\w*|fail\w*|open|short|#.*|[-?*]*)"
 )
+_WIDE_BRACKETS = str.maketrans("\N{FULLWIDTH LEFT PARENTHESIS}\N{FULLWIDTH RIGHT PARENTHESIS}", "()")
 _WIDTH_LOOKED_AT = 256
 
 
@@ -75,7 +76,7 @@ def find_header(rows: Sequence[Row], origin: str) -> Header:
         return Header([], filled[0], [])
 
     top = _row_of_names(rows, above)
-    names = [text.strip().lstrip("#%").strip() for text in rows[top]]
+    names = [text.translate(_WIDE_BRACKETS).strip().lstrip("#%").strip() for text in rows[top]]
     below = [index for index in above if index > top]
     last = top
     if below and _is_unit_row(rows[below[0]]):

@@ -115,7 +115,8 @@ class Reader:
     def _guess(self, role: str) -> list[int]:
         if role == "value" and len(self._sheet.places) == 1:
             return list(self._sheet.places)
-        places = _GUESSES[role]({place: self._names[place] for place in self._unused()})
+        free = (place for place in self._unused() if place in self._sheet.filled)
+        places = _GUESSES[role]({place: self._names[place] for place in free})
         if role == "time":
             places = [place for place in places if self._holds_ages(place)]
         if role == "value" and len(places) != 1:
@@ -135,7 +136,7 @@ class Reader:
         texts = texts[texts != ""]
         is_clock = texts.str.contains(r"\d:\d|\d[-/.]\w+[-/.]\d")
         is_unix = pd.to_numeric(texts, errors="coerce") >= _UNIX_TIME
-        return bool(len(texts)) and (is_clock | is_unix).mean() < 0.5
+        return (is_clock | is_unix).mean() < 0.5
 
     def _numbers(self, place: int, texts: "pd.Series[str] | None" = None) -> "pd.Series[float]":
         texts = self._sheet.column(place) if texts is None else texts
@@ -146,6 +147,9 @@ class Reader:
         if lines.empty:
             return
         name = self._names[place][:40] or f"column {place + 1}"
+        for role in self._guessed:
+            if role != "value" and place in self._columns[role]:
+                problem += f" (--{role} {OFF} stops taking that column as the {role})"
         self._bad[lines] = f"{name} is '" + self._sheet.column(place)[lines].str[:40] + f"', {problem}"
 
     @staticmethod

@@ -50,10 +50,14 @@ class Sheet:
         return self.header.names + [""] * (width - len(self.header.names))
 
     @cached_property
+    def filled(self) -> set[int]:
+        """The numbers of the columns that have some text in the first rows."""
+        return {place for row in self.first_rows for place, text in enumerate(row) if text.strip()}
+
+    @cached_property
     def places(self) -> list[int]:
         """The numbers of the columns that have a name or some text."""
-        filled = {place for row in self.first_rows for place, text in enumerate(row) if text.strip()}
-        return [place for place, name in enumerate(self.names) if name or place in filled]
+        return [place for place, name in enumerate(self.names) if name or place in self.filled]
 
     @cached_property
     def _filled_rows(self) -> tuple["pd.Index[int]", Grid]:
@@ -170,4 +174,4 @@ def read_sheet(data: bytes, origin: str, sheet: str | None = None) -> Sheet:
     data = unpack(data, origin, sheet)
     if is_workbook(data):
         return _from_workbook(data, origin, sheet)
-    return _from_text(decode(data, origin), origin)
+    return _from_text(decode(data, origin).replace("\0", "\ufffd"), origin)  # pandas ends a text at a NUL.

@@ -15,7 +15,7 @@ from netlists._misread import check_included
 from netlists._statements import NetlistError, Statement, read_statements
 from pyspice_flows._simulator import move_references
 from xbarlab._errors import CampaignError
-from xbarlab._files import DataFile, read_text
+from xbarlab._files import DataFile, decode, read_text
 
 _MAX_LIBRARY_BYTES = 1 << 30
 _REFERENCE = re.compile(
@@ -137,8 +137,9 @@ def read_spice_file(path: Path, is_library: bool) -> SpiceFile:
             text = saved
             statements = list(circuit.statements)
         else:
-            text = file.read_bytes().decode(errors="replace")
-            statements = _included_statements(text, file)
+            data = file.read_bytes()
+            text = data.decode(errors="replace")
+            statements = _included_statements(decode(data, str(file)), file)
         for statement in statements:
             if statement.head in defined and (name := re.match(r"\S+\s+([^\s.(]+)", statement.text)):
                 defined[statement.head].add(name[1].lower())  # A dot starts the number of a model's bin.
