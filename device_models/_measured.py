@@ -11,6 +11,8 @@ from device_models._stored import Frozen
 
 FEWEST_CELLS = 20
 """A level with fewer is listed, but has no law of its own and cannot be used."""
+DOUBTFUL = "the fit is doubtful: "
+"""A model's notes that start so are repeated in every result that rests on it."""
 _NOMINAL_AGE = 1.0
 
 

@@ -8,9 +8,10 @@ from netlists._statements import NetlistError, Statement, scoped
 
 _PLAIN = r"(?:\d+\.?\d*|\.\d+)(?:[eEdD][-+]?\d+)?"
 _VALUE_OR_PROBE = re.compile(
-    rf"\b[vViI][a-zA-Z]?\s*\([^)]*\)|(?<![\w.#])(?P<number>{_PLAIN})(?P<suffix>(?:[\w.%]|[^\x00-\x7f]|\?(?!.*:))*)"
+    r'"[^"]*"|\b[vViI][a-zA-Z]?\s*\([^)]*\)'
+    rf"|(?<![\w.#])(?P<number>{_PLAIN})(?P<suffix>(?:[\w.%]|[^\x00-\x7f]|\?(?!.*:))*)"
 )
-"""What is inside v() or i() is a name. A question mark without a colon is a mu that an encoding lost."""
+"""What is inside quotes, v() or i() is a name. A lone question mark is a mu that an encoding lost."""
 _SCALE = "meg|[tgkmunpf]"
 _LOOKALIKES = str.maketrans(
     {
@@ -49,10 +50,13 @@ def _respelt(statement: Statement, number: str, written: str) -> str:
     def doubtful(problem: str) -> NetlistError:
         return NetlistError(statement, f"{number + written!r} is doubtful: {problem}")
 
-    if suffix.startswith("M") and not lower.startswith(("meg", "mil")):
-        raise doubtful("M is milli to ngspice; write Meg, m or a plain number")
-    if suffix == "F":
-        raise doubtful("F is femto to ngspice, not farads; write f or a plain number")
+    # Foundries and vendors write their files in upper case, and mean by M and F what every SPICE does.
+    vendor_hint = "If that is meant, as in a vendor's model, .include the file from one of your own"
+    is_milli = suffix.startswith("M") and not re.match(r"meg|mil|m[avswf]$", lower)
+    if is_milli and (not statement.file or re.match(r"M\d", suffix)):
+        raise doubtful(f"M is milli to ngspice; write Meg, m or a plain number. {vendor_hint}")
+    if suffix == "F" and not statement.file:
+        raise doubtful(f"F is femto to ngspice, not farads; write f or a plain number. {vendor_hint}")
     if resistor_code := re.fullmatch(rf"({_SCALE}|[rv])(\d+)[a-z]*", lower):
         if not number.isdigit():
             raise doubtful("ngspice would drop the digits after the letter; write a plain number")
@@ -104,18 +108,11 @@ def require_plain_values(statement: Statement) -> None:
             raise NetlistError(statement, f"{reason or f'ngspice misreads {written!r}'}; write {meant}")
 
 
-def check_included(statements: Iterable[Statement]) -> None:
-    """Raise NetlistError at a value of a library or an included file that ngspice alone would misread."""
+def check_library(statements: Iterable[Statement]) -> None:
+    """Raise NetlistError at a value of a library that ngspice alone would misread."""
     for statement in statements:
         if _MAY_BE_MISREAD.search(statement.text):
-            # Foundries and vendors write in upper case, and mean by M and F what every SPICE does.
-            require_plain_values(
-                replace(statement, text=re.sub(r"(?<=\d)[MF](?!\d)", _lower, statement.text))
-            )
-
-
-def _lower(match: re.Match[str]) -> str:
-    return match[0].lower()
+            require_plain_values(statement)
 
 
 def check_elements(statements: Iterable[Statement]) -> None:

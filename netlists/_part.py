@@ -8,7 +8,7 @@ from typing import Self
 
 from device_models._transistors import threshold_sigma
 from netlists._deck import number, template
-from netlists._statements import Statement, read_statements, scoped, top_subcircuits
+from netlists._statements import Statement, read_statements, scoped
 
 Transistors = Mapping[str, tuple[float, float]]
 """Every MOSFET of a loaded deck by its full name: its gate area, and its own threshold shift."""
@@ -54,9 +54,10 @@ class Part:
     def statements(self) -> list[Statement]:
         return read_statements(self.text.lower())
 
-    @property
+    @cached_property
     def _header(self) -> Statement:
-        return top_subcircuits(self.statements)[self.name]
+        top_level = (statement for scope, statement in scoped(self.statements) if not scope)
+        return next(line for line in top_level if line.head == ".subckt" and line.name == self.name)
 
     @property
     def defaults(self) -> dict[str, str]:

@@ -5,11 +5,12 @@ The comments and continuations are those of ngspice, LTspice, PSpice and Cadence
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import takewhile
 
-_COMMENT_OR_PATH = re.compile(r'"[^"]*"|(;|//|(?<![^\s,])\$).*')
+_COMMENT_OR_PATH = re.compile(r'"[^"]*"|(;|//|(?<![^\s,])\$(?!N_\d)).*')
+"""PSpice names its nodes like $N_0001."""
 _WORD = re.compile(r"""(?:\{[^}]*\}|'[^']*'|"[^"]*"|\s*=\s*|[^\s,()])+""")
 _NODE_COUNTS = dict.fromkeys("rclvibfhdw", 2) | dict.fromkeys("qjz", 3) | dict.fromkeys("egsmto", 4)
 _SOURCE_FORMS = re.compile(r"(value|vol|cur|table|laplace|freq|poly)\b", re.IGNORECASE)
@@ -37,6 +38,8 @@ class Statement:
     line: int
     """Where it starts in its file, from 1."""
     text: str
+    file: str = field(default="", repr=False)
+    """The path of the included file that it comes from, if it does."""
 
     @cached_property
     def _matches(self) -> list[re.Match[str]]:
@@ -97,7 +100,7 @@ def _code_of(line: str) -> str:
     return _COMMENT_OR_PATH.sub(lambda match: "" if match[1] else match[0], line).strip()
 
 
-def read_statements(text: str) -> list[Statement]:
+def read_statements(text: str, file: str = "") -> list[Statement]:
     r"""Return the statements of a netlist. A title line is one of them.
 
     >>> read_statements("R1 a b ; was 1M\n* note\n+ 1k \\\n noisy=0\n.ends $ done")
@@ -112,7 +115,7 @@ def read_statements(text: str) -> list[Statement]:
         elif code.strip("\\"):
             pieces.append((number, [code.rstrip("\\").strip()]))
         goes_on = code.endswith("\\")
-    return [Statement(number, " ".join(filter(None, parts))) for number, parts in pieces]
+    return [Statement(number, " ".join(filter(None, parts)), file) for number, parts in pieces]
 
 
 def scoped(statements: Iterable[Statement]) -> Iterator[tuple[Statement | None, Statement]]:

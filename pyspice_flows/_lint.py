@@ -1,13 +1,14 @@
 """Refuses decks and values that ngspice would misread without a word."""
 
 from netlists._misread import check_elements, require_plain_values
-from netlists._statements import NetlistError, read_statements
+from netlists._statements import NetlistError, read_statements, scoped
 from pyspice_flows._jobs import SpiceError
 
 
 def check_deck(deck: str) -> None:
     _title, _, circuit = deck.partition("\n")
-    statements = read_statements(circuit)
+    # A user's subcircuits were checked as their file was read.
+    statements = [line for scope, line in scoped(read_statements(circuit)) if not scope and line.is_element]
     try:
         for statement in statements:
             require_plain_values(statement)

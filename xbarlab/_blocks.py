@@ -48,7 +48,13 @@ def _sigma_limit(sigma: float) -> float:
 
 def _require_feedback(amplifier: Amplifier, fix: str) -> None:
     if isinstance(part := amplifier.core, Part) and "r_feedback" not in part.defaults:
-        raise CampaignError(f"{part.origin}: {part.name} has no parameter r_feedback to size it by; {fix}")
+        problem = f"{part.origin}: {part.name} has no parameter r_feedback to size it by; {fix}"
+        if len(part.pins) != len(TiaStudy.pins[0].split()):
+            problem += (
+                f". It also has the pins `{' '.join(part.pins)}`, and a whole TIA has `{TiaStudy.pins[0]}`; "
+                "an op-amp needs a subcircuit around it that adds the feedback"
+            )
+        raise CampaignError(problem)
 
 
 def _column(settings: Settings, parts: Parts, cell: Cell, spread: Spread, bank: Bank) -> ColumnStudy:

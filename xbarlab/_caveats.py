@@ -30,6 +30,9 @@ from xbarlab._sweep import Point, Sweep, build_machine
 _MISFIT = 0.02
 """LSB rms. Below this, no model is worth a warning."""
 _SPREAD_MISFIT = 0.02
+_NOISE_MISFIT = 0.3
+_NO_NOISE = 1e-4
+"""LSB rms."""
 _EDGE_MISFIT = 0.01
 _DESIGN_KEYS: tuple[str, ...] = (
     "scheme",
@@ -151,6 +154,13 @@ def _of_model(study: Study, model: Model) -> Iterator[str]:
         if isinstance(study, AdcStudy) and isinstance(study.bench, ThresholdBench):
             advice = "its failure rates, INL and DNL hold only for a binary-weighted converter"
         yield f"{name} misses held-out samples by {error:.2g} {unit} rms; {advice}"
+    for score in model.scores:
+        if score.quantity == "noise_variance" and score.rms_error > _NOISE_MISFIT * noise**2 > _NO_NOISE**2:
+            yield (
+                f"{name} misses held-out noise variances by {score.rms_error / noise**2:.0%} of their mean, "
+                "so its noise may be far off; the likely cause is an operating point that differs widely "
+                f"between samples, which samples/{study.block}.parquet shows"
+            )
     if study.imported and study.block != "column" and not _varies(model):
         yield f"{study.imported.name} shows no spread between instances, so every {study.block} is the same"
     elif study.part and not _varies(model):
@@ -206,7 +216,7 @@ def find_warnings(sweep: Sweep, found: Characterization, subjects: Sequence[Subj
     notes += _idle_axes(sweep.points, subjects) if subjects else ()
     texts = [f"skipped {skip['point']}: {skip['reason']}" for skip in sweep.skipped]
     files = (file for file in sweep.campaign.files.values() if isinstance(file, SpiceFile))
-    texts += [text for file in files for text in file.warnings()]
+    texts += [text for file in files for text in file.warnings]
     if idle := _idle_keys(sweep):
         texts.append(
             f"no effect, given model.kind, the levels and the other keys: {', '.join(ordered(idle))}"

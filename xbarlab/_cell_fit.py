@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from device_models._measured import FEWEST_CELLS, MeasuredCells
+from device_models._measured import DOUBTFUL, FEWEST_CELLS, MeasuredCells
 from device_models._measured_fit import binned_times, fit_levels
 from device_models._mixtures import are_separate, has_several_peaks, is_flat_and_wide
 from xbarlab._cell_figure import cell_figure
@@ -15,6 +15,8 @@ from xbarlab._errors import CampaignError
 from xbarlab._figures import font_warnings, images_of
 from xbarlab._measurements import OFF, Reader, few
 from xbarlab._stored_cells import CELLS_FILE
+
+_FEWEST_FOR_STRAYS = 40
 
 
 def _mixture_notes(reads: pd.DataFrame, reader: Reader, file: str) -> Iterator[str]:
@@ -42,6 +44,20 @@ def _mixture_notes(reads: pd.DataFrame, reader: Reader, file: str) -> Iterator[s
         )
 
 
+def _stray_notes(reads: pd.DataFrame) -> Iterator[str]:
+    """A number in a header or a footer, or a script's code for a failed read, looks like any reading."""
+    siemens = reads["siemens"].reset_index(drop=True)
+    if (negative := reads.index[siemens < 0]).size:
+        yield f"{negative.size:,} conductances are negative, the first on line {negative[0]}, and are fitted"
+    states = [reads[key].to_numpy() for key in ("level", "time") if key in reads]
+    squares = (siemens - siemens.groupby(states).transform("mean")) ** 2
+    by_state = squares.groupby(states)
+    strays = (by_state.transform("size") >= _FEWEST_FOR_STRAYS) & (2 * squares > by_state.transform("sum"))
+    if strays.any():
+        lines = few([str(line) for line in reads.index[strays]])
+        yield f"the reading on line {lines} alone makes most of its level's variance; check that row"
+
+
 def fit_cells(reader: Reader, reads: pd.DataFrame, law: str | None, file: str, origin: str) -> MeasuredCells:
     """Return the model of these reads, with notes on all that was assumed. Their times may be gathered."""
     notes = list(reader.notes)
@@ -50,12 +66,12 @@ def fit_cells(reader: Reader, reads: pd.DataFrame, law: str | None, file: str, o
         reads["time"] = binned_times(times.to_numpy())
         if not times.equals(reads["time"]):
             notes.append("its many times are gathered by half decades")
-    notes += _mixture_notes(reads, reader, file)
+    doubts = [*_mixture_notes(reads, reader, file), *_stray_notes(reads)]
     levels = fit_levels(reads, law)
     if not any(level.usable for level in levels):
         raise CampaignError(
             f"{file}: no level of it has {FEWEST_CELLS} cells at one time, which a fit needs. It was read "
-            f"{reader.summary}. --level {OFF}, --cell {OFF} or --time {OFF} switches a guess off"
+            f"{reader.summary}, with one read on each row"
         )
     if small := [repr(level.name) for level in levels if not level.usable]:
         notes.append(
@@ -63,6 +79,17 @@ def fit_cells(reader: Reader, reads: pd.DataFrame, law: str | None, file: str, o
         )
     if not any(state.reads > state.cells for level in levels for state in level.states):
         notes.append("no cell was read twice at one time, so all spread counts as fixed per chip")
+    noisy = (
+        repr(level.name)
+        for level in levels
+        if any(state.between_reads.sigma > state.between_cells.sigma for state in level.usable)
+    )
+    if names := list(noisy):
+        doubts.append(
+            f"in level {few(names)}, a cell's reads differ more than the cells do, and that counts as read "
+            f"noise, which retries cure; if a cell was programmed again between its rows, give --cell {OFF}"
+        )
+    notes += [DOUBTFUL + doubt for doubt in doubts]
     notes += font_warnings(level.name for level in levels)
     return MeasuredCells(origin=origin, notes=tuple(dict.fromkeys(notes)), levels=tuple(levels))
 

@@ -1,10 +1,10 @@
 """One point's cells: from the campaign's own resistances and sigmas, or from the model that it names."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from device_models._cell import Shapes, Spread
-from device_models._measured import PRESETS, Level, MeasuredCells, Preset, RangeError, State
+from device_models._measured import DOUBTFUL, PRESETS, Level, MeasuredCells, Preset, RangeError, State
 from saber_link._plan import ImpossibleDesignError
 from xbarlab._errors import CampaignError
 from xbarlab._keys import DEFAULTS, RESISTANCES
@@ -137,6 +137,8 @@ def cells_of(settings: Settings, values: Mapping[str, Value], files: Mapping[str
         if preset := PRESETS.get(cell.model):
             return _of_levels(preset.origin, _of_preset(preset, settings, values), settings)
         model = parse_cells(files[cell.model].content, str(files[cell.model].path))
-        return _of_levels(model.origin, _of_measurements(model, settings), settings)
+        cells = _of_levels(model.origin, _of_measurements(model, settings), settings)
+        doubts = tuple(f"in cell.model, {note}" for note in model.notes if note.startswith(DOUBTFUL))
+        return replace(cells, notes=cells.notes + doubts)
     except RangeError as error:
         raise ImpossibleDesignError(f"cell.model {cell.model.rpartition('/')[2]}: {error}") from None

@@ -9,6 +9,8 @@ Names = Mapping[int, str]
 """The names of the columns that may still be guessed, by their places."""
 
 _VALUE = {"g", "conductance", "cond", "r", "resistance", "res", "value"}
+_SUBSCRIPTED = re.compile(r"[rg](cell|dut|dev|mean|avg|read|meas|on|off|lrs|hrs|set|reset|final|init\w*)")
+_NOT_A_READING = {"load", "rload", "series", "rs", "ref", "rref", "std", "sd", "sigma", "err", "error"}
 _LEVEL = {"level", "state", "target"}
 _BIN = {"range", "bin"}
 _TIME = {"time", "timept", "t", "age", "delay", "elapsed"}
@@ -47,7 +49,8 @@ def _with_word(names: Names, wanted: set[str]) -> list[int]:
 def guess_levels(names: Names) -> list[int]:
     """A range or a bin counts only if nothing better does, since an instrument has ranges too."""
     plain = {place: name for place, name in names.items() if not _OTHER_QUANTITY.search(name)}
-    return _with_word(plain, _LEVEL) or _with_word(names, _LEVEL) or _with_word(plain, _BIN)
+    unitless = {place: name for place, name in plain.items() if not _ends_in_a_unit(name)}
+    return _with_word(plain, _LEVEL) or _with_word(names, _LEVEL) or _with_word(unitless, _BIN)
 
 
 def _is_age(name: str) -> bool:
@@ -74,10 +77,14 @@ def guess_values(names: Names) -> list[int]:
     candidates = {
         place: name
         for place, name in names.items()
-        if not set(words_of(name)) & (_LEVEL | _BIN | _TIME | _NOT_AN_AGE - {"of"})
+        if not set(words_of(name)) & (_LEVEL | _BIN | _TIME | _NOT_A_READING | _NOT_AN_AGE - {"of"})
         and (_ends_in_a_unit(name) or not _OTHER_QUANTITY.search(name))
     }
-    named = _with_word(candidates, _VALUE)
+    named = [
+        place
+        for place, name in candidates.items()
+        if any(word in _VALUE or _SUBSCRIPTED.fullmatch(word) for word in words_of(name))
+    ]
     by_unit = [place for place, name in candidates.items() if place not in named and _ends_in_a_unit(name)]
     # With a small s, a unit is a time if anything else can be the reading.
     certain = [place for place in by_unit if not re.search(r"(?<![^\W_])[nuµμm]s\W*$", names[place])]

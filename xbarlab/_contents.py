@@ -85,6 +85,11 @@ def _has_text(path: Path, text: str) -> bool:
     return path.is_file() and text.encode() in path.read_bytes()
 
 
+def _may_be_ours(path: Path, product: Product) -> bool:
+    is_a_result_table = path.suffix == ".csv" and product not in (CELL_MODEL, EXPORT, INCLUDED)
+    return not is_a_result_table or _has_text(path, "point_id")
+
+
 def _unrecorded_entries(folder: Path) -> dict[str, Entry]:
     """Recognize by their names the files in a folder of xbarlab 0.1, which kept no record."""
     products: dict[Product, str] = {}
@@ -98,6 +103,7 @@ def _unrecorded_entries(folder: Path) -> dict[str, Entry]:
         names = [path.relative_to(folder).as_posix() for path in paths]
         if product is INCLUDED:  # These have their user's names, which the manifest lists.
             names = [name for name in names if _has_text(folder / MANIFEST, json.dumps(name))]
+        names = [name for name in names if _may_be_ours(folder / name, product)]
         if names:
             files = {name: content_digest((folder / name).read_bytes()) for name in sorted(names)}
             entries[product.name] = Entry(inputs={unknown_input: _UNKNOWN}, files=files)

@@ -11,6 +11,7 @@ import numpy as np
 
 import xbarlab
 from device_models._cell import Error, Errors
+from device_models._measured import DOUBTFUL
 from error_models._exports import TARGETS
 from error_models._model import ModelError
 from error_models._portable import NORMALS, Level, Portable
@@ -123,7 +124,8 @@ def _limits(crossbar: Crossbar) -> list[str]:
         "The cells' nonlinearity and selectors are in the stage column, at the read voltage.": crossbar.fitted
         and bool(crossbar.settings.cell.nonlinearity or crossbar.blocks[0].column.part),
     }
-    return [text for text, holds in limits.items() if holds]
+    doubts = [note for note in crossbar.cells.notes if DOUBTFUL in note]
+    return [text for text, holds in limits.items() if holds] + doubts
 
 
 def _portable(name: str, point: Point, models: Mapping[Study, Model]) -> Portable:

@@ -9,7 +9,7 @@ import chardet
 
 from xbarlab._errors import CampaignError
 
-_MAX_BYTES = 1 << 20
+MAX_BYTES = 1 << 20
 MAX_DATA_BYTES = 128 << 20
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 
@@ -32,10 +32,10 @@ def decode(data: bytes, origin: str) -> str:
 def read_text(path: Path) -> str:
     try:
         with path.open("rb") as file:
-            data = file.read(_MAX_BYTES + 1)
+            data = file.read(MAX_BYTES + 1)
     except OSError as error:
         raise CampaignError(f"{path}: {error.strerror}") from None
-    if len(data) > _MAX_BYTES:
+    if len(data) > MAX_BYTES:
         raise CampaignError(f"{path}: a campaign or a subcircuit file may hold at most 1 MB")
     return decode(data, str(path))
 

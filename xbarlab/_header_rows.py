@@ -51,6 +51,12 @@ def _is_failed_read(row: Row, data: Sequence[Row], numeric: set[int]) -> bool:
     return any(text and (place, text) in labels for place, text in enumerate(texts))
 
 
+def _only_numbers_its_columns(row: Row) -> bool:
+    """pandas names columns 0, 1, 2 and so on."""
+    names = [text.strip() for text in row if text.strip()]
+    return names == [str(number) for number in range(len(names))]
+
+
 def _row_of_names(rows: Sequence[Row], above: list[int]) -> int:
     """Origin puts units and comments below the names, and instruments put their settings above them."""
     named = [index for index in above if any(map(_NAMES_A_READING.fullmatch, rows[index][:_WIDTH_LOOKED_AT]))]
@@ -70,9 +76,15 @@ def find_header(rows: Sequence[Row], origin: str) -> Header:
     filled = [index for index, row in enumerate(rows) if any(text.strip() for text in row)]
     pairs = itertools.pairwise(filled)
     first = next((index for index, after in pairs if index in like and after in like), like[0])
+    # A parameter analyser lists its settings, numbers and all, above a row that it tags as the names.
+    tagged = [index for index in filled[:-1] if rows[index][0].strip() == "DataName"]
+    if tagged:
+        return Header([name.strip() for name in rows[tagged[0]]], tagged[0] + 1, [])
     above = [index for index in filled if index < first and not shapes[index] & usual]
     numeric = {place for place, _ in usual}
     if not above:
+        if _only_numbers_its_columns(rows[filled[0]]) and filled[1:] and rows[filled[1]] != rows[filled[0]]:
+            return Header([], filled[0] + 1, filled[:1])
         return Header([], filled[0], [])
 
     top = _row_of_names(rows, above)

@@ -16,6 +16,8 @@ from xbarlab._values import label
 OFF = "none"
 """Given for a column, it switches that guess off."""
 _SUMMARIES = r"(?:mean|average|avg|median|std|stdev|std\.? ?dev|sigma|sum|total|count)\W*"
+_EXTREMES = r"|(?:min|max|minimum|maximum|sd|cv)\W*"
+"""These sum up other rows too, unless they name levels."""
 _CELLS_CONDUCT = 1e-10, 2e-2
 """Siemens. A median outside this shows a wrong unit."""
 _MOST_LEVELS = 256
@@ -25,6 +27,7 @@ _BEYOND_ANY_METER = 1e15
 """Instruments write a number such as 9.91e37 for an overflow, and a script may have taken its inverse."""
 _UNIX_TIME = 1e9
 _MOST_AGES = 24
+_FOOTER_ROWS = 12
 _GUESSES = {"value": guess_values, "level": guess_levels, "time": guess_times, "cell": guess_cells}
 
 
@@ -115,7 +118,9 @@ class Reader:
     def _guess(self, role: str) -> list[int]:
         if role == "value" and len(self._sheet.places) == 1:
             return list(self._sheet.places)
-        free = (place for place in self._unused() if place in self._sheet.filled)
+        # Remarks, and names that stand only in a group's first row, leave most of a column empty.
+        least = 1 if role == "value" else max(self._sheet.filled.values(), default=2) / 2
+        free = (place for place in self._unused() if self._sheet.filled[place] >= least)
         places = _GUESSES[role]({place: self._names[place] for place in free})
         if role == "time":
             places = [place for place in places if self._holds_ages(place)]
@@ -174,6 +179,10 @@ class Reader:
                 )
             self.notes += [f"--unit replaces the unit in {name!r}"] * (stated not in (None, unit))
             return unit
+        if re.search(r"(?i)10\s*[\^*]|\de-?\d|(?<![a-z])(log|ln)(?![a-z])", name):
+            raise CampaignError(
+                f"{origin}: {name!r} seems to hold a factor or a logarithm; save plain values, or give --unit"
+            )
         if stated:
             return stated
         # Windows-1252 has no Ω, and leaves a question mark.
@@ -237,14 +246,18 @@ class Reader:
         self._blame(~seconds.between(0, _BEYOND_ANY_METER), place, "which is not a time since programming")
         return seconds * (factor or 1)
 
+    def _blame_summaries(self, place: int, pattern: str) -> None:
+        """Rows of statistics stand at a table's end."""
+        last = self._sheet.column(place).tail(_FOOTER_ROWS)
+        self._blame(last.str.fullmatch(pattern, case=False), place, "which sums up other rows")
+
     def _labels(self, place: int, are_values: bool) -> "pd.Series[str]":
         """The same for texts that differ only in case. Cells 3.1 and 3.10 are two, but as values one."""
         texts, names = self._sheet.column(place), dict[str, str]()
         self._blame(texts == "", place, "which names nothing")
         codes, unique = pd.factorize(texts)
         spelled = pd.Series(unique)
-        sums_up = spelled.str.fullmatch(_SUMMARIES, case=False).to_numpy()[codes]
-        self._blame(pd.Series(sums_up, texts.index), place, "which sums up other rows")
+        self._blame_summaries(place, _SUMMARIES if are_values else _SUMMARIES + _EXTREMES)
         odd = ~spelled.str.fullmatch(r"0|[1-9]\d*")  # Whole numbers are plain already, and may be many.
         own = (
             spelled[odd]
@@ -288,6 +301,16 @@ class Reader:
         times = self._numbers(place).dropna()
         return times.is_monotonic_increasing and times.nunique() > _MOST_AGES
 
+    def _level_names(self) -> list[str]:
+        """Return a name for each column of readings, of the shortest kind that tells them apart."""
+        numbers = [str(place + 1) for place in self._columns["value"]]
+        whole = [self._names[place] or str(place + 1) for place in self._columns["value"]]
+        bare = [
+            re.sub(r"\s*[(\[].*", "", name) or number for name, number in zip(whole, numbers, strict=True)
+        ]
+        kinds = (names for names in (bare, whole) if len({name.casefold() for name in names}) == len(names))
+        return next(kinds, numbers)
+
     def _note_guesses(self, reads: pd.DataFrame) -> None:
         """Say how each guessed column changes the result. The summary names the readings and the levels."""
         names = {role: " and ".join(map(self._name, self._columns[role])) for role in self._guessed}
@@ -300,6 +323,17 @@ class Reader:
                 f"rows with the same {names['cell']} are taken as reads of one cell, so their spread counts "
                 f"as read noise, which retries cure; if they are different cells, give --cell {OFF} or name "
                 "all columns that tell cells apart"
+            )
+        if names.get("level") and {"bin", "range"}.intersection(words_of(names["level"])):
+            self.notes.append(
+                f"{names['level']} is taken as the programmed level; --level {OFF} switches that off"
+            )
+        named = self._sheet.header.names
+        width = max(self._sheet.filled, default=0) + 1
+        if named and (len(named) < width or (len(named) > width and self._sheet.is_spaced)):
+            self.notes.append(
+                f"its header has {len(named)} names for {width} columns, and they are matched from the left; "
+                "if that is wrong, give the columns by their numbers"
             )
         if comments := self._sheet.header.comments:
             lines = few([str(index + 1) for index in comments])
@@ -318,6 +352,8 @@ class Reader:
                 f"not both; give --level {OFF}, or one --value"
             )
         self._blame_split_decimals()
+        for place in self._unused()[:1]:
+            self._blame_summaries(place, _SUMMARIES + _EXTREMES)
         common = pd.DataFrame({"cell": np.arange(len(lines)), "level": _ONE_LEVEL}, lines)
         if columns["cell"]:
             parts = pd.DataFrame({place: self._labels(place, are_values=False) for place in columns["cell"]})
@@ -333,9 +369,7 @@ class Reader:
             for place in columns["value"]
         ]
         if wide:
-            names = (
-                re.sub(r"\s*[(\[].*", "", self._names[place]) or str(place + 1) for place in columns["value"]
-            )
+            names = self._level_names()
             levels = [own.assign(level=name) for own, name in zip(levels, names, strict=True)]
         reads = self._without_unreadable(pd.concat(levels))
         if (count := reads["level"].nunique()) > _MOST_LEVELS:

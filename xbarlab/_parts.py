@@ -6,7 +6,6 @@ from dataclasses import replace
 
 from netlists._part import Part
 from netlists._process import Library, Process
-from netlists._statements import top_subcircuits
 from netlists._tia import Amplifier, Hold, OpAmp
 from xbarlab._errors import CampaignError
 from xbarlab._schema import Settings
@@ -77,7 +76,7 @@ class Parts:
 
     def _own(self, name: str) -> Part:
         file = self._files[name]
-        if len(found := list(top_subcircuits(file.circuit.statements))) != 1:
+        if len(found := file.circuit.tops) != 1:
             listed = ", ".join(found[:12]) + ", ..." * (len(found) > 12) or "none"
             raise CampaignError(
                 f"{file.path} must have one .subckt that no other in it calls, but has: {listed}"

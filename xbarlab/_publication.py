@@ -156,6 +156,8 @@ def _explain(error: BlockError, folder: Path) -> SimulationError:
     if part and part.origin:
         pins = "word bit gate" if part.is_cell else "` or `".join(study.pins)
         source, contract = f" from {part.origin}", f"\nThe pins of {part.name} are taken as `{pins}`."
+    if "delvto" in complaint:
+        contract += "\nIts MOS models are too old to take a threshold shift; set process.mismatch = 0."
     if part and (process := study.process).library:
         contract += f"\nIt ran with process.supply = {process.supply:g}"
         contract += "." if part.origin else f" and process.length = {process.length:g}."

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -43,6 +44,11 @@ class Sheet:
     def first_line(self) -> int:
         return self.header.start + 1
 
+    @property
+    def is_spaced(self) -> bool:
+        """Whether only spaces part its columns."""
+        return self.separator == _SPACES
+
     @cached_property
     def names(self) -> list[str]:
         """One for each column, which may be empty."""
@@ -50,9 +56,9 @@ class Sheet:
         return self.header.names + [""] * (width - len(self.header.names))
 
     @cached_property
-    def filled(self) -> set[int]:
-        """The numbers of the columns that have some text in the first rows."""
-        return {place for row in self.first_rows for place, text in enumerate(row) if text.strip()}
+    def filled(self) -> Counter[int]:
+        """For each column, how many of the first rows have some text in it."""
+        return Counter(place for row in self.first_rows for place, text in enumerate(row) if text.strip())
 
     @cached_property
     def places(self) -> list[int]:
@@ -82,6 +88,15 @@ def _split(line: str, separator: str) -> Row:
     return next(csv.reader([line], delimiter=separator or "\0", skipinitialspace=True), [])
 
 
+def _with_spaced_names(rows: list[Row], lines: Sequence[str]) -> list[Row]:
+    """Where wider gaps part the columns, a name may hold a single space."""
+    width = len(next(filter(None, reversed(rows)), ()))
+    by_gaps = (re.split(r"\s{2,}", line.strip()) for line in lines)
+    return [
+        names if len(row) > len(names) == width else row for row, names in zip(rows, by_gaps, strict=True)
+    ]
+
+
 def _is_one_column_with_commas(lines: Sequence[str], body: Sequence[str]) -> bool:
     """Lines such as 12,5 are one column of numbers, unless a header names two."""
     names = [line for line in lines if line.strip() and not shape_of(line.split(","))][-1:]
@@ -89,7 +104,8 @@ def _is_one_column_with_commas(lines: Sequence[str], body: Sequence[str]) -> boo
         return False
     commas = "*" if names else "?"
     number = re.compile(rf"\s*[-+]?[\d.]+(,[\d.]+){commas}([eE][-+]?\d+)?\s*")
-    return all(map(number.fullmatch, body)) and not any(re.search(r"\.\d*,.*\.", line) for line in body)
+    two_numbers = re.compile(r"\.\d*,.*\.|,(?!\d{3}\.)\d*\.")  # Two points, or no group of thousands.
+    return all(map(number.fullmatch, body)) and not any(map(two_numbers.search, body))
 
 
 def _separator(lines: Sequence[str]) -> str:
@@ -147,6 +163,8 @@ def _from_text(text: str, origin: str) -> Sheet:
         rows = [_split(line, separator) for line in lines]
     except csv.Error as error:
         raise CampaignError(f"{origin}: its rows differ in shape: {error}") from None
+    if separator == _SPACES:
+        rows = _with_spaced_names(rows, lines)
     header = find_header(rows, origin)
     width = max(len(header.names), *map(len, rows[header.start :]), 1)
     read_grid = partial(_grid_of_text, text, separator, header.start, width, origin)

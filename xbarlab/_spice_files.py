@@ -4,18 +4,19 @@ import hashlib
 import os
 import re
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Self
 
+from netlists._dialects import is_polynomial
 from netlists._drawn import Drawn, read_drawn, sets_temperature
-from netlists._misread import check_included
+from netlists._misread import check_library
 from netlists._statements import NetlistError, Statement, read_statements
 from pyspice_flows._simulator import move_references
 from xbarlab._errors import CampaignError
-from xbarlab._files import DataFile, decode, read_text
+from xbarlab._files import MAX_BYTES, DataFile, decode, read_text
 
 _MAX_LIBRARY_BYTES = 1 << 30
 _REFERENCE = re.compile(
@@ -36,25 +37,16 @@ class SpiceFile:
     digest: str
     """SHA-256 of it and of every file that it refers to."""
     subcircuits: frozenset[str] = field(repr=False)
-    """The names that it defines as subcircuits and not also as models."""
+    """The names that a library defines as subcircuits and not also as models."""
     sources: tuple[Path, ...] = field(repr=False)
     """The files that ngspice opens for it."""
+    warnings: tuple[str, ...] = field(repr=False)
+    """Of what in it could change a result in a way that its author does not expect."""
 
     @property
     def content(self) -> bytes:
         """What a results folder keeps of it."""
         return self.text.encode()
-
-    def warnings(self) -> Iterator[str]:
-        """Yield a warning for each thing that is left out of it and could have changed a result."""
-        if elements := self.circuit.test_bench:
-            names = ", ".join(element.words[0] for element in elements[:6]) + ", ..." * (len(elements) > 6)
-            yield f"{self.path.name}: {names} lie outside its subcircuits, and are left out as a test bench"
-        for statement in self.circuit.temperatures:
-            yield (
-                f"{self.path.name}, line {statement.line}: its temperature is left out, since every "
-                "block runs at process.temperature"
-            )
 
 
 UserFile = SpiceFile | DataFile
@@ -95,27 +87,55 @@ def _without_missing_files(text: str, path: Path) -> str:
     return "\n".join(lines)
 
 
-def _included_statements(text: str, path: Path) -> list[Statement]:
-    """ngspice opens such a file itself, so what is wrong in it can only be refused."""
-    statements = read_statements(text)
-    try:
-        check_included(statements)
-        for statement in filter(sets_temperature, statements):
-            raise NetlistError(statement, "it would override process.temperature; remove it")
-    except NetlistError as error:
-        raise CampaignError(f"{path}, {error}") from None
+def _few(elements: Sequence[Statement]) -> str:
+    return ", ".join(element.words[0] for element in elements[:6]) + ", ..." * (len(elements) > 6)
+
+
+def _warnings_of(circuit: Drawn, path: Path) -> Iterator[str]:
+    if circuit.test_bench:
+        names = _few(circuit.test_bench)
+        yield f"{path.name}: {names} lie outside its subcircuits, and are left out as a test bench"
+    if circuit.feeding:
+        names = _few(circuit.feeding)
+        yield f"{path.name}: {names} feed a global node, and no energy that they deliver is counted"
+    for statement in circuit.temperatures:
+        yield (
+            f"{Path(statement.file or path).name}, line {statement.line}: its temperature is left out, "
+            "since every block runs at process.temperature"
+        )
+
+
+def _library_statements(data: bytes, path: Path) -> list[Statement]:
+    """ngspice opens a library itself, so what is wrong in it can only be refused."""
+    statements = read_statements(decode(data, str(path)), str(path))
+    check_library(statements)
+    for statement in filter(sets_temperature, statements):
+        raise NetlistError(statement, "it would override process.temperature; remove it")
     return statements
 
 
 def read_spice_file(path: Path, is_library: bool) -> SpiceFile:
     if not path.is_file():
         raise CampaignError(f"there is no file {path}; a campaign's paths are relative to its own folder")
+    try:
+        return _read(path, is_library)
+    except NetlistError as error:
+        raise CampaignError(f"{error.statement.file or path}, {error}") from None
+
+
+def _read(path: Path, is_library: bool) -> SpiceFile:
+    included: dict[str, str] = {}
+
+    def open_file(name: str) -> str | None:
+        file = Path(name)
+        if name not in included and file.is_absolute() and file.is_file() and file.stat().st_size < MAX_BYTES:
+            included[name] = _without_missing_files(_absolute(read_text(file), file.parent), file)
+        return included.get(name)
+
     saved = "" if is_library else _absolute(read_text(path), path.parent)
     saved = re.sub(r"(?im)^[ \t]*\.end[ \t]*$", "", saved)
-    try:
-        circuit = read_drawn(_without_missing_files(saved, path))
-    except NetlistError as error:
-        raise CampaignError(f"{path}, {error}") from None
+    circuit = read_drawn(_without_missing_files(saved, path), open_file)
+    warnings = list(_warnings_of(circuit, path))
     digest = hashlib.sha256()
     defined = {".subckt": set[str](), ".model": set[str]()}
     files = [path.resolve()]
@@ -133,20 +153,24 @@ def read_spice_file(path: Path, is_library: bool) -> SpiceFile:
         size += file.stat().st_size
         if size > _MAX_LIBRARY_BYTES:
             raise CampaignError(f"{path}: with the files that it includes, it may hold at most 1 GB")
-        if file is files[0] and not is_library:
-            text = saved
-            statements = list(circuit.statements)
-        else:
-            data = file.read_bytes()
-            text = data.decode(errors="replace")
-            statements = _included_statements(decode(data, str(file)), file)
+        is_the_subcircuit = file is files[0] and not is_library
+        data = file.read_bytes()
+        text = saved if is_the_subcircuit else data.decode(errors="replace")
+        statements = [] if is_the_subcircuit or str(file) in included else _library_statements(data, file)
+        if polynomials := list(filter(is_polynomial, statements)):
+            warnings.append(
+                f"{file.name}: ngspice passes no noise through the POLY sources {_few(polynomials)}, so a "
+                "block that uses them comes out too quiet; .include the file from the subcircuit's own"
+            )
         for statement in statements:
             if statement.head in defined and (name := re.match(r"\S+\s+([^\s.(]+)", statement.text)):
                 defined[statement.head].add(name[1].lower())  # A dot starts the number of a model's bin.
         digest.update(_REFERENCE.sub(partial(numbered, file.parent), text).encode())
     subcircuits = frozenset(defined[".subckt"] - defined[".model"])
     sources = files if is_library else files[1:]
-    return SpiceFile(path.resolve(), saved, circuit, digest.hexdigest(), subcircuits, tuple(sources))
+    return SpiceFile(
+        path.resolve(), saved, circuit, digest.hexdigest(), subcircuits, tuple(sources), tuple(warnings)
+    )
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,14 @@
 """Netlists as other tools save them, held against ngspice's own reading of a plain one."""
 
+import math
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from netlists._drawn import read_drawn
-from netlists._misread import check_included
-from netlists._statements import NetlistError, read_statements, top_subcircuits
+from netlists._misread import check_library
+from netlists._statements import NetlistError, read_statements
 from pyspice_flows._jobs import Analysis, Job
 from pyspice_flows._simulator import Simulator
 
@@ -14,7 +16,7 @@ from pyspice_flows._simulator import Simulator
 def ohms_of(text):
     """The resistance between the two pins of a file's subcircuit."""
     drawn = read_drawn(text)
-    (name,) = top_subcircuits(drawn.statements)
+    (name,) = drawn.tops
     with Simulator(f"* test\n{drawn.text}\nIprobe 0 in 1\nXprobed in 0 {name}\n.end\n") as spice:
         return spice.run(Job((Analysis("op", ("in",)),)))[0]["in"][0]
 
@@ -31,6 +33,10 @@ def subcircuit(body):
         ("R1 a b 4R7", 4.7),
         ("R1 a b 1Meg5", 1.5e6),
         ("R1 a b 2x", 2e6),
+        ("R1 a b 2\nR2 a gnd! 2", 1),
+        ("R1 a $N_0001 1k\nR2 $N_0001 b {1000/pi}", 1000 + 1000 / math.pi),
+        ("R1 a b 1\nG1 b a VALUE={LIMIT(v(a,b), 2, -2)/4 + IF(v(a)>1, 0.25, 0)}", 5 / 3),
+        ("R1 a b 1\nG1 b a VALUE={LIMIT(v(a)/2+5, -2, 2)}", 3),
         ("R1 a b {2>1?3:4}", 3),
         (".param r 2k2\nR1 a b {2*r+1k5}", 5900),
         ("G1 a b a b 500\N{GREEK SMALL LETTER MU}", 2000),
@@ -64,6 +70,7 @@ def test_a_value_is_what_its_author_meant(body, ohms):
         ("C1 a b 10\N{REPLACEMENT CHARACTER}F", "no further than 10"),
         ("R1 a b 4.7k5", "drop the digits"),
         ("R1 a b 0", "milliohm"),
+        ("R1 a vdd! 1", "nothing drives vdd!"),
         ("R1 A b 1", "differ only in case"),
     ],
 )
@@ -155,16 +162,49 @@ def test_what_is_left_out_is_recorded_but_for_the_title():
     assert read_drawn(BIASED).test_bench == ()
 
 
+@pytest.mark.parametrize(
+    "source",
+    [
+        "E1 c 0 POLY(2) (a,b) (d,0) 1 2 3 4 5 6 7 8 9 10",
+        "G1 0 c poly(3) a b d 0 a d 1m 2MA {2*3} 4 5 6 7 8 9 10 11",
+        "F1 0 c POLY(2) Vd Ve 1 2 3 4 5 6",
+        "H1 c 0 POLY(1) Ve 0 2 3",
+        "E1 c 0 a b 1 2 3",
+    ],
+)
+def test_a_polynomial_source_gives_what_ngspices_own_does(source):
+    text = subcircuit(f"R1 a b 1.5\nVd d 0 0.7\nVe e d 0.2\nRe e 0 3\nRc c 0 1\n{source}")
+    assert "VALUE" in read_drawn(text).text
+    volts = []
+    for netlist in (text, read_drawn(text).text):
+        with Simulator(f"* test\n{netlist}\nI1 0 in 1\nX1 in 0 part\n.end\n") as spice:
+            volts.append(spice.run(Job((Analysis("op", ("x1.c",)),)))[0]["x1.c"][0])
+    assert volts[1] == pytest.approx(volts[0], rel=1e-6)
+
+
+def test_an_included_file_is_written_out_only_if_it_needs_mending():
+    files = {"/plain": ".model d1 D(CJO=10F)\n.end", "/nested": '.include "/body"', "/body": "R1 a b 4k7"}
+    text = '.include "/plain"\n' + subcircuit('.include "/nested"')
+    assert read_drawn(text, files.get).text == '.include "/plain"\n' + subcircuit("R1 a b 4.7k").strip()
+    files["/plain"] += "\nIbench 0 in 1u"
+    drawn = read_drawn(text, files.get)
+    assert ("/plain" in drawn.text, [element.head for element in drawn.test_bench]) == (False, ["ibench"])
+    with pytest.raises(NetlistError, match="includes itself"):
+        read_drawn(text, (files | {"/body": '.include "/nested"'}).get)
+
+
 def test_spectres_own_language_is_named():
     with pytest.raises(NetlistError, match=r"line 3, .*Spectre"):
         read_drawn("// Generated for: spectre\nsimulator lang=spectre\nglobal 0\n")
 
 
-def test_an_included_file_is_refused_only_for_what_ngspice_alone_misreads():
-    check_included(read_statements("R1 3V3 1a 10M\nC1 a b 10F $ 4k7\nD1 a b 1N4148\nC2 a b 1\N{MICRO SIGN}"))
+def test_a_library_is_refused_only_for_what_ngspice_alone_misreads():
+    check_library(
+        read_statements("R1 3V3 1a 10M\nC1 a b 10F $ 4k7\nD1 a b 1N4148\nC2 a b 1\N{MICRO SIGN}", "lib")
+    )
     for value in ("4k7", "1\N{GREEK SMALL LETTER MU}", "1x"):
         with pytest.raises(NetlistError, match="line 2"):
-            check_included(read_statements(f"* parts\nR1 a b {value}"))
+            check_library(read_statements(f"* parts\nR1 a b {value}"))
 
 
 COMMENTS = st.text(st.characters(exclude_characters="\n"), max_size=12) | st.sampled_from(

@@ -234,3 +234,60 @@ def test_real_levels_look_single_alone_and_mixed_together(seconds):
     assert not any(looks_mixed(level["g"].to_numpy()) for _, level in reads.groupby("range"))
     assert looks_mixed(reads["g"].to_numpy())
     assert looks_mixed(reads.loc[reads["range"].isin([2, 12, 22, 31]), "g"].to_numpy())
+
+
+LRS = [f"{ohms:.1f}" for ohms in np.random.default_rng(0).normal(10_000, 500, 60)]
+
+
+def notes_on(folder, lines, **options):
+    (folder / "f.csv").write_text("\n".join(lines))
+    return str(xbarlab.import_cells(folder / "f.csv", out=folder / "out", **options).attrs["notes"])
+
+
+@pytest.mark.parametrize("header", ["R (LRS),R (HRS)", "R,R", "0,1"])
+def test_columns_of_like_names_stay_separate_levels(header):
+    reads, _ = read("\n".join([header, *(f"{r},2{r}" for r in LRS)]), value=["1", "2"], unit="ohm")
+    assert reads.groupby("level").size().tolist() == [60, 60]
+
+
+@pytest.mark.parametrize("name", ["Mean", "SD", "Max"])
+def test_a_row_of_statistics_is_no_cell(name):
+    with pytest.raises(CampaignError, match=r"line 62: .* sums up"):
+        read("\n".join(["No,R (ohm)", *(f"{n},{r}" for n, r in enumerate(LRS)), f"{name},500"]))
+
+
+def test_a_stray_number_and_a_negative_conductance_are_named(tmp_path):
+    assert "line 63 alone" in notes_on(tmp_path, ["R (ohm)", *LRS, "", "500"])
+    assert "negative, the first on line 2" in notes_on(tmp_path, ["G (nS)", "-1", *LRS])
+
+
+def test_a_doubtful_fit_is_named_in_what_rests_on_it(tmp_path):
+    rows = (f"{n % 30},{r}" for n, r in enumerate(LRS))
+    assert "programmed again" in notes_on(tmp_path, rows, value="2", cell="1")
+    (tmp_path / "mine.toml").write_text('model.kind = "ideal"\ntrials = 1\ncell.model = "out"')
+    result = xbarlab.run(tmp_path / "mine.toml", out=tmp_path / "run", workers=1, progress=False)
+    assert "programmed again" in str(result.manifest["warnings"])
+    assert "programmed again" in xbarlab.export(tmp_path / "out", to="json")[0].read_text()
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("TestParameter, Value, 0.2, 0.001\nDimension1, 60, 60\nDataName, V1, R", "DataValue, 0.2, {}"),
+        ("Cell No  R (Ohm)  I (uA)", "1  {}  20"),
+        ("Rload (Ohm),Rcell,G_std,Range (Ohm),Lot", "100,{},1,1e5,"),
+    ],
+)
+def test_the_reading_is_found_in_other_layouts(header, row):
+    reads, _ = read("\n".join([header, *map(row.format, LRS)]))
+    assert (1 / reads["siemens"]).tolist() == pytest.approx(list(map(float, LRS)))
+
+
+@pytest.mark.parametrize("name", ["R / 10^3 Ohm", "log_R_kohm"])
+def test_a_factor_or_a_logarithm_in_a_name_is_refused(name):
+    with pytest.raises(CampaignError, match="a factor or a logarithm"):
+        read(f"{name}\n1.5\n1.6\n")
+
+
+def test_names_that_may_be_shifted_are_noted():
+    assert "2 names for 3 columns" in str(read('"cell" "R"\n"1" 5000 9848.0\n"2" 5001 9459.6\n')[1].notes)

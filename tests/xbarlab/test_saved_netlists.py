@@ -64,8 +64,19 @@ def test_a_test_bench_and_a_temperature_are_left_out_with_a_warning(tmp_path):
 @pytest.mark.parametrize(
     ("line", "cause"), [("R1 a b 4k7", "write 4.7k"), (".temp 85", "process.temperature")]
 )
-def test_a_fault_in_an_included_file_is_named_with_its_line(tmp_path, line, cause):
-    (tmp_path / "parts.inc").write_text(f"* parts\n{line}\n")
-    (tmp_path / "tia.cir").write_text(PLAIN.read_text() + ".include parts.inc\n")
-    with pytest.raises(xbarlab.CampaignError, match=rf"parts\.inc, line 2, .*{cause}"):
-        xbarlab.netlist("tia", overrides={"tia.subcircuit": tmp_path / "tia.cir"})
+def test_a_fault_in_a_library_is_named_with_its_line(tmp_path, line, cause):
+    (tmp_path / "parts.lib").write_text(f"* parts\n{line}\n")
+    keys = {"tia.subcircuit": PLAIN, "process.library": tmp_path / "parts.lib"}
+    with pytest.raises(xbarlab.CampaignError, match=rf"parts\.lib, line 2, .*{cause}"):
+        xbarlab.netlist("tia", overrides=keys)
+
+
+def test_noise_passes_through_a_vendors_polynomial_source(tmp_path):
+    vendor = "* BUFFER MACROMODEL\n" * 5
+    vendor += ".SUBCKT BUFFER 1 2\nE1 2 0 POLY(1) 1 0 0 1000M\nR1 2 0 -1E12\n.ENDS\n\x1a"
+    (tmp_path / "vendor.mod").write_text(vendor)
+    text = PLAIN.read_text().replace("Eout out 0 inner 0 1", "Xout inner out buffer")
+    (tmp_path / "tia.cir").write_text(text + ".include vendor.mod\n")
+    noises = [figures(tmp_path, file)[0]["integrated noise"] for file in (PLAIN, tmp_path / "tia.cir")]
+    assert noises[1] == pytest.approx(noises[0], rel=1e-3)
+    assert noises[0] > 0.01
