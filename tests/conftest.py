@@ -97,30 +97,3 @@ def plain_ngspice(tmp_path):
         return {name.strip(): value.strip() for name, value in pairs}
 
     return run
-
-
-# Only `make test-all` runs these. Each has a quicker relative, and with them CI would pass ten minutes.
-SLOW = {
-    "test_a_transistor_adc_passes_though_a_code_is_59_millivolts",
-    "test_other_chains_pass[transistor sac]",
-    "test_other_chains_pass[1T1R]",
-    "test_reweighting_recovers_a_known_misread_rate",
-    "test_a_whole_converter_is_fitted_from_its_thresholds",
-    "test_workers_simulate_a_library_that_they_cannot_see",
-    "test_engines_agree_and_a_wrong_sigma_would_show[keys8]",
-    "test_it_agrees_with_sampling[4000-keys0]",
-    "test_tails_are_drawn_under_the_sampled_points_whichever_comes_first[order1]",
-    "test_at_zero_variance[keys2-20-lookup]",
-    "test_the_reference_engine_gives_the_same_rate",
-    *(f"test_lanes_err_as_in_the_reference_engine_and_a_wrong_sigma_would_show[keys{n}]" for n in (3, 4)),
-    *(
-        f"test_retries_with_both_kinds_of_variation_fail_as_often_as_in_the_dense_engine[{own}]"
-        for own in ("resend", "repeat")
-    ),
-}
-
-
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    for item in (item for item in items if item.name in SLOW):
-        item.add_marker(pytest.mark.slow)

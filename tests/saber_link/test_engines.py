@@ -57,12 +57,15 @@ def differ(first, second):
         {"cell__read_sigma": 0.05, "readout__calibration": "reference"},
         {"cell__read_sigma": 0.06, "readout__calibration": "none"},
         {"tia__noise_sigma": 0.02},
-        {
-            "cell__read_sigma": 0.09,
-            "cell__selector": "transistor",
-            "cell__nonlinearity": 2,
-            "array__rows_per_read": 8,
-        },
+        pytest.param(
+            {
+                "cell__read_sigma": 0.09,
+                "cell__selector": "transistor",
+                "cell__nonlinearity": 2,
+                "array__rows_per_read": 8,
+            },
+            marks=pytest.mark.slow,
+        ),
         {"cell__read_sigma": 0.005, "readout__design": "sac-basic"},
         {
             "tia__noise_sigma": 0.001,

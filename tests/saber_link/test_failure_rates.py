@@ -21,6 +21,7 @@ PERFECT_CIRCUITS = {
     "tia__level": "ideal",
     "adc__level": "ideal",
 }
+LARGE_IR_DROP = {"cell__r_on": 1e4, "array__wire_resistance": 2.5}
 KINDS = ["ideal", "lookup", "regression"]
 PROGRAMMING = {"repeat": [0.229] * 4, "rotate": [0.239, 0.06, 0.017, 0.0064]}
 READ_NOISE = {
@@ -66,20 +67,24 @@ def test_other_readouts(rig, agrees, kind, keys, rate):
     assert agrees(tally.failures(0), 2000, rate, 3600)
 
 
+@pytest.mark.slow
 def test_the_reference_engine_gives_the_same_rate(rig, agrees):
     made = rig(model__kind="ideal", cell__read_sigma=0.025, retry__max=0)
     tally = made.run(60, partial(DenseEngine, reader=ReferenceEngine))
     assert agrees(tally.failures(0), 60, 0.835)
 
 
-@pytest.mark.parametrize("kind", ["lookup", "regression"])
 @pytest.mark.parametrize(
-    ("keys", "failures"),
+    ("kind", "keys", "failures"),
     [
-        ({}, 0),
-        ({"array__rows_per_read": 16}, 0),
-        ({"cell__r_on": 1e4, "array__wire_resistance": 2.5}, 20),
-        ({"readout__calibration": "none"}, 20),
+        ("lookup", {}, 0),
+        ("regression", {}, 0),
+        ("lookup", {"array__rows_per_read": 16}, 0),
+        ("regression", {"array__rows_per_read": 16}, 0),
+        pytest.param("lookup", LARGE_IR_DROP, 20, marks=pytest.mark.slow),
+        ("regression", LARGE_IR_DROP, 20),
+        ("lookup", {"readout__calibration": "none"}, 20),
+        ("regression", {"readout__calibration": "none"}, 20),
     ],
 )
 def test_at_zero_variance(rig, kind, keys, failures):

@@ -132,8 +132,10 @@ def same_law(first, second):
         {"cell__read_sigma": 0.05},
         {"cell__programming_sigma": 0.058, "cell__distribution": "uniform"},
         {"cell__read_sigma": 0.035, "cell__programming_sigma": 0.035, "model__kind": "regression"},
-        {"cell__read_sigma": 0.085, "cell__programming_sigma": 0.035, **GATED},
-        {"tia__noise_sigma": 0.015, "readout__calibration": "none"},
+        pytest.param(
+            {"cell__read_sigma": 0.085, "cell__programming_sigma": 0.035, **GATED}, marks=pytest.mark.slow
+        ),
+        pytest.param({"tia__noise_sigma": 0.015, "readout__calibration": "none"}, marks=pytest.mark.slow),
         {"cell__read_sigma": 0.03, "adc__mismatch_sigma": 0.07, "adc__columns_per_adc": 1},
         {"cell__off_read_sigma": 0.04, "cell__r_off": 2e6},
         {"cell__read_sigma": 0.045, "array__rows": 100, "array__rows_per_read": 70, "adc__bits": 5, **IDEAL},
@@ -188,7 +190,14 @@ def test_sums_drawn_once_err_as_in_the_reference_engine_and_a_wrong_sigma_would_
     assert same.pvalue > 1e-3 > 100 * louder.pvalue
 
 
-@pytest.mark.parametrize("policy", ["repeat", "resend", "rotate"])
+@pytest.mark.parametrize(
+    "policy",
+    [
+        pytest.param("repeat", marks=pytest.mark.slow),
+        pytest.param("resend", marks=pytest.mark.slow),
+        "rotate",
+    ],
+)
 def test_retries_with_both_kinds_of_variation_fail_as_often_as_in_the_dense_engine(rig, agrees, policy):
     keys = {
         "cell__read_sigma": 0.02,

@@ -64,7 +64,7 @@ def test_the_rates_of_independent_cell_level_models(rates, agrees, keys, expecte
 @pytest.mark.parametrize(
     ("trials", "keys"),
     [
-        (4000, {"model__kind": "lookup", "cell__read_sigma": 0.021}),
+        pytest.param(4000, {"model__kind": "lookup", "cell__read_sigma": 0.021}, marks=pytest.mark.slow),
         (2000, {"cell__read_sigma": 0.015, "cell__programming_sigma": 0.018, "decryptions_per_chip": 20}),
         (2000, {"cell__read_sigma": 0.024, "retry__crc_bits": 0}),
         (2000, {"cell__read_sigma": 0.03, "retry__crc_bits": 4}),

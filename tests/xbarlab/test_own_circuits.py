@@ -123,6 +123,7 @@ def validate_own(folder, table, text, **keys):
     )
 
 
+@pytest.mark.slow
 def test_a_whole_converter_is_fitted_from_its_thresholds(tmp_path):
     sigmas = {"adc__parameter_sigmas__top": 0.02, "adc__absolute_sigmas__offset": "9m"}
     keys = {"adc__bits": 3, "adc__parameters__top": 0.97, "cell__read_sigma": 0.1, "tia__level": "ideal"}

@@ -249,6 +249,7 @@ def test_a_cluster_that_loses_a_worker(plain, cluster, tmp_path):
     assert curves(result) == curves(plain)
 
 
+@pytest.mark.slow
 def test_workers_simulate_a_library_that_they_cannot_see(cluster, tmp_path, monkeypatch):
     (private := tmp_path / "my models").mkdir()
     (private / "all.lib").write_text("* corners\n.lib usual\n.include 'card.inc'\n.endl\n")

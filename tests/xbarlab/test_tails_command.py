@@ -23,7 +23,10 @@ def call(tmp_path, monkeypatch):
     return command
 
 
-@pytest.mark.parametrize("order", [(xbarlab.run, xbarlab.tails), (xbarlab.tails, xbarlab.run)])
+@pytest.mark.parametrize(
+    "order",
+    [(xbarlab.run, xbarlab.tails), pytest.param((xbarlab.tails, xbarlab.run), marks=pytest.mark.slow)],
+)
 def test_tails_are_drawn_under_the_sampled_points_whichever_comes_first(call, order):
     result = [call(command) for command in order][1]
     assert list(result.tails)[3:8] == [

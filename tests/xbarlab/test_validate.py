@@ -68,6 +68,7 @@ def test_true_models_pass_and_wrong_ones_fail_and_make_run_warn(tmp_path):
             call(xbarlab.run, tmp_path, trials=trials)
 
 
+@pytest.mark.slow
 def test_reweighting_recovers_a_known_misread_rate(tmp_path):
     perfect = {
         "cell__r_off": 1e15,
@@ -90,7 +91,7 @@ def test_reweighting_recovers_a_known_misread_rate(tmp_path):
             {"readout__design": "sac-basic", "cell__read_sigma": 0.01, "sac__weight_sigma": 0.003},
             "column tia sac adc",
         ),
-        (
+        pytest.param(
             {
                 "readout__design": "sac-basic",
                 "tia__level": "transistor",
@@ -98,8 +99,9 @@ def test_reweighting_recovers_a_known_misread_rate(tmp_path):
                 "adc__level": "ideal",
             },
             "column tia sac",
+            marks=pytest.mark.slow,
         ),
-        (
+        pytest.param(
             {
                 "cell__selector": "transistor",
                 "cell__nonlinearity": 2,
@@ -109,6 +111,7 @@ def test_reweighting_recovers_a_known_misread_rate(tmp_path):
                 "array__rows_per_read": 8,
             },
             "column tia",
+            marks=pytest.mark.slow,
         ),
     ],
     ids=["sac", "transistor sac", "1T1R"],
@@ -119,6 +122,7 @@ def test_other_chains_pass(tmp_path, keys, blocks):
     assert verdicts(result) == dict.fromkeys(checked, True), result.validation.to_string()
 
 
+@pytest.mark.slow
 def test_a_transistor_adc_passes_though_a_code_is_59_millivolts(tmp_path, monkeypatch):
     monkeypatch.setattr(AdcStudy, "chunks", [range(80)])
     keys = {"adc__level": "transistor", "adc__unit_capacitance": 1e-13, "array__rows_per_read": 8}
