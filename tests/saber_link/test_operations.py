@@ -52,6 +52,7 @@ def test_an_encryption_is_written_anew_for_a_retry_but_on_the_same_chip(rig):
         rig(**keys, cell__stuck_on=2e-6).run(20),
     )
     assert varied.failures(0) > 2 * varied.failures(2) + 5
+    assert varied.failures(1) > varied.failures(2)  # The second retry is a new write too.
     assert stuck.failures(0) == stuck.failures(2) > 3
 
 
@@ -81,6 +82,9 @@ def test_any_misread_fails_an_encapsulation_but_those_too_small_to_cross_a_round
         (1000, {"cell__read_sigma": 0.038, "array__heavy_rows_per_read": 32, "adc__sharing": True}),
         (1500, {"cell__read_sigma": 0.0235, "cell__distribution": "uniform"}),
         (60, {"sac__weight_sigma": 0.0006, "readout__design": "cascade"}),
+        pytest.param(
+            800, {"sac__weight_sigma": 0.0006, "readout__design": "cascade"}, marks=pytest.mark.slow
+        ),
     ],
 )
 def test_computed_rates_agree_with_sampling(rig, agrees, trials, keys):

@@ -143,6 +143,16 @@ def test_computed_rates_agree_with_sampling(rig, agrees, trials, keys):
     assert all(agrees(tally.failures(r), trials, rate, math.inf) for r, rate in enumerate(tail.rates))
 
 
+@pytest.mark.slow
+def test_ml_kems_computed_rate_with_sacs_is_a_little_too_high(rig):
+    """This records a known error of the method, on both sides. It takes some 5,000 trials to show."""
+    keys = {"scheme": "ml-kem-512", "cell__read_sigma": 0.0063, "readout__design": "sac-basic"}
+    made = rig(**IDEAL, **keys, retry__max=0)
+    (computed,) = failure_tail(made.point()).rates
+    sampled = made.run(20_000).failures(0) / 20_000
+    assert 1.05 < computed / sampled < 1.22
+
+
 def test_no_engine_names_a_scheme():
     names = re.compile(r"""["'](\w*saber|ml-kem|rblwe)[-\d]*["']|\b(Saber|MlKem|Rblwe)\b""")
     sources = Path(__file__).parents[2].glob("saber_link/*.py")

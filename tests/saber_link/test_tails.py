@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
+from scipy.optimize import brentq
 
 from saber_link._crc import _blind_spots, syndromes
 from saber_link._error_laws import NORMALS, CellSums, Summed
@@ -15,6 +16,10 @@ from saber_link._kills import any_of, either, independent, leading
 from saber_link._programming import input_bits, program, real_operands
 from saber_link._rings import repeated
 from saber_link._tails import failure_tail
+
+
+def slow(*values):
+    return pytest.param(*values, marks=pytest.mark.slow)
 
 
 @pytest.fixture
@@ -32,6 +37,35 @@ def test_without_noise_it_is_the_saber_teams_figure_and_a_repeat_cannot_help(rat
 def test_a_resend_helps_but_less_than_a_new_key_would(rates):
     first, second = np.log2(rates(retry__policy="resend", retry__max=1))
     assert 2 * first + 4 < second < 2 * first + 16
+
+
+def test_a_resend_fails_again_as_often_as_the_spread_of_keys_says(rates):
+    """Against normal noise whose variance follows the key's squared secret and squared rounding errors."""
+    coefficients = 3 * 256
+
+    def relative_power(values, chances):
+        """The sum of a key's squared values over its mean, and the chance of each sum."""
+        one = np.bincount(values**2, chances)
+        total = np.ones(1)
+        for _ in range(coefficients):
+            total = np.convolve(total, one)
+        sums = np.flatnonzero(total > 1e-60)[::15]  # The distribution is smooth, so a coarse grid serves.
+        sum_chances = total[sums] / total[sums].sum()
+        return sums / (sums @ sum_chances), sum_chances
+
+    values = np.arange(-4, 5)
+    secret_power, secret_chances = relative_power(values, stats.binom.pmf(values + 4, 8, 0.5))
+    rounding_power, rounding_chances = relative_power(values[:-1], np.full(8, 1 / 8))
+    key_chances = np.outer(secret_chances, rounding_chances)
+    key_sigmas = np.sqrt(np.add.outer(secret_power, rounding_power) / 2)
+
+    def log2_rate(margin, attempts):
+        failures = 256 * stats.norm.sf(margin / key_sigmas)
+        return np.log2(np.sum(key_chances * failures**attempts))
+
+    first, second = np.log2(rates(retry__policy="resend", retry__max=1))
+    margin = brentq(lambda sigmas: log2_rate(sigmas, 1) - first, 10, 20, xtol=1e-3)
+    assert second == pytest.approx(log2_rate(margin, 2), abs=1.5)
 
 
 @pytest.mark.parametrize(
@@ -64,13 +98,18 @@ def test_the_rates_of_independent_cell_level_models(rates, agrees, keys, expecte
 @pytest.mark.parametrize(
     ("trials", "keys"),
     [
-        pytest.param(4000, {"model__kind": "lookup", "cell__read_sigma": 0.021}, marks=pytest.mark.slow),
+        slow(4000, {"model__kind": "lookup", "cell__read_sigma": 0.021}),
         (2000, {"cell__read_sigma": 0.015, "cell__programming_sigma": 0.018, "decryptions_per_chip": 20}),
         (2000, {"cell__read_sigma": 0.024, "retry__crc_bits": 0}),
         (2000, {"cell__read_sigma": 0.03, "retry__crc_bits": 4}),
         (2000, {"adc__bits": 4, "array__rows_per_read": 32, "cell__read_sigma": 0.038}),
         (300, {"cell__stuck_on": 3e-6, "retry__policy": "rotate"}),
         (300, {"sac__weight_sigma": 0.001, "tia__noise_sigma": 5e-4, "readout__design": "sac-basic"}),
+        slow(
+            10_000, {"cell__read_sigma": 0.015, "cell__programming_sigma": 0.018, "decryptions_per_chip": 20}
+        ),
+        slow(40_000, {"cell__read_sigma": 0.026, "retry__crc_bits": 4}),
+        slow(2000, {"cell__stuck_on": 3e-6, "retry__policy": "rotate"}),
     ],
 )
 def test_it_agrees_with_sampling(rig, rates, agrees, trials, keys):
@@ -80,6 +119,37 @@ def test_it_agrees_with_sampling(rig, rates, agrees, trials, keys):
     assert all(
         agrees(tally.failures(r), trials, min(rate, 0.9999), math.inf) for r, rate in enumerate(computed)
     )
+
+
+@pytest.mark.parametrize(
+    ("trials", "keys"),
+    [
+        (30_000, {"cell__read_sigma": 0.0185}),
+        slow(300_000, {"cell__read_sigma": 0.017}),
+        slow(800_000, {"cell__read_sigma": 0.0158}),
+        slow(80_000, {"cell__read_sigma": 0.014, "model__kind": "lookup"}),
+        slow(120_000, {"cell__read_sigma": 0.018, "cell__distribution": "uniform"}),
+        slow(60_000, {"cell__read_sigma": 0.04, "array__rows_per_read": 16}),
+        slow(200_000, {"tia__noise_sigma": 0.0028}),
+        slow(80_000, {"cell__read_sigma": 0.0055, "readout__design": "sac-basic"}),
+        slow(120_000, {"cell__read_sigma": 0.0037, "readout__design": "sac-all"}),
+        slow(
+            50_000, {"cell__read_sigma": 0.012, "cell__programming_sigma": 0.015, "decryptions_per_chip": 20}
+        ),
+        slow(
+            50_000, {"cell__programming_sigma": 0.019, "retry__policy": "rotate", "decryptions_per_chip": 20}
+        ),
+    ],
+)
+def test_it_agrees_with_sampling_where_failures_are_rare(rig, rates, agrees, trials, keys):
+    """These rest on reads further out in their tails than those of a design that fails often."""
+    keys = {"model__kind": "ideal", "scheme": "lightsaber"} | keys
+    computed = rates(**keys)
+    tally = rig(**keys).run(trials)
+    assert 1e-4 < computed[0] < 2e-2
+    assert computed[0] * trials > 100, "too few failures to tell a rate from half of it"
+    for retries, rate in enumerate(computed):
+        assert agrees(tally.failures(retries), trials, rate, math.inf), retries
 
 
 def test_a_sacs_weight_errors_add_up_in_step_over_cycles_and_groups_of_rows(rates):
@@ -118,11 +188,36 @@ def test_a_repeat_cures_nothing_without_fresh_noise(rates, keys):
     assert computed == pytest.approx([computed[0]] * 3, rel=0.02, abs=0)
 
 
-def test_one_bad_converter_fails_attempt_after_attempt(rig, rates):
-    keys = {"model__kind": "lookup", "adc__mismatch_sigma": 0.021, "retry__policy": "rotate", "retry__max": 2}
-    first, _, third = rates(**keys)
-    sampled = rig(**keys).run(2500).failures(2) / 2500
-    assert 5 * first**3 < sampled < 1.5 * third < 12 * sampled
+@pytest.mark.parametrize(
+    ("trials", "mismatch", "columns_per_adc", "persistence", "excess", "tolerance"),
+    [
+        (12_000, 0.021, 8, 8, [1.12, 1.5, 2.4], [0.1, 0.2, 0.3]),
+        slow(60_000, 0.021, 8, 8, [1.12, 1.5, 2.4], [0.06, 0.12, 0.2]),
+        slow(6000, 0.025, 64, 3.5, [1.83, 1.96, 1.87], [0.08, 0.1, 0.12]),
+    ],
+)
+def test_one_bad_converter_fails_attempt_after_attempt(
+    rig, rates, trials, mismatch, columns_per_adc, persistence, excess, tolerance
+):
+    """The computed rate is too high here. ``excess`` is its measured ratio to the sampled rate, by retries.
+
+    It records a known error of the method, on both sides. A repair should bring it to 1.
+    ``persistence`` is the least factor by which three attempts fail more often than independent ones would.
+    """
+    keys = {
+        "model__kind": "lookup",
+        "adc__mismatch_sigma": mismatch,
+        "adc__columns_per_adc": columns_per_adc,
+        "retry__policy": "rotate",
+        "retry__max": 2,
+    }
+    computed = rates(**keys)
+    tally = rig(**keys).run(trials)
+    sampled = np.array([tally.failures(retries) / trials for retries in range(3)])
+    if_independent = sampled[0] ** 3
+    assert sampled[2] > persistence * if_independent
+    for retries, ratio in enumerate(computed / sampled):
+        assert ratio == pytest.approx(excess[retries], rel=tolerance[retries]), retries
 
 
 def test_a_six_bit_adc_clips_only_a_count_of_64(rates):
