@@ -80,6 +80,18 @@ def differ(first, second):
             "readout__design": "sac-all",
             "model__kind": "ideal",
         },
+        # Weight errors swamp the TIA's noise in the case of sac-all above, so here it is alone.
+        {
+            "tia__noise_sigma": 0.001,
+            "sac__weight_sigma": 0,
+            "readout__design": "sac-all",
+            "model__kind": "ideal",
+        },
+        # A reference column holds only OFF cells, so its own noise shows only where those are noisy.
+        pytest.param(
+            {"cell__off_read_sigma": 0.02, "cell__r_off": 2e6, "readout__calibration": "reference"},
+            marks=pytest.mark.slow,
+        ),
     ],
 )
 def test_engines_agree_and_a_wrong_sigma_would_show(rig, keys):

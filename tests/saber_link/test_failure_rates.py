@@ -68,10 +68,12 @@ def test_other_readouts(rig, agrees, kind, keys, rate):
 
 
 @pytest.mark.slow
-def test_the_reference_engine_gives_the_same_rate(rig, agrees):
-    made = rig(model__kind="ideal", cell__read_sigma=0.025, retry__max=0)
-    tally = made.run(60, partial(DenseEngine, reader=ReferenceEngine))
-    assert agrees(tally.failures(0), 60, 0.835)
+@pytest.mark.parametrize(("sigma", "trials", "rate"), [(0.025, 60, 0.835), (0.022, 150, 0.236)])
+def test_the_reference_engine_gives_the_same_rate(rig, agrees, sigma, trials, rate):
+    """A rate near 1 cannot show too much noise, so one of these is lower."""
+    made = rig(model__kind="ideal", cell__read_sigma=sigma, retry__max=0)
+    tally = made.run(trials, partial(DenseEngine, reader=ReferenceEngine))
+    assert agrees(tally.failures(0), trials, rate)
 
 
 @pytest.mark.parametrize(

@@ -145,6 +145,10 @@ def same_law(first, second):
             "cell__stuck_on": 1e-4,
             **IDEAL,
         },
+        # With so little current, thermal noise is a large part of a read's noise.
+        pytest.param(
+            {"cell__read_sigma": 0.045, "cell__r_on": 1e7, "cell__r_off": 1e9}, marks=pytest.mark.slow
+        ),
     ],
 )
 def test_lanes_err_as_in_the_reference_engine_and_a_wrong_sigma_would_show(rig, keys):
@@ -174,6 +178,9 @@ def test_lanes_err_as_in_the_reference_engine_and_a_wrong_sigma_would_show(rig, 
             "adc__step": 64,
         },
         {"readout__design": "sac-all", "tia__noise_sigma": 0.0004, "sac__weight_sigma": 0.0004},
+        # Each of those two alone, since a wrong size of one hides behind the other.
+        {"readout__design": "sac-all", "tia__noise_sigma": 0.0006, "sac__weight_sigma": 0},
+        {"readout__design": "sac-all", "sac__weight_sigma": 0.0006},
     ],
 )
 def test_sums_drawn_once_err_as_in_the_reference_engine_and_a_wrong_sigma_would_show(rig, keys):

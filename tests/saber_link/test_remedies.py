@@ -20,7 +20,7 @@ from saber_link._spread import spread_rows
 from saber_link._tails import failure_tail
 from saber_link._tally import Tally
 
-ON = np.ones(40_000, bool)
+ON = np.ones(400_000, bool)
 
 
 def errors_of(cell, sigma, faults=Faults()):  # noqa: B008
@@ -42,7 +42,7 @@ def test_the_tabulated_law_of_verified_cells_is_the_drawn_one(law):
     drawn, shares = errors_of(cell, 0.15), cell.programming(Spread(0.15)).on.shares(NORMALS)
     mean = MASSES @ shares
     assert (drawn.mean(), drawn.std()) == pytest.approx(
-        (3 * mean, (3 * MASSES @ (shares - mean) ** 2) ** 0.5), abs=2e-3
+        (3 * mean, (3 * MASSES @ (shares - mean) ** 2) ** 0.5), abs=6e-4
     )
 
 
@@ -91,17 +91,33 @@ def test_votes_cure_read_noise_and_not_programming(rig):
     assert rate("programming", 3) == pytest.approx(rate("programming", 1), rel=0.02)
     assert rate("read", 3) < 1e-5 * rate("read", 1)
 
+    # A vote is wrong when two of its three reads err the same way.
+    counts = np.arange(1, 65)
+    wrong_vote = 2 * stats.binom.sf(1, 3, stats.norm.sf(0.5 / (0.016 * np.sqrt(counts))))
+    secrets = np.arange(-4, 5)
+    ones = np.arange(129)
+    after_flip = np.minimum(ones, 128 - ones)
+    expected = 0.0
+    for bit in range(4):
+        on_share = stats.binom.pmf(secrets + 4, 8, 0.5) @ (secrets >> bit & 1)
+        count_chances = stats.binom.pmf(ones, 128, on_share) @ stats.binom.pmf(
+            counts, after_flip[:, None], 0.5
+        )
+        # In each of 6 x 256 columns, a read of weight 512 flips a bit, and one of 256 does half the time.
+        expected += 6 * 256 * 1.5 * count_chances @ wrong_vote
+    assert rate("read", 3) == pytest.approx(expected, rel=0.04, abs=0)
+
 
 def test_spread_between_keys_is_told_from_that_between_chips():
     rng = np.random.default_rng(1)
-    keys = rng.normal(0.3, 0.04, (400, 1))
-    chips = keys + rng.normal(0, 0.06, (400, 5))
-    outcomes = np.where(rng.random((400, 5, 200)) < chips[..., None], 0, 2).ravel()
+    keys = rng.normal(0.3, 0.04, (8000, 1))
+    chips = keys + rng.normal(0, 0.06, (8000, 5))
+    outcomes = np.where(rng.random((8000, 5, 200)) < chips[..., None], 0, 2).ravel()
     tally = Tally.of(outcomes[:30_000], 200, 0, 5) + Tally.of(outcomes[30_000:], 200, 0, 5)
     of_chips, of_keys = spread_rows(tally, 0, 200, 5, 0.33)
-    assert (of_chips["count"], of_keys["count"], of_keys["trials_each"]) == (2000, 400, 1000)
+    assert (of_chips["count"], of_keys["count"], of_keys["trials_each"]) == (40_000, 8000, 1000)
     assert (of_chips["rate_sigma"], of_keys["rate_sigma"]) == pytest.approx(
-        (chips.std(), keys.std()), rel=0.12
+        (chips.std(), keys.std()), rel=0.03
     )
     assert of_chips["share_low"] < np.mean(chips <= 0.33) < of_chips["share_high"]
     assert of_chips["share_meeting"] == pytest.approx(np.mean(chips <= 0.33), abs=0.04)

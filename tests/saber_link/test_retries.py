@@ -62,13 +62,16 @@ def test_without_a_crc_nothing_is_retried(rig):
 
 def test_new_inputs_get_round_programming_errors_and_repeats_do_not(rig):
     tallies = {
-        p: rig(**QUICK, cell__programming_sigma=0.023, retry__policy=p).run(80)
-        for p in ("repeat", "resend", "rotate")
+        policy: rig(**QUICK, cell__programming_sigma=0.023, retry__policy=policy).run(200)
+        for policy in ("repeat", "resend", "rotate")
     }
     (first,) = {tally.failures(0) for tally in tallies.values()}
-    assert first > 10
+    assert first > 25
     assert tallies["repeat"].failures(3) == first
-    assert max(tallies["resend"].failures(3), tallies["rotate"].failures(3)) < first / 4
+    for policy in ("resend", "rotate"):
+        assert tallies[policy].failures(3) < first / 4
+        # Every retry has a new input, and not only the first.
+        assert tallies[policy].failures(3) < tallies[policy].failures(1) / 2
 
 
 @pytest.mark.parametrize("policy", ["repeat", "resend", "rotate"])
