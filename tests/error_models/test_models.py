@@ -30,11 +30,17 @@ def delivered(made, model, on):
 def test_coupling_brings_the_column_model_to_the_whole_array(rig, kind):
     made = rig(model__kind=kind, **LOSSY)
     study, model = made.blocks.column, made.model(made.blocks.column)
-    on, _, _, inputs = next(study.patterns(np.random.default_rng(8), reads=10))
-    whole = Array(study.bench.circuit, made.crossbar.cell.targets(on) / 1e5).currents(1e5 * inputs)
     lone = model.model_copy(update={"coupling": None})
-    corrected, uncorrected = (np.mean(inputs @ delivered(made, each, on) - whole) for each in (model, lone))
-    assert abs(uncorrected) > max(0.005, 3 * abs(corrected))
+    corrected = []
+    uncorrected = []
+    for seed in (8, 9, 10):
+        on, _, _, inputs = next(study.patterns(np.random.default_rng(seed), reads=10))
+        whole = Array(study.bench.circuit, made.crossbar.cell.targets(on) / 1e5).currents(1e5 * inputs)
+        corrected.append(np.mean(inputs @ delivered(made, model, on) - whole))
+        uncorrected.append(np.mean(inputs @ delivered(made, lone, on) - whole))
+        assert abs(uncorrected[-1]) > max(0.005, 3 * abs(corrected[-1]))
+    # One key's own pattern can hide a correction that is a fifth too small.
+    assert abs(np.mean(corrected)) < 0.11 * abs(np.mean(uncorrected))
 
 
 GATED = LOSSY | {"cell__selector": "transistor", "array__rows_per_read": 32, "array__driver_resistance": 20}
@@ -168,6 +174,19 @@ def test_adc_weights_and_noise_match_closed_forms(rig, kind):
     assert decide(np.array([-1, 4.7, 99]), 2.0 ** np.arange(4), np.zeros(4)).tolist() == [0, 4, 15]
 
 
+def test_sampling_noise_alone_misreads_at_its_rate(rig, kind):
+    """Beside a real comparator's noise, kT/C is too small for an error in it to show."""
+    made = rig(
+        model__kind=kind, array__rows_per_read=16, adc__comparator_noise=1e-3, adc__mismatch_sigma=0.02
+    )
+    sigmas = AdcSigmas(mismatch=0, comparator_noise=0, sampling_noise=0.15)
+    model = made.model(made.blocks.adc).model_copy(update={"sigmas": sigmas})
+    levels = np.full((400, 1000), 4.7)
+    perfect = np.tile(2.0 ** np.arange(4)[:, None], (1, 1, 1000))
+    codes = model.convert(np.random.default_rng(7), levels, np.zeros(400, dtype=int), perfect)
+    assert np.mean(codes == 5) == pytest.approx(stats.norm.sf(0.3 / 0.15), rel=0.05)
+
+
 def test_models_survive_a_file_and_damage_is_named(rig, kind, tmp_path):
     made, path = rig(model__kind=kind), tmp_path / "model.json"
     for study in made.crossbar.studies:
@@ -199,6 +218,10 @@ def test_converter_figures_match_closed_forms(rig, kind):
     perfect = np.tile(2.0 ** np.arange(4), (100, 1))
     expected = 4 - np.log2(np.sqrt(1 + 12 * 0.31**2))
     assert effective_bits(noisy, perfect, np.random.default_rng(1)) == pytest.approx(expected, abs=0.05)
+    # Four bits gain a little by clipping the noise at both ends. Ten bits meet the closed form closely.
+    wide = noisy.model_copy(update={"bits": 10})
+    perfect = np.tile(2.0 ** np.arange(10), (100, 1))
+    assert effective_bits(wide, perfect, np.random.default_rng(1)) == pytest.approx(expected + 6, abs=0.01)
 
 
 def test_a_pedestal_does_not_grow_with_the_load_but_an_input_offset_does(rig, kind):

@@ -61,12 +61,14 @@ def test_a_fault_strikes_only_its_own_pattern(fault, outputs):
 
 
 @pytest.mark.parametrize("fault", ["nor 01, output", "not 1, output", "set, output", "nor 00, input"])
-def test_sampled_products_fail_as_single_faults_predict(agrees, fault):
+@pytest.mark.parametrize("trials", [400, pytest.param(2500, marks=pytest.mark.slow)])
+def test_sampled_products_fail_as_single_faults_predict(agrees, fault, trials):
+    """400 trials show a fault rate that is 30% off, and 2,500 one that is 12% off."""
     multiplier, own = Multiplier(16, 7681), np.array([str(own) == fault for own in FAULTS])
     products = Products(multiplier, 2, tuple(0.4 * own / (exposures(multiplier) @ own)), seed=1)
-    failures = wrong_trials(products, range(400)).sum()
-    assert agrees(failures, 400, failure_rate(products), math.inf)
-    assert not agrees(failures, 400, 1 - math.exp(-0.4), math.inf)
+    failures = wrong_trials(products, range(trials)).sum()
+    assert agrees(failures, trials, failure_rate(products), math.inf)
+    assert not agrees(failures, trials, 1 - math.exp(-0.4), math.inf)
 
 
 def test_every_gate_meets_one_pattern_and_is_set_once():

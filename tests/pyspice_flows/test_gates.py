@@ -7,7 +7,7 @@ import pytest
 from scipy.integrate import quad
 from scipy.optimize import brentq
 
-from device_models._vteam import FAULTS, PATTERNS
+from device_models._vteam import FAULTS, PATTERNS, kind_of
 from netlists._deck import Deck, template
 
 PIM = {"architecture": "logic-pim", "model__samples": 200}
@@ -22,6 +22,15 @@ def nor_delay(volts, state, v_off=0.3):
         return 3e-9 / 0.091 / (volts * ohms / (ohms + inputs) / v_off - 1) ** 4
 
     return quad(slowness, 0, state, points=[1e-3, 1e-2])[0]
+
+
+def sampled_chance(edge, spreads):
+    """That a cell which must switch does not, by plain Monte Carlo on the fitted edge."""
+    sigmas = np.array([spreads["memristor"], *(spreads[kind_of(name)] for name in edge.names)])
+    log_variances = np.log1p(sigmas**2)
+    logs = np.random.default_rng(2).normal(-log_variances / 2, np.sqrt(log_variances), (200_000, len(sigmas)))
+    thresholds = logs[:, 0]
+    return np.mean(thresholds > edge.at(logs[:, 1:]))
 
 
 def machine_of(rig, **keys):
@@ -63,6 +72,13 @@ def test_the_model_finds_the_edge_and_foretells_fresh_runs(rig, agrees):
     assert agrees(faults, 250, chance, math.inf)
     assert not agrees(faults, 250, edge.chance({"memristor": 0.075, "transistor": 0.1}).fitted, math.inf)
 
+    # A count of 250 runs cannot show a sigma that is 20% off, so each step to it is checked apart.
+    memristor_draws = runs.filter(regex="^(out|in1|in2)_").to_numpy()
+    assert memristor_draws.std() == pytest.approx(math.sqrt(math.log1p(0.15**2)), rel=0.04)
+    foretold = runs["out_v_off"] > edge.at(runs[list(edge.names)].to_numpy())
+    assert np.mean(foretold == runs["output_wrong"]) > 0.94
+    assert chance == pytest.approx(sampled_chance(edge, machine.spreads), rel=0.03)
+
 
 def test_a_planes_chance_is_a_normal_tail_however_small(rig):
     made = rig(**PIM)
@@ -85,6 +101,9 @@ def test_an_input_that_survives_one_read_is_overwritten_by_several(rig):
         overdrive = (0.945 * 3e-9 / 216.2 / 1.1e-9 / reads) ** 0.25
         shift = math.log(reads) * np.array([name == "in1_k_on" for name in drift.names])
         assert drift.at(shift) == pytest.approx(math.log(1 / (1 + overdrive) / 1.5), abs=0.04)
+        # Reading n times is reading once with the edge moved that far.
+        moved = drift.model_copy(update={"constant": float(drift.at(shift))})
+        assert drift.chance(spreads, reads).fitted == pytest.approx(moved.chance(spreads).fitted, rel=0.03)
     assert drift.chance(spreads, 14).fitted > 3 * drift.chance(spreads).fitted
     # An output that should stay 1 has a 151st of the pulse, against half of it when it should switch.
     assert edges["nor 00, output"].constant == pytest.approx(
