@@ -1,5 +1,7 @@
 """Every architecture and scheme through the same commands and files."""
 
+import math
+
 import pandas as pd
 import pytest
 
@@ -46,7 +48,8 @@ def test_three_architectures_share_one_folder(call, rig, monkeypatch):
     assert curves.query("retries == 0")["failures"].tolist() == [0, 30, 0, 30, 0]
     assert curves.groupby("case", sort=False)["retries"].max().tolist() == [1, 0, 1]
     result = call(xbarlab.tails, MIXED, max_failure=1e-6, key="gate.memristor_sigma")
-    assert 0.014 < result.tolerance["largest_sigma"].item() < 0.02
+    # A recorded value, not an independent one. test_gates.py holds the model behind it to ngspice.
+    assert result.tolerance["largest_sigma"].item() == pytest.approx(0.0152, rel=0.03)
     assert "kina was built for rblwe-256 and rblwe-512, not saber" in result.manifest["skipped"][0]["reason"]
     costs = call(xbarlab.cost, MIXED).costs.drop_duplicates("case").set_index("case")
     assert costs["node_nm"].tolist() == [32, 45, 28]
@@ -73,10 +76,13 @@ def test_the_gates_deck_runs_in_plain_ngspice(plain_ngspice):
 
 
 @pytest.mark.parametrize("scheme", ["ml-kem-512", "rblwe-256"])
-def test_each_scheme_is_searched_and_confirmed(call, scheme):
+def test_each_scheme_is_searched_and_confirmed(call, agrees, scheme):
     text = f'scheme = "{scheme}"\ntrials = 200\nretry.max = 0\nmodel.kind = "ideal"\ncell.read_sigma = "3%"\n'
     result = call(xbarlab.search, text + "array.rows_per_read = [128, 32]", max_failure=1e-2)
     assert (result.pareto["best"].tolist(), result.confirmation["confirmed"].all()) == ([False, True], True)
+    # A confirmation allows a factor of two, and only on one side. These designs need no such leeway.
+    (check,) = result.confirmation.to_dict("records")
+    assert agrees(check["failures"], check["trials"], check["computed_rate"], math.inf)
 
 
 @pytest.mark.parametrize(

@@ -38,17 +38,23 @@ def test_true_models_pass_and_wrong_ones_fail_and_make_run_warn(tmp_path):
         ["column", "tia", "adc", "tia noise", "adc noise", "chain"], True
     )
     assert (honest.folder / "validation.png").exists()
-    for block, key, change, blamed in [
+
+    def scaled_surface(factor):
+        return lambda surface: (
+            surface | {"coefficients": (factor * np.array(surface["coefficients"])).tolist()}
+        )
+
+    def scaled_line(factor):
+        return lambda line: [factor * value for value in line]
+
+    wrong_models = [
         ("adc", "input_gain", lambda gain: 0.8 * gain, "adc"),
-        (
-            "tia",
-            "own_noise_variance",
-            lambda s: s | {"coefficients": (np.array(s["coefficients"]) / 4).tolist()},
-            "tia noise",
-        ),
-        ("column", "sensitivity_line", lambda line: [value / 2 for value in line], "column"),
-    ]:
-        folder = shutil.copytree(honest.folder, tmp_path / block)
+        ("tia", "own_noise_variance", scaled_surface(0.8), "tia noise"),
+        ("column", "sensitivity_line", scaled_line(0.95), "column"),
+        ("column", "sensitivity_line", scaled_line(0.5), "column"),
+    ]
+    for number, (block, key, change, blamed) in enumerate(wrong_models):
+        folder = shutil.copytree(honest.folder, tmp_path / f"wrong-{number}")
         (path,) = folder.glob(f"models/{block}-*")
         model = json.loads(path.read_text())
         path.write_text(json.dumps(model | {key: change(model[key])}))
@@ -76,11 +82,12 @@ def test_reweighting_recovers_a_known_misread_rate(tmp_path):
         "tia__level": "ideal",
         "adc__level": "ideal",
     }
-    keys = {"array__rows": 2, "array__flip": False, "cell__read_sigma": 0.07, "model__validation_reads": 400}
+    keys = {"array__rows": 2, "array__flip": False, "cell__read_sigma": 0.07, "model__validation_reads": 3000}
     chain = call(xbarlab.validate, tmp_path, **perfect, **keys).validation.iloc[-1]
     # Only reads with both cells conducting matter. Each cell is ON in about 44% of reads, and active in half.
     expected = 0.22**2 * 2 * stats.norm.sf(0.5 / (0.07 * np.sqrt(2)))
     assert chain["ci_low"] / 1.3 < expected < 1.3 * chain["ci_high"] < 30 * expected
+    assert expected / 1.4 < chain["misread_rate"] < 1.4 * expected
     assert chain["depth_sigma"] > 6
 
 
@@ -149,6 +156,8 @@ def test_budget_matches_closed_forms_and_finds_the_culprit(tmp_path):
     ).budget.set_index("part")
     assert budget["error_rms"].tolist() == pytest.approx([0.03 * np.sqrt(28), 0, 0.001 * 29, 0], rel=0.06)
     assert budget["variance_share"].sum() == pytest.approx(1)
+    variances = budget["error_rms"].to_numpy() ** 2
+    assert budget["variance_share"].to_numpy() == pytest.approx(variances / variances.sum(), rel=1e-4)
     assert budget["failure_rate_without"].tolist() == [0, 1, 1, 1]
 
 
@@ -157,3 +166,5 @@ def test_budget_of_fitted_models_finds_a_noisy_adc(tmp_path):
     budget = result.budget.set_index("part")
     assert budget["failure_rate_without"].to_dict() == {"cells": 1, "wires": 1, "tia": 1, "adc": 0}
     assert budget.loc["adc", "variance_share"] > 0.9
+    # 15 mV at the comparator, behind a parasitic of 5%, against a code of 59.4 mV.
+    assert budget.loc["adc", "error_rms"] == pytest.approx(0.015 * 1.05 / 0.0594, rel=0.05)
