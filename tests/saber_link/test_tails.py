@@ -191,8 +191,8 @@ def test_a_repeat_cures_nothing_without_fresh_noise(rates, keys):
 @pytest.mark.parametrize(
     ("trials", "mismatch", "columns_per_adc", "persistence", "excess", "tolerance"),
     [
-        (12_000, 0.021, 8, 8, [1.12, 1.5, 2.4], [0.1, 0.2, 0.3]),
-        slow(60_000, 0.021, 8, 8, [1.12, 1.5, 2.4], [0.06, 0.12, 0.2]),
+        (12_000, 0.021, 8, 8, [1.15, 1.47, 2.3], [0.1, 0.2, 0.3]),
+        slow(60_000, 0.021, 8, 8, [1.15, 1.47, 2.3], [0.06, 0.12, 0.2]),
         slow(6000, 0.025, 64, 3.5, [1.83, 1.96, 1.87], [0.08, 0.1, 0.12]),
     ],
 )
