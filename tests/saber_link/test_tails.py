@@ -108,7 +108,6 @@ def test_the_rates_of_independent_cell_level_models(rates, agrees, keys, expecte
         slow(
             10_000, {"cell__read_sigma": 0.015, "cell__programming_sigma": 0.018, "decryptions_per_chip": 20}
         ),
-        slow(40_000, {"cell__read_sigma": 0.026, "retry__crc_bits": 4}),
         slow(2000, {"cell__stuck_on": 3e-6, "retry__policy": "rotate"}),
     ],
 )
@@ -150,6 +149,13 @@ def test_it_agrees_with_sampling_where_failures_are_rare(rig, rates, agrees, tri
     assert computed[0] * trials > 100, "too few failures to tell a rate from half of it"
     for retries, rate in enumerate(computed):
         assert agrees(tally.failures(retries), trials, rate, math.inf), retries
+
+
+def test_a_short_crc_ends_the_retries_as_often_as_in_sampling(rig):
+    """Nearly every trial fails either way, so only the number of attempts shows what the CRC lets through."""
+    made = rig(model__kind="ideal", scheme="lightsaber", cell__read_sigma=0.03, retry__crc_bits=4)
+    computed = failure_tail(made.point()).mean_attempts
+    assert made.run(4000).mean_attempts(3) == pytest.approx(computed, abs=0.06)
 
 
 def test_a_sacs_weight_errors_add_up_in_step_over_cycles_and_groups_of_rows(rates):
