@@ -17,6 +17,7 @@ from xbarlab._measurements import OFF, Reader, few
 from xbarlab._stored_cells import CELLS_FILE
 
 _FEWEST_FOR_STRAYS = 40
+_RARE_NEGATIVES = 1e-3
 
 
 def _mixture_notes(reads: pd.DataFrame, reader: Reader, file: str) -> Iterator[str]:
@@ -44,18 +45,31 @@ def _mixture_notes(reads: pd.DataFrame, reader: Reader, file: str) -> Iterator[s
         )
 
 
-def _stray_notes(reads: pd.DataFrame) -> Iterator[str]:
-    """A number in a header or a footer, or a script's code for a failed read, looks like any reading."""
+def _negative_notes(reads: pd.DataFrame) -> Iterator[str]:
+    """A meter's noise leaves a rare reading below zero. Many of them are a script's code for a failure."""
+    lines = reads.index[reads["siemens"] < 0]
+    if lines.size:
+        note = f"readings below zero are fitted as they are: {lines.size:,}, the first on line {lines[0]}"
+        is_common = lines.size > _RARE_NEGATIVES * len(reads)
+        yield DOUBTFUL + note if is_common else note
+
+
+def _strays(reads: pd.DataFrame, keys: list[str]) -> list[str]:
+    """Return the lines whose reading alone makes most of the variance of the rows that share these keys."""
     siemens = reads["siemens"].reset_index(drop=True)
-    if (negative := reads.index[siemens < 0]).size:
-        yield f"{negative.size:,} conductances are negative, the first on line {negative[0]}, and are fitted"
-    states = [reads[key].to_numpy() for key in ("level", "time") if key in reads]
-    squares = (siemens - siemens.groupby(states).transform("mean")) ** 2
-    by_state = squares.groupby(states)
-    strays = (by_state.transform("size") >= _FEWEST_FOR_STRAYS) & (2 * squares > by_state.transform("sum"))
-    if strays.any():
-        lines = few([str(line) for line in reads.index[strays]])
-        yield f"the reading on line {lines} alone makes most of its level's variance; check that row"
+    groups = [reads[key].to_numpy() for key in keys]
+    squares = (siemens - siemens.groupby(groups).transform("mean")) ** 2
+    by_group = squares.groupby(groups)
+    strays = (by_group.transform("size") >= _FEWEST_FOR_STRAYS) & (2 * squares > by_group.transform("sum"))
+    return [str(line) for line in reads.index[strays].unique()]
+
+
+def _stray_notes(reads: pd.DataFrame) -> Iterator[str]:
+    """A number in a header or a footer looks like any reading. So does one cell of a heavy tail."""
+    if lines := _strays(reads, ["level"]):
+        yield f"{DOUBTFUL}the reading on line {few(lines)} alone makes most of its level's variance; check it"
+    elif "time" in reads and (lines := _strays(reads, ["level", "time"])):
+        yield f"the reading on line {few(lines)} alone makes most of its level's variance at its time"
 
 
 def fit_cells(reader: Reader, reads: pd.DataFrame, law: str | None, file: str, origin: str) -> MeasuredCells:
@@ -66,7 +80,8 @@ def fit_cells(reader: Reader, reads: pd.DataFrame, law: str | None, file: str, o
         reads["time"] = binned_times(times.to_numpy())
         if not times.equals(reads["time"]):
             notes.append("its many times are gathered by half decades")
-    doubts = [*_mixture_notes(reads, reader, file), *_stray_notes(reads)]
+    notes += [*_negative_notes(reads), *_stray_notes(reads)]
+    doubts = list(_mixture_notes(reads, reader, file))
     levels = fit_levels(reads, law)
     if not any(level.usable for level in levels):
         raise CampaignError(

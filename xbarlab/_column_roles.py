@@ -16,9 +16,9 @@ _BIN = {"range", "bin"}
 _TIME = {"time", "timept", "t", "age", "delay", "elapsed"}
 _NOT_AN_AGE = {
     *("pulse", "width", "pw", "duration", "rise", "fall", "forming", "switching", "period"),
-    *("integration", "settling", "sampling", "aperture", "hold", "stamp", "date", "clock", "of"),
+    *("integration", "settling", "sampling", "aperture", "hold", "stamp", "date", "clock", "of", "ox"),
 }
-_WRITING = {"set", "reset", "write", "program", "programming", "prog", "erase"}
+_WRITING = {"set", "reset", "write", "program", "programming", "prog", "erase", "sw"}
 _CELL = {"cell", "addr", "address", "device", "dev", "dut", "id"}
 _ROW = {"row", "wl", "wordline"}
 _COLUMN = {"col", "column", "bl", "bitline"}

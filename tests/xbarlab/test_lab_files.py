@@ -258,7 +258,15 @@ def test_a_row_of_statistics_is_no_cell(name):
 
 def test_a_stray_number_and_a_negative_conductance_are_named(tmp_path):
     assert "line 63 alone" in notes_on(tmp_path, ["R (ohm)", *LRS, "", "500"])
-    assert "negative, the first on line 2" in notes_on(tmp_path, ["G (nS)", "-1", *LRS])
+    notes = notes_on(tmp_path, ["G (nS)", "-1", *LRS])
+    assert "doubtful: readings below zero are fitted as they are: 1, the first on line 2" in notes
+
+
+@pytest.mark.skipif(not REAL.exists(), reason="the measured cells are not here")
+def test_real_heavy_tails_do_not_make_a_fit_doubtful(tmp_path):
+    notes = str(xbarlab.import_cells(REAL, out=tmp_path).attrs["notes"])
+    assert "line 26203 alone" in notes
+    assert "doubtful" not in notes
 
 
 def test_a_doubtful_fit_is_named_in_what_rests_on_it(tmp_path):

@@ -65,12 +65,19 @@ def test_true_models_pass_and_wrong_ones_fail_and_make_run_warn(tmp_path):
             "chain",
         }
     assert xbarlab.load(folder).validation["spread_ratio"].iloc[0] > 1.4
-    with pytest.warns(CampaignWarning, match="model failed validation; it has been fitted anew"):
-        xbarlab.run(folder, out=folder, workers=1, progress=False)
-    table = honest.folder / "validation.csv"
-    table.write_text(table.read_text().replace("True", "False", 1))
-    for trials in (1, 3):  # The verdict outlives runs that use the same models.
-        with pytest.warns(CampaignWarning, match=r"column model failed validation; see validation\.csv"):
+    # A run fits the edited model anew, so the verdict on it leaves with it.
+    refitted = xbarlab.run(folder, out=folder, workers=1, progress=False)
+    assert not any("failed validation" in warning for warning in refitted.warnings)
+    assert not (folder / "validation.csv").exists()
+    assert list(folder.glob("previous/*/validation.csv"))
+
+
+def test_a_failed_verdict_outlives_runs_that_use_the_same_models(tmp_path, monkeypatch):
+    monkeypatch.setattr("xbarlab._validation.MAX_NOISE_ERROR", 0.0)
+    with pytest.warns(CampaignWarning, match="model failed validation"):
+        call(xbarlab.validate, tmp_path)
+    for trials in (1, 3):
+        with pytest.warns(CampaignWarning, match=r"noise model failed validation; see validation\.csv"):
             call(xbarlab.run, tmp_path, trials=trials)
 
 
