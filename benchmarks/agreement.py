@@ -17,15 +17,16 @@ import loky
 from threadpoolctl import threadpool_limits
 from trials import points_of
 
-from saber_link._dense_engine import DenseEngine
-from saber_link._experiment import POLICIES, TrialPoint
-from saber_link._reference_engine import ReferenceEngine
-from saber_link._tails import failure_tail
-from saber_link._tally import Tally
-from saber_link._trials import run_trials
-from xbarlab._pools import local_pool
-from xbarlab._store import open_store
-from xbarlab._workers import Workers
+from saber_link.chip.experiment import TrialPoint
+from saber_link.engines.dense.cell_by_cell_read import CellByCellReader
+from saber_link.engines.dense.engine import DenseEngine
+from saber_link.schemes.operations import POLICIES
+from saber_link.tails.failure_rate import failure_tail
+from saber_link.trials.run import run_trials
+from saber_link.trials.tally import Tally
+from xbarlab._parallel.local import local_pool
+from xbarlab._parallel.workers import Workers
+from xbarlab._results.cache import open_cache
 
 SIGMAS = {"column": 0.021, "sac-basic": 0.0074, "sac-all": 0.0062}
 VARIATIONS = {"read": (1, 0), "programming": (0, 0.95), "both": (0.7, 0.7)}
@@ -35,7 +36,7 @@ FAST_FACTOR = 4
 def measure(trials: int, point: TrialPoint) -> list[tuple[float, float, float]]:
     """Reference, campaign and computed rates, by budget. The engines get different keys."""
     with threadpool_limits(1):
-        slow = run_trials([point], range(trials), partial(DenseEngine, reader=ReferenceEngine))[0]
+        slow = run_trials([point], range(trials), partial(DenseEngine, reader=CellByCellReader))[0]
         fast, tail = run_trials([point], range(trials, (1 + FAST_FACTOR) * trials))[0], failure_tail(point)
     tallies = Tally.of(slow, 1, 1), Tally.of(fast, 1, 1)
     return [(*(tally.failures(r) / tally.trials for tally in tallies), tail.rates[r]) for r in (0, 1)]
@@ -43,7 +44,7 @@ def measure(trials: int, point: TrialPoint) -> list[tuple[float, float, float]]:
 
 def main(trials: int) -> None:
     names, points = list(itertools.product(SIGMAS, VARIATIONS, POLICIES)), []
-    with tempfile.TemporaryDirectory() as folder, local_pool(None) as pool, open_store(Path(folder)) as store:
+    with tempfile.TemporaryDirectory() as folder, local_pool(None) as pool, open_cache(Path(folder)) as store:
         for readout, variation, policy in names:
             read, programming = (SIGMAS[readout] * share for share in VARIATIONS[variation])
             keys = {"scheme": "lightsaber", "readout.design": readout, "retry.policy": policy, "retry.max": 1}

@@ -14,19 +14,19 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from pyspice_flows._library import find_library
-from xbarlab._campaign import read_campaign
-from xbarlab._studies import ColumnStudy
-from xbarlab._sweep import expand
+from pyspice_flows.ngspice.library import find_library
+from xbarlab._campaign.file import read_campaign
+from xbarlab._hardware.blocks.job import ColumnJob
+from xbarlab._hardware.sweep import expand
 
 BASELINE_SAMPLES = 100
 
 
-def column_study(samples: int) -> ColumnStudy:
+def column_job(samples: int) -> ColumnJob:
     return expand(read_campaign(None, {"model.samples": samples})).points[0].crossbar.blocks[0].column
 
 
-def baseline_rate(study: ColumnStudy) -> float:
+def baseline_rate(job: ColumnJob) -> float:
     """The same circuit and patterns. It gives only the current, where the bench also gives the noise."""
     os.environ["NGSPICE_LIBRARY_PATH"] = find_library()
     logging.getLogger("PySpice").setLevel(logging.CRITICAL)
@@ -34,11 +34,11 @@ def baseline_rate(study: ColumnStudy) -> float:
     from PySpice.Spice.NgSpice.Shared import NgSpiceShared
 
     NgSpiceShared.new_instance().exec_command("set num_threads=1")
-    column, rng = study.bench.circuit, np.random.default_rng(1)
-    patterns = list(itertools.islice(study.patterns(rng), BASELINE_SAMPLES))
+    column, rng = job.bench.circuit, np.random.default_rng(1)
+    patterns = list(itertools.islice(job.patterns(rng), BASELINE_SAMPLES))
     start = time.perf_counter()
     for pattern in patterns:
-        values, circuit = column.values(study.bench.state(pattern)), Circuit("column")
+        values, circuit = column.values(job.bench.state(pattern)), Circuit("column")
         for row, active in enumerate(pattern[3][0].tolist()):
             circuit.V(row, f"in{row}", 0, active * column.read_voltage)
             circuit.R(f"s{row}", f"in{row}", f"word{row}", values[f"r.xword{row}.rseries"])
@@ -56,22 +56,22 @@ def resident_megabytes() -> float:
     return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() / 1e6
 
 
-def bench_rate(study: ColumnStudy) -> tuple[float, list[float]]:
+def bench_rate(job: ColumnJob) -> tuple[float, list[float]]:
     """With starting ngspice for each chunk, making the patterns, and packing the table as a run stores it."""
     start, memory = time.perf_counter(), []
-    for chunk in study.chunks:
-        table = study.simulate(chunk, timeout=60)
+    for chunk in job.chunks:
+        table = job.simulate(chunk, timeout=60)
         assert (table["status"] == "ok").all()
         table.to_parquet()
         memory.append(resident_megabytes())
-    return study.samples / (time.perf_counter() - start), memory
+    return job.samples / (time.perf_counter() - start), memory
 
 
 def main(samples: int) -> None:
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})  # ngspice's processes inherit it.
     threadpool_limits(1)
-    default = column_study(2000)
-    (usual, _), (long, memory) = bench_rate(default), bench_rate(column_study(samples))
+    default = column_job(2000)
+    (usual, _), (long, memory) = bench_rate(default), bench_rate(column_job(samples))
     baseline = baseline_rate(default)
     print(f"A new circuit per sample: {baseline:.0f} a second")
     print(f"The bench, 2,000 samples: {usual:.0f} a second, {usual / baseline:.0f} times that")

@@ -7,7 +7,7 @@ import time
 
 import numpy as np
 
-N, RANK, ROWS, PLANES, CYCLES, PER_KEY = 256, 3, 128, 4, 10, 10
+N, RANK, ROWS, BIT_SLICES, CYCLES, PER_KEY = 256, 3, 128, 4, 10, 10
 TWIST = np.exp(1j * np.pi * np.arange(N) / N)
 WEIGHTS = (1 << np.arange(CYCLES))[:, None] * np.array([1, 2, 4, -8])
 
@@ -25,7 +25,11 @@ def program(key: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Cells of shape (blocks, rows, planes * lanes), and which columns are flipped."""
     ring = np.concatenate([-key, key], axis=1).astype(np.int8)
     matrix = ring[:, N + np.arange(N) - np.arange(N)[:, None]].reshape(-1, ROWS, 1, N)
-    on = (matrix >> np.arange(PLANES, dtype=np.int8)[:, None] & 1).reshape(-1, ROWS, PLANES * N).astype(bool)
+    on = (
+        (matrix >> np.arange(BIT_SLICES, dtype=np.int8)[:, None] & 1)
+        .reshape(-1, ROWS, BIT_SLICES * N)
+        .astype(bool)
+    )
     flipped = on.sum(axis=1, keepdims=True) > ROWS // 2
     return (on ^ flipped).astype(np.float32), flipped
 

@@ -18,15 +18,15 @@ import psutil
 from numpy_baseline import seconds_per_trial
 from threadpoolctl import threadpool_limits
 
-from saber_link._experiment import TrialPoint
-from saber_link._trials import run_trials
-from xbarlab._campaign import read_campaign
-from xbarlab._characterization import characterize_points
-from xbarlab._pools import local_pool
-from xbarlab._store import open_store
-from xbarlab._studies import BLOCKS
-from xbarlab._sweep import expand
-from xbarlab._workers import Workers
+from saber_link.chip.experiment import TrialPoint
+from saber_link.trials.run import run_trials
+from xbarlab._analyses.characterization import characterize_points
+from xbarlab._campaign.file import read_campaign
+from xbarlab._hardware.blocks.job import BLOCKS
+from xbarlab._hardware.sweep import expand
+from xbarlab._parallel.local import local_pool
+from xbarlab._parallel.workers import Workers
+from xbarlab._results.cache import open_cache
 
 SIGMAS = np.linspace(0, 0.025, 11).round(4).tolist()
 ROUNDS = 9
@@ -93,7 +93,7 @@ def whole_run(trials: int) -> tuple[float, float]:
 
 
 def main(trials: int) -> None:
-    with tempfile.TemporaryDirectory() as folder, local_pool(None) as pool, open_store(Path(folder)) as store:
+    with tempfile.TemporaryDirectory() as folder, local_pool(None) as pool, open_cache(Path(folder)) as store:
         jobs = {
             name: (size, points_of(keys, Workers(store, pool, False))) for name, (size, keys) in JOBS.items()
         }

@@ -11,9 +11,9 @@ import numpy as np
 from scipy.linalg import block_diag, lstsq
 from sklearn.linear_model import RidgeCV
 
-from device_models._arrays import Floats
-from error_models._model import Kind
+from device_models.array_types import Floats
 from error_models._surface import Axis, Surface
+from error_models.model import Kind
 
 _SMOOTHING = 1e-4
 """Just enough to carry a table straight across knots that no sample is near."""

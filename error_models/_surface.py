@@ -6,13 +6,13 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import model_validator
 
-from device_models._arrays import Floats
-from device_models._compiled import compiled
-from device_models._stored import Frozen
-from error_models._model import ModelError
+from device_models.array_types import Floats
+from device_models.compiled import compiled
+from device_models.stored import FrozenModel
+from error_models.model import ModelError
 
 
-class Axis(Frozen):
+class Axis(FrozenModel):
     name: str
     low: float
     high: float
@@ -61,7 +61,7 @@ def _polynomial(table: Floats, frame: Floats, xs: Floats, ys: Floats, out: Float
         out[start : start + 512] = total
 
 
-class Surface(Frozen):
+class Surface(FrozenModel):
     """``coefficients[i][j]`` is the value at evenly spaced knots, or multiplies ``x**i * y**j``.
 
     For a polynomial, x and y are the features scaled to -1..1. With fewer than two axes, the missing
@@ -82,9 +82,9 @@ class Surface(Frozen):
             )
         return self
 
-    def __add__(self, plane: Self) -> Self:
+    def __add__(self, bit_slice: Self) -> Self:
         """The sum with a surface of the same form and axes that is linear in each feature."""
-        table, other = np.array(self.coefficients), np.array(plane.coefficients)
+        table, other = np.array(self.coefficients), np.array(bit_slice.coefficients)
         if self.form == "table":
             first, second = (np.linspace([1, 0], [0, 1], size) for size in table.shape)
             table += first @ other @ second.T

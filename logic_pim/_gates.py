@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from device_models._arrays import Floats, Ints
-from device_models._compiled import compiled
+from device_models.array_types import Floats, Ints
+from device_models.compiled import compiled
 
 ZERO, ONE = -1, -2
 Word = list[int]

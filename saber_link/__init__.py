@@ -3,6 +3,6 @@
 The cryptography here is for simulation only. It is not constant-time and must not protect anything.
 """
 
-from saber_link._schemes import get_scheme
+from saber_link.schemes.registry import get_scheme
 
 __all__ = ["get_scheme"]

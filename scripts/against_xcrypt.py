@@ -11,13 +11,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 import xbarlab
-from saber_link._multipliers import MULTIPLIERS
-from saber_link._plan import Product
-from saber_link._scheme import Operands
-from xbarlab._campaign import read_campaign
-from xbarlab._costs import costs_of
-from xbarlab._crossbar import Crossbar
-from xbarlab._sweep import expand
+from saber_link.mapping.design import Operands
+from saber_link.mapping.multipliers import MULTIPLIERS
+from saber_link.mapping.plan import Product
+from xbarlab._analyses.costs import costs_of
+from xbarlab._campaign.file import read_campaign
+from xbarlab._hardware.crossbar import Crossbar
+from xbarlab._hardware.sweep import expand
 
 SCRIPTS = Path(__file__).parent
 DESIGNS, FIGURE = (SCRIPTS.parent / "results" / name for name in ("xcrypt-designs", "xcrypt-figure-14"))

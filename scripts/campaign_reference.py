@@ -3,8 +3,8 @@
 from itertools import groupby
 from pathlib import Path
 
-from xbarlab._campaign import entry_text
-from xbarlab._keys import FOLLOWS, KEYS
+from xbarlab._campaign.file import entry_text
+from xbarlab._campaign.keys import FOLLOWS, KEYS
 
 HEAD = """# Campaign keys
 

@@ -23,8 +23,8 @@ from xbarlab._cli import app
 CAMPAIGNS = Path(__file__).parent / "pinned"
 LAB_FILES = Path(__file__).parents[1] / "tests" / "xbarlab" / "cases" / "measurements"
 TARGETS = ("crosssim", "aihwkit", "neurosim", "spice", "verilog-a", "c", "json", "csv")
-UNPINNED = ("cache", "xbarlab-files.json")
-"""These are named by a digest of the source code."""
+UNPINNED = ("cache/*", "xbarlab-files.json", "*.svg")
+"""The first two follow a digest of the source code. An SVG's ids vary by run, and its PNG is pinned."""
 
 
 def on_campaign(name: str, *commands: str) -> list[str]:
@@ -100,8 +100,9 @@ def record(group: str, folder: Path) -> None:
 
 def contents(folder: Path) -> dict[Path, bytes]:
     """Return the pinned files of a recording by their paths in it."""
-    paths = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
-    return {path: (folder / path).read_bytes() for path in paths if not set(path.parts) & set(UNPINNED)}
+    files = (path for path in folder.rglob("*") if path.is_file())
+    pinned = (path for path in files if not any(map(path.match, UNPINNED)))
+    return {path.relative_to(folder): path.read_bytes() for path in pinned}
 
 
 def differences(folder: Path, earlier: Path) -> list[Path]:

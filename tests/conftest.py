@@ -10,14 +10,14 @@ import pytest
 from hypothesis import settings
 from threadpoolctl import threadpool_limits
 
-from pyspice_flows._library import find_program
-from pyspice_flows._session import is_complaint
-from saber_link._experiment import TrialPoint
-from saber_link._tally import Tally
-from saber_link._trials import run_trials
-from xbarlab._campaign import read_campaign
-from xbarlab._store import digest
-from xbarlab._sweep import expand
+from pyspice_flows.ngspice._session import is_complaint
+from pyspice_flows.ngspice.library import find_program
+from saber_link.chip.experiment import TrialPoint
+from saber_link.trials.run import run_trials
+from saber_link.trials.tally import Tally
+from xbarlab._base.hashing import digest
+from xbarlab._campaign.file import read_campaign
+from xbarlab._hardware.sweep import expand
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -33,7 +33,7 @@ class Rig:
     def __init__(self, **keys):
         overrides = {"model.samples": 300} | {key.replace("__", "."): value for key, value in keys.items()}
         (point,) = expand(read_campaign(None, overrides)).points
-        self.machine = self.crossbar = point.machine
+        self.architecture = self.crossbar = point.architecture
         self.kind = point.settings.model.kind
 
     @property
@@ -48,15 +48,15 @@ class Rig:
                 file.write(data := pickle.dumps(make()))
         return pickle.loads(data)
 
-    def samples(self, study):
-        chunks = (study.simulate(chunk, timeout=60) for chunk in study.chunks)
-        return self._once(lambda: pd.concat(chunks, ignore_index=True), study)
+    def samples(self, job):
+        chunks = (job.simulate(chunk, timeout=60) for chunk in job.chunks)
+        return self._once(lambda: pd.concat(chunks, ignore_index=True), job)
 
-    def model(self, study):
-        return self._once(lambda: study.fit(self.kind, self.samples(study)), study, self.kind)
+    def model(self, job):
+        return self._once(lambda: job.fit(self.kind, self.samples(job)), job, self.kind)
 
     def experiment(self):
-        return self.crossbar.experiment({study: self.model(study) for study in self.crossbar.studies})
+        return self.crossbar.experiment({job: self.model(job) for job in self.crossbar.jobs})
 
     def point(self):
         return TrialPoint(self.experiment(), self.crossbar.noise)

@@ -3,22 +3,27 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from xbarlab._errors import CampaignError, CampaignWarning, SimulationError
+from xbarlab._base.errors import CampaignError, CampaignWarning, SimulationError
+from xbarlab._base.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from xbarlab._decks import netlist
-    from xbarlab._design_space import cost, search
-    from xbarlab._doctor import doctor
-    from xbarlab._estimate import estimate
-    from xbarlab._export import export
-    from xbarlab._import_cells import import_cells
-    from xbarlab._plots import plot
-    from xbarlab._report import report
-    from xbarlab._result import Result, load
-    from xbarlab._runner import budget, characterize, run, tails, validate
-    from xbarlab._starter import init
+    from xbarlab._commands.budget import budget
+    from xbarlab._commands.characterize import characterize
+    from xbarlab._commands.cost import cost
+    from xbarlab._commands.doctor import doctor
+    from xbarlab._commands.estimate import estimate
+    from xbarlab._commands.export import export
+    from xbarlab._commands.import_cells import import_cells
+    from xbarlab._commands.init import init
+    from xbarlab._commands.netlist import netlist
+    from xbarlab._commands.report import report
+    from xbarlab._commands.run import run
+    from xbarlab._commands.search import search
+    from xbarlab._commands.tails import tails
+    from xbarlab._commands.validate import validate
+    from xbarlab._results.result import Result, load
+    from xbarlab._views.figures.curves import plot
 
-__version__ = "0.1.0"
 __all__ = [
     "CampaignError",
     "CampaignWarning",
@@ -42,32 +47,16 @@ __all__ = [
     "validate",
 ]
 
-# Loaded on first use, so that `xbarlab --help` imports no numerical library.
-_HOMES = {
-    "Result": "_result",
-    "budget": "_runner",
-    "characterize": "_runner",
-    "cost": "_design_space",
-    "doctor": "_doctor",
-    "estimate": "_estimate",
-    "export": "_export",
-    "import_cells": "_import_cells",
-    "init": "_starter",
-    "load": "_result",
-    "netlist": "_decks",
-    "plot": "_plots",
-    "report": "_report",
-    "run": "_runner",
-    "search": "_design_space",
-    "tails": "_runner",
-    "validate": "_runner",
-}
+# These are loaded on first use, so that `xbarlab --help` imports no numerical library.
+# Every other public name is a command, whose module in _commands has the same name.
+_HOMES = {"Result": "_results.result", "load": "_results.result", "plot": "_views.figures.curves"}
 
 
 def __getattr__(name: str) -> object:
-    if name not in _HOMES:
+    if name not in __all__:
         raise AttributeError(f"module 'xbarlab' has no attribute {name!r}")
-    return getattr(import_module(f"xbarlab.{_HOMES[name]}"), name)
+    home = _HOMES.get(name, f"_commands.{name}")
+    return getattr(import_module(f"xbarlab.{home}"), name)
 
 
 def __dir__() -> list[str]:

@@ -13,7 +13,7 @@ from typing import Annotated, Any
 import typer
 
 import xbarlab
-from xbarlab._errors import KEPT
+from xbarlab._base.errors import KEPT
 
 app = typer.Typer(
     help="From ngspice netlists of RRAM crossbars to failure rates of lattice decryption.",
@@ -62,7 +62,7 @@ def _plain_errors() -> Iterator[None]:
 
 
 def _overrides(assignments: list[str] | None) -> dict[str, object]:
-    from xbarlab._campaign import parse_overrides
+    from xbarlab._campaign.file import parse_overrides
 
     return parse_overrides(assignments or [])
 
@@ -90,7 +90,7 @@ def _call(
     campaign: str,
     **options: object,
 ) -> "xbarlab.Result":
-    from xbarlab._console import print_result
+    from xbarlab._views.console import print_result
 
     with _plain_errors():
         print_result(result := command(campaign, overrides=_overrides(assignments), **options), table)
@@ -113,7 +113,7 @@ def run(
 ) -> None:
     """Simulate the circuits, fit their models, decrypt through them and draw the curves."""
     if dry_run:
-        from xbarlab._console import print_estimate
+        from xbarlab._views.console import print_estimate
 
         with _plain_errors():
             return print_estimate(xbarlab.estimate(campaign, overrides=_overrides(assignments)), workers)
@@ -279,7 +279,7 @@ def import_cells(
         table = xbarlab.import_cells(
             file, out=out, law=law, sheet=sheet, decimal=decimal, skip_unreadable=skip_unreadable, **columns
         )
-    from xbarlab._console import print_cells
+    from xbarlab._views.console import print_cells
 
     print_cells(table)
     for text in table.attrs["notes"]:
@@ -338,7 +338,7 @@ def init(
 @app.command(epilog="Example: xbarlab doctor")
 def doctor() -> None:
     """Say what is installed, and prove ngspice on a known circuit."""
-    from xbarlab._console import print_checks
+    from xbarlab._views.console import print_checks
 
     checks = xbarlab.doctor()
     print_checks(checks)

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from device_models._cell import Cell, Spread
-from device_models._faults import Faults
-from device_models._shapes import Shape, goes_negative
-from device_models._variation import LAWS
+from device_models.cell import Cell, CellSigmas
+from device_models.distributions import DISTRIBUTIONS
+from device_models.faults import Faults
+from device_models.shapes import Shape, goes_negative
 
 SIGMA = 0.4
 SHAPE = math.sqrt(math.log1p(SIGMA**2))
@@ -18,12 +18,14 @@ EXPECTED = {
 }
 
 
-@pytest.mark.parametrize("name", LAWS)
+@pytest.mark.parametrize("name", DISTRIBUTIONS)
 def test_each_law_has_the_stated_sigma_and_only_its_own_shape(name):
-    conductances = 1 + LAWS[name].draw(np.random.default_rng(1), SIGMA, 200_000)
+    conductances = 1 + DISTRIBUTIONS[name].draw(np.random.default_rng(1), SIGMA, 200_000)
     assert conductances.mean() == pytest.approx(1, abs=0.004)
     assert conductances.std() == pytest.approx(SIGMA, rel=0.01)
-    assert [law for law in LAWS if stats.kstest(conductances, EXPECTED[law].cdf).pvalue > 1e-3] == [name]
+    assert [law for law in DISTRIBUTIONS if stats.kstest(conductances, EXPECTED[law].cdf).pvalue > 1e-3] == [
+        name
+    ]
 
 
 @pytest.mark.parametrize(
@@ -39,7 +41,7 @@ def test_negative_conductances_are_noticed(name, safe, unsafe):
 
 def test_sums_keep_the_law_and_are_zero_for_no_cells():
     counts = np.tile([0, 1, 3, 0], (50_000, 1))
-    sums = LAWS["uniform"].draw_sums(np.random.default_rng(3), 0.1, counts)
+    sums = DISTRIBUTIONS["uniform"].draw_sums(np.random.default_rng(3), 0.1, counts)
     assert not sums[:, [0, 3]].any()
     assert sums[:, 2].std() == pytest.approx(0.1 * math.sqrt(3), rel=0.015)
     assert stats.kurtosis(sums[:, 1:3]) == pytest.approx([-1.2, -0.4], abs=0.05)
@@ -47,14 +49,14 @@ def test_sums_keep_the_law_and_are_zero_for_no_cells():
 
 def test_on_and_off_cells_take_their_own_sigma():
     on = np.arange(100_000) % 2 == 0
-    errors = Cell().reading(Spread(0.01, 0.3)).draw(np.random.default_rng(4), on)
+    errors = Cell().reading(CellSigmas(0.01, 0.3)).draw(np.random.default_rng(4), on)
     assert (errors[on].std(), errors[~on].std()) == pytest.approx((0.01, 0.3), rel=0.015)
 
 
-@pytest.mark.parametrize("name", LAWS)
+@pytest.mark.parametrize("name", DISTRIBUTIONS)
 def test_a_normals_quantile_is_kept(name):
     normals = np.linspace(-3, 3, 7)
-    errors = LAWS[name].from_normal(normals, np.full(7, SIGMA))
+    errors = DISTRIBUTIONS[name].from_normal(normals, np.full(7, SIGMA))
     assert 1 + errors == pytest.approx(EXPECTED[name].ppf(stats.norm.cdf(normals)))
 
 

@@ -7,7 +7,7 @@ from scipy.interpolate import RegularGridInterpolator
 
 from error_models._fitting import Feature, Term, fit_surfaces
 from error_models._surface import Axis, Surface
-from error_models._wire_loads import bit_line_loads, word_line_loads
+from error_models.wire_loads import bit_line_loads, word_line_loads
 
 AXES = Axis(name="x", low=-2, high=3), Axis(name="y", low=10, high=11)
 SEEDS, SIZES = st.integers(0, 2**32), st.integers(2, 7)
@@ -22,9 +22,9 @@ def test_surfaces_equal_scipy_and_numpy(seed, rows, columns):
         Surface(form=f, axes=AXES, coefficients=table.tolist()) for f in ("table", "polynomial")
     )
     grid = np.linspace(-2, 3, rows), np.linspace(10, 11, columns)
-    plane = rng.normal(size=(2, 2)).tolist()
+    bit_slice = rng.normal(size=(2, 2)).tolist()
     for surface in (lookup, polynomial):
-        other = Surface(form=surface.form, axes=AXES, coefficients=plane)
+        other = Surface(form=surface.form, axes=AXES, coefficients=bit_slice)
         assert (surface + other)(x, y) == pytest.approx(surface(x, y) + other(x, y))
     assert lookup(x, y) == pytest.approx(RegularGridInterpolator(grid, table)((x, y)))
     assert polynomial(x, y) == pytest.approx(polyval2d((x - 0.5) / 2.5, (y - 10.5) / 0.5, table))

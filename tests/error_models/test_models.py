@@ -8,15 +8,15 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from device_models._cell import Spread
+from device_models.cell import CellSigmas
 from error_models import load_model
-from error_models._adc import AdcSigmas, decide
-from error_models._amplifier import Made
-from error_models._linearity import effective_bits, nonlinearity
-from error_models._model import ModelError
-from netlists._array import Array
-from pyspice_flows._jobs import Analysis, Job
-from pyspice_flows._simulator import Simulator
+from error_models.adc import AdcSigmas, decide
+from error_models.amplifier import AmplifierInstances
+from error_models.linearity import effective_bits, nonlinearity
+from error_models.model import ModelError
+from netlists.array import Array
+from pyspice_flows.ngspice.jobs import Analysis, SpiceRun
+from pyspice_flows.ngspice.simulator import Simulator
 
 pytestmark = pytest.mark.parametrize("kind", ["lookup", "regression"])
 LOSSY = {"cell__r_on": 1e5, "cell__r_off": 1e7, "array__word_line_resistance": 0.6, "model__samples": 500}
@@ -29,13 +29,13 @@ def delivered(made, model, on):
 
 def test_coupling_brings_the_column_model_to_the_whole_array(rig, kind):
     made = rig(model__kind=kind, **LOSSY)
-    study, model = made.blocks.column, made.model(made.blocks.column)
+    job, model = made.blocks.column, made.model(made.blocks.column)
     lone = model.model_copy(update={"coupling": None})
     corrected = []
     uncorrected = []
     for seed in (8, 9, 10):
-        on, _, _, inputs = next(study.patterns(np.random.default_rng(seed), reads=10))
-        whole = Array(study.bench.circuit, made.crossbar.cell.targets(on) / 1e5).currents(1e5 * inputs)
+        on, _, _, inputs = next(job.patterns(np.random.default_rng(seed), reads=10))
+        whole = Array(job.bench.circuit, made.crossbar.cell.targets(on) / 1e5).currents(1e5 * inputs)
         corrected.append(np.mean(inputs @ delivered(made, model, on) - whole))
         uncorrected.append(np.mean(inputs @ delivered(made, lone, on) - whole))
         assert abs(uncorrected[-1]) > max(0.005, 3 * abs(corrected[-1]))
@@ -49,18 +49,22 @@ GATED = LOSSY | {"cell__selector": "transistor", "array__rows_per_read": 32, "ar
 @pytest.mark.parametrize(("keys", "error"), [({}, 0.002), (LOSSY, 0.02), (GATED, 0.01)])
 def test_column_predicts_reads_of_unseen_keys_with_the_right_spread(rig, kind, keys, error):
     made = rig(model__kind=kind, **keys)
-    study, cell, rng = made.blocks.column, made.crossbar.cell, np.random.default_rng(99)
+    job, cell, rng = made.blocks.column, made.crossbar.cell, np.random.default_rng(99)
     # ngspice's column has its neighbours' bit lines at 0 V.
-    model, circuit = made.model(study).model_copy(update={"coupling": None}), study.bench.circuit
-    patterns, misses, actual, predicted = list(itertools.islice(study.patterns(rng), 60)), [], [], []
-    with Simulator(circuit.deck(study.bench.state(patterns[0]), patterns[0][3][0]).text()) as spice:
+    model, circuit = made.model(job).model_copy(update={"coupling": None}), job.bench.circuit
+    patterns, misses, actual, predicted = list(itertools.islice(job.patterns(rng), 60)), [], [], []
+    with Simulator(circuit.deck(job.bench.state(patterns[0]), patterns[0][3][0]).text()) as spice:
 
         def read(state, active):
             values = circuit.values(state) | {f"v{row}": 0.2 * on for row, on in enumerate(active.tolist())}
-            return spice.run(Job((Analysis("op", ("current",)),), values))[0]["current"][0] * cell.r_on / 0.2
+            return (
+                spice.run(SpiceRun((Analysis("op", ("current",)),), values))[0]["current"][0]
+                * cell.r_on
+                / 0.2
+            )
 
         for pattern in patterns:
-            (on, position, _, (active,)), state = pattern, study.bench.state(pattern)
+            (on, position, _, (active,)), state = pattern, job.bench.state(pattern)
             currents = active * delivered(made, model, on)[:, position]
             nominal, errors = read(state, active), rng.normal(0, 0.02, 128)
             state.array[:, position] *= 1 + errors
@@ -75,14 +79,14 @@ def test_column_predicts_reads_of_unseen_keys_with_the_right_spread(rig, kind, k
 
 def test_column_and_tia_noise_together_match_one_circuit(rig, kind):
     made = rig(model__kind=kind)
-    study, drive = made.blocks.column, made.blocks.tia.bench.drive
-    on, position, selected, _ = pattern = next(study.patterns(np.random.default_rng(5)))
+    job, drive = made.blocks.column, made.blocks.tia.bench.drive
+    on, position, selected, _ = pattern = next(job.patterns(np.random.default_rng(5)))
     targets = made.crossbar.cell.targets(on)
-    column = study.bench.circuit.deck(study.bench.state(pattern), selected & False)
+    column = job.bench.circuit.deck(job.bench.state(pattern), selected & False)
     elements = (*column.elements[:-2], "Iprobe 0 out dc 0 ac 1", *drive.tia.elements("tia", "out", "held"))
     with Simulator(replace(column, elements=elements).text()) as spice:
-        spectrum = spice.run(Job(drive.window.analyses("held", "iprobe")[2:]))[0]["onoise_spectrum"]
-    load, power = made.model(study).source(targets[:, position].sum(keepdims=True))
+        spectrum = spice.run(SpiceRun(drive.window.analyses("held", "iprobe")[2:]))[0]["onoise_spectrum"]
+    load, power = made.model(job).source(targets[:, position].sum(keepdims=True))
     sigma = np.sqrt(made.model(made.blocks.tia).noise_variance(load, power)[0])
     assert sigma == pytest.approx(np.sqrt(drive.window.variance(spectrum)) / drive.volts_per_unit, rel=0.002)
     assert 0.03 < sigma < 0.05
@@ -101,7 +105,7 @@ def test_tia_matches_the_closed_form_once_settled(rig, kind):
 def test_tia_output_ends_at_its_rail(rig, kind):
     made = rig(model__kind=kind)
     output, slope = made.model(made.blocks.tia).output_and_slope(
-        np.array([-200.0, 200]), np.ones(2), Made.nominal()
+        np.array([-200.0, 200]), np.ones(2), AmplifierInstances.nominal()
     )
     assert output * made.blocks.tia.bench.drive.volts_per_unit == pytest.approx([-0.6, 0.6], rel=1e-3)
     assert not slope.any()
@@ -109,9 +113,9 @@ def test_tia_output_ends_at_its_rail(rig, kind):
 
 def test_every_block_scores_well_on_held_out_samples(rig, kind):
     made = rig(model__kind=kind, readout__design="sac-basic", array__rows=32, array__columns=16)
-    assert [study.block for study in made.crossbar.studies] == ["column", "tia", "sac", "adc"]
-    for study in made.crossbar.studies:
-        model = made.model(study)
+    assert [job.block for job in made.crossbar.jobs] == ["column", "tia", "sac", "adc"]
+    for job in made.crossbar.jobs:
+        model = made.model(job)
         assert (model.samples, model.failed_samples) == (300, 0)
         assert 30 < model.scores[0].held_out <= 60
         assert next(score.spread_ratio for score in model.scores if score.spread_ratio) == pytest.approx(
@@ -123,10 +127,10 @@ def test_every_block_scores_well_on_held_out_samples(rig, kind):
 
 def test_held_out_samples_do_not_reach_the_fit(rig, kind):
     made = rig(model__kind=kind)
-    for study in (made.blocks.column, made.blocks.tia):
-        table = made.samples(study).copy()
+    for job in (made.blocks.column, made.blocks.tia):
+        table = made.samples(job).copy()
         table.loc[::5, "output"] += 1
-        spoiled, model = study.fit(kind, table), made.model(study)
+        spoiled, model = job.fit(kind, table), made.model(job)
         assert spoiled.scores[0].bias == pytest.approx(-1, abs=0.03)
         assert spoiled.model_dump(exclude={"scores"}) == model.model_dump(exclude={"scores"})
 
@@ -145,12 +149,12 @@ def test_models_refuse_to_extrapolate(rig, kind):
     made = rig(model__kind=kind)
     column, tia, one = made.model(made.blocks.column), made.model(made.blocks.tia), np.ones(1)
     for ask in (
-        lambda: column.check(made.crossbar.cell, Spread(0.11, 0), 128, 128),
-        lambda: column.check(made.crossbar.cell, Spread(), 64, 128),
+        lambda: column.check(made.crossbar.cell, CellSigmas(0.11, 0), 128, 128),
+        lambda: column.check(made.crossbar.cell, CellSigmas(), 64, 128),
         lambda: column.source(200 * one),
-        lambda: tia.output(1e4 * one, one, Made.nominal()),
-        lambda: tia.output(np.nan * one, one, Made.nominal()),
-        lambda: tia.output(one, 200 * one, Made.nominal()),
+        lambda: tia.output(1e4 * one, one, AmplifierInstances.nominal()),
+        lambda: tia.output(np.nan * one, one, AmplifierInstances.nominal()),
+        lambda: tia.output(one, 200 * one, AmplifierInstances.nominal()),
         lambda: tia.check(0.01),
     ):
         with pytest.raises(ModelError, match=r"simulated|another array"):
@@ -189,9 +193,9 @@ def test_sampling_noise_alone_misreads_at_its_rate(rig, kind):
 
 def test_models_survive_a_file_and_damage_is_named(rig, kind, tmp_path):
     made, path = rig(model__kind=kind), tmp_path / "model.json"
-    for study in made.crossbar.studies:
-        path.write_text(made.model(study).model_dump_json())
-        assert load_model(path) == made.model(study)
+    for job in made.crossbar.jobs:
+        path.write_text(made.model(job).model_dump_json())
+        assert load_model(path) == made.model(job)
     content = json.loads(path.read_text())
     ragged = content["weight_error"] | {"coefficients": [[1, 2], [3]]}
     for text, cause in [

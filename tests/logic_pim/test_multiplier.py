@@ -3,12 +3,19 @@ import math
 import numpy as np
 import pytest
 
-from device_models._vteam import FAULTS
-from logic_pim._arithmetic import REDUCTIONS, Arithmetic, programs
-from logic_pim._failures import Products, _table, exposures, failure_rate, pattern_counts, wrong_trials
+from device_models.vteam import GATE_FAULTS
 from logic_pim._gates import Builder, Strikes
-from logic_pim._ntt import Multiplier, usual_modulus
-from logic_pim._pipeline import PIPELINES, pipeline_of
+from logic_pim.arithmetic import REDUCTIONS, Arithmetic, programs
+from logic_pim.failures import (
+    ProductExperiment,
+    _table,
+    exposures,
+    failure_rate,
+    pattern_counts,
+    wrong_trials,
+)
+from logic_pim.ntt import Multiplier, usual_modulus
+from logic_pim.pipeline import PIPELINES, pipeline_of
 
 # CryptoPIM's Table II: microseconds and products a second, from degree 256 up.
 LATENCIES = 68.67, 75.90, 83.12, 363.60, 392.69, 421.78, 450.87, 479.95
@@ -53,7 +60,7 @@ def test_reductions_give_residues(q):
 def test_a_fault_strikes_only_its_own_pattern(fault, outputs):
     gates = Builder(1, 1)
     places = np.array([(0, row, kind) for row in range(4) for kind in range(4)])
-    strikes = Strikes(places, np.zeros(16), _table([str(own) == fault for own in FAULTS]))
+    strikes = Strikes(places, np.zeros(16), _table([str(own) == fault for own in GATE_FAULTS]))
     assert (
         gates.program([gates.nor(0, 1)])(np.arange(4) >> 1, np.arange(4) & 1, strikes=strikes).tolist()
         == outputs
@@ -64,8 +71,8 @@ def test_a_fault_strikes_only_its_own_pattern(fault, outputs):
 @pytest.mark.parametrize("trials", [400, pytest.param(2500, marks=pytest.mark.slow)])
 def test_sampled_products_fail_as_single_faults_predict(agrees, fault, trials):
     """400 trials show a fault rate that is 30% off, and 2,500 one that is 12% off."""
-    multiplier, own = Multiplier(16, 7681), np.array([str(own) == fault for own in FAULTS])
-    products = Products(multiplier, 2, tuple(0.4 * own / (exposures(multiplier) @ own)), seed=1)
+    multiplier, own = Multiplier(16, 7681), np.array([str(own) == fault for own in GATE_FAULTS])
+    products = ProductExperiment(multiplier, 2, tuple(0.4 * own / (exposures(multiplier) @ own)), seed=1)
     failures = wrong_trials(products, range(trials)).sum()
     assert agrees(failures, trials, failure_rate(products), math.inf)
     assert not agrees(failures, trials, 1 - math.exp(-0.4), math.inf)

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from netlists._adc import SarAdc
-from netlists._part import Part
-from pyspice_flows._jobs import Analysis, Job
-from pyspice_flows._simulator import Simulator
+from netlists.adc import SarAdc
+from netlists.subcircuit import Subcircuit
+from pyspice_flows.ngspice.jobs import Analysis, SpiceRun
+from pyspice_flows.ngspice.simulator import Simulator
 
 
 def convert(adc, cases, step=1e-10):
@@ -15,7 +15,7 @@ def convert(adc, cases, step=1e-10):
         offsets = (
             {"v.xcomparator.voffset": case[2] * adc.lsb} if not adc.comparator else {} for case in cases
         )
-        jobs = (Job(run, own | offset) for own, offset in zip(values, offsets, strict=True))
+        jobs = (SpiceRun(run, own | offset) for own, offset in zip(values, offsets, strict=True))
         return [round(spice.run(job)[0]["code"][-1]) for job in jobs]
 
 
@@ -43,6 +43,6 @@ def test_mismatch_offset_and_noise_move_the_thresholds():
 
 
 def test_the_transistor_one_steps_through_every_code_whatever_the_time_step():
-    adc = SarAdc(3, 0.06, 40e-15, 0.05, comparator=Part.built_in("strongarm"))
+    adc = SarAdc(3, 0.06, 40e-15, 0.05, comparator=Subcircuit.built_in("strongarm"))
     cases = [(code + 0.5, np.zeros(4), 0, np.zeros(3)) for code in range(8)]
     assert convert(adc, cases, 2e-11) == convert(adc, cases, 5e-12) == list(range(8))

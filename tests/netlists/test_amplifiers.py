@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 from scipy.constants import Boltzmann
 
-from netlists._sac import Sac
-from netlists._tia import Amplifier, Hold, OpAmp, Tia
-from pyspice_flows._jobs import Analysis, Job
-from pyspice_flows._simulator import Simulator
+from netlists.sac import Sac
+from netlists.tia import AmplifierCircuit, Hold, OpAmp, Tia
+from pyspice_flows.ngspice.jobs import Analysis, SpiceRun
+from pyspice_flows.ngspice.simulator import Simulator
 
 OPAMP = OpAmp(gain=500, bandwidth=1e9, swing=0.6, offset_sigma=0, noise_density=8e-9)
-TIA = Tia(Amplifier(OPAMP), feedback_resistance=4e4, wire_capacitance=25e-15)
+TIA = Tia(AmplifierCircuit(OPAMP), feedback_resistance=4e4, wire_capacitance=25e-15)
 SOURCE = 5e-5
 NOISE_GAIN = 1 + SOURCE * 4e4
 LOOP = 1 / (1 + NOISE_GAIN / OPAMP.gain)
@@ -20,7 +20,7 @@ SETTLE = Analysis("tran 1e-10 5e-8", ("time", "out"), 5e-8)
 
 def simulate(deck, analysis, values=None):
     with Simulator(deck.text()) as spice:
-        return spice.run(Job((analysis,), values or {}))[0]
+        return spice.run(SpiceRun((analysis,), values or {}))[0]
 
 
 def test_finite_gain_and_offset():
@@ -29,7 +29,7 @@ def test_finite_gain_and_offset():
 
 
 def test_the_hold_adds_its_gain_error_and_pedestal():
-    tia = Tia(Amplifier(None, Hold(gain_error=-0.01)), 4e4, 0)
+    tia = Tia(AmplifierCircuit(None, Hold(gain_error=-0.01)), 4e4, 0)
     out = simulate(tia.deck(1e-6, SOURCE), SETTLE, {"v.xtia_hold.vpedestal": 2e-3})["out"][-1]
     assert out == pytest.approx(0.99 * 0.04 + 2e-3)
 
@@ -57,11 +57,11 @@ def test_noise_is_the_resistor_and_the_op_amp():
 def test_stacked_sacs_give_a_weighted_sum(opamp, tolerance):
     rounds = [[{0: 1, 1: 2, 2: -4}, {3: 32, 4: -1}], [{0: 1, 1: 32}]]
     volts = [0.1, 0.2, 0.3, 0.25, 0.05]
-    out = simulate(Sac(Amplifier(opamp), 32e3, 0.2e-15, True).deck(rounds, volts), SETTLE)["out"][-1]
+    out = simulate(Sac(AmplifierCircuit(opamp), 32e3, 0.2e-15, True).deck(rounds, volts), SETTLE)["out"][-1]
     assert out == pytest.approx(np.dot([1, 2, -4, 1024, -32], volts) / 33 / 33, rel=tolerance)
 
 
 @pytest.mark.parametrize("weight", [64, 3, 0])
 def test_a_sac_cell_holds_only_a_six_bit_power_of_two(weight):
     with pytest.raises(ValueError, match="power of two up to 32"):
-        Sac(Amplifier(None), 32e3, 0, True).deck([[{0: 1, 1: weight}]], [0.1, 0.1])
+        Sac(AmplifierCircuit(None), 32e3, 0, True).deck([[{0: 1, 1: weight}]], [0.1, 0.1])

@@ -5,13 +5,13 @@ import pytest
 from scipy.sparse import coo_array
 from scipy.sparse.linalg import spsolve
 
-from netlists._array import Array
-from netlists._column import ColumnCircuit, ColumnState
-from netlists._deck import call
-from netlists._part import Part
-from netlists._process import Process
-from pyspice_flows._jobs import Analysis, Job
-from pyspice_flows._simulator import Simulator
+from netlists.array import Array
+from netlists.column import ColumnCircuit, ColumnState
+from netlists.deck import instance_line
+from netlists.process import Process
+from netlists.subcircuit import Subcircuit
+from pyspice_flows.ngspice.jobs import Analysis, SpiceRun
+from pyspice_flows.ngspice.simulator import Simulator
 
 OP = (Analysis("op", ("current",)),)
 
@@ -20,8 +20,10 @@ def read(circuit, states):
     """Each state's selected rows are driven."""
     with Simulator(circuit.deck(states[0], states[0].selected).text()) as spice:
         drives = ({f"v{row}": 0.2 * on for row, on in enumerate(state.selected.tolist())} for state in states)
-        jobs = [Job(OP, circuit.values(state) | drive) for state, drive in zip(states, drives, strict=True)]
-        return np.array([spice.run(job)[0]["current"][0] for job in [Job(OP), *jobs[1:]]])
+        jobs = [
+            SpiceRun(OP, circuit.values(state) | drive) for state, drive in zip(states, drives, strict=True)
+        ]
+        return np.array([spice.run(job)[0]["current"][0] for job in [SpiceRun(OP), *jobs[1:]]])
 
 
 def nodal_current(state, volts, word_ohms, bit_ohms, driver=0):
@@ -71,7 +73,7 @@ def test_the_array_solver_agrees_with_ngspice(shape, word, driver):
     state = random_state(np.random.default_rng(4), shape, 1e4, 0)
     array, volts = Array(ColumnCircuit(shape[0], 0.2, word, 1.0, driver), state.array), 0.2 * state.selected
     with Simulator(array.deck(volts).text()) as spice:
-        run = spice.run(Job((Analysis("op", tuple(f"vout{c}#branch" for c in range(shape[1]))),)))[0]
+        run = spice.run(SpiceRun((Analysis("op", tuple(f"vout{c}#branch" for c in range(shape[1]))),)))[0]
     assert array.currents(volts[None])[0] == pytest.approx(
         np.hstack(list(run.values())), rel=1e-9 if word else 1e-6, abs=0
     )
@@ -87,13 +89,17 @@ def test_a_nonlinear_cell_follows_its_law():
 
 
 def test_selectors_add_a_little_resistance_and_cut_off_other_rows():
-    circuit = ColumnCircuit(4, 0.2, 0, 0, selector=Part.built_in("selector"))
+    circuit = ColumnCircuit(4, 0.2, 0, 0, selector=Subcircuit.built_in("selector"))
     state = ColumnState(np.full((4, 1), 1e-6), 0, np.array([True, False, False, False]))
     with Simulator(circuit.deck(state, np.ones(4, dtype=bool)).text()) as spice:
-        current = spice.run(Job(OP))[0]["current"][0]
-        knobs = replace(circuit, process=Process(mismatch=2.5e-9)).knobs(spice.transistors)
+        current = spice.run(SpiceRun(OP))[0]["current"][0]
+        mismatch_parameters = replace(circuit, process=Process(mismatch=2.5e-9)).mismatch_parameters(
+            spice.transistors
+        )
     assert 2e3 < 0.2 / current - 1e6 < 2e4
-    assert [knob.sigma for knob in knobs] == pytest.approx([2.5e-9 / np.sqrt(2 * 64e-9 * 32e-9)] * 4)
+    assert [mismatch_parameter.sigma for mismatch_parameter in mismatch_parameters] == pytest.approx(
+        [2.5e-9 / np.sqrt(2 * 64e-9 * 32e-9)] * 4
+    )
 
 
 def test_no_wire_resistance_is_really_none():
@@ -119,4 +125,4 @@ def test_bit_line_loss_of_32_cells(r_on, mean, spread):
 @pytest.mark.parametrize("ohms", [0.0, -5.0, float("nan"), float("inf")])
 def test_a_resistance_that_ngspice_would_bend_is_refused(ohms):
     with pytest.raises(ValueError, match=r"ohms|cannot hold"):
-        call("a", "b c", "cell", r_cell=ohms)
+        instance_line("a", "b c", "cell", r_cell=ohms)

@@ -1,0 +1,1 @@
+"""Writes error models in the forms that other simulators read."""

@@ -1,0 +1,44 @@
+"""Models as versioned JSON."""
+
+import json
+import os
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field, TypeAdapter, ValidationError
+
+from device_models.stored import first_missing
+from error_models.adc import AdcModel
+from error_models.amplifier import AmplifierModel
+from error_models.column import ColumnModel
+from error_models.gate import GateModel
+from error_models.model import FORMAT_VERSION, ModelError
+
+Model = ColumnModel | AmplifierModel | AdcModel | GateModel
+
+_ADAPTER: TypeAdapter[Model] = TypeAdapter(Annotated[Model, Field(discriminator="block")])
+
+
+def load_model(path: str | os.PathLike[str]) -> Model:
+    """Read a file from a results folder's ``models/``. Raises ValueError if it is damaged."""
+    return parse_model(Path(path).read_bytes(), str(path))
+
+
+def parse_model(data: bytes, path: str) -> Model:
+    try:
+        content = json.loads(data)
+    except (ValueError, RecursionError) as error:
+        raise ModelError(f"{path} is not JSON: {error}") from None
+    version = content.get("format_version") if isinstance(content, dict) else None
+    if version != FORMAT_VERSION:
+        raise ModelError(
+            f"{path} has format_version {version}, and this xbarlab reads model format {FORMAT_VERSION}"
+        )
+    try:
+        model = _ADAPTER.validate_json(json.dumps(content), strict=True)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise ModelError(f"{path} is damaged at {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+    if place := first_missing(content, model):
+        raise ModelError(f"{path} is damaged: it has no {place}")
+    return model

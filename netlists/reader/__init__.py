@@ -1,0 +1,1 @@
+"""Reads a designer's own netlists, as their tools saved them, and rewords them for ngspice."""

@@ -1,0 +1,1 @@
+"""Test benches, each of which simulates one block and returns a table of samples or measurements."""

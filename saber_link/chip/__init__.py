@@ -1,0 +1,1 @@
+"""Draws one manufactured, programmed and calibrated chip."""

@@ -1,0 +1,1 @@
+"""Counts the latency, energy and area of an operation."""

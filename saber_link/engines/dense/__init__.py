@@ -1,0 +1,1 @@
+"""The general engine, which works out every read and serves any design."""

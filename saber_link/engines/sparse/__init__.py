@@ -1,0 +1,1 @@
+"""The fast engine for rare misreads, which draws only the reads that can go wrong."""

@@ -1,0 +1,1 @@
+"""Compiles design choices into a read plan. It knows no cryptography."""

@@ -1,0 +1,1 @@
+"""Computes failure rates that are too small to sample."""

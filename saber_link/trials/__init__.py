@@ -1,0 +1,1 @@
+"""Runs attempts and retries on simulated chips, and counts their outcomes."""

@@ -1,0 +1,1 @@
+"""Computes tables from points. An analysis draws nothing and writes no file."""

@@ -1,0 +1,1 @@
+"""Holds the fitted models against fresh ngspice runs of the chained blocks."""

@@ -1,0 +1,28 @@
+"""The ``budget`` command."""
+
+from collections.abc import Mapping
+
+from xbarlab._analyses.budget import budget_table
+from xbarlab._campaign.file import Source, read_campaign
+from xbarlab._commands.publishing import Folder, publishing
+from xbarlab._hardware.sweep import expand, require_crossbars
+from xbarlab._results.result import Result, load
+
+
+def budget(
+    campaign: Source,
+    *,
+    out: Folder | None = None,
+    overrides: Mapping[str, object] | None = None,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    progress: bool = True,
+) -> Result:
+    """Find what cells, wires, TIAs, SACs and ADCs each add to every point's error and failures.
+
+    It runs each point's trials once more for each part. The arguments are those of ``run``.
+    """
+    sweep = require_crossbars(expand(read_campaign(campaign, overrides)), "budget")
+    with publishing("budget", sweep, out, workers, scheduler, progress) as draft:
+        draft.tables["budget"] = budget_table(sweep, draft.found, draft.workers)
+    return load(draft.folder)

@@ -1,0 +1,1 @@
+"""Turns tables into plots, HTML and console text. A view simulates nothing."""
