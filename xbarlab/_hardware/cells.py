@@ -1,94 +1,112 @@
-"""One point's cells: from the campaign's own resistances and sigmas, or from the model that it names."""
+"""A point's cells, from the campaign's own resistances and sigmas or from the cell model that it names."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from device_models.cell import CellShapes, CellSigmas
-from device_models.measured import (
-    DOUBTFUL,
-    PRESETS,
-    LevelState,
-    MeasuredCells,
-    MeasuredLevel,
-    Preset,
-    RangeError,
-)
+from device_models.measured import DOUBTFUL, PRESETS, MeasuredCells, MeasuredLevel, Preset, RangeError
 from saber_link.mapping.plan import ImpossibleDesignError
 from xbarlab._base.errors import CampaignError
-from xbarlab._campaign.keys import DEFAULTS, RESISTANCES
+from xbarlab._campaign.keys import DEFAULTS
 from xbarlab._campaign.schema import Settings, Value
 from xbarlab._readers.cell_model import parse_cells
 from xbarlab._readers.spice_files import UserFile
 
-_REPLACED = (
-    *(f"cell.{state}{kind}_sigma" for state in ("", "off_") for kind in ("programming", "read")),
-    *("cell.distribution", "cell.drift_exponent", "cell.drift_sigma", "sac.weight_sigma"),
+_REPLACED_BY_A_MODEL = (
+    "cell.programming_sigma",
+    "cell.read_sigma",
+    "cell.off_programming_sigma",
+    "cell.off_read_sigma",
+    "cell.distribution",
+    "cell.drift_exponent",
+    "cell.drift_sigma",
+    "sac.weight_sigma",
 )
-_LEVELS = ("cell.on_level", "cell.off_level")
 _PRESET_LEVELS = 17
+"""A preset is continuous, and exports tabulate it at this many conductances."""
+_MICROSIEMENS = 1e-6
 
 
 @dataclass(frozen=True)
-class Cells:
-    """Of one device, before ``cell.sigma_scale``."""
+class PointCells:
+    """One device of a point's arrays, before ``cell.sigma_scale``. Resistances are in ohms."""
 
     r_on: float
     r_off: float
     programming: CellSigmas
     read: CellSigmas
     weight_sigma: float
+    """This is the relative sigma of a SAC's weights."""
     shapes: CellShapes
     gains: tuple[float, float] = (1.0, 1.0)
-    """ON and OFF cells' mean conductance at their age, over the one that the circuits are trimmed for."""
+    """These are ON and OFF cells' mean conductances at their age, over those that trims were set for."""
     origin: str = ""
-    """Of a model."""
+    """This says where a cell model comes from."""
     levels: tuple[MeasuredLevel, ...] = ()
-    """All that it has from its OFF level to its ON level."""
+    """These are all the levels of a cell model, from the OFF level up to the ON level."""
     notes: tuple[str, ...] = ()
+    """Each becomes a warning."""
 
 
-def _of_preset(preset: Preset, settings: Settings, values: Mapping[str, Value]) -> list[MeasuredLevel]:
-    if any(settings[key] != "auto" for key in _LEVELS):
+def _names_levels(settings: Settings) -> bool:
+    return settings.cell.on_level != "auto" or settings.cell.off_level != "auto"
+
+
+def _preset_levels(preset: Preset, settings: Settings, given: Mapping[str, Value]) -> list[MeasuredLevel]:
+    """Return evenly spaced levels of a published fit, from the OFF conductance to the ON conductance."""
+    if _names_levels(settings):
         raise CampaignError(
             "a preset has no named levels; choose its conductances with cell.r_on and cell.r_off"
         )
-    usual = 1e-6 * preset.span[1], 1e-6 * preset.usual_off
-    on, off = (
-        1 / float(values[key]) if key in values else own for key, own in zip(RESISTANCES, usual, strict=True)
-    )
+    on_siemens = _MICROSIEMENS * preset.span[1]
+    if "cell.r_on" in given:
+        on_siemens = 1 / float(given["cell.r_on"])
+    off_siemens = _MICROSIEMENS * preset.usual_off
+    if "cell.r_off" in given:
+        off_siemens = 1 / float(given["cell.r_off"])
     try:
-        preset.level(on), preset.level(off)
+        preset.level(on_siemens)
+        preset.level(off_siemens)
     except RangeError as error:
         raise RangeError(f"{error}; change cell.r_on and cell.r_off, or leave them out") from None
-    return [preset.level(off + (on - off) * step / (_PRESET_LEVELS - 1)) for step in range(_PRESET_LEVELS)]
+    span = on_siemens - off_siemens
+    return [preset.level(off_siemens + span * step / (_PRESET_LEVELS - 1)) for step in range(_PRESET_LEVELS)]
 
 
-def _of_measurements(model: MeasuredCells, settings: Settings) -> list[MeasuredLevel]:
-    common = model.common_levels
-    if not common:
+def _measured_levels(model: MeasuredCells, settings: Settings) -> list[MeasuredLevel]:
+    """Return the levels of measured cells, from the chosen OFF level to the chosen ON level."""
+    levels = model.common_levels
+    if not levels:
         raise RangeError("none of its levels has enough cells")
-    for key in RESISTANCES[: 1 + (len(common) > 1)]:
+    # With one level, the OFF resistance is still the campaign's to give.
+    measured_keys = ["cell.r_on", "cell.r_off"] if len(levels) > 1 else ["cell.r_on"]
+    for key in measured_keys:
         if settings[key] != DEFAULTS[key]:
             raise CampaignError(
                 f"cell.model sets {key}; remove it, and choose by cell.on_level and cell.off_level"
             )
-    on, off = (
-        usual if settings[key] == "auto" else model.level(str(settings[key]))
-        for key, usual in zip(_LEVELS, (common[-1], common[0]), strict=True)
-    )
-    if on is off and len(common) == 1:
+    keys = settings.cell
+    on = levels[-1] if keys.on_level == "auto" else model.level(str(keys.on_level))
+    off = levels[0] if keys.off_level == "auto" else model.level(str(keys.off_level))
+    if on is off and len(levels) == 1:
         return [on]
     if on.nominal.mean <= off.nominal.mean:
         raise RangeError(
             f"its level {on.name} conducts no more than {off.name}, so it cannot be the ON level"
         )
-    return [off, *(own for own in common if off.nominal.mean < own.nominal.mean < on.nominal.mean), on]
+    between = [level for level in levels if off.nominal.mean < level.nominal.mean < on.nominal.mean]
+    return [off, *between, on]
 
 
-def _of_levels(origin: str, levels: list[MeasuredLevel], settings: Settings) -> Cells:
-    (on, off), notes = (level.at(settings.cell.age) for level in (levels[-1], levels[0])), []
-    r_on, r_off = 1 / levels[-1].nominal.mean, 1 / levels[0].nominal.mean
-    gains = on.mean / levels[-1].nominal.mean, off.mean / levels[0].nominal.mean
+def _cells_of_levels(origin: str, levels: list[MeasuredLevel], settings: Settings) -> PointCells:
+    """Return the cells whose OFF and ON states are the first and the last of these levels, at their age."""
+    on_level = levels[-1]
+    off_level = levels[0]
+    on = on_level.at(settings.cell.age)
+    off = off_level.at(settings.cell.age)
+
+    notes = []
+    r_off = 1 / off_level.nominal.mean
     if len(levels) == 1:
         r_off = settings.cell.r_off
         notes.append("cell.model has one level, so OFF cells have cell.r_off and vary by the same share")
@@ -99,54 +117,64 @@ def _of_levels(origin: str, levels: list[MeasuredLevel], settings: Settings) -> 
     if on.time is None and settings.cell.age != DEFAULTS["cell.age"]:
         notes.append("cell.model has no times, so cell.age does nothing")
 
-    def spread(kind: str) -> CellSigmas:
-        return CellSigmas(*(getattr(state, kind).sigma / state.mean for state in (on, off)))
-
-    states: tuple[LevelState, LevelState] = on, off
-    shapes = CellShapes(
-        *(getattr(state, kind).shape for kind in ("between_cells", "between_reads") for state in states)
-    )
-    fixed = spread("between_cells")
-    return Cells(
-        r_on,
-        r_off,
-        fixed,
-        spread("between_reads"),
-        fixed.on,
-        shapes,
-        gains,
-        origin,
-        tuple(levels),
-        tuple(notes),
+    programming = CellSigmas(on.between_cells.sigma / on.mean, off.between_cells.sigma / off.mean)
+    return PointCells(
+        r_on=1 / on_level.nominal.mean,
+        r_off=r_off,
+        programming=programming,
+        read=CellSigmas(on.between_reads.sigma / on.mean, off.between_reads.sigma / off.mean),
+        weight_sigma=programming.on,
+        shapes=CellShapes(
+            programming=on.between_cells.shape,
+            off_programming=off.between_cells.shape,
+            read=on.between_reads.shape,
+            off_read=off.between_reads.shape,
+        ),
+        gains=(on.mean / on_level.nominal.mean, off.mean / off_level.nominal.mean),
+        origin=origin,
+        levels=tuple(levels),
+        notes=tuple(notes),
     )
 
 
-def cells_of(settings: Settings, values: Mapping[str, Value], files: Mapping[str, UserFile]) -> Cells:
-    """``values`` are those that the campaign gives."""
-    cell = settings.cell
-    if not cell.model:
-        if any(settings[key] != "auto" for key in _LEVELS):
-            raise CampaignError(
-                "cell.on_level and cell.off_level choose among the levels of a cell.model; name one"
-            )
-        fixed, fresh = (
-            CellSigmas(cell.programming_sigma, cell.off_programming_sigma),
-            CellSigmas(cell.read_sigma, cell.off_read_sigma),
+def _cells_of_keys(settings: Settings) -> PointCells:
+    if _names_levels(settings):
+        raise CampaignError(
+            "cell.on_level and cell.off_level choose among the levels of a cell.model; name one"
         )
-        return Cells(
-            cell.r_on, cell.r_off, fixed, fresh, settings.sac.weight_sigma, CellShapes.all(cell.distribution)
-        )
-    for key in _REPLACED:
+    keys = settings.cell
+    return PointCells(
+        r_on=keys.r_on,
+        r_off=keys.r_off,
+        programming=CellSigmas(keys.programming_sigma, keys.off_programming_sigma),
+        read=CellSigmas(keys.read_sigma, keys.off_read_sigma),
+        weight_sigma=settings.sac.weight_sigma,
+        shapes=CellShapes.all(keys.distribution),
+    )
+
+
+def _cells_of_file(file: UserFile, settings: Settings) -> PointCells:
+    model = parse_cells(file.content, str(file.path))
+    cells = _cells_of_levels(model.origin, _measured_levels(model, settings), settings)
+    doubts = tuple(f"in cell.model, {note}" for note in model.notes if note.startswith(DOUBTFUL))
+    return replace(cells, notes=cells.notes + doubts)
+
+
+def cells_of(settings: Settings, given: Mapping[str, Value], files: Mapping[str, UserFile]) -> PointCells:
+    """Return a point's cells. ``given`` has only the values that the campaign itself sets."""
+    model_name = settings.cell.model
+    if not model_name:
+        return _cells_of_keys(settings)
+    for key in _REPLACED_BY_A_MODEL:
         if settings[key] != DEFAULTS.get(key, 0):
             raise CampaignError(
                 f"cell.model replaces {key}; remove one of them. cell.sigma_scale scales a model"
             )
     try:
-        if preset := PRESETS.get(cell.model):
-            return _of_levels(preset.origin, _of_preset(preset, settings, values), settings)
-        model = parse_cells(files[cell.model].content, str(files[cell.model].path))
-        cells = _of_levels(model.origin, _of_measurements(model, settings), settings)
-        doubts = tuple(f"in cell.model, {note}" for note in model.notes if note.startswith(DOUBTFUL))
-        return replace(cells, notes=cells.notes + doubts)
+        if model_name in PRESETS:
+            preset = PRESETS[model_name]
+            return _cells_of_levels(preset.origin, _preset_levels(preset, settings, given), settings)
+        return _cells_of_file(files[model_name], settings)
     except RangeError as error:
-        raise ImpossibleDesignError(f"cell.model {cell.model.rpartition('/')[2]}: {error}") from None
+        file_name = model_name.rpartition("/")[2]
+        raise ImpossibleDesignError(f"cell.model {file_name}: {error}") from None

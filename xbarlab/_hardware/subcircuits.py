@@ -1,4 +1,4 @@
-"""What one point's blocks are made of: behavioural, built-in transistor circuits, or the user's own."""
+"""Chooses what a point's blocks are made of: behavioural parts, built-in transistors, or a user's files."""
 
 import re
 from collections.abc import Mapping
@@ -12,11 +12,14 @@ from xbarlab._base.values import nearest
 from xbarlab._campaign.schema import Settings
 from xbarlab._readers.spice_files import SpiceFile, UserFile
 
-_BEHAVIOURAL_SWING = 0.6
-_SWING_OF_SUPPLY = 0.35
-_BEHAVIOURAL_SETTLING, _TRANSISTOR_SETTLING = 2e-9, 4e-9
-_ZERO = re.compile(r"\W*0[.0]*(e[-+]?\d+)?[a-z]*\W*")
-_SET_FOR_THE_USER = {
+_BEHAVIOURAL_SWING_VOLTS = 0.6
+_SWING_SHARE_OF_SUPPLY = 0.35
+_BEHAVIOURAL_SETTLING_SECONDS = 2e-9
+_TRANSISTOR_SETTLING_SECONDS = 4e-9
+_MAX_LISTED_SUBCIRCUITS = 12
+_SPICE_ZERO = re.compile(r"\W*0[.0]*(e[-+]?\d+)?[a-z]*\W*")
+"""This matches a value such as ``0``, ``0.0mV`` or ``{0e-3}``."""
+_SET_BY_OTHER_KEYS = {
     "r_feedback": "tia.feedback_resistance or sac.unit_resistance",
     "r_cell": "cell.r_on and cell.r_off",
     "bits": "adc.bits",
@@ -24,101 +27,172 @@ _SET_FOR_THE_USER = {
 }
 
 
-class Parts:
-    def __init__(self, settings: Settings, files: Mapping[str, UserFile]) -> None:
-        self._settings, self.files = settings, files
-        self._files = {name: file for name, file in files.items() if isinstance(file, SpiceFile)}
-        tia, adc = settings.tia, settings.adc
-        self.selector = self._part("cell", "selector" * (settings.cell.selector == "transistor"))
-        self.own_cell = bool(self.selector and self.selector.is_cell)
-        if (
-            (cell := self.selector)
-            and (cell.is_cell or cell.mentions("rcell"))
-            and not cell.holds_its_resistor
-        ):
-            raise CampaignError(
-                f"{cell.origin}: a whole cell declares r_cell and uses it once, in a resistor "
-                "`Rcell <node> <node> {r_cell}`. Only that resistor is changed from sample to sample, "
-                "so build any other current on the current through it"
-            )
-        self.nonlinearity = 0.0 if self.own_cell else settings.cell.nonlinearity
-        self.adc = self._part("adc", "strongarm" * (adc.level == "transistor"))
-        own = self._part("tia", "two_stage_tia" * (tia.level == "transistor"))
-        automatic = _SWING_OF_SUPPLY * settings.process.supply if own else _BEHAVIOURAL_SWING
-        self.swing = automatic if tia.swing == "auto" else tia.swing
-        usual = _TRANSISTOR_SETTLING if own and tia.level != "ideal" else _BEHAVIOURAL_SETTLING
-        self.settling_time = usual if tia.settling_time == "auto" else tia.settling_time
-        opamp = OpAmp(tia.gain, tia.bandwidth, self.swing, tia.offset_sigma, tia.noise_density)
-        self.tia = self._amplifier(own or opamp)
-        self.sac = self._amplifier(self._part("sac", "", own) or opamp)
+def _merged_sigmas(
+    inherited: tuple[tuple[str, float], ...], given: Mapping[str, float]
+) -> tuple[tuple[str, float], ...]:
+    """Return the sigmas that are not zero, sorted by name. Given ones override inherited ones."""
+    sigmas = dict(inherited) | dict(given)
+    return tuple(sorted((name, sigma) for name, sigma in sigmas.items() if sigma))
 
-    def process(self, part: object) -> Process:
-        """A block without transistors depends on the temperature alone."""
-        process, library = self._settings.process, None
-        if not isinstance(part, Subcircuit):
-            return Process(process.temperature)
-        if process.library:
-            file = self._files[process.library]
-            library = Library(str(file.path), file.digest, process.corner, file.subcircuits)
-            if not part.origin and not (process.nmos and process.pmos):
-                raise CampaignError(
-                    f"the built-in {part.name} does not know which transistors of {file.path.name} to "
-                    "use; name them in process.nmos and process.pmos"
-                )
-        names = process.nmos or Process.nmos, process.pmos or Process.pmos
-        return Process(process.temperature, process.supply, process.mismatch, process.length, library, *names)
 
-    def _amplifier(self, core: OpAmp | Subcircuit) -> AmplifierCircuit:
-        hold = self._settings.hold
-        if self._settings.tia.level == "ideal":
-            return AmplifierCircuit(None, process=self.process(None))
-        return AmplifierCircuit(
-            core, Hold(hold.gain_error, hold.offset_sigma, hold.capacitance), self.process(core)
+def _require_declared(table: str, subcircuit: Subcircuit, name: str) -> None:
+    if name in subcircuit.defaults:
+        return
+    hint = "It declares none."
+    if subcircuit.defaults:
+        hint = f"Did you mean {nearest(name, subcircuit.defaults)}?"
+    raise CampaignError(f"{table}: the subcircuit {subcircuit.name} has no parameter {name!r}. {hint}")
+
+
+def _require_one_resistor(cell: Subcircuit) -> None:
+    """Refuse a whole cell whose conductance the benches could not set."""
+    is_meant_as_cell = cell.is_cell or cell.mentions("rcell")
+    if is_meant_as_cell and not cell.holds_its_resistor:
+        raise CampaignError(
+            f"{cell.origin}: a whole cell declares r_cell and uses it once, in a resistor "
+            "`Rcell <node> <node> {r_cell}`. Only that resistor is changed from sample to sample, "
+            "so build any other current on the current through it"
         )
 
-    def _own(self, name: str) -> Subcircuit:
-        file = self._files[name]
-        if len(found := file.circuit.tops) != 1:
-            listed = ", ".join(found[:12]) + ", ..." * (len(found) > 12) or "none"
+
+class CircuitChoices:
+    """The circuits that a point's blocks are built from, before they are sized.
+
+    Attributes:
+        selector: The subcircuit at each crossing, which is a selector or a whole cell, or None.
+        has_user_cell: Whether that subcircuit is a whole cell.
+        nonlinearity: That of our own cell. A user's cell brings its own.
+        adc: The subcircuit of a comparator or of a whole converter, or None.
+        swing: The largest output of an amplifier, in volts.
+        settling_time: The time after which an amplifier's output is averaged, in seconds.
+        tia: The amplifier of each column.
+        sac: The amplifier of each SAC, which is the TIA's unless the campaign names another.
+    """
+
+    def __init__(self, settings: Settings, files: Mapping[str, UserFile]) -> None:
+        self._settings = settings
+        self.files = files
+
+        has_transistor_selector = settings.cell.selector == "transistor"
+        self.selector = self._subcircuit("cell", "selector" if has_transistor_selector else None)
+        if self.selector:
+            _require_one_resistor(self.selector)
+        self.has_user_cell = bool(self.selector and self.selector.is_cell)
+        self.nonlinearity = 0.0 if self.has_user_cell else settings.cell.nonlinearity
+
+        self.adc = self._subcircuit("adc", "strongarm" if settings.adc.level == "transistor" else None)
+
+        tia = settings.tia
+        tia_subcircuit = self._subcircuit("tia", "two_stage_tia" if tia.level == "transistor" else None)
+        self.swing = self._swing(tia_subcircuit)
+        self.settling_time = self._settling_time(tia_subcircuit)
+        opamp = OpAmp(tia.gain, tia.bandwidth, self.swing, tia.offset_sigma, tia.noise_density)
+        self.tia = self._amplifier(tia_subcircuit or opamp)
+        self.sac = self._amplifier(self._subcircuit("sac", inherited=tia_subcircuit) or opamp)
+
+    def process(self, core: Subcircuit | OpAmp | None) -> Process:
+        """Return the process of a block. One without a subcircuit depends on the temperature alone."""
+        keys = self._settings.process
+        if not isinstance(core, Subcircuit):
+            return Process(keys.temperature)
+        return Process(
+            temperature=keys.temperature,
+            supply=keys.supply,
+            mismatch=keys.mismatch,
+            length=keys.length,
+            library=self._library(core),
+            nmos=keys.nmos or Process.nmos,
+            pmos=keys.pmos or Process.pmos,
+        )
+
+    def _spice_file(self, name: str) -> SpiceFile:
+        file = self.files[name]
+        assert isinstance(file, SpiceFile)
+        return file
+
+    def _library(self, subcircuit: Subcircuit) -> Library | None:
+        keys = self._settings.process
+        if not keys.library:
+            return None
+        file = self._spice_file(keys.library)
+        is_built_in = not subcircuit.origin
+        if is_built_in and not (keys.nmos and keys.pmos):
+            raise CampaignError(
+                f"the built-in {subcircuit.name} does not know which transistors of {file.path.name} to use; "
+                "name them in process.nmos and process.pmos"
+            )
+        return Library(str(file.path), file.digest, keys.corner, file.subcircuits)
+
+    def _swing(self, tia_subcircuit: Subcircuit | None) -> float:
+        if self._settings.tia.swing != "auto":
+            return self._settings.tia.swing
+        if tia_subcircuit:
+            return _SWING_SHARE_OF_SUPPLY * self._settings.process.supply
+        return _BEHAVIOURAL_SWING_VOLTS
+
+    def _settling_time(self, tia_subcircuit: Subcircuit | None) -> float:
+        keys = self._settings.tia
+        if keys.settling_time != "auto":
+            return keys.settling_time
+        if tia_subcircuit and keys.level != "ideal":
+            return _TRANSISTOR_SETTLING_SECONDS
+        return _BEHAVIOURAL_SETTLING_SECONDS
+
+    def _amplifier(self, core: OpAmp | Subcircuit) -> AmplifierCircuit:
+        if self._settings.tia.level == "ideal":
+            return AmplifierCircuit(None, process=self.process(None))
+        keys = self._settings.hold
+        hold = Hold(keys.gain_error, keys.offset_sigma, keys.capacitance)
+        return AmplifierCircuit(core, hold, self.process(core))
+
+    def _user_subcircuit(self, name: str) -> Subcircuit:
+        file = self._spice_file(name)
+        tops = file.circuit.tops
+        if len(tops) != 1:
+            listed = ", ".join(tops[:_MAX_LISTED_SUBCIRCUITS]) or "none"
+            if len(tops) > _MAX_LISTED_SUBCIRCUITS:
+                listed += ", ..."
             raise CampaignError(
                 f"{file.path} must have one .subckt that no other in it calls, but has: {listed}"
             )
-        return Subcircuit(found[0], file.circuit.text, file.digest, str(file.path))
+        return Subcircuit(tops[0], file.circuit.text, file.digest, str(file.path))
 
-    def _part(self, table: str, built_in: str, inherited: Subcircuit | None = None) -> Subcircuit | None:
-        block = getattr(self._settings, table)
-        for name in _SET_FOR_THE_USER.keys() & block.parameters.keys():
-            raise CampaignError(f"{table}: {name} is set by {_SET_FOR_THE_USER[name]}")
-        if "r_cell" in block.parameter_sigmas | block.absolute_sigmas:
+    def _subcircuit(
+        self, table: str, built_in: str | None = None, inherited: Subcircuit | None = None
+    ) -> Subcircuit | None:
+        """Return the subcircuit for a table of the campaign, with that table's parameters and sigmas.
+
+        It is the user's file if the table names one, or else the built-in circuit, or else the inherited one.
+        """
+        keys = getattr(self._settings, table)
+        for name in _SET_BY_OTHER_KEYS:
+            if name in keys.parameters:
+                raise CampaignError(f"{table}: {name} is set by {_SET_BY_OTHER_KEYS[name]}")
+        if "r_cell" in keys.parameter_sigmas or "r_cell" in keys.absolute_sigmas:
             raise CampaignError(f"{table}: r_cell varies by cell.programming_sigma and cell.read_sigma")
-        part = (
-            self._own(block.subcircuit)
-            if block.subcircuit
-            else Subcircuit.built_in(built_in)
-            if built_in
-            else inherited
-        )
-        if part is None:
-            return None
-        for name in (*block.parameters, *block.parameter_sigmas, *block.absolute_sigmas):
-            if name not in part.defaults:
-                guess = (
-                    f"Did you mean {nearest(name, part.defaults)}?" if part.defaults else "It declares none."
-                )
-                raise CampaignError(f"{table}: the subcircuit {part.name} has no parameter {name!r}. {guess}")
-        parameters = dict(part.parameters) | block.parameters
-        relative, absolute = (
-            tuple(sorted((name, sigma) for name, sigma in (dict(old) | new).items() if sigma))
-            for old, new in (
-                (part.sigmas, block.parameter_sigmas),
-                (part.absolute_sigmas, block.absolute_sigmas),
-            )
-        )
-        for name, _ in relative:
-            if _ZERO.fullmatch(str(parameters.get(name, part.defaults[name]))):
+        if keys.subcircuit:
+            return self._with_parameters(table, self._user_subcircuit(keys.subcircuit))
+        if built_in:
+            return self._with_parameters(table, Subcircuit.built_in(built_in))
+        if inherited:
+            return self._with_parameters(table, inherited)
+        return None
+
+    def _with_parameters(self, table: str, subcircuit: Subcircuit) -> Subcircuit:
+        keys = getattr(self._settings, table)
+        for name in (*keys.parameters, *keys.parameter_sigmas, *keys.absolute_sigmas):
+            _require_declared(table, subcircuit, name)
+        parameters = dict(subcircuit.parameters) | keys.parameters
+        relative_sigmas = _merged_sigmas(subcircuit.sigmas, keys.parameter_sigmas)
+        for name, _ in relative_sigmas:
+            nominal = parameters.get(name, subcircuit.defaults[name])
+            if _SPICE_ZERO.fullmatch(str(nominal)):
                 raise CampaignError(
                     f"{table}: {name} is 0, which no relative sigma varies; use absolute_sigmas.{name}"
                 )
         return replace(
-            part, parameters=tuple(sorted(parameters.items())), sigmas=relative, absolute_sigmas=absolute
+            subcircuit,
+            parameters=tuple(sorted(parameters.items())),
+            sigmas=relative_sigmas,
+            absolute_sigmas=_merged_sigmas(subcircuit.absolute_sigmas, keys.absolute_sigmas),
         )

@@ -1,49 +1,36 @@
-"""A study joins a block's ngspice bench to the model that is fitted to its samples."""
+"""A characterization job joins a sized block's ngspice bench to the model that is fitted to its samples."""
 
-import itertools
-import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import ClassVar, Literal
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
 
-from error_models.adc import AdcSigmas
-from error_models.adc_fit import fit_residues, fit_thresholds
-from error_models.amplifier import AmplifierRange, fit_amplifier
-from error_models.column import ColumnRange
-from error_models.column_fit import fit_column
 from error_models.model import Kind
 from error_models.storage import Model
 from netlists.process import Process
 from netlists.subcircuit import Subcircuit
-from pyspice_flows.benches.adc import AdcBench, ThresholdBench
-from pyspice_flows.benches.amplifier import SacBench, TiaBench
-from pyspice_flows.benches.column import ColumnBench, ColumnPattern
-from saber_link.chip.patterns import real_patterns
-from saber_link.mapping.compiler import compile_plan
-from saber_link.mapping.design import Design
-from saber_link.schemes.registry import SCHEMES
-from xbarlab._base.errors import CampaignError
-from xbarlab._base.values import choice
 from xbarlab._hardware.blocks.identity import stable_id
 
 BLOCKS = ("column", "tia", "sac", "adc", "gate")
-WHOLE_ADC_PINS = "in ref start code vdd vss"
-_COUPLED_ARRAYS, _COUPLED_READS = 10, 10
+"""A block's place in this list seeds its bench, so a new block goes at the end."""
+_BENCH_STREAM = 1
+"""This keeps the benches' random numbers apart from those of other work with the same seed."""
+_TRANSISTOR_CHUNK = 100
+_BEHAVIOURAL_CHUNK = 500
 
 
-def read_block(name: str) -> str:
-    try:
-        return choice(name, BLOCKS)
-    except ValueError as error:
-        raise CampaignError(f"the block {name!r} {error}") from None
+def split_into_chunks(numbers: range, size: int) -> list[range]:
+    """Return consecutive ranges of up to ``size`` numbers, each of which is one worker's task."""
+    return [numbers[start : start + size] for start in range(0, len(numbers), size)]
 
 
 @dataclass(frozen=True)
 class ImportedSamples:
+    """A user's file of samples from another simulator."""
+
     name: str
     digest: str
     content: bytes = field(repr=False, compare=False)
@@ -51,194 +38,92 @@ class ImportedSamples:
 
 @dataclass(frozen=True)
 class CharacterizationJob(ABC):
-    """Its fields are all that determines its samples."""
+    """One sized block, to be simulated and fitted.
+
+    Its fields are all that determines its samples, so points with equal jobs share one simulation.
+    """
 
     block: ClassVar[str]
+    """This is its name in ``BLOCKS``."""
     pins: ClassVar[tuple[str, ...]]
-    """Of each kind of subcircuit that a user may bring."""
+    """These are the pins of each kind of subcircuit that a user may bring for it."""
+
     seed: int
     samples: int
     imported: ImportedSamples | None = field(default=None, kw_only=True)
-    """Samples that take the place of ngspice's."""
-
-    @property
-    def own_id(self) -> str:
-        """As it would be with ngspice's samples."""
-        return replace(self, imported=None).id
+    """These samples take the place of ngspice's."""
 
     @property
     def id(self) -> str:
+        """The ``bench_id`` of its rows in the tables."""
         return stable_id(self)
 
     @property
+    def simulated_id(self) -> str:
+        """The id that it would have with ngspice's samples, by which imported rows are selected."""
+        return replace(self, imported=None).id
+
+    def model_file(self, model: Model) -> str:
+        """Return the path of its model's file in a results folder."""
+        return f"models/{self.block}-{model.kind}-{self.id}.json"
+
+    @property
     def _chunk_size(self) -> int:
-        return 100 if self.part else 500
+        return _TRANSISTOR_CHUNK if self.subcircuit else _BEHAVIOURAL_CHUNK
 
     @property
     def chunks(self) -> list[range]:
-        size = self._chunk_size
-        return [range(start, min(start + size, self.samples)) for start in range(0, self.samples, size)]
+        """The numbers of its samples, in the pieces that are simulated and cached together."""
+        return split_into_chunks(range(self.samples), self._chunk_size)
 
-    def stream(self, number: int) -> np.random.Generator:
-        return np.random.default_rng(
-            np.random.SeedSequence(self.seed, spawn_key=(1, BLOCKS.index(self.block), number))
-        )
+    def random_stream(self, number: int) -> np.random.Generator:
+        """Return the generator of the chunk that starts at this sample.
+
+        The stream numbered ``samples`` belongs to no chunk, and serves the fit and the data sheet.
+        """
+        place = (_BENCH_STREAM, BLOCKS.index(self.block), number)
+        return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=place))
 
     def simulate(self, chunk: range, timeout: float) -> pd.DataFrame:
-        table = self._sample(chunk, self.stream(chunk.start), timeout)
+        """Run a chunk in ngspice, giving each run ``timeout`` seconds, and return a row for each sample."""
+        table = self._sample(chunk, self.random_stream(chunk.start), timeout)
         table.insert(0, "sample", chunk)
         return table
 
-    @property
-    @abstractmethod
-    def part(self) -> Subcircuit | None:
-        """Its transistor-level subcircuit."""
+    def misfit_advice(self) -> str:
+        """Return the end of a warning that its model fits badly."""
+        return f"the likely cause is {self._misfit_cause()}. Otherwise more model.samples may help"
 
     @property
     @abstractmethod
-    def process(self) -> Process: ...
-
-    @abstractmethod
-    def printable(self) -> str:
-        """A deck without variation, for plain ngspice."""
-
-    @abstractmethod
-    def _sample(self, chunk: range, rng: np.random.Generator, timeout: float) -> pd.DataFrame: ...
-
-    @abstractmethod
-    def fit(self, kind: Kind, table: pd.DataFrame) -> Model: ...
-
-
-@dataclass(frozen=True)
-class ColumnJob(CharacterizationJob):
-    block: ClassVar[str] = "column"
-    pins: ClassVar[tuple[str, ...]] = ("cell bit gate",)
-    bench: ColumnBench
-    scheme: str
-    design: Design
-    key_bound: int
-    """Banks that have the same hold like patterns."""
+    def subcircuit(self) -> Subcircuit | None:
+        """Its transistor-level subcircuit, or None if it is behavioural."""
 
     @property
-    def part(self) -> Subcircuit | None:
-        return self.bench.circuit.selector
-
-    @property
+    @abstractmethod
     def process(self) -> Process:
-        return self.bench.circuit.process
+        """The transistors, supply and temperature that it is simulated with."""
 
-    @property
-    def _reads_per_chip(self) -> int:
-        """More are faster, but a fit needs some hundreds of chips."""
-        return min(max(self.samples // 200, 1), 20)
+    @abstractmethod
+    def deck(self) -> str:
+        """Return its circuit without variation, as a deck for plain ngspice."""
 
-    @property
-    def _chunk_size(self) -> int:
-        return 200 * self._reads_per_chip
-
-    def patterns(self, rng: np.random.Generator, reads: int = 1, per_key: int = 8) -> Iterator[ColumnPattern]:
-        scheme = SCHEMES[self.scheme]
-        banks = compile_plan(scheme.operands, self.design).banks
-        bank = next(bank for bank in banks if bank.product.key_bound == self.key_bound)
-        return real_patterns(scheme, bank, reads, rng, per_key)
-
-    def printable(self) -> str:
-        return self.bench.printable(next(self.patterns(self.stream(0))))
-
+    @abstractmethod
     def _sample(self, chunk: range, rng: np.random.Generator, timeout: float) -> pd.DataFrame:
-        reads = self._reads_per_chip
-        patterns = itertools.islice(self.patterns(rng, reads), math.ceil(len(chunk) / reads))
-        table = self.bench.sample(patterns, rng, timeout).head(len(chunk))
-        return table.assign(chip=table["chip"] + chunk.start // reads)
+        """Return its bench's table for a chunk."""
 
+    @abstractmethod
     def fit(self, kind: Kind, table: pd.DataFrame) -> Model:
-        bench, design, rng, coupling = self.bench, self.design, self.stream(self.samples), None
-        if bench.couples:
-            coupling = bench.coupling(
-                itertools.islice(self.patterns(rng, _COUPLED_READS, 1), _COUPLED_ARRAYS), rng
-            )
-        cells = bench.cell.leak, bench.cell.shapes.name, bench.sigma_limit
-        limits = ColumnRange(
-            design.rows,
-            design.columns,
-            *cells,
-            bench.driver_share(design.columns),
-            bool(self.part),
-            bool(bench.circuit.nonlinearity) or bench.circuit.own_cell,
-        )
-        return fit_column(kind, table, coupling, limits)
+        """Return a lookup or regression model of its samples."""
+
+    @abstractmethod
+    def _misfit_cause(self) -> str:
+        """Return a phrase that names the likely physical cause of a bad fit, and what to change."""
+
+    @abstractmethod
+    def fit_warnings(self, model: Model) -> Iterator[str]:
+        """Yield a warning for each way in which its model may mislead."""
 
 
-@dataclass(frozen=True)
-class AmplifierJob(CharacterizationJob):
-    block: ClassVar[Literal["tia", "sac"]]
-    pins: ClassVar[tuple[str, ...]] = ("in out vdd vss",)
-    bench: TiaBench | SacBench
-
-    @property
-    def part(self) -> Subcircuit | None:
-        core = self.bench.drive.tia.amplifier.core
-        return core if isinstance(core, Subcircuit) else None
-
-    @property
-    def process(self) -> Process:
-        return self.bench.drive.tia.amplifier.process
-
-    def printable(self) -> str:
-        return self.bench.drive.printable(self.bench.deck())
-
-    def _sample(self, chunk: range, rng: np.random.Generator, timeout: float) -> pd.DataFrame:
-        return self.bench.sample(len(chunk), rng, timeout)
-
-    def fit(self, kind: Kind, table: pd.DataFrame) -> Model:
-        bench, drive = self.bench, self.bench.drive
-        sigma_limit = bench.sigma_limit if isinstance(bench, SacBench) else 0.0
-        limits = AmplifierRange(drive.linear_limit, drive.signal_limit, bench.load_limit, sigma_limit)
-        return fit_amplifier(kind, table, self.block, limits)
-
-
-@dataclass(frozen=True)
-class TiaJob(AmplifierJob):
-    block: ClassVar[Literal["tia"]] = "tia"
-    bench: TiaBench
-
-
-@dataclass(frozen=True)
-class SacJob(AmplifierJob):
-    block: ClassVar[Literal["sac"]] = "sac"
-    bench: SacBench
-
-
-@dataclass(frozen=True)
-class AdcJob(CharacterizationJob):
-    block: ClassVar[str] = "adc"
-    pins: ClassVar[tuple[str, ...]] = ("inp inn clock outp outn vdd vss", WHOLE_ADC_PINS)
-    bench: AdcBench | ThresholdBench
-
-    @property
-    def part(self) -> Subcircuit | None:
-        return self.bench.adc.part
-
-    @property
-    def process(self) -> Process:
-        return self.bench.adc.process
-
-    def printable(self) -> str:
-        return self.bench.printable()
-
-    def _sample(self, chunk: range, rng: np.random.Generator, timeout: float) -> pd.DataFrame:
-        return self.bench.sample(len(chunk), rng, timeout)
-
-    @property
-    def _noise_sigma(self) -> float:
-        """Thresholds show no noise, so it is the stated one."""
-        own = self.bench.noise_sigma if isinstance(self.bench, AdcBench) else 0.0
-        return math.hypot(self.bench.adc.sampling_sigma, own)
-
-    def fit(self, kind: Kind, table: pd.DataFrame) -> Model:
-        bench, adc = self.bench, self.bench.adc
-        if "threshold" in table:
-            return fit_thresholds(kind, table, adc.bits, self._noise_sigma / adc.lsb)
-        assert isinstance(bench, AdcBench)
-        sigmas = AdcSigmas(bench.mismatch_sigma, bench.noise_sigma / adc.lsb, adc.sampling_sigma / adc.lsb)
-        return fit_residues(kind, table, sigmas)
+Models = Mapping[CharacterizationJob, Model]
+"""These are the fitted models of one point, by their jobs."""

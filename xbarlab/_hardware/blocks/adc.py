@@ -1,0 +1,244 @@
+"""The ADC block: our SAR converter, or a user's whole converter.
+
+Each kind of converter is a subclass of ``AdcJob``, which says how its samples are fitted. To add a kind,
+write its netlist and its bench, subclass ``AdcJob`` here, and have ``size_adc`` choose it.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+import pandas as pd
+
+from device_models.array_types import Floats
+from error_models.adc import AdcModel, AdcSigmas
+from error_models.adc_fit import fit_residues, fit_thresholds
+from error_models.inferred_mismatch import converter_mismatch
+from error_models.linearity import effective_bits, nonlinearity
+from error_models.model import Kind, ModelError
+from error_models.storage import Model
+from netlists.adc import SarAdc
+from netlists.own_adc import OwnAdc
+from netlists.process import Process
+from netlists.subcircuit import Subcircuit
+from pyspice_flows.benches.adc import AdcBench, ThresholdBench
+from pyspice_flows.benches.figures_of_merit import Measurements, measure_adc
+from saber_link.mapping.plan import Bank, ImpossibleDesignError
+from xbarlab._base.datasheet import Figures, Panel, Trace
+from xbarlab._base.errors import CampaignError
+from xbarlab._campaign.schema import Settings
+from xbarlab._hardware.blocks.analog import AnalogJob
+from xbarlab._hardware.blocks.imported import ImportedTable
+from xbarlab._hardware.subcircuits import CircuitChoices
+
+_COMPARATOR_PINS = "inp inn clock outp outn vdd vss"
+_WHOLE_ADC_PINS = "in ref start code vdd vss"
+_LEAST_MISMATCH = 0.002
+"""The search for a threshold leaves up to this many LSB in any fit."""
+
+# A data sheet lists every code of some converters, so the wider they are the fewer are drawn.
+_NARROW_BITS = 12
+_NARROW_CONVERTERS = 200
+_WIDE_CONVERTERS = 10
+_MAX_LISTED_BITS = 18
+_PLOTTED_CONVERTERS = 5
+
+
+def _linearity_panel(name: str, curves: Floats) -> Panel:
+    codes = np.arange(1, curves.shape[1] + 1)
+    return Panel(
+        x_label="Code",
+        y_label=f"{name} of five converters (LSB)",
+        traces=[Trace.of(codes, curve) for curve in curves[:_PLOTTED_CONVERTERS]],
+        style="thin lines",
+        x_scale="integer",
+    )
+
+
+def _linearity(bit_weights: Floats) -> tuple[Figures, list[Panel]]:
+    """Return the INL and DNL of converters whose bit weights have shape (converters, bits)."""
+    curves = [nonlinearity(weights) for weights in bit_weights]
+    inl = np.array([inl for inl, _ in curves])
+    dnl = np.array([dnl for _, dnl in curves])
+    is_missing = dnl <= -1 + 1e-9
+    figures = {
+        ("largest INL, median", "LSB"): float(np.median(np.abs(inl).max(axis=1))),
+        ("largest DNL, median", "LSB"): float(np.median(np.abs(dnl).max(axis=1))),
+        ("missing codes, mean", ""): float(is_missing.sum(axis=1).mean()),
+    }
+    return figures, [_linearity_panel("INL", inl), _linearity_panel("DNL", dnl)]
+
+
+def _conversion_panel(measured: Measurements) -> Panel:
+    """Return the plot of one conversion: the comparator's input if it can be seen, or else the code."""
+    ((shown, (time, wave)),) = measured.curves.items()
+    return Panel(
+        x_label="Time (ns)",
+        y_label="Code" if shown == "code" else "Comparator's input (LSB)",
+        traces=[Trace.of(1e9 * time, wave)],
+    )
+
+
+@dataclass(frozen=True)
+class AdcJob(AnalogJob):
+    """A converter of any kind. Unless a subclass can see inside it, it is fitted to its thresholds."""
+
+    block: ClassVar[str] = "adc"
+    pins: ClassVar[tuple[str, ...]] = (_COMPARATOR_PINS, _WHOLE_ADC_PINS)
+    error_unit: ClassVar[str] = "codes"
+
+    bench: AdcBench | ThresholdBench
+
+    @property
+    def subcircuit(self) -> Subcircuit | None:
+        return self.bench.adc.part
+
+    @property
+    def process(self) -> Process:
+        return self.bench.adc.process
+
+    @property
+    def _noise_sigma(self) -> float:
+        """The stated noise at its input, in volts rms. Thresholds show none."""
+        return self.bench.adc.sampling_sigma
+
+    def deck(self) -> str:
+        return self.bench.printable()
+
+    def _sample(self, chunk: range, rng: np.random.Generator, timeout: float) -> pd.DataFrame:
+        return self.bench.sample(len(chunk), rng, timeout)
+
+    def fit(self, kind: Kind, table: pd.DataFrame) -> Model:
+        adc = self.bench.adc
+        return fit_thresholds(kind, table, adc.bits, self._noise_sigma / adc.lsb)
+
+    def _measure(self, model: Model, table: pd.DataFrame, settings: Settings) -> tuple[Figures, list[Panel]]:
+        assert isinstance(model, AdcModel)
+        measured = measure_adc(self.bench, settings.model.timeout)
+        rng = self.random_stream(self.samples)
+        converters = _NARROW_CONVERTERS if model.bits <= _NARROW_BITS else _WIDE_CONVERTERS
+        bit_weights, _ = model.draw(rng, converters)
+        figures = {
+            ("bits", ""): float(model.bits),
+            ("LSB", "V"): self.bench.adc.lsb,
+            ("systematic offset", "LSB"): model.bias / model.input_gain,
+            ("offset sigma", "LSB"): model.offset_sigma,
+            ("noise", "LSB rms"): float(np.hypot(model.sigmas.sampling_noise, model.comparator_noise)),
+            ("ENOB", "bits"): effective_bits(model, bit_weights, rng),
+        }
+        linearity_panels = [Panel(), Panel()]
+        if 2 <= model.bits <= _MAX_LISTED_BITS:
+            linearity_figures, linearity_panels = _linearity(bit_weights)
+            figures |= linearity_figures
+        return figures | measured.figures, [*linearity_panels, _conversion_panel(measured)]
+
+    def _imported_codes(self, table: ImportedTable) -> Floats:
+        bits = self.bench.adc.bits
+        codes = table.numbers("output")
+        if codes.max() >= 2**bits or codes.min() < 0 or (codes % 1).any():
+            raise CampaignError(
+                f"{table.name}: output must be codes of the design's {bits}-bit ADC; set adc.bits"
+            )
+        table.require_span("output", 0, 2**bits - 1)
+        return codes
+
+    def complete_imported(self, table: ImportedTable) -> pd.DataFrame:
+        codes = self._imported_codes(table)
+        threshold_errors = table.numbers("threshold") - codes
+        if "variation" in table:
+            return table.completed(variation=table.lists("variation"))
+        converters = table.numbers("converter")
+        try:
+            variation = converter_mismatch(converters, codes, threshold_errors, self.bench.adc.bits)
+        except ModelError as error:
+            raise CampaignError(f"{table.name}: {error}") from None
+        return table.completed(variation=variation)
+
+    def _varies(self, model: Model) -> bool:
+        assert isinstance(model, AdcModel)
+        largest_weight_error = np.abs(model.bit_weights).max(initial=0)
+        return max(model.offset_sigma, largest_weight_error) > _LEAST_MISMATCH
+
+    def _misfit_cause(self) -> str:
+        return "a DAC or a comparator that does not settle within adc.bit_time"
+
+
+@dataclass(frozen=True)
+class UserAdcJob(AdcJob):
+    """A user's whole converter, of which only the code can be seen."""
+
+    bench: ThresholdBench
+
+    def _fit_error_advice(self) -> str:
+        return "its failure rates, INL and DNL hold only for a binary-weighted converter"
+
+
+@dataclass(frozen=True)
+class SarAdcJob(AdcJob):
+    """Our SAR converter, whose comparator's input is watched at every decision."""
+
+    bench: AdcBench
+
+    @property
+    def _noise_sigma(self) -> float:
+        return math.hypot(self.bench.adc.sampling_sigma, self.bench.noise_sigma)
+
+    def fit(self, kind: Kind, table: pd.DataFrame) -> Model:
+        if "threshold" in table:  # Imported samples may show no more than that.
+            return super().fit(kind, table)
+        adc = self.bench.adc
+        sigmas = AdcSigmas(
+            mismatch=self.bench.mismatch_sigma,
+            comparator_noise=self.bench.noise_sigma / adc.lsb,
+            sampling_noise=adc.sampling_sigma / adc.lsb,
+        )
+        return fit_residues(kind, table, sigmas)
+
+    def complete_imported(self, table: ImportedTable) -> pd.DataFrame:
+        if "residue" not in table or self.subcircuit:
+            return super().complete_imported(table)
+        bits = self.bench.adc.bits
+        self._imported_codes(table)
+        table.lists("residue", bits)
+        table.lists("comparator_noise", bits)
+        table.lists("mismatch", bits + 1)
+        table.lists("variation")
+        table.numbers("input")
+        table.numbers("sampling_noise")
+        return table.completed()
+
+
+def size_adc(settings: Settings, choices: CircuitChoices, bank: Bank, volts_per_unit: float) -> AdcJob:
+    """Return the job of a bank's converters, at whose input one ON cell gives ``volts_per_unit``."""
+    keys = settings.adc
+    subcircuit = None if keys.level == "ideal" else choices.adc
+    bits = bank.conversions.bits
+    lsb = bank.conversions.step * volts_per_unit
+    process = choices.process(subcircuit)
+    reference = lsb * 2**bits
+    if subcircuit and reference > settings.process.supply:
+        raise ImpossibleDesignError(
+            f"its ADC needs a reference of {reference:.3g} V, which is above the supply"
+        )
+
+    if subcircuit and len(subcircuit.pins) == len(_WHOLE_ADC_PINS.split()):
+        if keys.bits == "auto" and "bits" not in subcircuit.defaults:
+            raise CampaignError(
+                f"{subcircuit.origin}: {subcircuit.name} has no parameter bits; state adc.bits"
+            )
+        user_adc = OwnAdc(bits, lsb, keys.bit_time, keys.comparator_noise, subcircuit, process)
+        return UserAdcJob(settings.seed, settings.model.samples, ThresholdBench(user_adc))
+
+    sar = SarAdc(
+        bits=bits,
+        lsb=lsb,
+        unit_capacitance=keys.unit_capacitance,
+        parasitic=keys.parasitic,
+        bit_time=keys.bit_time,
+        offset_sigma=0.0 if subcircuit else keys.offset_sigma,  # Transistors bring their own mismatch.
+        comparator=subcircuit,
+        process=process,
+    )
+    bench = AdcBench(sar, keys.mismatch_sigma, keys.comparator_noise)
+    return SarAdcJob(settings.seed, settings.model.samples, bench)

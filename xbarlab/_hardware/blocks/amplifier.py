@@ -1,0 +1,176 @@
+"""What the TIA and the SAC share, since each is an amplifier with a feedback resistor."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+import numpy as np
+import pandas as pd
+
+from error_models.amplifier import AmplifierModel, AmplifierRange, fit_amplifier
+from error_models.inferred_mismatch import amplifier_mismatch
+from error_models.model import Kind
+from error_models.storage import Model
+from netlists.process import Process
+from netlists.subcircuit import Subcircuit
+from netlists.tia import AmplifierCircuit
+from pyspice_flows.benches.amplifier import SacBench, TiaBench
+from pyspice_flows.benches.figures_of_merit import Measurements, measure_amplifier
+from pyspice_flows.benches.window import Window
+from xbarlab._base.datasheet import Figures, Panel, Trace
+from xbarlab._base.errors import CampaignError
+from xbarlab._campaign.schema import Settings
+from xbarlab._hardware.blocks.analog import AnalogJob
+from xbarlab._hardware.blocks.imported import ImportedTable
+
+_PINS = "in out vdd vss"
+_LEAST_MISMATCH = 1e-6
+"""An offset sigma in LSB, or a relative gain sigma, below this is rounding error."""
+_NOTABLE_NOISE_ERROR = 0.3
+"""This is a share of the mean noise variance."""
+_LEAST_NOISE = 1e-4
+"""Noise of fewer LSB rms than this does not matter, however badly it is fitted."""
+
+
+def require_feedback_parameter(amplifier: AmplifierCircuit, fix: str) -> None:
+    """Refuse a subcircuit whose gain cannot be set. The message advises ``fix``."""
+    core = amplifier.core
+    if not isinstance(core, Subcircuit) or "r_feedback" in core.defaults:
+        return
+    problem = f"{core.origin}: {core.name} has no parameter r_feedback to size it by; {fix}"
+    if len(core.pins) != len(_PINS.split()):
+        problem += (
+            f". It also has the pins `{' '.join(core.pins)}`, and a whole TIA has `{_PINS}`; "
+            "an op-amp needs a subcircuit around it that adds the feedback"
+        )
+    raise CampaignError(problem)
+
+
+def _panels(measured: Measurements, window: Window) -> list[Panel]:
+    """Return the plots of an amplifier's transfer curve, frequency response and step response."""
+    frequency, gain = measured.curves["response"]
+    time, output = measured.curves["step"]
+    return [
+        Panel(
+            x_label="Signal (LSB)",
+            y_label="Settled output (LSB)",
+            traces=[Trace.of(*measured.curves["transfer"])],
+        ),
+        Panel(
+            x_label="Frequency (Hz)",
+            y_label="Gain (dB)",
+            traces=[Trace.of(frequency, 20 * np.log10(gain))],
+            x_scale="log",
+        ),
+        Panel(
+            x_label="Time (ns); the shaded part is averaged",
+            y_label="Output (LSB)",
+            traces=[Trace.of(1e9 * time, output)],
+            x_range=(0, 1.1e9 * window.end),
+            shaded_span=(1e9 * window.start, 1e9 * window.end),
+        ),
+    ]
+
+
+@dataclass(frozen=True)
+class AmplifierJob(AnalogJob):
+    """The job of a TIA or of a SAC."""
+
+    block: ClassVar[Literal["tia", "sac"]]
+    pins: ClassVar[tuple[str, ...]] = (_PINS,)
+
+    bench: TiaBench | SacBench
+
+    @property
+    @abstractmethod
+    def _weight_sigma_limit(self) -> float:
+        """The largest relative sigma that its bench gives to weights."""
+
+    @property
+    @abstractmethod
+    def _lowest_signal(self) -> float:
+        """The lowest signal of a faultless read, in LSB."""
+
+    @property
+    @abstractmethod
+    def _highest_load(self) -> float:
+        """The largest load that imported samples must cover, in unit conductances."""
+
+    @property
+    def subcircuit(self) -> Subcircuit | None:
+        core = self.bench.drive.tia.amplifier.core
+        return core if isinstance(core, Subcircuit) else None
+
+    @property
+    def process(self) -> Process:
+        return self.bench.drive.tia.amplifier.process
+
+    def deck(self) -> str:
+        return self.bench.drive.printable(self.bench.deck())
+
+    def _sample(self, chunk: range, rng: np.random.Generator, timeout: float) -> pd.DataFrame:
+        return self.bench.sample(len(chunk), rng, timeout)
+
+    def fit(self, kind: Kind, table: pd.DataFrame) -> Model:
+        valid_range = AmplifierRange(
+            linear_limit=self.bench.drive.linear_limit,
+            signal_limit=self.bench.drive.signal_limit,
+            load_limit=self.bench.load_limit,
+            weight_sigma_limit=self._weight_sigma_limit,
+        )
+        return fit_amplifier(kind, table, self.block, valid_range)
+
+    def _measure(self, model: Model, table: pd.DataFrame, settings: Settings) -> tuple[Figures, list[Panel]]:
+        assert isinstance(model, AmplifierModel)
+        measured = measure_amplifier(self.bench, settings.model.timeout)
+        usual_load = np.array([float(self.bench.usual_load)])
+        figures = {
+            ("LSB", "V"): self.bench.drive.volts_per_unit,
+            ("systematic offset", "LSB"): float(model.bias(usual_load)[0]),
+            ("offset sigma", "LSB"): model.offset_sigma(usual_load[0]),
+            ("gain sigma", ""): model.gain_sigma,
+            ("integrated noise", "LSB rms"): float(np.sqrt(model.noise_variance(usual_load)[0])),
+        }
+        return figures | measured.figures, _panels(measured, self.bench.drive.window)
+
+    def complete_imported(self, table: ImportedTable) -> pd.DataFrame:
+        drive = self.bench.drive
+        table.require_span("signal", self._lowest_signal, min(drive.full_scale, drive.linear_limit))
+        table.require_span("load", 0, self._highest_load)
+        for column in ("output", "noise_variance", "noise_bandwidth"):
+            table.numbers(column)
+        rest = table.numbers("rest")
+        if "variation" in table:
+            return table.completed(variation=table.lists("variation"))
+        return table.completed(variation=amplifier_mismatch(table.numbers("load"), rest))
+
+    def _varies(self, model: Model) -> bool:
+        assert isinstance(model, AmplifierModel)
+        offset_sigma = model.offset_sigma(model.range.load_limit / 2)
+        return max(offset_sigma, model.gain_sigma) > _LEAST_MISMATCH
+
+    def _error_hidden_by_noise(self, model: Model) -> float:
+        assert isinstance(model, AmplifierModel)
+        return model.noise_floor / 4
+
+    def _noise_warnings(self, model: Model) -> Iterator[str]:
+        assert isinstance(model, AmplifierModel)
+        mean_variance = model.noise_floor**2
+        tolerated_error = _NOTABLE_NOISE_ERROR * mean_variance
+        if tolerated_error <= _LEAST_NOISE**2:
+            return
+        for score in model.scores:
+            if score.quantity == "noise_variance" and score.rms_error > tolerated_error:
+                yield (
+                    f"{self.model_file(model)} misses held-out noise variances by "
+                    f"{score.rms_error / mean_variance:.0%} of their mean, so its noise may be far off; "
+                    "the likely cause is an operating point that differs widely between samples, "
+                    f"which samples/{self.block}.parquet shows"
+                )
+
+    def _misfit_cause(self) -> str:
+        return (
+            "an amplifier that clips, settles slowly or has too little loop gain for its load: "
+            "`xbarlab characterize` shows which"
+        )
