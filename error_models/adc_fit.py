@@ -24,7 +24,8 @@ def fit_thresholds(kind: Kind, table: pd.DataFrame, bits: int, noise: float) -> 
     mismatch_parameters, room = variation.shape[1], int((~test).sum()) // 2 - bits
     if mismatch_parameters > room:
         raise ModelError(
-            f"{mismatch_parameters} things vary in it; set model.samples to {3 * (mismatch_parameters + bits)} or more"
+            f"{mismatch_parameters} things vary in it; "
+            f"set model.samples to {3 * (mismatch_parameters + bits)} or more"
         )
     shaping = min(
         mismatch_parameters, (room - mismatch_parameters) // bits

@@ -203,9 +203,7 @@ def fit_amplifier(
         gain=gain,
         bias=bias,
         offset_shape=offset_shape,
-        knob_weights=tuple(
-            zip(*offset_weights, (float(weight()) for weight in gain_weights), strict=True)
-        ),
+        knob_weights=tuple(zip(*offset_weights, (float(weight()) for weight in gain_weights), strict=True)),
         own_noise_variance=noise["noise_variance"],
         noise_bandwidth=noise["noise_bandwidth"],
         noise_floor=np.sqrt(samples["noise_variance"].mean()),

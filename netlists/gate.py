@@ -71,7 +71,8 @@ class GateCircuit:
             lines.append(f"X{cell} {nodes} {cell}_state vteam {' '.join(values)} {start}")
         for name in self.drivers(pattern):
             call = "low low_driver" if name == "low" else f"pulse {name} high_driver"
-            size = f"wide={{{spice_number(self.driver_width)}*{name}_size}} v_select={spice_number(self.select_voltage)}"
+            width = spice_number(self.driver_width)
+            size = f"wide={{{width}*{name}_size}} v_select={spice_number(self.select_voltage)}"
             lines += [*self.process.transistors(), built_in_circuit("gate_drivers"), f".param {name}_size=1"]
             lines.append(f"X{name} {call} {size}")
         return Deck(f"In-memory gate: {pattern}", (_TOLERANCE, self.process.temperature_line, *lines))

@@ -40,7 +40,8 @@ class OwnAdc:
         lines = [self.process.temperature_line, *self.process.transistors(), f"Vadc adc_vdd 0 {supply}"]
         lines.append(f"Vref ref 0 {spice_number(self.reference)}")
         lines.append(
-            f"Vstart start 0 pwl(0 0 {spice_number(rise)} 0 {spice_number(rise + self.bit_time / 30)} {supply})"
+            f"Vstart start 0 pwl(0 0 {spice_number(rise)} 0 "
+            f"{spice_number(rise + self.bit_time / 30)} {supply})"
         )
         pins = {"adc": f"{source} ref start code adc_vdd 0"}
         return lines + self.part.instances(pins, bits=self.bits, t_bit=self.bit_time)

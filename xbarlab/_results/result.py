@@ -10,7 +10,7 @@ import pandas as pd
 from pydantic import BaseModel, ValidationError
 
 from xbarlab._base.errors import CampaignError
-from xbarlab._results.contents import Contents
+from xbarlab._results.contents import RECORD, Contents
 from xbarlab._results.csv_files import from_csv
 from xbarlab._results.registry import MANIFEST
 
@@ -96,6 +96,16 @@ def read_table(path: Path) -> pd.DataFrame:
     return table
 
 
+def _table_paths(folder: Path) -> list[Path]:
+    """Return the paths of a folder's tables, without any file of the user's that has a table's name."""
+    paths = [folder / f"{name}.csv" for name in TABLES]
+    if not (folder / RECORD).exists():
+        # Without a record, a damaged table cannot be told from a user's file, and must not pass as absent.
+        return [path for path in paths if path.is_file()]
+    written = Contents(folder).files
+    return [path for path in paths if path.name in written]
+
+
 def load(folder: str | os.PathLike[str]) -> Result:
     """Open a folder that a command wrote."""
     path = Path(folder).expanduser()
@@ -116,6 +126,5 @@ def load(folder: str | os.PathLike[str]) -> Result:
         _Manifest.model_validate(manifest)
     except ValidationError:
         raise CampaignError(f"{path / MANIFEST} is damaged; run the folder again to restore it") from None
-    written = Contents(path).files
-    tables = {name: read_table(path / f"{name}.csv") for name in TABLES if f"{name}.csv" in written}
+    tables = {table.stem: read_table(table) for table in _table_paths(path)}
     return Result(folder=path, manifest=manifest, **tables)

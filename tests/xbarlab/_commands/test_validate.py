@@ -67,7 +67,7 @@ def test_true_models_pass_and_wrong_ones_fail_and_make_run_warn(tmp_path):
     assert xbarlab.load(folder).validation["spread_ratio"].iloc[0] > 1.4
     # A run fits the edited model anew, so the verdict on it leaves with it.
     refitted = xbarlab.run(folder, out=folder, workers=1, progress=False)
-    assert not any("failed validation" in warning for warning in refitted.warnings)
+    assert not any("failed validation" in warning for warning in refitted.manifest["warnings"])
     assert not (folder / "validation.csv").exists()
     assert list(folder.glob("previous/*/validation.csv"))
 
