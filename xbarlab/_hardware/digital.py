@@ -1,33 +1,55 @@
-"""A point whose architecture is ``digital``: a published chip, which computes exactly."""
+"""The ``digital`` architecture: a published chip, which computes exactly and is priced from its paper."""
 
 from collections.abc import Mapping
-from typing import Any
 
-from error_models.storage import Model
 from saber_link.costs.digital import digital_costs
 from xbarlab._campaign.keys import resolve
 from xbarlab._campaign.schema import Value
-from xbarlab._hardware.architecture import Architecture, Subject
-from xbarlab._hardware.blocks.job import CharacterizationJob
+from xbarlab._hardware.architecture import Architecture, Columns, MeasuredFigures
+from xbarlab._hardware.blocks.job import Models
 from xbarlab._hardware.crossbar import Crossbar
+from xbarlab._hardware.experiments import PointExperiment
+from xbarlab._readers.spice_files import UserFile
 
-_OF_THE_TASK = ("seed", "scheme", "operation", "decryptions_per_chip", "chips_per_key", "retry")
+_WORKLOAD_KEYS = ("seed", "scheme", "operation", "decryptions_per_chip", "chips_per_key", "retry")
+"""These keys and tables say what is computed, and not on what hardware."""
+_GIGABITS_PER_BYTE = 8e-9
 
 
 class DigitalChip(Architecture):
-    def __init__(self, values: Mapping[str, Value]) -> None:
-        self.settings = settings = resolve(values)
-        chip = settings.digital
-        self._costs = digital_costs(chip.chip, settings.scheme, settings.operation, chip.columns)
-        own = {key: value for key, value in values.items() if key.partition(".")[0] in _OF_THE_TASK}
-        self._exact = Crossbar(own | {"model.kind": "ideal"}, {})  # With no noise, its products are exact.
+    """A digital accelerator, which fails only as often as its scheme does."""
 
-    def subject(self, models: Mapping[CharacterizationJob, Model]) -> Subject:
-        return self._exact.subject({})
+    def __init__(self, values: Mapping[str, Value], files: Mapping[str, UserFile]) -> None:
+        self.settings = settings = resolve(values)
+        self._costs_per_attempt = digital_costs(
+            settings.digital.chip, settings.scheme, settings.operation, settings.digital.columns
+        )
+        # An ideal crossbar without noise gives the same exact products, so it runs the trials.
+        workload = {key: value for key, value in values.items() if key.partition(".")[0] in _WORKLOAD_KEYS}
+        self._exact_crossbar = Crossbar(workload | {"model.kind": "ideal"}, {})
+
+    def with_models(self, models: Models) -> PointExperiment:
+        return self._exact_crossbar.with_models({})
+
+    def evidence(self, models: Models, depth: float, validated_depth: float) -> Columns:
+        return {"method": "convolution", "extrapolated": False, "tail_law": "the scheme's own noise"}
+
+    def costs(self, models: Models, mean_attempts: float, figures: MeasuredFigures) -> Columns:
+        per_attempt = self._costs_per_attempt
+        latency = mean_attempts * per_attempt["latency_s"]
+        energy = mean_attempts * per_attempt["energy_j"]
+        gigabits = _GIGABITS_PER_BYTE * self._exact_crossbar.scheme.message_bytes
+        return per_attempt | {
+            "latency_s": latency,
+            "energy_j": energy,
+            "computational_efficiency": gigabits / latency / per_attempt["area_mm2"],
+            "energy_efficiency": gigabits / energy,
+            "mean_attempts": mean_attempts,
+        }
 
     @property
     def physics(self) -> tuple[object, ...]:
-        return repr(self._costs), self.subject({})
+        return repr(self._costs_per_attempt), self.with_models({})
 
     @property
     def noise_sources(self) -> list[str]:
@@ -36,12 +58,3 @@ class DigitalChip(Architecture):
     @property
     def ideal_parts(self) -> str:
         return "exact arithmetic"
-
-    def costs(self, mean_attempts: float) -> dict[str, Any]:
-        costs = self._costs | {key: mean_attempts * self._costs[key] for key in ("latency_s", "energy_j")}
-        gigabits = 8e-9 * self._exact.scheme.message_bytes
-        return costs | {
-            "computational_efficiency": gigabits / costs["latency_s"] / costs["area_mm2"],
-            "energy_efficiency": gigabits / costs["energy_j"],
-            "mean_attempts": mean_attempts,
-        }
