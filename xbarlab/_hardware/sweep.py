@@ -2,8 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 
 from saber_link.mapping.plan import ImpossibleDesignError
 from xbarlab._base.errors import CampaignError
@@ -17,124 +17,165 @@ from xbarlab._hardware.digital import DigitalChip
 from xbarlab._hardware.logic_pim import LogicPim
 from xbarlab._readers.spice_files import UserFile
 
+ARCHITECTURES: dict[Value, type[Architecture]] = {
+    "crossbar": Crossbar,
+    "logic-pim": LogicPim,
+    "digital": DigitalChip,
+}
+"""These are the classes by the values of the key ``architecture``."""
 MAX_POINTS = 10_000
-_NO_CASE = "default"
+_ONLY_CASE = "default"
+"""This names the one case of a campaign that lists none."""
+
+
+def build_architecture(values: Mapping[str, Value], files: Mapping[str, UserFile]) -> Architecture:
+    """Return the hardware that these values describe."""
+    return ARCHITECTURES[values.get("architecture", "crossbar")](values, files)
+
+
+def describe(case: str, swept: dict[str, Value]) -> str:
+    """Return the words by which a message names a point, such as ``case 'a', cell.read_sigma = 0.02``."""
+    settings = [f"{key} = {toml_value(value)}" for key, value in swept.items()]
+    return ", ".join([f"case {case!r}", *settings])
 
 
 @dataclass(frozen=True)
 class Point:
+    """One combination of a case's values, with the hardware that they describe."""
+
     case: str
     id: str
-    """The same in any campaign for the same case name and settings, whatever the number of trials."""
+    """This is the same in any campaign for the same case name and settings, whatever the number of trials."""
     swept: dict[str, Value]
-    """Its values on the axes of its own case."""
+    """These are its values on the axes of its own case."""
     values: dict[str, Value]
-    """All that the campaign gives it."""
+    """These are all the values that the campaign gives it."""
     architecture: Architecture
 
     @property
     def settings(self) -> Settings:
+        """Its values, with a default for every other key."""
         return self.architecture.settings
 
     @property
     def crossbar(self) -> Crossbar:
-        """Of a point that is a crossbar."""
+        """Its architecture, for the analyses that only crossbars have."""
         assert isinstance(self.architecture, Crossbar)
         return self.architecture
+
+    def changed(self, changes: Mapping[str, Value], files: Mapping[str, UserFile]) -> "Point":
+        """Return it with some other values, and its hardware sized for them. Its id stays."""
+        values = {**self.values, **changes}
+        return replace(self, values=values, architecture=build_architecture(values, files))
+
+    def line_along(self, key: str) -> str:
+        """Return a name that it shares with the points that differ from it in this key alone."""
+        return repr((self.case, self.swept | {key: None}))
 
 
 @dataclass(frozen=True)
 class Sweep:
+    """A campaign with all of its points."""
+
     campaign: Campaign
     points: list[Point]
     skipped: list[dict[str, str]]
+    """Each names a ``point`` that cannot exist, and the ``reason``."""
     keys: list[str]
-    """Those that are swept, or that a case sets."""
+    """These keys are swept or set by a case, and so are columns of every table."""
 
     @property
     def crossbars(self) -> list[Point]:
+        """Those of its points that are crossbars."""
         return [point for point in self.points if isinstance(point.architecture, Crossbar)]
 
     def label(self, point: Point) -> dict[str, Value]:
-        """The first columns of every table."""
+        """Return the first columns of a point's rows in every table."""
         values = {key: point.settings[key] for key in self.keys}
         return {"campaign": self.campaign.name, "case": point.case, "point_id": point.id, **values}
 
 
-def build_architecture(values: Mapping[str, Value], files: Mapping[str, UserFile]) -> Architecture:
-    architecture = values.get("architecture")
-    if architecture == "digital":
-        return DigitalChip(values)
-    return (LogicPim if architecture == "logic-pim" else Crossbar)(values, files)
-
-
-def describe(case: str, swept: dict[str, Value]) -> str:
-    return ", ".join([f"case {case!r}", *(f"{key} = {toml_value(value)}" for key, value in swept.items())])
-
-
 def _axes(entries: Entries) -> dict[str, list[Value]]:
-    return {key: entry for key in ordered(entries) if isinstance(entry := entries[key], list)}
+    """Return the entries that are lists, in the schema's order."""
+    in_order = {key: entries[key] for key in ordered(entries)}
+    return {key: entry for key, entry in in_order.items() if isinstance(entry, list)}
 
 
-def _point_id(case: str, settings: Settings, keys: Iterable[str]) -> str:
-    defaults, named = Settings(), {*KEYS, *keys}.difference(UNSWEPT)
-    return short_name(case, [(key, settings[key]) for key in sorted(named) if settings[key] != defaults[key]])
+def _combinations(entries: Entries) -> Iterator[tuple[dict[str, Value], dict[str, Value]]]:
+    """Yield the swept values of each point of a case, and all of its values."""
+    axes = _axes(entries)
+    fixed = {key: entry for key, entry in entries.items() if not isinstance(entry, list)}
+    for combination in itertools.product(*axes.values()):
+        swept = dict(zip(axes, combination, strict=True))
+        yield swept, fixed | swept
 
 
-def expand(campaign: Campaign) -> Sweep:
-    cases = {name: campaign.base | entries for name, entries in (campaign.cases or {_NO_CASE: {}}).items()}
-    count = sum(math.prod(map(len, _axes(entries).values())) for entries in cases.values())
+def _point_id(case: str, settings: Settings, given_keys: Iterable[str]) -> str:
+    """Return a hash of the settings that are not defaults, so that a new key changes no id."""
+    defaults = Settings()
+    keys = sorted({*KEYS, *given_keys}.difference(UNSWEPT))
+    return short_name(case, [(key, settings[key]) for key in keys if settings[key] != defaults[key]])
+
+
+def _require_few_enough(campaign: Campaign, cases: Iterable[Entries]) -> None:
+    count = 0
+    for entries in cases:
+        count += math.prod(len(axis) for axis in _axes(entries).values())
     if count > MAX_POINTS:
         raise CampaignError(
             f"{campaign.origin}: its lists multiply to {count:,} points; the limit is {MAX_POINTS:,}"
         )
-    points, skipped = [], []
+
+
+def _varied_keys(campaign: Campaign, cases: Iterable[Entries]) -> list[str]:
+    """Return the keys that are swept, or that a case sets."""
+    keys: set[str] = set()
+    for entries in cases:
+        keys.update(_axes(entries))
+    keys.update(*campaign.cases.values())
+    return ordered(keys.difference(UNSWEPT))
+
+
+def expand(campaign: Campaign) -> Sweep:
+    """Return a campaign's points. One whose settings contradict each other is skipped, with the reason."""
+    listed_cases = campaign.cases or {_ONLY_CASE: {}}
+    cases = {name: campaign.base | entries for name, entries in listed_cases.items()}
+    _require_few_enough(campaign, cases.values())
+
+    points = []
+    skipped = []
     for case, entries in cases.items():
-        axes = _axes(entries)
-        fixed = {key: entry for key, entry in entries.items() if not isinstance(entry, list)}
-        for values in itertools.product(*axes.values()):
-            swept = dict(zip(axes, values, strict=True))
-            settings = resolve(fixed | swept)
+        for swept, values in _combinations(entries):
+            point_id = _point_id(case, resolve(values), entries)
             try:
-                points.append(
-                    Point(
-                        case,
-                        _point_id(case, settings, entries),
-                        swept,
-                        fixed | swept,
-                        build_architecture(fixed | swept, campaign.files),
-                    )
-                )
+                architecture = build_architecture(values, campaign.files)
             except CampaignError as error:
                 raise CampaignError(f"{campaign.origin}: {error}") from None
             except ImpossibleDesignError as error:
                 skipped.append({"point": describe(case, swept), "reason": str(error)})
+            else:
+                points.append(Point(case, point_id, swept, values, architecture))
     if not points:
         raise CampaignError(f"{campaign.origin}: no point of it can exist: {skipped[0]['reason']}")
-    named = {key for entries in cases.values() for key in _axes(entries)}.union(*campaign.cases.values())
-    return Sweep(
-        campaign,
-        points,
-        skipped,
-        ordered(named.difference(UNSWEPT)),
-    )
+    return Sweep(campaign, points, skipped, _varied_keys(campaign, cases.values()))
 
 
-def require_physical(sweep: Sweep) -> Sweep:
+def require_physical(sweep: Sweep) -> None:
+    """Refuse a sweep with a conjecture among its points."""
     for point in sweep.points:
-        if point.architecture.engine:
+        if point.architecture.is_conjecture:
             raise CampaignError(
                 f"{sweep.campaign.origin}: case {point.case!r} is a conjecture and no circuit, so only `run` "
                 "takes it; remove the case, or set model.kind"
             )
-    return sweep
 
 
-def require_crossbars(sweep: Sweep, command: str) -> Sweep:
-    for point in require_physical(sweep).points:
+def require_crossbars(sweep: Sweep, command: str) -> None:
+    """Refuse a sweep with any point that is not a physical crossbar."""
+    require_physical(sweep)
+    for point in sweep.points:
         if not isinstance(point.architecture, Crossbar):
             raise CampaignError(
                 f"{sweep.campaign.origin}: `{command}` takes only crossbars, and case {point.case!r} is "
                 f"{point.settings.architecture}; `run`, `tails`, `cost` and `characterize` take it"
             )
-    return sweep
