@@ -1,8 +1,9 @@
 """The first stage of a run: ngspice samples of the blocks that a sweep needs, and their fitted models."""
 
 import io
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import pandas as pd
@@ -12,59 +13,85 @@ from error_models.model import Kind, ModelError
 from error_models.storage import Model, parse_model
 from pyspice_flows.ngspice.jobs import SpiceError
 from pyspice_flows.ngspice.model_checks import check_models
-from xbarlab._analyses.imported_samples import imported_tables
 from xbarlab._base.errors import CampaignError
 from xbarlab._base.hashing import digest
+from xbarlab._hardware.blocks.analog import AnalogJob
 from xbarlab._hardware.blocks.identity import stored_description
-from xbarlab._hardware.blocks.job import CharacterizationJob
-from xbarlab._hardware.sweep import Point
+from xbarlab._hardware.blocks.imported import ImportedTable
+from xbarlab._hardware.blocks.job import CharacterizationJob, Models
+from xbarlab._hardware.sweep import Point, Sweep
 from xbarlab._parallel.local import Task
 from xbarlab._parallel.workers import Provisional, Workers
 
+Chunks = dict[CharacterizationJob, list[bytes]]
+"""These are each job's samples, as one Parquet file for each chunk."""
+
 
 class BlockError(Exception):
-    """Its arguments are the study that failed, and why."""
+    """A block could not be simulated or fitted. Its arguments are the job and the reason."""
 
 
 @dataclass(frozen=True)
 class Characterization:
+    """The samples and the fitted models of a sweep's blocks."""
+
     ngspice: int | None
+    """This is the version that made the samples, or None if nothing was simulated."""
     samples: dict[CharacterizationJob, pd.DataFrame]
     models: dict[tuple[CharacterizationJob, str], Model]
-    """By study and kind."""
+    """These are listed by job and by kind, since one set of samples can serve both kinds of model."""
 
-    def models_of(self, point: Point) -> dict[CharacterizationJob, Model]:
-        keys = ((job, point.settings.model.kind) for job in point.architecture.jobs)
-        return {key[0]: self.models[key] for key in keys if key in self.models}
+    def models_of(self, point: Point) -> Models:
+        """Return those of a point's models that have been fitted, in the order of its jobs."""
+        kind = point.settings.model.kind
+        return {job: self.models[job, kind] for job in point.architecture.jobs if (job, kind) in self.models}
+
+    def covers(self, points: Iterable[Point]) -> bool:
+        """Return whether every block of these points has been characterized."""
+        return all(job in self.samples for point in points for job in point.architecture.jobs)
 
 
-def model_file(job: CharacterizationJob, model: Model) -> str:
-    return f"models/{job.block}-{model.kind}-{job.id}.json"
+@dataclass
+class _Request:
+    """What all the points that share a job ask of it."""
+
+    kinds: list[str] = field(default_factory=list)
+    timeout: float = 0.0
 
 
 def stored_table(table: pd.DataFrame) -> bytes:
-    """A hang or a crash may be the machine's fault, and must not outlive this run."""
-    return (Provisional if table["status"].isin(["timeout", "crash"]).any() else bytes)(table.to_parquet())
-
-
-def _simulate(job: CharacterizationJob, timeout: float, chunks: list[range]) -> list[bytes]:
-    if job.part and all(len(job.part.pins) != len(pins.split()) for pins in job.pins):
-        # ngspice 41 would not notice.
-        raise BlockError(job, f"It has the pins `{' '.join(job.part.pins)}`.")
-    try:
-        if job.part and chunks[0].start == 0:
-            check_models(job.printable())
-        tables = [job.simulate(chunk, timeout) for chunk in chunks]
-    except SpiceError as error:
-        raise BlockError(job, str(error)) from None
-    return list(map(stored_table, tables))
+    """Return samples as a Parquet file. A hang or a crash may be the machine's fault, so is not cached."""
+    if table["status"].isin(["timeout", "crash"]).any():
+        return Provisional(table.to_parquet())
+    return table.to_parquet()
 
 
 def table_of(chunks: Iterable[bytes]) -> pd.DataFrame:
+    """Return the rows of several Parquet files as one table."""
     return pd.concat([pd.read_parquet(io.BytesIO(chunk)) for chunk in chunks], ignore_index=True)
 
 
+def _require_known_pins(job: CharacterizationJob) -> None:
+    """Refuse a subcircuit with the wrong number of pins, which ngspice 41 would not notice."""
+    subcircuit = job.subcircuit
+    pin_counts = [len(pins.split()) for pins in job.pins]
+    if subcircuit and len(subcircuit.pins) not in pin_counts:
+        raise BlockError(job, f"It has the pins `{' '.join(subcircuit.pins)}`.")
+
+
+def _simulate(job: CharacterizationJob, timeout: float, chunks: list[range]) -> list[bytes]:
+    """Run in a worker, and return the samples of each chunk."""
+    _require_known_pins(job)
+    try:
+        if job.subcircuit and chunks[0].start == 0:
+            check_models(job.deck())
+        return [stored_table(job.simulate(chunk, timeout)) for chunk in chunks]
+    except SpiceError as error:
+        raise BlockError(job, str(error)) from None
+
+
 def _fit(job: CharacterizationJob, chunks: list[bytes], kinds: list[Kind]) -> list[bytes]:
+    """Run in a worker, and return a model of each kind as JSON."""
     try:
         models = [job.fit(kind, table_of(chunks)) for kind in kinds]
     except (ModelError, ValidationError) as error:
@@ -78,40 +105,105 @@ def _fit(job: CharacterizationJob, chunks: list[bytes], kinds: list[Kind]) -> li
     return [model.model_copy(update=labels).model_dump_json().encode() for model in models]
 
 
+def _requests(points: Sequence[Point], blocks: Collection[str]) -> dict[CharacterizationJob, _Request]:
+    requests: dict[CharacterizationJob, _Request] = {}
+    for point in points:
+        keys = point.settings.model
+        for job in point.architecture.jobs:
+            if job.block not in blocks:
+                continue
+            request = requests.setdefault(job, _Request())
+            request.timeout = max(request.timeout, keys.timeout)
+            if keys.kind not in request.kinds:
+                request.kinds.append(keys.kind)
+    return requests
+
+
+def _imported_chunks(points: Sequence[Point]) -> Chunks:
+    """Return the samples that come from other simulators, checked against the blocks that they stand for."""
+    chunks: Chunks = {}
+    for point in points:
+        jobs = point.architecture.jobs
+        circuits_per_block = Counter(job.block for job in jobs)
+        for job in jobs:
+            if isinstance(job, AnalogJob) and job.imported and job not in chunks:
+                table = ImportedTable(job, has_siblings=circuits_per_block[job.block] > 1)
+                chunks[job] = [job.complete_imported(table).to_parquet()]
+    return chunks
+
+
+def _simulated_chunks(timeouts: dict[CharacterizationJob, float], ngspice: int, workers: Workers) -> Chunks:
+    """Return ngspice's samples of these jobs."""
+    tasks = []
+    cache_keys: dict[CharacterizationJob, list[str]] = {job: [] for job in timeouts}
+    for job, timeout in timeouts.items():
+        work = partial(_simulate, job, timeout)
+        for chunk in job.chunks:
+            key = digest(job, chunk, timeout, ngspice)
+            cache_keys[job].append(key)
+            tasks.append(Task(work, {key: chunk}, len(chunk), runs_ngspice=True))
+    results = workers.complete("ngspice", tasks)
+    return {job: [results[key] for key in keys] for job, keys in cache_keys.items()}
+
+
+def _fitted_models(
+    requests: dict[CharacterizationJob, _Request], chunks: Chunks, workers: Workers
+) -> dict[tuple[CharacterizationJob, str], Model]:
+    tasks = {}
+    for job, request in requests.items():
+        kinds_by_key = {digest(job, kind, chunks[job]): kind for kind in request.kinds}
+        tasks[job] = Task(partial(_fit, job, chunks[job]), kinds_by_key)
+    results = workers.complete("fits", list(tasks.values()))
+    models = {}
+    for job, task in tasks.items():
+        for key, kind in task.arguments.items():
+            models[job, kind] = parse_model(results[key], "a new model")
+    return models
+
+
 def characterize_points(
     points: Sequence[Point], blocks: Collection[str], workers: Workers
 ) -> Characterization:
-    """Simulate these blocks of the points, and fit their models."""
-    kinds: dict[CharacterizationJob, dict[str, None]] = {}
-    timeouts: dict[CharacterizationJob, float] = {}
-    for point in points:
-        for job in point.architecture.jobs:
-            kinds.setdefault(job, {})[point.settings.model.kind] = None
-            timeouts[job] = max(timeouts.get(job, 0), point.settings.model.timeout)
-    kinds = {job: wanted for job, wanted in kinds.items() if job.block in blocks}
-    if not kinds:
+    """Simulate these blocks of the points, and fit their models. Points with equal jobs share the work."""
+    requests = _requests(points, blocks)
+    if not requests:
         return Characterization(None, {}, {})
-    imported = imported_tables([point.architecture.jobs for point in points])
-    version = workers.pool.ngspice_version() if any(not job.imported for job in kinds) else None
-    keys = {
-        job: {digest(job, chunk, timeouts[job], version): chunk for chunk in job.chunks if not job.imported}
-        for job in kinds
-    }
-    simulations = [
-        Task(partial(_simulate, job, timeouts[job]), {key: chunk}, len(chunk), runs_ngspice=True)
-        for job in kinds
-        for key, chunk in keys[job].items()
-    ]
-    done = workers.complete("ngspice", simulations)
-    chunks = {s: [imported[s].to_parquet()] if s.imported else [done[key] for key in keys[s]] for s in kinds}
-    fits = {
-        job: Task(partial(_fit, job, chunks[job]), {digest(job, kind, chunks[job]): kind for kind in own})
-        for job, own in kinds.items()
-    }
-    fitted = workers.complete("fits", list(fits.values()))
-    models = {
-        (job, kind): parse_model(fitted[key], "a new model")
-        for job, task in fits.items()
-        for key, kind in task.arguments.items()
-    }
-    return Characterization(version, {job: table_of(parts) for job, parts in chunks.items()}, models)
+    chunks = _imported_chunks(points)
+    timeouts = {job: request.timeout for job, request in requests.items() if not job.imported}
+    ngspice = None
+    if timeouts:
+        ngspice = workers.pool.ngspice_version()
+        chunks |= _simulated_chunks(timeouts, ngspice, workers)
+    samples = {job: table_of(chunks[job]) for job in requests}
+    return Characterization(ngspice, samples, _fitted_models(requests, chunks, workers))
+
+
+def fit_table(sweep: Sweep, characterization: Characterization) -> pd.DataFrame:
+    """Return fit.csv, with a row for each score of each point's models."""
+    rows = []
+    for point in sweep.points:
+        for job, model in characterization.models_of(point).items():
+            about_model = {
+                "block": job.block,
+                "kind": model.kind,
+                "model": job.model_file(model),
+                "bench_id": job.id,
+                "samples": model.samples,
+                "failed": model.failed_samples,
+                "origin": model.origin,
+            }
+            about_tail = {}
+            if model.tail:
+                about_tail = {"tail_law": model.tail.law, "tail_checked_to_sigma": model.tail.checked_to_sigma}
+            for score in model.scores:
+                rows.append(sweep.label(point) | about_model | score.model_dump() | about_tail)
+    return pd.DataFrame(rows)
+
+
+def sample_tables(campaign_name: str, characterization: Characterization) -> dict[str, pd.DataFrame]:
+    """Return all samples by block. Points share samples, so ``bench_id`` joins the two through fit.csv."""
+    tables_by_block: dict[str, list[pd.DataFrame]] = {}
+    for job, table in characterization.samples.items():
+        labels = pd.DataFrame({"campaign": campaign_name, "bench_id": job.id}, index=table.index)
+        tables_by_block.setdefault(job.block, []).append(labels.join(table))
+    return {block: pd.concat(tables, ignore_index=True) for block, tables in tables_by_block.items()}

@@ -1,4 +1,4 @@
-"""What a reader of computed failure rates must be told."""
+"""Says what a reader of computed failure rates must be told."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -6,24 +6,25 @@ from collections.abc import Iterable, Iterator, Sequence
 from saber_link.tails.failure_rate import MOST_RETRIES, Tail
 from xbarlab._hardware.sweep import Point, describe
 
-_MOST_NAMED = 3
+_MAX_NAMED_POINTS = 3
 
 
 def doubt_warnings(figure: str, doubts: Iterable[tuple[Point, str]]) -> list[str]:
     """Return one warning for each reason to doubt a figure, which names the points that it holds for."""
-    places: dict[str, list[str]] = defaultdict(list)
+    points_by_reason: dict[str, list[str]] = defaultdict(list)
     for point, reason in doubts:
-        places[reason].append(describe(point.case, point.swept))
-    texts = []
-    for reason, names in places.items():
-        named = "; ".join(names[:_MOST_NAMED])
-        if len(names) > _MOST_NAMED:
-            named += f"; and {len(names) - _MOST_NAMED} more"
-        texts.append(f"the {figure} is unreliable ({named}): {reason}")
-    return texts
+        points_by_reason[reason].append(describe(point.case, point.swept))
+    warnings = []
+    for reason, names in points_by_reason.items():
+        named = "; ".join(names[:_MAX_NAMED_POINTS])
+        if len(names) > _MAX_NAMED_POINTS:
+            named += f"; and {len(names) - _MAX_NAMED_POINTS} more"
+        warnings.append(f"the {figure} is unreliable ({named}): {reason}")
+    return warnings
 
 
-def _of_settings(point: Point) -> Iterator[str]:
+def _method_limits(point: Point) -> Iterator[str]:
+    """Yield a warning for each of a point's settings that the computation does not follow."""
     cell = point.settings.cell
     if point.settings.retry.max > MOST_RETRIES:
         yield f"tails are computed for up to {MOST_RETRIES} retries"
@@ -33,6 +34,9 @@ def _of_settings(point: Point) -> Iterator[str]:
 
 def tail_warnings(points: Sequence[Point], tails: Sequence[Tail]) -> list[str]:
     """Return the warnings about each point's computed tail."""
-    doubts = [(point, reason) for point, tail in zip(points, tails, strict=True) for reason in tail.doubts]
-    texts = doubt_warnings("computed failure rate", doubts)
-    return texts + list(dict.fromkeys(text for point in points for text in _of_settings(point)))
+    doubts = []
+    limits: list[str] = []
+    for point, tail in zip(points, tails, strict=True):
+        doubts += [(point, reason) for reason in tail.doubts]
+        limits += _method_limits(point)
+    return doubt_warnings("computed failure rate", doubts) + list(dict.fromkeys(limits))
