@@ -1,142 +1,99 @@
-"""The gate block's data sheet: plain Monte Carlo at each point's sigmas, beside what its model expects."""
+"""Runs the Monte Carlo of a gate's data sheet. Unlike an analog block's, it depends on the point's sigmas."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 
-import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 
-from device_models.vteam import GATE_FAULTS, GATE_PATTERNS, GatePattern
-from error_models.gate import FaultProbability
+from device_models.vteam import GATE_PATTERNS, GatePattern
 from pyspice_flows.ngspice.jobs import SpiceError
 from xbarlab._analyses.characterization import BlockError, Characterization, stored_table, table_of
 from xbarlab._base.hashing import digest
+from xbarlab._campaign.schema import Settings
+from xbarlab._hardware.architecture import Columns
+from xbarlab._hardware.blocks.gate import GateJob, gate_sigmas
 from xbarlab._hardware.blocks.identity import stable_id
-from xbarlab._hardware.logic_pim import GateJob, LogicPim
-from xbarlab._hardware.sweep import Sweep
+from xbarlab._hardware.blocks.job import split_into_chunks
+from xbarlab._hardware.sweep import Point, Sweep
 from xbarlab._parallel.local import Task
 from xbarlab._parallel.workers import Workers
-from xbarlab._views.figures.render import image_of
-from xbarlab._views.labels import COLOURS
 
-_CHUNK = 500
+_RUNS_PER_CHUNK = 500
+
+
+@dataclass(frozen=True)
+class GateSheet:
+    """The Monte Carlo runs of one point's gate."""
+
+    point: Point
+    job: GateJob
+    runs: pd.DataFrame
+
+    @property
+    def id(self) -> str:
+        """The ``bench_id`` of its rows, which also names its files."""
+        return _sheet_id(self.job, self.point.settings)
+
+    @property
+    def title(self) -> str:
+        """The heading of its plots."""
+        settings = self.point.settings
+        sigmas = ", ".join(f"{device}s {100 * sigma:.6g}%" for device, sigma in gate_sigmas(settings).items())
+        return f"gate {self.id}, at {settings.gate.voltage:g} V: {sigmas}"
+
+
+def _sheet_id(job: GateJob, settings: Settings) -> str:
+    return stable_id(job, gate_sigmas(settings), settings.gate.runs)
 
 
 def _simulate(
-    job: GateJob, spreads: dict[str, float], timeout: float, pieces: list[tuple[GatePattern, range]]
+    job: GateJob, sigmas: dict[str, float], timeout: float, chunks: list[tuple[GatePattern, range]]
 ) -> list[bytes]:
-    """Run 0 has no variation."""
-    ((pattern, runs),) = pieces
-    rng = np.random.default_rng(
-        np.random.SeedSequence(job.seed, spawn_key=(4, GATE_PATTERNS.index(pattern), runs.start))
-    )
+    """Run in a worker, and return the runs of each chunk."""
     try:
-        table = job.bench.sample(
-            pattern, len(runs), {k: s * bool(runs.start) for k, s in spreads.items()}, rng, timeout
-        )
+        return [stored_table(job.monte_carlo(pattern, runs, sigmas, timeout)) for pattern, runs in chunks]
     except SpiceError as error:
         raise BlockError(job, f"measuring its data sheet: {error}") from None
-    return [stored_table(table.assign(run=runs))]
 
 
-def _figures(table: pd.DataFrame, chances: list[FaultProbability]) -> Iterator[tuple[str, float, str]]:
-    varied = table[table["run"] > 0]
-    yield "runs of each pattern", varied["run"].max(), ""
-    yield "runs that failed to simulate", (table["status"] != "ok").sum(), ""
+def _tasks(job: GateJob, settings: Settings, ngspice: int | None) -> Iterator[Task]:
+    sigmas = gate_sigmas(settings)
+    work = partial(_simulate, job, sigmas, settings.model.timeout)
+    nominal_run = range(1)
+    varied_runs = split_into_chunks(range(1, settings.gate.runs + 1), _RUNS_PER_CHUNK)
     for pattern in GATE_PATTERNS:
-        rows = table[table["pattern"] == str(pattern)]
-        nominal, ran = rows.iloc[0], rows[(rows["run"] > 0) & (rows["status"] == "ok")]
-        yield f"{pattern}: noise margin", nominal["margin"], ""
-        yield f"{pattern}: least noise margin", ran["margin"].min(), ""
-        if nominal["margin"] > 0:
-            yield (
-                f"{pattern}: largest loss of margin",
-                100 * (1 - ran["margin"].min() / nominal["margin"]),
-                "%",
-            )
-        if pattern.switches:
-            yield f"{pattern}: delay", nominal["delay"], "s"
-            yield f"{pattern}: longest delay", ran["delay"].max(), "s"
-        yield f"{pattern}: energy", nominal["energy"], "J"
-        yield f"{pattern}: mean energy", ran["energy"].mean(), "J"
-        for fault, chance in zip(GATE_FAULTS, chances, strict=True):
-            if fault.pattern == pattern:
-                column, cells = (
-                    ("output_wrong", 1)
-                    if fault.cell == "output"
-                    else ("inputs_overwritten", pattern.inputs.count(0))
-                )
-                yield f"{fault}: faults", ran[column].sum(), ""
-                yield f"{fault}: faults by the model", cells * len(ran) * chance.fitted, ""
+        for runs in (nominal_run, *varied_runs):
+            key = digest(job.seed, job.bench, sigmas, ngspice, pattern, runs)
+            yield Task(work, {key: (pattern, runs)}, len(runs), runs_ngspice=True)
 
 
-def _plot(table: pd.DataFrame, title: str) -> bytes:
-    figure = Figure(figsize=(12, 3.6), layout="constrained")
-    axes, ran = figure.subplots(1, 3, sharey=True), table[(table["run"] > 0) & (table["status"] == "ok")]
-    for (pattern, rows), colour in zip(ran.groupby("pattern", sort=False), COLOURS, strict=False):
-        shares = np.arange(1, len(rows) + 1) / len(rows)
-        for ax, values in zip(
-            axes, (rows["margin"], -1e9 * rows["delay"], -1e12 * rows["energy"]), strict=True
-        ):
-            ax.step(np.sort(values) * (1 if ax is axes[0] else -1), shares, color=colour, label=pattern)
-    axes[0].set(
-        xlabel="Noise margin; below 0 the output is wrong",
-        ylabel="Share of runs that are worse",
-        yscale="log",
-    )
-    axes[1].set(xlabel="Delay (ns), where it switched within the cycle")
-    axes[2].set(xlabel="Energy (pJ)", xscale="log")
-    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside right center", frameon=False)
-    figure.suptitle(title, fontsize="medium")
-    return image_of(figure, dpi=110)
-
-
-def _tasks(architecture: LogicPim, ngspice: int | None) -> list[Task]:
-    count, work = (
-        architecture.settings.gate.runs,
-        partial(_simulate, architecture.job, architecture.spreads, architecture.settings.model.timeout),
-    )
-    chunks = [
-        range(1),
-        *(range(start, min(start + _CHUNK, count + 1)) for start in range(1, count + 1, _CHUNK)),
-    ]
-    name = digest(architecture.job.seed, architecture.job.bench, architecture.spreads, ngspice)
-    return [
-        Task(work, {digest(name, p, own): (p, own)}, len(own), runs_ngspice=True)
-        for p in GATE_PATTERNS
-        for own in chunks
-    ]
-
-
-def gate_sheets(
-    sweep: Sweep, found: Characterization, workers: Workers
-) -> tuple[pd.DataFrame, dict[str, bytes]]:
-    """Rows for datasheet.csv, and the plots and runs by their file names."""
-    points = [
-        (p, p.architecture)
-        for p in sweep.points
-        if isinstance(p.architecture, LogicPim) and found.models_of(p)
-    ]
-    tasks = {
-        stable_id(own.job, own.spreads, own.settings.gate.runs): _tasks(own, found.ngspice)
-        for _, own in points
+def run_gate_sheets(
+    points: Sequence[Point], characterization: Characterization, workers: Workers
+) -> list[GateSheet]:
+    """Return a sheet for each point that has a gate model. Points with equal gates share their runs."""
+    gates = []
+    for point in points:
+        gates += [(point, job) for job in characterization.models_of(point) if isinstance(job, GateJob)]
+    tasks_by_id = {
+        _sheet_id(job, point.settings): list(_tasks(job, point.settings, characterization.ngspice))
+        for point, job in gates
     }
-    done = workers.complete("gate runs", [task for own in tasks.values() for task in own])
-    tables = {
-        name: table_of(done[key] for task in own for key in task.arguments) for name, own in tasks.items()
-    }
-    rows, files = [], {}
-    for point, architecture in points:
-        table = tables[
-            name := stable_id(architecture.job, architecture.spreads, architecture.settings.gate.runs)
-        ]
-        for quantity, value, unit in _figures(table, architecture.chances(found.models_of(point))):
-            figure = {"quantity": quantity, "value": float(value), "unit": unit}
-            rows.append(sweep.label(point) | {"block": "gate", "bench_id": name} | figure)
-        sigmas = ", ".join(f"{kind}s {100 * sigma:.6g}%" for kind, sigma in architecture.spreads.items())
-        files[f"datasheets/gate-{name}.png"] = _plot(
-            table, f"gate {name}, at {architecture.settings.gate.voltage:g} V: {sigmas}"
-        )
-        files[f"samples/gate-{name}.parquet"] = table.to_parquet(index=False)
-    return pd.DataFrame(rows), files
+    results = workers.complete("gate runs", [task for tasks in tasks_by_id.values() for task in tasks])
+
+    runs_by_id = {}
+    for sheet_id, tasks in tasks_by_id.items():
+        runs_by_id[sheet_id] = table_of(results[key] for task in tasks for key in task.arguments)
+    return [GateSheet(point, job, runs_by_id[_sheet_id(job, point.settings)]) for point, job in gates]
+
+
+def gate_rows(sweep: Sweep, sheets: Sequence[GateSheet], characterization: Characterization) -> list[Columns]:
+    """Return a row of datasheet.csv for each figure of each sheet."""
+    rows = []
+    for sheet in sheets:
+        model = characterization.models_of(sheet.point)[sheet.job]
+        figures = sheet.job.figures(model, sheet.runs, gate_sigmas(sheet.point.settings))
+        label = sweep.label(sheet.point) | {"block": sheet.job.block, "bench_id": sheet.id}
+        for (quantity, unit), value in figures.items():
+            rows.append(label | {"quantity": quantity, "value": float(value), "unit": unit})
+    return rows
