@@ -1,390 +1,260 @@
-"""One read of a real decryption on a new chip, made twice from the same draws: by ngspice and by the models.
+"""Makes one read twice from the same draws, by the models and by ngspice, and takes the differences.
 
 ngspice's transient has no noise of its own, so noise is drawn here and added at each hold. Its size is
 checked apart, against a noise analysis of the same circuit.
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from device_models.array_types import Floats
-from error_models.adc import decide
-from error_models.amplifier import AmplifierInstances, AmplifierModel, AnyAmplifier
-from error_models.column import ColumnModel
-from netlists.chain import Chain
+from device_models.cell import OnOffErrors
+from error_models.adc import AdcModel, decide
 from netlists.column import ColumnState
-from netlists.subcircuit import MismatchParameter
 from pyspice_flows.benches.adc import AdcBench
-from pyspice_flows.benches.chain import ChainBench, ChainRead, ChainResult, ChainStage
+from pyspice_flows.benches.chain import ChainRead, ChainResult, ChainStage
 from pyspice_flows.ngspice.simulator import Simulator
-from saber_link.chip.calibration import Trim, amplifier_trim, column_trim
-from saber_link.chip.circuits import Circuits
-from saber_link.chip.patterns import real_operands, widened
-from saber_link.mapping.programming import input_bits, program
-from xbarlab._hardware.crossbar import Crossbar
-
-_DEEPEST = 10.0
-"""Sigmas."""
+from saber_link.chip.calibration import Trim
+from xbarlab._analyses.validation.drawn_read import DrawnColumn, DrawnRead, as_array
+from xbarlab._analyses.validation.random_errors import RandomErrors
 
 
-def chain_bench(crossbar: Crossbar) -> ChainBench:
-    """Up to the first round of SACs, and with the ADC if that round is the last."""
-    blocks = crossbar.blocks[0]
-    tia, sac = blocks.tia.bench, blocks.sacs[0].bench if blocks.sacs else None
-    adc = blocks.adc.bench if crossbar.design.real_adc and len(blocks.sacs) < 2 else None
-    weights, window = sac.weights if sac else (1,), tia.drive.window
-    chain = Chain(
-        blocks.column.bench.circuit,
-        tia.drive.tia,
-        sac.sac if sac else None,
-        weights,
-        adc.adc if adc else None,
-        window.start,
-        window.end,
-    )
-    return ChainBench(chain, (tia.drive,) * len(weights) + ((sac.drive,) if sac else ()), adc)
-
-
-def _made(model: AnyAmplifier, variation: Floats) -> AmplifierInstances:
-    return (
-        model.made_of(variation[None])
-        if isinstance(model, AmplifierModel)
-        else AmplifierInstances.nominal((1,))
-    )
-
-
-def _one(value: float) -> Floats:
-    return np.array([float(value)])
-
-
-@dataclass
-class _Column:
-    """One column of the read, as the model sees it."""
+class _VariedColumn(NamedTuple):
+    """A column with its cells' errors drawn."""
 
     state: ColumnState
-    on: Floats
-    currents: Floats
-    """Of each cell, or 0 where its row is inactive."""
-    count: int
-    sign: int
-    loads: tuple[Floats, Floats]
-    """At rest, and during the read."""
-    made: AmplifierInstances
-    trim: Trim
-    noise_sigma: float
-    thermal_variance: float
-    """With the cells' thermal noise, as a noise analysis finds it."""
+    current: float
+    """This is what its model expects, in ON-cell currents."""
+
+
+class _DrawnAdc(NamedTuple):
+    """One converter, with the noise of one conversion. The defaults are those of an ideal one."""
+
+    capacitor_normals: Floats = np.empty(0)
+    circuit_mismatch: Floats = np.empty(0)
+    circuit_noise: Floats = np.empty(0)
+    """These last two go into the built-in converter's circuit, and the noise is in codes."""
+    offset: float = 0.0
+
+
+class _Conversion(NamedTuple):
+    """The model's and ngspice's outcomes at the converter. Levels are in codes."""
+
+    model_level: float
+    ngspice_level: float
+    model_code: int
+    ngspice_code: int
+    comparator_noise: float = 0.0
+    """This is the noise of the last decision."""
+    adc_fit_error: float | None = None
 
 
 class PairedRead:
-    """The draws that can cause a misread are standard normals, in ``normals``."""
+    """One read with all of its errors drawn, and what the models make of it."""
 
-    def __init__(
-        self,
-        crossbar: Crossbar,
-        circuits: Circuits,
-        mismatch_parameters: dict[str, list[MismatchParameter]],
-        rng: np.random.Generator,
-    ) -> None:
-        assert isinstance(circuits.column, ColumnModel)
-        # The chained circuit has lone columns, so the rest of the array is left out of the model too.
-        self._model = circuits.column.model_copy(update={"coupling": None})
-        self._crossbar, self._circuits, self._rng, self._mismatch_parameters = (
-            crossbar,
-            circuits,
-            rng,
-            mismatch_parameters,
-        )
-        self._bench, self._bank = chain_bench(crossbar), crossbar.banks[0]
-        self._variation: dict[str, Floats] = {
-            group: rng.standard_normal(len(own)) for group, own in mismatch_parameters.items()
-        }
-        self._weights, self._nulled = np.array(self._bench.chain.weights), circuits.calibration == "trim"
-        self._pick_read()
-        self.truth = int(sum(w * c.sign * c.count for w, c in zip(self._weights, self._columns, strict=True)))
-        self._prepare_sac()
-        self._slopes = self._find_slopes()
-        self.normals = {name: rng.standard_normal(slope.shape) for name, slope in self._slopes.items()}
-
-    def _pick_read(self) -> None:
-        bank, rng, layout, circuits = self._bank, self._rng, self._bank.layout, self._circuits
-        key, (operand,) = real_operands(self._crossbar.scheme, rng)
-        cells, reads = program(bank, key), np.array([rng.integers(len(bank.reads.weight))])
-        if bank.rounds:
-            sums = bank.rounds[0]
-            reads = np.split(sums.source, sums.starts[1:])[
-                rng.choice(np.flatnonzero(sums.loads == sums.loads.max()))
-            ]
-        block, group, cycle = (
-            int(axis[reads[0]]) for axis in (bank.reads.block, bank.reads.group, bank.reads.cycle)
-        )
-        selected, rows = np.zeros(layout.rows, dtype=bool), layout.groups[group]
-        selected[rows] = True
-        self._active = (
-            input_bits(bank, widened(operand, self._crossbar.scheme, bank, rng))[block, cycle] & selected
-        )
-        self._columns: list[_Column] = []
-        for p, column in enumerate(
-            rng.integers(bank.product.output_columns) * layout.bit_slices + bank.reads.bit_slice[reads]
-        ):
-            array, position = divmod(int(column), layout.columns)
-            on = cells.on[block, :, array * layout.columns : (array + 1) * layout.columns]
-            targets = circuits.cell.targets(on)
-            currents = (targets * self._model.transfers(targets[None], layout.columns, layout.groups)[0])[
-                :, position
-            ]
-            own, made = targets[:, position], _made(circuits.tia, self._variation[f"tia{p}"])
-            rest, power = self._model.source(_one(own[rows].sum() if self._model.gated else own.sum()))
-            count, typical = int((on[:, position] & self._active).sum()), _one(layout.typical_count)
-            load = self._model.loaded(rest, _one(count))
-            amplifier = amplifier_trim(circuits.tia, typical, (rest, self._model.loaded(rest, typical)), made)
-            calibration = "trim" if self._nulled else "none"
-            self._columns.append(
-                _Column(
-                    state=ColumnState(targets / circuits.cell.r_on, position, selected),
-                    on=1.0 * on[:, position],
-                    currents=currents * self._active,
-                    count=count,
-                    sign=-1 if bank.rounds and cells.flipped[block, group, column] else 1,
-                    loads=(rest, load),
-                    made=made,
-                    trim=column_trim(
-                        calibration, amplifier, currents[rows].sum() / own[rows].sum(), circuits.cell.leak
-                    ),
-                    noise_sigma=math.sqrt(
-                        circuits.tia.noise_variance(load, power * circuits.thermal_noise)[0]
-                    ),
-                    thermal_variance=circuits.tia.noise_variance(load, power)[0],
-                )
-            )
-
-    def _prepare_sac(self) -> None:
-        if self._bank.rounds:
-            self._sac, load = self._circuits.sacs[0], _one(np.abs(self._weights).sum())
-            self._sac_loads = load, load
-            self._sac_made = _made(self._sac, self._variation["tiasac"])
-            typical = _one(np.linalg.norm(self._weights) * self._bank.layout.typical_count)
-            trim = amplifier_trim(self._sac, typical, self._sac_loads, self._sac_made)
-            self._sac_trim = trim if self._nulled else Trim(_one(1), _one(0))
-
-    def _sigmas(self, kind: str, column: _Column) -> Floats:
-        spread = self._circuits.programming if kind == "programming" else self._crossbar.noise.cells
-        return column.on * spread.on + (1 - column.on) * spread.off
-
-    def _find_slopes(self) -> dict[str, Floats]:
-        """Roughly how far each normal moves the converter's input."""
-        slopes, extra = {}, self._crossbar.noise.tia
-        for p, (weight, column) in enumerate(zip(self._weights, self._columns, strict=True)):
-            for kind in ("programming", "read"):
-                slopes[f"{kind}{p}"] = weight * column.sign * column.currents * self._sigmas(kind, column)
-            slopes[f"noise{p}"] = _one(
-                weight * column.sign * math.hypot(column.noise_sigma, extra * column.count)
-            )
-        if self._bank.rounds:
-            counts = np.array([column.sign * column.count for column in self._columns])
-            slopes["weights"] = self._weights * counts * self._circuits.sac_weight_sigma
-            slopes["sac noise"] = np.sqrt(self._sac.noise_variance(self._sac_loads[1]))
-        adc = self._circuits.adc if self._bench.adc else None
-        slopes["sampling"] = _one(adc.sigmas.sampling_noise * self.step if adc else 0)
-        return slopes | {"decisions": np.zeros(adc.bits if adc else 0)}
-
-    @property
-    def step(self) -> int:
-        return self._bank.conversions.step if len(self._bank.rounds) < 2 else 1
-
-    def _towards_misread(self, sign: int) -> Floats:
-        """The likeliest draws, in the order of ``normals``, that move the read by half a code up or down."""
-        slopes, adc = dict(self._slopes), self._circuits.adc if self._bench.adc else None
-        if adc:  # Of the comparator's decisions, only that of the highest bit to change matters.
-            code = math.floor(self.truth / self.step + self._bank.conversions.zero_code + 0.5)
-            decisive = np.arange(adc.bits) == (code ^ (code + sign)).bit_length() - 1
-            slopes["decisions"] = decisive * adc.comparator_noise * self.step
-        direction = np.concatenate(list(slopes.values()))
-        sigma = float(np.linalg.norm(direction))
-        return sign * direction / sigma * min(0.5 * self.step / sigma, _DEEPEST) if sigma else direction
-
-    def inflate(self, sign: int) -> tuple[float, float]:
-        """Inflate the draws towards a misread upwards (1), downwards (-1) or not at all (0).
-
-        Half of all reads are left alone, and a quarter go each way. Returns this one's weight in that
-        mixture, and its depth in sigmas.
-        """
-        pushes = np.array([self._towards_misread(way) for way in (1, -1)])
-        normals = np.concatenate(list(self.normals.values())) + (pushes[0 if sign > 0 else 1] if sign else 0)
-        ends = np.cumsum([len(part) for part in self.normals.values()])
-        self.normals = dict(zip(self.normals, np.split(normals, ends[:-1]), strict=True))
-        sizes = np.linalg.norm(pushes, axis=1)
-        weight = 1 / (0.5 + 0.25 * np.exp(pushes @ normals - sizes**2 / 2).sum())
-        return float(weight), float(np.max(pushes @ normals / np.maximum(sizes, 1e-30)))
-
-    def _signal(self, p: int, column: _Column) -> tuple[ColumnState, float]:
-        """The column as drawn, and the current that the model expects of it."""
-        circuits, targets = (
-            self._circuits,
-            column.state.array[:, column.state.position] * self._circuits.cell.r_on,
-        )
-        kinds = (
-            circuits.cell.programming(circuits.programming),
-            circuits.cell.reading(self._crossbar.noise.cells),
-        )
-        errors = sum(
-            np.where(
-                column.on,
-                *(own.law.from_normal(self.normals[f"{name}{p}"], np.array(own.sigma)) for own in kind),
-            )
-            for name, kind in zip(("programming", "read"), kinds, strict=True)
-        )
-        drift = replace(
-            circuits.faults, stuck_on=0.0, stuck_off=0.0
-        )  # Too rare to meet, and no model's work.
-        actual = drift.apply(
-            self._rng, targets * np.maximum(1 + errors, 0), column.on > 0, circuits.cell.leak
-        )
-        drawn = column.currents @ (actual / targets - 1)
-        selectors = self._variation[f"column{p}"].reshape(len(targets), -1) @ np.array(
-            self._model.selector_weights
-        )
-        drawn += (self._active * targets**2) @ selectors
-        array = column.state.array.copy()
-        array[:, column.state.position] = actual / circuits.cell.r_on
-        return replace(column.state, array=array), column.currents.sum() + float(
-            self._model.sensitivity(_one(column.count))[0]
-        ) * drawn
-
-    def _stage(self, trim: Trim, sign: int, noise: float) -> ChainStage:
-        gain = sign * float(trim.gain[0])
-        return ChainStage(gain, gain * noise - sign * trim.leak * int(self._active.sum()), self._nulled)
-
-    def _amplified(
-        self, model: AnyAmplifier, signal: float, loads: tuple[Floats, Floats], made: AmplifierInstances
-    ) -> float:
-        """Less its output at rest, if a trim takes that off."""
-        rest = model.output(_one(0), loads[0], made)[0]
-        return float(model.output(_one(signal), loads[1], made)[0] - self._nulled * rest)
-
-    def compare(self, spice: Simulator) -> dict[str, float]:
-        """Errors at the converter's input, in codes: the model's, ngspice's, and each block's miss."""
-        circuits, columns, rng = self._circuits, self._columns, self._rng
-        states, signals = zip(*(self._signal(p, column) for p, column in enumerate(columns)), strict=True)
-        noises = [
-            float(self._slopes[f"noise{p}"][0] * self.normals[f"noise{p}"][0] / (w * c.sign))
-            for p, (w, c) in enumerate(zip(self._weights, columns, strict=True))
-        ]
-        stages = [self._stage(c.trim, c.sign, noise) for c, noise in zip(columns, noises, strict=True)]
-        held = [
-            s.gain * self._amplified(circuits.tia, x, c.loads, c.made) + s.shift
-            for s, x, c in zip(stages, signals, columns, strict=True)
-        ]
-        weights, level = 1.0 * self._weights, held[0]
-        if self._bank.rounds:
-            weights = weights * (
-                1
-                + circuits.cell.weight_law.from_normal(
-                    self.normals["weights"], np.full(len(weights), circuits.sac_weight_sigma)
-                )
-            )
-            stages.append(
-                self._stage(self._sac_trim, 1, float(self._slopes["sac noise"] @ self.normals["sac noise"]))
-            )
-            level = (
-                stages[-1].gain * self._amplified(self._sac, weights @ held, self._sac_loads, self._sac_made)
-                + stages[-1].shift
-            )
+    def __init__(self, read: DrawnRead, errors: RandomErrors, rng: np.random.Generator) -> None:
+        self._read = read
+        self._errors = errors
+        self._columns = [self._vary(place, column, rng) for place, column in enumerate(read.columns)]
+        self._adc = self._draw_adc(read.adc, rng) if read.adc else _DrawnAdc()
+        self._weights = self._drawn_weights()
+        self._stages = [self._column_stage(place, column) for place, column in enumerate(read.columns)]
+        if read.sac:
+            self._stages.append(self._stage(read.sac.trim, 1, errors.effect("sac noise")))
 
         # The converter counts from its lowest code, and its trim and its sampling noise come before it.
-        adc, bench, zero = (
-            circuits.adc if self._bench.adc else None,
-            self._bench.adc,
-            self._bank.conversions.zero_code + 0.5,
-        )
-        mismatch: Floats = np.empty(0)
-        noise, offset = mismatch, 0.0
-        if adc and bench:
-            normals, decisions = rng.standard_normal(adc.bits + 1), self.normals["decisions"]
-            if isinstance(bench, AdcBench):
-                mismatch, noise = bench.draw_mismatch(normals), decisions * bench.noise_sigma / bench.adc.lsb
-            offset = float(adc.offsets(self._variation["adc"]))
-        lift = self.step * (zero - self._nulled * offset) + float(
-            self._slopes["sampling"] @ self.normals["sampling"]
-        )
-        stages[-1] = replace(stages[-1], shift=stages[-1].shift + lift)
-        read = ChainRead(list(states), self._active, stages, self._variation, weights, mismatch, noise)
-        result = self._bench.run(spice, read, self._mismatch_parameters)
+        self._zero_level = read.bank.conversions.zero_code + 0.5
+        trimmed_offset = self._adc.offset if read.is_nulled else 0.0
+        self._lift = read.step * (self._zero_level - trimmed_offset) + errors.effect("sampling")
 
-        predicted, simulated = (level + lift) / self.step, result.held[-1] / self.step
-        codes, misses = (
-            (math.floor(predicted), math.floor(simulated)),
-            self._misses(result, states, signals, stages, weights),
-        )
-        random = (
-            sum(float(self._slopes[name] @ normals) for name, normals in self.normals.items()) / self.step
-        )
-        if adc:
-            bit_weights, added = (
-                adc.weights(adc.mismatch_of(normals), self._variation["adc"]),
-                decisions * adc.comparator_noise,
-            )
-            codes = int(decide(_one(predicted + offset), bit_weights, added)[0]), result.code
-            # Both are judged at ngspice's last decision: the level that its residue stands for.
-            tried = (result.code | 1) >> np.arange(adc.bits) & 1
-            bend = (result.code | 1) - tried @ bit_weights + offset + added[0]
-            seen = (result.code | 1) + result.residue / adc.input_gain
-            random += added[0]
-            misses["adc"], predicted, simulated = seen - (simulated + bend), predicted + bend, seen
-        right = self.truth / self.step + zero
-        return {
-            "model": predicted - right,
-            "ngspice": simulated - right,
-            "random": random,
-            "model_misread": codes[0] != math.floor(right),
-            "ngspice_misread": codes[1] != math.floor(right),
-            "residual_variance": self._model.pattern_variance
-            * float(self._weights**2 @ [c.count for c in columns])
-            / self.step**2,
-            **self._noises(result),
-            **misses,
-        }
+    def _cell_errors(self, kinds: OnOffErrors, source: str, column: DrawnColumn) -> Floats:
+        """Return the relative error of each of a column's cells, from one source's normals."""
+        normals = self._errors.normals[source]
+        if_on, if_off = (error.law.from_normal(normals, np.array(error.sigma)) for error in kinds)
+        return np.where(column.is_on, if_on, if_off)
 
-    def _noises(self, result: ChainResult) -> dict[str, float]:
-        """Variances: the circuit's over the model's."""
-        ratios = {"tia noise": result.noise_variances[0] / self._columns[0].thermal_variance}
-        if self._bank.rounds and (expected := float(self._slopes["sac noise"][0])):
-            ratios["sac noise"] = result.noise_variances[1] / expected**2
-        bench, adc = self._bench.adc, self._circuits.adc
-        if isinstance(bench, AdcBench) and adc:  # A transient cannot show kT/C.
-            ratios["adc noise"] = (bench.adc.sampling_sigma / bench.adc.lsb / adc.sigmas.sampling_noise) ** 2
+    def _vary(self, place: int, column: DrawnColumn, rng: np.random.Generator) -> _VariedColumn:
+        read = self._read
+        cell = read.circuits.cell
+        position = column.state.position
+        targets = column.state.array[:, position] * cell.r_on
+        errors = self._cell_errors(cell.programming(read.circuits.programming), f"programming{place}", column)
+        errors = errors + self._cell_errors(cell.reading(read.noise.cells), f"read{place}", column)
+        # Stuck cells are too rare to meet here, and are no model's work.
+        drift = replace(read.circuits.faults, stuck_on=0.0, stuck_off=0.0)
+        conductances = drift.apply(rng, targets * np.maximum(1 + errors, 0), column.is_on > 0, cell.leak)
+
+        selector_normals = read.variation[f"column{place}"].reshape(len(targets), -1)
+        selector_errors = selector_normals @ np.array(read.column_model.selector_weights)
+        current_error = column.currents @ (conductances / targets - 1)
+        current_error += (read.active_rows * targets**2) @ selector_errors
+        sensitivity = float(read.column_model.sensitivity(as_array(column.count))[0])
+
+        array = column.state.array.copy()
+        array[:, position] = conductances / cell.r_on
+        current = column.currents.sum() + sensitivity * current_error
+        return _VariedColumn(replace(column.state, array=array), current)
+
+    def _draw_adc(self, model: AdcModel, rng: np.random.Generator) -> _DrawnAdc:
+        bench = self._read.bench.adc
+        normals = rng.standard_normal(model.bits + 1)
+        adc = _DrawnAdc(normals, offset=float(model.offsets(self._read.variation["adc"])))
+        if not isinstance(bench, AdcBench):
+            return adc
+        noise = self._errors.normals["decisions"] * bench.noise_sigma / bench.adc.lsb
+        return adc._replace(circuit_mismatch=bench.draw_mismatch(normals), circuit_noise=noise)
+
+    def _drawn_weights(self) -> Floats:
+        read = self._read
+        weights = read.weights.astype(float)
+        if not read.sac:
+            return weights
+        sigmas = np.full(len(weights), read.circuits.sac_weight_sigma)
+        errors = read.circuits.cell.weight_law.from_normal(self._errors.normals["weights"], sigmas)
+        return weights * (1 + errors)
+
+    def _stage(self, trim: Trim, sign: int, noise: float) -> ChainStage:
+        """Return what follows an amplifier: its trim, with the noise added and the OFF cells taken off."""
+        gain = sign * float(trim.gain[0])
+        off_cell_current = sign * trim.leak * int(self._read.active_rows.sum())
+        return ChainStage(gain, gain * noise - off_cell_current, self._read.is_nulled)
+
+    def _column_stage(self, place: int, column: DrawnColumn) -> ChainStage:
+        signed_weight = self._read.weights[place] * column.sign
+        noise = float(self._errors.effect(f"noise{place}") / signed_weight)
+        return self._stage(column.tia.trim, column.sign, noise)
+
+    def _model_level(self) -> float:
+        """Return the converter's input as the models give it, in codes."""
+        read = self._read
+        held = []
+        for stage, column, varied in zip(self._stages, read.columns, self._columns, strict=False):
+            held.append(stage.gain * column.tia.output(varied.current) + stage.shift)
+        level = held[0]
+        if read.sac:
+            stage = self._stages[-1]
+            level = stage.gain * read.sac.output(self._weights @ held) + stage.shift
+        return (level + self._lift) / read.step
+
+    def _simulate(self, spice: Simulator) -> ChainResult:
+        read = self._read
+        *earlier_stages, last_stage = self._stages
+        circuit_read = ChainRead(
+            states=[column.state for column in self._columns],
+            active=read.active_rows,
+            stages=[*earlier_stages, replace(last_stage, shift=last_stage.shift + self._lift)],
+            variation=read.variation,
+            sac_weights=self._weights,
+            adc_mismatch=self._adc.circuit_mismatch,
+            comparator_noise=self._adc.circuit_noise,
+        )
+        return read.bench.run(spice, circuit_read, read.mismatch_parameters)
+
+    def _convert(self, result: ChainResult) -> _Conversion:
+        read = self._read
+        model_input = self._model_level()
+        ngspice_input = result.held[-1] / read.step
+        if not read.adc:
+            return _Conversion(model_input, ngspice_input, math.floor(model_input), math.floor(ngspice_input))
+
+        adc = read.adc
+        bit_weights = adc.weights(adc.mismatch_of(self._adc.capacitor_normals), read.variation["adc"])
+        decision_noise = self._errors.normals["decisions"] * adc.comparator_noise
+        model_code = int(decide(as_array(model_input + self._adc.offset), bit_weights, decision_noise)[0])
+
+        # Both are judged at ngspice's last decision, by the level that its residue stands for.
+        tried_code = result.code | 1
+        tried_bits = (tried_code >> np.arange(adc.bits)) & 1
+        model_adc_error = tried_code - tried_bits @ bit_weights + self._adc.offset + decision_noise[0]
+        ngspice_level = tried_code + result.residue / adc.input_gain
+        return _Conversion(
+            model_level=model_input + model_adc_error,
+            ngspice_level=ngspice_level,
+            model_code=model_code,
+            ngspice_code=result.code,
+            comparator_noise=decision_noise[0],
+            adc_fit_error=ngspice_level - (ngspice_input + model_adc_error),
+        )
+
+    def _noise_ratios(self, result: ChainResult) -> dict[str, float]:
+        """Return each block's noise variance in the circuit, over that of its model."""
+        read = self._read
+        ratios = {"tia noise": result.noise_variances[0] / read.columns[0].variance_with_thermal_noise}
+        sac_sigma = float(self._errors.slopes["sac noise"][0]) if read.sac else 0.0
+        if sac_sigma:
+            ratios["sac noise"] = result.noise_variances[1] / sac_sigma**2
+        bench = read.bench.adc
+        if isinstance(bench, AdcBench) and read.adc:
+            # A transient cannot show kT/C noise, so the circuit's is its closed form.
+            circuit_sigma = bench.adc.sampling_sigma / bench.adc.lsb
+            ratios["adc noise"] = (circuit_sigma / read.adc.sigmas.sampling_noise) ** 2
         return ratios
 
     def _conductance(self, state: ColumnState) -> float:
-        return float(state.array[state.selected if self._model.gated else slice(None), state.position].sum())
+        """Return the conductance that a column hangs on its bit line."""
+        rows = state.selected if self._read.column_model.gated else slice(None)
+        return float(state.array[rows, state.position].sum())
 
-    def _misses(
-        self,
-        result: ChainResult,
-        states: tuple[ColumnState, ...],
-        signals: tuple[float, ...],
-        stages: list[ChainStage],
-        weights: Floats,
-    ) -> dict[str, float]:
-        """What each block gave in ngspice, less what its model gives for ngspice's input to it."""
-        columns, outputs = self._columns, result.outputs - self._nulled * result.rests
+    def _fit_errors(self, result: ChainResult) -> dict[str, float]:
+        """Return what each amplifier and column gave in ngspice, less its model's output for that input.
+
+        Each is referred to the converter's input, in codes.
+        """
+        read = self._read
+        outputs = result.outputs - result.rests if read.is_nulled else result.outputs
         # A TIA's input is not quite at 0 V, which draws current through the cells as they were drawn.
-        conductances = [
-            column.loads[1][0] * self._conductance(state) / self._conductance(column.state)
-            for column, state in zip(columns, states, strict=True)
+        loads = [
+            column.tia.read_load[0] * self._conductance(varied.state) / self._conductance(column.state)
+            for column, varied in zip(read.columns, self._columns, strict=True)
         ]
-        nortons = result.currents + result.voltages * conductances
-        expected = [
-            self._amplified(self._circuits.tia, x, c.loads, c.made)
-            for x, c in zip(nortons, columns, strict=True)
+        norton_currents = result.currents + result.voltages * loads
+        model_currents = [varied.current for varied in self._columns]
+        model_outputs = [
+            column.tia.output(current) for column, current in zip(read.columns, norton_currents, strict=True)
         ]
-        gains = weights * [stage.gain for stage in stages[: len(columns)]] / self.step
-        misses = {"column": gains @ (nortons - signals), "tia": gains @ (outputs[: len(columns)] - expected)}
-        if self._bank.rounds:
-            summed = self._amplified(
-                self._sac, float(weights @ result.held[:-1]), self._sac_loads, self._sac_made
-            )
-            misses["sac"] = stages[-1].gain * (outputs[-1] - summed) / self.step
-        return misses
+
+        column_count = len(read.columns)
+        trim_gains = [stage.gain for stage in self._stages[:column_count]]
+        gains_to_codes = self._weights * trim_gains / read.step
+        errors = {
+            "column": gains_to_codes @ (norton_currents - model_currents),
+            "tia": gains_to_codes @ (outputs[:column_count] - model_outputs),
+        }
+        if read.sac:
+            model_sum = read.sac.output(float(self._weights @ result.held[:-1]))
+            errors["sac"] = self._stages[-1].gain * (outputs[-1] - model_sum) / read.step
+        return errors
+
+    def compare(self, spice: Simulator) -> dict[str, float]:
+        """Simulate the read, and return a row of errors at the converter's input, in codes.
+
+        Returns:
+            ``model`` and ``ngspice`` are each side's error, and ``model_misread`` and ``ngspice_misread``
+            say whether its code is wrong. ``random`` is the part that the shiftable draws cause, to first
+            order. ``residual_variance`` is what the column's model leaves to a random draw. Each block's
+            fit error stands under its name, and the ratio of its noise variances under ``<block> noise``.
+        """
+        read = self._read
+        result = self._simulate(spice)
+        conversion = self._convert(result)
+        fit_errors = self._fit_errors(result)
+        if conversion.adc_fit_error is not None:
+            fit_errors["adc"] = conversion.adc_fit_error
+
+        exact_level = read.exact_sum / read.step + self._zero_level
+        exact_code = math.floor(exact_level)
+        input_error = sum(self._errors.effect(source) for source in self._errors.normals) / read.step
+        weighted_count = float(read.weights**2 @ [column.count for column in read.columns])
+        return {
+            "model": conversion.model_level - exact_level,
+            "ngspice": conversion.ngspice_level - exact_level,
+            "random": input_error + conversion.comparator_noise,
+            "model_misread": conversion.model_code != exact_code,
+            "ngspice_misread": conversion.ngspice_code != exact_code,
+            "residual_variance": read.column_model.pattern_variance * weighted_count / read.step**2,
+            **self._noise_ratios(result),
+            **fit_errors,
+        }

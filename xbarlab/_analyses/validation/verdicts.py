@@ -1,209 +1,173 @@
-"""Holds each design's fitted chain against fresh runs of the chained circuit, and gives verdicts."""
+"""Makes validation.csv: a verdict on each block's model and on the whole chain, from their paired reads."""
 
-import io
 import math
 from collections.abc import Iterator, Sequence
-from functools import partial
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 
-from error_models.model import ModelError
-from pyspice_flows.ngspice.jobs import SpiceError
-from pyspice_flows.ngspice.simulator import Simulator
-from saber_link.chip.circuits import Circuits
-from xbarlab._analyses.characterization import Characterization, model_file
-from xbarlab._analyses.validation.paired_read import PairedRead, chain_bench
+from xbarlab._analyses.characterization import Characterization
+from xbarlab._analyses.validation.chained_runs import ChainedRuns
 from xbarlab._base.errors import SimulationError
-from xbarlab._base.hashing import digest
+from xbarlab._hardware.architecture import Columns
+from xbarlab._hardware.blocks.job import Models
 from xbarlab._hardware.crossbar import Crossbar
-from xbarlab._hardware.sweep import Point, Sweep, describe
-from xbarlab._parallel.local import Task
-from xbarlab._parallel.workers import Provisional, Workers
-from xbarlab._views.figures.render import image_of
-from xbarlab._views.labels import BLUE, ORANGE, printable
+from xbarlab._hardware.sweep import Sweep
 
 MAX_BIAS = 0.02
-"""Codes."""
+"""This is in codes."""
 MAX_SPREAD_ERROR = 0.01
 MAX_NOISE_ERROR = 0.02
 """A model has one noise for a column, and the circuit's changes a little with the read."""
-_CHUNK = 25
+_NEGLIGIBLE_SPREAD = 1e-3
+"""This is added to both spreads, since a circuit with no error to speak of has no spread to compare."""
+_SIGMAS_OF_95_PERCENT = 1.96
+_UNSEEN_WEIGHTED_MISREADS = 7.4
+"""With no misread seen, up to -ln(0.025) = 3.7 could be expected, and none weighs more than 2."""
 
 
-def chosen_points(points: Sequence[Point]) -> list[Point]:
-    """For each set of models and calibration, the point of middling variation."""
-    designs: dict[str, list[Point]] = {}
-    for point in points:
-        if point.crossbar.fitted:
-            settings = point.settings
-            designs.setdefault(
-                digest(
-                    point.crossbar.jobs,
-                    settings.model.kind,
-                    settings.readout.calibration,
-                    settings.readout.design,
-                    settings.readout.trim_bits,
-                ),
-                [],
-            ).append(point)
-    return [
-        sorted(own, key=lambda point: point.crossbar.spread.on)[len(own) // 2] for own in designs.values()
-    ]
+def _judge(reads: pd.DataFrame, fit_error: "pd.Series[float]", includes_column: bool) -> Columns:
+    """Return what a fit error does to the mean and the spread of the whole chain's error.
+
+    The circuit's error is the model's plus the fit error. The fit error is split into a part that follows
+    the random draws, with some slope, and a rest. That slope is found with the shifted reads counted in
+    full, since they show it most clearly. All other statistics weigh each read by its importance.
+
+    Args:
+        reads: The paired reads that simulated.
+        fit_error: For each read, ngspice's level less the model's, in codes.
+        includes_column: Whether the fit error holds the column's, for which its model adds a random draw.
+    """
+    weights = reads["weight"].to_numpy(dtype=float)
+    model = reads["model"].to_numpy(dtype=float)
+    random = reads["random"].to_numpy(dtype=float)
+    slope = np.polyfit(random, fit_error, 1)[0] if np.ptp(random) else 0.0
+    model_with_slope = model + slope * random
+    model_fixed_part = model - random
+    unexplained = fit_error - slope * random
+    covariance = np.cov([model, model_with_slope, model_fixed_part, unexplained], aweights=weights)
+
+    model_variance = covariance[0, 0]
+    if includes_column:
+        model_variance += np.average(reads["residual_variance"], weights=weights)
+    # The unexplained part is taken to be uncorrelated with the random part, whose slope was taken out.
+    circuit_variance = covariance[1, 1] + 2 * covariance[2, 3] + covariance[3, 3]
+    model_spread = math.sqrt(model_variance)
+    circuit_spread = math.sqrt(max(circuit_variance, 0))
+
+    bias = -float(np.average(fit_error, weights=weights))
+    spread_ratio = (circuit_spread + _NEGLIGIBLE_SPREAD) / (model_spread + _NEGLIGIBLE_SPREAD)
+    passed = abs(bias) < MAX_BIAS and abs(spread_ratio - 1) < MAX_SPREAD_ERROR
+    return {"passed": passed, "bias": bias, "spread": model_spread, "spread_ratio": spread_ratio}
 
 
-def _run_reads(crossbar: Crossbar, circuits: Circuits, chunks: list[range]) -> list[bytes]:
-    bench, job, rows = chain_bench(crossbar), crossbar.blocks[0].column, []
-    deck = bench.chain.deck(job.bench.state(next(job.patterns(job.stream(0)))))
-    try:
-        with Simulator(deck.text(), crossbar.settings.model.timeout) as spice:
-            mismatch_parameters = bench.mismatch_parameters(spice.transistors)
-            for number in chunks[0]:
-                rng = np.random.default_rng(
-                    np.random.SeedSequence(crossbar.settings.seed, spawn_key=(2, number))
-                )
-                read = PairedRead(crossbar, circuits, mismatch_parameters, rng)
-                weight, depth = read.inflate((0, 1, 0, -1)[number % 4])
-                try:
-                    rows.append({"message": "", "weight": weight, "depth": depth, **read.compare(spice)})
-                except SpiceError as error:
-                    rows.append({"message": str(error)})
-    except (SpiceError, ModelError) as error:
-        raise SimulationError(f"the chained circuit: {error}") from None
-    table = pd.DataFrame(rows)
-    return [(Provisional if table["message"].ne("").any() else bytes)(table.to_parquet())]
-
-
-def _judge(reads: pd.DataFrame, miss: "pd.Series[float]", with_residual: bool) -> dict[str, object]:
-    """What a miss does to the whole chain's mean and spread."""
-    weights, model, random = (reads[name].to_numpy(dtype=float) for name in ("weight", "model", "random"))
-    # How the miss follows the random part of the error is clearer with inflated reads counted in full.
-    slope = np.polyfit(random, miss, 1)[0] if np.ptp(random) else 0.0
-    spreads = np.cov([model, model + slope * random, model - random, miss - slope * random], aweights=weights)
-    residual = with_residual * np.average(reads["residual_variance"], weights=weights)
-    expected = math.sqrt(spreads[0, 0] + residual)
-    actual = math.sqrt(max(spreads[1, 1] + 2 * spreads[2, 3] + spreads[3, 3], 0))
-    bias = -float(np.average(miss, weights=weights))
-    ratio = (actual + 1e-3) / (
-        expected + 1e-3
-    )  # A circuit with no error to speak of has no spread to compare.
-    passed = abs(bias) < MAX_BIAS and abs(ratio - 1) < MAX_SPREAD_ERROR
-    return {"passed": passed, "bias": bias, "spread": expected, "spread_ratio": ratio}
-
-
-def _misreads(reads: pd.DataFrame) -> dict[str, float]:
-    simulated, predicted = (
-        reads["weight"] * reads[f"{side}_misread"].astype(float) for side in ("ngspice", "model")
-    )
-    rate, count = float(simulated.mean()), len(reads)
-    # Weights are skewed, so the interval is even in the logarithm. With no misread it is a plain bound.
-    factor = math.exp(1.96 * simulated.std() / math.sqrt(count) / rate) if rate else 1.0
+def _misread_rates(reads: pd.DataFrame) -> dict[str, float]:
+    """Return ngspice's rate of wrong codes with its 95% interval, and the model's rate on the same reads."""
+    ngspice_misreads = reads["weight"] * reads["ngspice_misread"].astype(float)
+    model_misreads = reads["weight"] * reads["model_misread"].astype(float)
+    rate = float(ngspice_misreads.mean())
+    low = 0.0
+    high = _UNSEEN_WEIGHTED_MISREADS / len(reads)
+    if rate:
+        # The weights are skewed, so the interval is made even in the logarithm.
+        factor = math.exp(_SIGMAS_OF_95_PERCENT * ngspice_misreads.std() / math.sqrt(len(reads)) / rate)
+        low = rate / factor
+        high = rate * factor
     return {
         "misread_rate": rate,
-        "ci_low": rate / factor,
-        "ci_high": min(1.0, rate * factor if rate else 7.4 / count),
-        "model_misread_rate": float(predicted.mean()),
+        "ci_low": low,
+        "ci_high": min(1.0, high),
+        "model_misread_rate": float(model_misreads.mean()),
         "depth_sigma": float(reads["depth"].max()),
     }
 
 
 def _left_out(crossbar: Crossbar) -> list[str]:
+    """Return the parts of a design that the chained circuit does not have."""
+    first_bank = crossbar.blocks[0]
+    cell = crossbar.cell
     parts = {
-        "coupling between columns": crossbar.blocks[0].column.bench.couples,
+        "coupling between columns": first_bank.column.bench.couples,
         "stuck cells": crossbar.faults.stuck_on or crossbar.faults.stuck_off,
         "the reference column": crossbar.settings.readout.calibration == "reference",
-        "all after the first round of SACs": len(crossbar.blocks[0].sacs) > 1,
+        "all after the first round of SACs": len(first_bank.sacs) > 1,
         "the circuits of all banks but the first": len(set(crossbar.blocks)) > 1,
-        "verifying": crossbar.cell.tolerance,
-        "the averaging of a bit's cells": crossbar.cell.devices > 1 and crossbar.cell.shapes.name != "normal",
+        "verifying": cell.tolerance,
+        "the averaging of a bit's cells": cell.devices > 1 and cell.shapes.name != "normal",
         "votes": crossbar.design.votes > 1,
     }
-    return [name for name, absent in parts.items() if absent]
+    return [name for name, is_in_design in parts.items() if is_in_design]
 
 
-def _verdicts(point: Point, found: Characterization, table: pd.DataFrame) -> Iterator[dict[str, object]]:
-    reads = table[table["message"] == ""]
-    if 2 * len(reads) < len(table):
-        raise SimulationError(
-            f"the chained circuit failed {len(table) - len(reads)} times: {table['message'].max()}"
-        )
-    files = {job.block: model_file(job, model) for job, model in reversed(found.models_of(point).items())}
-    counts = {"reads": len(table), "failed": len(table) - len(reads)}
-    chained = {block: file for block, file in reversed(files.items()) if block in reads}
-    for block in ("column", "tia", "sac", "adc"):
-        if block in reads and block in files:
-            yield {
-                "block": block,
-                "model": files[block],
-                **counts,
-                **_judge(reads, reads[block], block == "column"),
-            }
-    for block in ("tia", "sac", "adc"):
-        if (name := f"{block} noise") in reads:
-            ratio = math.sqrt(reads[name].mean())
-            models = " ".join(files[own] for own in (*["column"] * (block == "tia"), block) if own in files)
-            yield {
-                "block": name,
-                "model": models,
-                **counts,
-                "passed": abs(ratio - 1) < MAX_NOISE_ERROR,
-                "spread_ratio": ratio,
-            }
-    whole, misreads = _judge(reads, reads["ngspice"] - reads["model"], True), _misreads(reads)
-    inside = misreads["ci_low"] <= misreads["model_misread_rate"] <= misreads["ci_high"]
+def _chain_verdict(runs: ChainedRuns) -> Columns:
+    reads = runs.simulated
+    verdict = _judge(reads, reads["ngspice"] - reads["model"], includes_column=True)
+    rates = _misread_rates(reads)
+    is_within_interval = rates["ci_low"] <= rates["model_misread_rate"] <= rates["ci_high"]
     # One heavily weighted read on the edge of a code can carry a rate out of its interval by chance.
-    disputed = int((reads["model_misread"] != reads["ngspice_misread"]).sum())
-    whole["passed"] = whole["passed"] and (inside or disputed <= 1)
-    whole |= misreads | {
-        "not_checked": ", ".join(_left_out(point.crossbar)),
-        "message": table["message"].max(),
+    disputed_reads = int((reads["model_misread"] != reads["ngspice_misread"]).sum())
+    verdict["passed"] = verdict["passed"] and (is_within_interval or disputed_reads <= 1)
+    return {
+        **verdict,
+        **rates,
+        "not_checked": ", ".join(_left_out(runs.point.crossbar)),
+        "message": runs.reads["message"].max(),
     }
-    yield {"block": "chain", "model": " ".join(chained.values()), **counts, **whole}
 
 
-def _figure(points: Sequence[Point], tables: Sequence[pd.DataFrame]) -> bytes:
-    shown = list(zip(points, tables, strict=True))[:12]
-    figure = Figure(figsize=(9.6, 3.3 * len(shown)), layout="constrained")
-    for (point, table), (quantiles, misses) in zip(
-        shown, figure.subplots(len(shown), 2, squeeze=False), strict=True
-    ):
-        reads = table[table["message"] == ""]
-        quantiles.axline((0, 0), slope=1, color="0.7", linewidth=0.8)
-        quantiles.plot(np.sort(reads["model"]), np.sort(reads["ngspice"]), ".", color=BLUE, markersize=3)
-        quantiles.set(xlabel="Quantiles of the model's error (LSB)", ylabel="Quantiles of ngspice's (LSB)")
-        quantiles.set_title(
-            printable(describe(point.case, point.swept)), parse_math=False, fontsize="small", loc="left"
-        )
-        misses.plot(reads["model"], reads["model"] - reads["ngspice"], ".", color=ORANGE, markersize=3)
-        misses.set(xlabel="The model's error (LSB)", ylabel="The model less ngspice (LSB)")
-    return image_of(figure, dpi=130)
+def _model_files(models: Models) -> dict[str, str]:
+    """Return the file of each block's first model, which is the one that the chain holds."""
+    files: dict[str, str] = {}
+    for job, model in models.items():
+        files.setdefault(job.block, job.model_file(model))
+    return files
 
 
-def validate_points(sweep: Sweep, found: Characterization, workers: Workers) -> tuple[pd.DataFrame, bytes]:
-    """validation.csv and validation.png."""
-    points, tasks = chosen_points(sweep.crossbars), []
-    for point in points:
-        crossbar, count = point.crossbar, point.settings.model.validation_reads
-        experiment = crossbar.experiment(found.models_of(point))
-        chip = experiment.operation, experiment.design, experiment.circuits, crossbar.blocks
-        name = digest(chip, crossbar.noise, found.ngspice)
-        chunks = [range(start, min(start + _CHUNK, count)) for start in range(0, count, _CHUNK)]
-        work = partial(_run_reads, crossbar, experiment.circuits[0])
-        tasks.append(
-            [Task(work, {digest(name, chunk): chunk}, len(chunk), runs_ngspice=True) for chunk in chunks]
-        )
-    done = workers.complete("chained", [task for own in tasks for task in own])
-    tables = [
-        pd.concat(
-            [pd.read_parquet(io.BytesIO(done[key])) for task in own for key in task.arguments],
-            ignore_index=True,
-        )
-        for own in tasks
-    ]
-    rows = [
-        sweep.label(p) | verdict
-        for p, table in zip(points, tables, strict=True)
-        for verdict in _verdicts(p, found, table)
-    ]
-    return pd.DataFrame(rows), _figure(points, tables)
+def _verdicts(runs: ChainedRuns, models: Models) -> Iterator[Columns]:
+    reads = runs.simulated
+    counts = {"reads": len(runs.reads), "failed": len(runs.reads) - len(reads)}
+    if counts["failed"] > len(reads):
+        message = runs.reads["message"].max()
+        raise SimulationError(f"the chained circuit failed {counts['failed']} times: {message}")
+
+    files = _model_files(models)
+    chained_files = {block: file for block, file in files.items() if block in reads}
+    for block, file in chained_files.items():
+        verdict = _judge(reads, reads[block], includes_column=block == "column")
+        yield {"block": block, "model": file, **counts, **verdict}
+
+    # A TIA's noise includes that of the column's cells.
+    blocks_of_noises = {"tia noise": ("column", "tia"), "sac noise": ("sac",), "adc noise": ("adc",)}
+    for noise, blocks in blocks_of_noises.items():
+        if noise in reads:
+            ratio = math.sqrt(reads[noise].mean())
+            verdict = {"passed": abs(ratio - 1) < MAX_NOISE_ERROR, "spread_ratio": ratio}
+            noise_files = " ".join(files[block] for block in blocks if block in files)
+            yield {"block": noise, "model": noise_files, **counts, **verdict}
+
+    yield {"block": "chain", "model": " ".join(chained_files.values()), **counts, **_chain_verdict(runs)}
+
+
+def validation_table(
+    sweep: Sweep, all_runs: Sequence[ChainedRuns], characterization: Characterization
+) -> pd.DataFrame:
+    """Return validation.csv. Each point's last row is that of its whole chain."""
+    rows = []
+    for runs in all_runs:
+        verdicts = _verdicts(runs, characterization.models_of(runs.point))
+        rows += [sweep.label(runs.point) | verdict for verdict in verdicts]
+    return pd.DataFrame(rows)
+
+
+def validation_warnings(verdicts: pd.DataFrame) -> list[str]:
+    """Return a warning for each model that failed validation, and for chained runs that did not simulate."""
+    failed_models = []
+    failed_runs = []
+    for row in verdicts.to_dict("records"):
+        place = f"case {row['case']!r}, point {row['point_id']}"
+        if not row["passed"]:
+            failed_models.append(f"{place}: the {row['block']} model failed validation; see validation.csv")
+        if row["block"] == "chain" and row["failed"]:
+            count = f"{row['failed']} of {row['reads']}"
+            failed_runs.append(f"{place}: {count} chained runs did not simulate; one said: {row['message']}")
+    return failed_models + failed_runs
