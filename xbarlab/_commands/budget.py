@@ -1,10 +1,12 @@
-"""The ``budget`` command."""
+"""The ``budget`` command finds which part of a crossbar causes its failures."""
 
 from collections.abc import Mapping
 
 from xbarlab._analyses.budget import budget_table
 from xbarlab._campaign.file import Source, read_campaign
-from xbarlab._commands.publishing import Folder, publishing
+from xbarlab._base.arguments import PathLike, read_choice
+from xbarlab._commands.output_folder import OutputFolder
+from xbarlab._commands.publishing import publishing
 from xbarlab._hardware.sweep import expand, require_crossbars
 from xbarlab._results.result import Result, load
 
@@ -12,7 +14,7 @@ from xbarlab._results.result import Result, load
 def budget(
     campaign: Source,
     *,
-    out: Folder | None = None,
+    out: PathLike | None = None,
     overrides: Mapping[str, object] | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
@@ -22,7 +24,8 @@ def budget(
 
     It runs each point's trials once more for each part. The arguments are those of ``run``.
     """
-    sweep = require_crossbars(expand(read_campaign(campaign, overrides)), "budget")
-    with publishing("budget", sweep, out, workers, scheduler, progress) as draft:
-        draft.tables["budget"] = budget_table(sweep, draft.found, draft.workers)
-    return load(draft.folder)
+    sweep = expand(read_campaign(campaign, overrides))
+    require_crossbars(sweep, "budget")
+    with publishing("budget", sweep, out, workers, scheduler, progress) as output:
+        output.tables["budget"] = budget_table(sweep, output.characterization, output.workers)
+    return load(output.path)

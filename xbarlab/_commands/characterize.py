@@ -1,24 +1,66 @@
-"""The ``characterize`` command."""
+"""The ``characterize`` command simulates a campaign's blocks, and makes their models and data sheets."""
 
 from collections.abc import Mapping
 
 import pandas as pd
 
-from xbarlab._analyses.datasheets import datasheets
-from xbarlab._analyses.gate_datasheet import gate_sheets
+from xbarlab._analyses.datasheets import datasheet_rows, measure_datasheets
+from xbarlab._analyses.gate_datasheet import gate_rows, run_gate_sheets
 from xbarlab._base.errors import CampaignError
 from xbarlab._campaign.file import Source, read_campaign
-from xbarlab._commands.publishing import Folder, publishing
-from xbarlab._hardware.blocks.job import BLOCKS, read_block
+from xbarlab._base.arguments import PathLike, read_choice
+from xbarlab._commands.output_folder import OutputFolder
+from xbarlab._commands.publishing import publishing
+from xbarlab._hardware.blocks.job import BLOCKS
 from xbarlab._hardware.sweep import Sweep, expand
 from xbarlab._results.result import Result, load
+from xbarlab._views.figures.datasheets import datasheet_image
+from xbarlab._views.figures.gate import gate_image
+
+
+def _how_to_get(block: str | None, sweep: Sweep) -> str:
+    """Return the change that would give a campaign a block to simulate."""
+    if all(point.settings.model.kind in ("ideal", "conjecture") for point in sweep.points):
+        return 'set model.kind to "lookup" or "regression"'
+    if block == "gate":
+        return 'set architecture = "logic-pim"'
+    if not sweep.crossbars:
+        return 'set architecture = "crossbar"'
+    if block == "sac":
+        return 'set readout.design = "sac-basic"'
+    return f'set {block}.level = "behavioural"'
+
+
+def require_circuits(sweep: Sweep, block: str | None = None) -> None:
+    """Refuse a sweep in which no point simulates this block, or any block at all."""
+    simulated = {job.block for point in sweep.points for job in point.architecture.jobs}
+    if not simulated or (block and block not in simulated):
+        fix = _how_to_get(block, sweep)
+        raise CampaignError(f"{sweep.campaign.origin}: no point has a {block or 'circuit'} to simulate; {fix}")
+
+
+def _add_datasheets(output: OutputFolder) -> None:
+    sweep = output.sweep
+    characterization = output.characterization
+    sheets = measure_datasheets(sweep.points, characterization, output.workers)
+    for job, sheet in sheets.items():
+        output.files[f"datasheets/{job.block}-{job.id}.png"] = datasheet_image(sheet)
+
+    gate_sheets = run_gate_sheets(sweep.points, characterization, output.workers)
+    for gate_sheet in gate_sheets:
+        output.files[f"datasheets/gate-{gate_sheet.id}.png"] = gate_image(gate_sheet.runs, gate_sheet.title)
+        output.files[f"samples/gate-{gate_sheet.id}.parquet"] = gate_sheet.runs.to_parquet(index=False)
+
+    rows = datasheet_rows(sweep, sheets) + gate_rows(sweep, gate_sheets, characterization)
+    if rows:
+        output.tables["datasheet"] = pd.DataFrame(rows)
 
 
 def characterize(
     campaign: Source,
     *,
     block: str | None = None,
-    out: Folder | None = None,
+    out: PathLike | None = None,
     overrides: Mapping[str, object] | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
@@ -28,25 +70,11 @@ def characterize(
 
     The other arguments are those of ``run``.
     """
-    block = None if block is None else read_block(block)
+    if block is not None:
+        block = read_choice("the block", block, BLOCKS)
     sweep = expand(read_campaign(campaign, overrides))
-    _require_circuits(sweep, block)
+    require_circuits(sweep, block)
     blocks = [block] if block else BLOCKS
-    with publishing("characterize", sweep, out, workers, scheduler, progress, blocks) as draft:
-        made = [make(sweep, draft.found, draft.workers) for make in (datasheets, gate_sheets)]
-        if tables := [table for table, _ in made if not table.empty]:
-            draft.tables["datasheet"] = pd.concat(tables, ignore_index=True)
-        draft.files |= {name: data for _, files in made for name, data in files.items()}
-    return load(draft.folder)
-
-
-def _require_circuits(sweep: Sweep, block: str | None = None) -> None:
-    if not any(block in (None, job.block) for point in sweep.points for job in point.architecture.jobs):
-        fix = 'set readout.design = "sac-basic"' if block == "sac" else f'set {block}.level = "behavioural"'
-        if block == "gate" or not sweep.crossbars:
-            fix = f'set architecture = "{"logic-pim" if block == "gate" else "crossbar"}"'
-        if all(point.settings.model.kind in ("ideal", "conjecture") for point in sweep.points):
-            fix = 'set model.kind to "lookup" or "regression"'
-        raise CampaignError(
-            f"{sweep.campaign.origin}: no point has a {block or 'circuit'} to simulate; {fix}"
-        )
+    with publishing("characterize", sweep, out, workers, scheduler, progress, blocks) as output:
+        _add_datasheets(output)
+    return load(output.path)

@@ -1,34 +1,39 @@
-"""The ``cost`` command."""
+"""The ``cost`` command prices each point in latency, energy and area."""
 
 from collections.abc import Mapping
 
+from saber_link.tails.failure_rate import Tail
 from xbarlab._analyses.costs import cost_table, cost_warnings
 from xbarlab._analyses.tail_warnings import tail_warnings
 from xbarlab._analyses.tails import compute_tails
 from xbarlab._campaign.file import Source, read_campaign
-from xbarlab._commands.publishing import Folder, OutputFolder, publishing
+from xbarlab._base.arguments import PathLike, read_choice
+from xbarlab._commands.output_folder import OutputFolder
+from xbarlab._commands.publishing import publishing
 from xbarlab._hardware.sweep import Sweep, expand, require_physical
 from xbarlab._results.registry import COSTS
 from xbarlab._results.result import Result, load
 from xbarlab._views.figures.render import costs_figure, images_of
 
 
-def _count(sweep: Sweep, draft: OutputFolder) -> None:
-    computed = compute_tails(sweep.points, draft.subjects, draft.workers)
-    draft.tables["costs"] = cost_table(sweep, draft, computed)
-    draft.warnings[COSTS] = [*cost_warnings(sweep), *tail_warnings(sweep.points, computed)]
+def add_costs(output: OutputFolder) -> list[Tail]:
+    """Add costs.csv and its warnings to a command's output, and return each point's computed tail."""
+    sweep = output.sweep
+    tails = compute_tails(sweep.points, output.experiments, output.workers)
+    output.tables["costs"] = cost_table(sweep, tails, output.characterization, output.evidence(), output.workers)
+    output.warnings[COSTS] = cost_warnings(sweep) + tail_warnings(sweep.points, tails)
+    return tails
 
 
-def _draw(draft: OutputFolder, name: str) -> None:
-    draft.files |= images_of(
-        name, lambda: costs_figure(Result(folder=draft.folder, manifest=draft.manifest, **draft.tables))
-    )
+def add_cost_figure(output: OutputFolder, name: str) -> None:
+    """Add the plot of the costs, with the Pareto front if there is one, under this name."""
+    output.files |= images_of(name, lambda: costs_figure(output.result()))
 
 
 def cost(
     campaign: Source,
     *,
-    out: Folder | None = None,
+    out: PathLike | None = None,
     overrides: Mapping[str, object] | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
@@ -38,8 +43,9 @@ def cost(
 
     The arguments are those of ``run``.
     """
-    sweep = require_physical(expand(read_campaign(campaign, overrides)))
-    with publishing("cost", sweep, out, workers, scheduler, progress) as draft:
-        _count(sweep, draft)
-        _draw(draft, "costs")
-    return load(draft.folder)
+    sweep = expand(read_campaign(campaign, overrides))
+    require_physical(sweep)
+    with publishing("cost", sweep, out, workers, scheduler, progress) as output:
+        add_costs(output)
+        add_cost_figure(output, "costs")
+    return load(output.path)

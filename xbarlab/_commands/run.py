@@ -1,11 +1,13 @@
-"""The commands that take a campaign to a results folder."""
+"""The ``run`` command samples each point's failure rate, by decrypting through its fitted models."""
 
 from collections.abc import Mapping
 
-from xbarlab._analyses.tables import trial_tables
-from xbarlab._analyses.trials import Trials, tally_trials
+from xbarlab._analyses.trial_tables import trial_tables
+from xbarlab._analyses.trials import TrialRequest, tally_trials
 from xbarlab._campaign.file import Source, read_campaign
-from xbarlab._commands.publishing import Folder, publishing
+from xbarlab._base.arguments import PathLike, read_choice
+from xbarlab._commands.output_folder import OutputFolder
+from xbarlab._commands.publishing import publishing
 from xbarlab._hardware.sweep import expand
 from xbarlab._results.result import Result, load
 
@@ -13,7 +15,7 @@ from xbarlab._results.result import Result, load
 def run(
     campaign: Source,
     *,
-    out: Folder | None = None,
+    out: PathLike | None = None,
     overrides: Mapping[str, object] | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
@@ -30,17 +32,11 @@ def run(
         progress: Whether to draw progress bars.
     """
     sweep = expand(read_campaign(campaign, overrides))
-    with publishing("run", sweep, out, workers, scheduler, progress) as draft:
-        pairs = zip(sweep.points, draft.subjects, strict=True)
-        trials = [
-            Trials(
-                point.case,
-                own,
-                point.settings.trials,
-                point.settings.max_failures,
-                point.architecture.engine,
-            )
-            for point, own in pairs
+    with publishing("run", sweep, out, workers, scheduler, progress) as output:
+        requests = [
+            TrialRequest(point.case, experiment, point.settings.trials, point.settings.max_failures)
+            for point, experiment in zip(sweep.points, output.experiments, strict=True)
         ]
-        draft.tables |= trial_tables(sweep, tally_trials(trials, draft.workers))
-    return load(draft.folder)
+        tallies = tally_trials(requests, output.workers)
+        output.tables |= trial_tables(sweep, tallies)
+    return load(output.path)

@@ -1,15 +1,17 @@
-"""The ``tails`` command."""
+"""The ``tails`` command computes failure rates that are too small to sample."""
 
 from collections.abc import Mapping
 
 from xbarlab._analyses.tail_warnings import tail_warnings
 from xbarlab._analyses.tails import compute_tails, tail_table
-from xbarlab._analyses.tolerance import lines_to_search, read_key, tolerance_table
+from xbarlab._analyses.tolerance import SEARCHABLE_KEYS, sigmas_to_search, tolerance_table
 from xbarlab._base.errors import CampaignError
 from xbarlab._base.hashing import digest
 from xbarlab._base.values import read_rate
 from xbarlab._campaign.file import Source, read_campaign
-from xbarlab._commands.publishing import Folder, publishing
+from xbarlab._base.arguments import PathLike, read_choice
+from xbarlab._commands.output_folder import OutputFolder
+from xbarlab._commands.publishing import publishing
 from xbarlab._hardware.sweep import expand, require_physical
 from xbarlab._results.registry import TAILS, TAILS_WITH_TARGET, TOLERANCE, TOLERANCE_TARGET
 from xbarlab._results.result import Result, load
@@ -20,7 +22,7 @@ def tails(
     *,
     max_failure: float | str | None = None,
     key: str | None = None,
-    out: Folder | None = None,
+    out: PathLike | None = None,
     overrides: Mapping[str, object] | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
@@ -37,18 +39,22 @@ def tails(
     """
     if key is not None and max_failure is None:
         raise CampaignError("key names the sigma to search, which needs a max_failure")
-    sweep = require_physical(expand(read_campaign(campaign, overrides)))
+    sweep = expand(read_campaign(campaign, overrides))
+    require_physical(sweep)
     target = None if max_failure is None else read_rate(max_failure)
-    lines = lines_to_search(sweep, None if key is None else read_key(key)) if target else ()
+    if key is not None:
+        key = read_choice("the key", key, SEARCHABLE_KEYS)
+    searches = sigmas_to_search(sweep, key) if target else []
+
     command = TAILS_WITH_TARGET if target else "tails"
-    with publishing(command, sweep, out, workers, scheduler, progress) as draft:
-        validation = draft.table("validation")
-        computed = compute_tails(sweep.points, draft.subjects, draft.workers)
-        draft.tables["tails"] = tail_table(sweep, computed, draft.found, validation)
-        draft.warnings[TAILS] = tail_warnings(sweep.points, computed)
+    with publishing(command, sweep, out, workers, scheduler, progress) as output:
+        evidence = output.evidence()
+        point_tails = compute_tails(sweep.points, output.experiments, output.workers)
+        output.tables["tails"] = tail_table(sweep, point_tails, evidence)
+        output.warnings[TAILS] = tail_warnings(sweep.points, point_tails)
         if target:
-            draft.options[TOLERANCE_TARGET] = digest(target, [sigma for _, sigma in lines])
-            draft.tables["tolerance"], draft.warnings[TOLERANCE] = tolerance_table(
-                sweep, lines, target, draft.found, validation, draft.workers
+            output.options[TOLERANCE_TARGET] = digest(target, [search.key for search in searches])
+            output.tables["tolerance"], output.warnings[TOLERANCE] = tolerance_table(
+                sweep, searches, target, output.characterization, evidence, output.workers
             )
-    return load(draft.folder)
+    return load(output.path)
