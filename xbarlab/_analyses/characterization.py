@@ -194,7 +194,10 @@ def fit_table(sweep: Sweep, characterization: Characterization) -> pd.DataFrame:
             }
             about_tail = {}
             if model.tail:
-                about_tail = {"tail_law": model.tail.law, "tail_checked_to_sigma": model.tail.checked_to_sigma}
+                about_tail = {
+                    "tail_law": model.tail.law,
+                    "tail_checked_to_sigma": model.tail.checked_to_sigma,
+                }
             for score in model.scores:
                 rows.append(sweep.label(point) | about_model | score.model_dump() | about_tail)
     return pd.DataFrame(rows)

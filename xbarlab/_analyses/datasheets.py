@@ -36,7 +36,9 @@ def measure_datasheets(
         array = point.settings.array
         for job, model in characterization.models_of(point).items():
             if isinstance(job, AnalogJob) and not job.imported and job not in tasks:
-                key = digest("data sheet", model, array.read_time, array.wire_capacitance, characterization.ngspice)
+                key = digest(
+                    "data sheet", model, array.read_time, array.wire_capacitance, characterization.ngspice
+                )
                 work = partial(_measure, job, characterization.samples[job], point.settings)
                 tasks[job] = Task(work, {key: model}, runs_ngspice=True)
     results = workers.complete("data sheets", list(tasks.values()))

@@ -64,7 +64,8 @@ def free_axis_warnings(sweep: Sweep, costs: pd.DataFrame) -> Iterator[str]:
             rows_by_line.setdefault(point.line_along(key), []).append(row)
         lines = rows_by_line.values()
         is_free = all(
-            np.allclose(attempt_costs[rows], attempt_costs[rows[0]], rtol=_SAME_COST, atol=0) for rows in lines
+            np.allclose(attempt_costs[rows], attempt_costs[rows[0]], rtol=_SAME_COST, atol=0)
+            for rows in lines
         )
         changes_failures = any(np.ptp(log2_rates[rows]) > _NOTABLE_LOG2_CHANGE for rows in lines)
         if is_free and changes_failures and not key.startswith("retry."):

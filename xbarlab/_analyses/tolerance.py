@@ -98,7 +98,12 @@ def _search(
             if value is not None and limited_by == "the target":
                 value = significant(value, 4)
             entries.append(
-                {"value": value, "limited_by": limited_by, "depth": tail.depths[retries], "doubts": tail.doubts}
+                {
+                    "value": value,
+                    "limited_by": limited_by,
+                    "depth": tail.depths[retries],
+                    "doubts": tail.doubts,
+                }
             )
         results.append(json.dumps(entries).encode())
     return results

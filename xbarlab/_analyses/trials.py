@@ -97,7 +97,9 @@ class _RunningTally:
             ready -= ready % sharing.trials_per_key
         outcomes = self._until_enough_failures(np.frombuffer(self._uncounted[:ready], np.uint8))
         del self._uncounted[:ready]
-        self.tally += Tally.of(outcomes, sharing.trials_per_chip, experiment.max_retries, sharing.chips_per_key)
+        self.tally += Tally.of(
+            outcomes, sharing.trials_per_chip, experiment.max_retries, sharing.chips_per_key
+        )
 
     def _until_enough_failures(self, outcomes: Ints) -> Ints:
         """Return the outcomes up to the end of the key on which ``max_failures`` is reached."""

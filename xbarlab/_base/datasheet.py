@@ -28,7 +28,9 @@ class Trace(_Data):
     @classmethod
     def of(cls, x: ArrayLike, y: ArrayLike, label: str = "", shades: ArrayLike = ()) -> Self:
         """Return the trace of these arrays."""
-        return cls(x=np.ravel(x).tolist(), y=np.ravel(y).tolist(), label=label, shades=np.ravel(shades).tolist())
+        return cls(
+            x=np.ravel(x).tolist(), y=np.ravel(y).tolist(), label=label, shades=np.ravel(shades).tolist()
+        )
 
 
 class Panel(_Data):

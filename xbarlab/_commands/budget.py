@@ -3,9 +3,8 @@
 from collections.abc import Mapping
 
 from xbarlab._analyses.budget import budget_table
+from xbarlab._base.arguments import PathLike
 from xbarlab._campaign.file import Source, read_campaign
-from xbarlab._base.arguments import PathLike, read_choice
-from xbarlab._commands.output_folder import OutputFolder
 from xbarlab._commands.publishing import publishing
 from xbarlab._hardware.sweep import expand, require_crossbars
 from xbarlab._results.result import Result, load

@@ -6,9 +6,9 @@ import pandas as pd
 
 from xbarlab._analyses.datasheets import datasheet_rows, measure_datasheets
 from xbarlab._analyses.gate_datasheet import gate_rows, run_gate_sheets
+from xbarlab._base.arguments import PathLike, read_choice
 from xbarlab._base.errors import CampaignError
 from xbarlab._campaign.file import Source, read_campaign
-from xbarlab._base.arguments import PathLike, read_choice
 from xbarlab._commands.output_folder import OutputFolder
 from xbarlab._commands.publishing import publishing
 from xbarlab._hardware.blocks.job import BLOCKS
@@ -36,7 +36,9 @@ def require_circuits(sweep: Sweep, block: str | None = None) -> None:
     simulated = {job.block for point in sweep.points for job in point.architecture.jobs}
     if not simulated or (block and block not in simulated):
         fix = _how_to_get(block, sweep)
-        raise CampaignError(f"{sweep.campaign.origin}: no point has a {block or 'circuit'} to simulate; {fix}")
+        raise CampaignError(
+            f"{sweep.campaign.origin}: no point has a {block or 'circuit'} to simulate; {fix}"
+        )
 
 
 def _add_datasheets(output: OutputFolder) -> None:

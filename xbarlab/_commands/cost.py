@@ -6,11 +6,11 @@ from saber_link.tails.failure_rate import Tail
 from xbarlab._analyses.costs import cost_table, cost_warnings
 from xbarlab._analyses.tail_warnings import tail_warnings
 from xbarlab._analyses.tails import compute_tails
+from xbarlab._base.arguments import PathLike
 from xbarlab._campaign.file import Source, read_campaign
-from xbarlab._base.arguments import PathLike, read_choice
 from xbarlab._commands.output_folder import OutputFolder
 from xbarlab._commands.publishing import publishing
-from xbarlab._hardware.sweep import Sweep, expand, require_physical
+from xbarlab._hardware.sweep import expand, require_physical
 from xbarlab._results.registry import COSTS
 from xbarlab._results.result import Result, load
 from xbarlab._views.figures.render import costs_figure, images_of
@@ -20,7 +20,9 @@ def add_costs(output: OutputFolder) -> list[Tail]:
     """Add costs.csv and its warnings to a command's output, and return each point's computed tail."""
     sweep = output.sweep
     tails = compute_tails(sweep.points, output.experiments, output.workers)
-    output.tables["costs"] = cost_table(sweep, tails, output.characterization, output.evidence(), output.workers)
+    output.tables["costs"] = cost_table(
+        sweep, tails, output.characterization, output.evidence(), output.workers
+    )
     output.warnings[COSTS] = cost_warnings(sweep) + tail_warnings(sweep.points, tails)
     return tails
 

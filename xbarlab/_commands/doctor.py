@@ -1,9 +1,10 @@
-"""``doctor``: what is installed, and whether it simulates correctly."""
+"""The ``doctor`` command says what is installed, and checks that it simulates correctly."""
 
 import math
 from collections.abc import Iterator
 from importlib.metadata import version
 from platform import python_version
+from typing import NamedTuple
 
 import pandas as pd
 from loky import cpu_count
@@ -15,33 +16,40 @@ from pyspice_flows.ngspice.simulator import ngspice_version
 from xbarlab._base.hashing import LIBRARIES
 from xbarlab._base.version import __version__
 
+_TOLERANCE = 1e-5
+"""The known circuit's results must lie within this share of their closed forms."""
 
-def _checks() -> Iterator[tuple[str, bool, str]]:
-    yield "xbarlab", True, f"{__version__} on Python {python_version()}, {cpu_count()} cores"
-    yield "libraries", True, ", ".join(f"{name} {version(name)}" for name in LIBRARIES)
+
+class _Check(NamedTuple):
+    check: str
+    ok: bool
+    detail: str
+
+
+def _ngspice_checks() -> Iterator[_Check]:
+    yield _Check("ngspice library", True, f"version {ngspice_version()}, {find_library()}")
+    program = find_program() or "not found; only the decks of `xbarlab netlist` need it"
+    yield _Check("ngspice command", True, program)
+    for quantity, (simulated, exact) in simulate_known_circuit().items():
+        agrees = math.isclose(simulated, exact, rel_tol=_TOLERANCE)
+        yield _Check(quantity, agrees, f"{simulated:.7g}; the closed form gives {exact:.7g}")
+
+
+def _checks() -> Iterator[_Check]:
+    yield _Check("xbarlab", True, f"{__version__} on Python {python_version()}, {cpu_count()} cores")
+    yield _Check("libraries", True, ", ".join(f"{name} {version(name)}" for name in LIBRARIES))
     try:
-        yield "ngspice library", True, f"version {ngspice_version()}, {find_library()}"
-        yield (
-            "ngspice command",
-            True,
-            find_program() or "not found; only the decks of `xbarlab netlist` need it",
-        )
-        for name, (value, exact) in simulate_known_circuit().items():
-            yield (
-                name,
-                math.isclose(value, exact, rel_tol=1e-5),
-                f"{value:.7g}; the closed form gives {exact:.7g}",
-            )
+        yield from _ngspice_checks()
     except NgspiceMissingError as error:
-        yield "ngspice library", False, str(error)
+        yield _Check("ngspice library", False, str(error))
     except SpiceError as error:
-        yield "known circuit", False, str(error)
+        yield _Check("known circuit", False, str(error))
 
 
 def doctor() -> pd.DataFrame:
-    """A row per check, with columns ``check``, ``ok`` and ``detail``.
+    """Return a row for each check of the installation, with the columns ``check``, ``ok`` and ``detail``.
 
     >>> bool(doctor().ok.all())
     True
     """
-    return pd.DataFrame(_checks(), columns=["check", "ok", "detail"])
+    return pd.DataFrame(_checks())

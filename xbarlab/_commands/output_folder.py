@@ -149,7 +149,9 @@ class OutputFolder:
         circuits = [point for point in sweep.crossbars if not point.architecture.is_conjecture]
         at_limits = replace(sweep, points=[point for point in circuits if point.id in limiting_sigmas])
         if at_limits.points:
-            self.tables["limits"] = limit_table(at_limits, self.characterization, self.workers, limiting_sigmas)
+            self.tables["limits"] = limit_table(
+                at_limits, self.characterization, self.workers, limiting_sigmas
+            )
 
     def _all_warnings(self) -> list[str]:
         """Return this command's warnings, with those about the other results that stay."""

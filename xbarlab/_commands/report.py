@@ -1,8 +1,8 @@
 """The ``report`` command writes results folders as one HTML page."""
 
-import os
 from pathlib import Path
 
+from xbarlab._base.arguments import PathLike
 from xbarlab._base.errors import CampaignError
 from xbarlab._base.values import read_rate
 from xbarlab._results.contents import Contents, Delivery
@@ -21,8 +21,8 @@ def publish_report(result: Result, max_failure: float | None = None) -> Path:
 
 
 def report(
-    *folders: str | os.PathLike[str],
-    out: str | os.PathLike[str] | None = None,
+    *folders: PathLike,
+    out: PathLike | None = None,
     max_failure: float | str | None = None,
 ) -> Path:
     """Write results folders as one page that opens offline, and return its path. Nothing is simulated.
@@ -33,14 +33,18 @@ def report(
         max_failure: The rate that the answer holds computed tails to; by default the one that ``tails`` was
             given, else 1e-6.
     """
-    if not folders or len({Path(folder).expanduser().resolve() for folder in folders}) < len(folders):
+    distinct_folders = {Path(folder).expanduser().resolve() for folder in folders}
+    if not folders or len(distinct_folders) < len(folders):
         raise CampaignError("name one or more results folders, each of them once")
-    results, target = list(map(load, folders)), None if max_failure is None else read_rate(max_failure)
+    results = [load(folder) for folder in folders]
+    target = None if max_failure is None else read_rate(max_failure)
     if target and all(result.tails.empty for result in results):
         raise CampaignError("max_failure needs computed rates; run `xbarlab tails` into the folder first")
     if out is None and len(results) == 1:
         return publish_report(results[0], target)
+
     path = Path("runs/overlay" if out is None else out).expanduser()
-    path = path if path.suffix.lower() in (".html", ".htm") else path / REPORT
+    if path.suffix.lower() not in (".html", ".htm"):
+        path = path / REPORT
     write_keeping_earlier(path.parent, {path.name: render_report(results, target)})
     return path

@@ -4,9 +4,8 @@ from collections.abc import Mapping
 
 from xbarlab._analyses.trial_tables import trial_tables
 from xbarlab._analyses.trials import TrialRequest, tally_trials
+from xbarlab._base.arguments import PathLike
 from xbarlab._campaign.file import Source, read_campaign
-from xbarlab._base.arguments import PathLike, read_choice
-from xbarlab._commands.output_folder import OutputFolder
 from xbarlab._commands.publishing import publishing
 from xbarlab._hardware.sweep import expand
 from xbarlab._results.result import Result, load

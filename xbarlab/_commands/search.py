@@ -7,12 +7,11 @@ from dataclasses import replace
 from saber_link.tails.failure_rate import Tail
 from xbarlab._analyses.confirmation import confirmation_table
 from xbarlab._analyses.pareto import GOALS, free_axis_warnings, pareto_table, require_fair
-from xbarlab._analyses.tails import compute_tails
+from xbarlab._base.arguments import PathLike, read_choice
 from xbarlab._base.hashing import digest
 from xbarlab._base.values import read_rate
 from xbarlab._campaign.file import Source, read_campaign
 from xbarlab._commands.cost import add_cost_figure, add_costs
-from xbarlab._base.arguments import PathLike, read_choice
 from xbarlab._commands.output_folder import OutputFolder
 from xbarlab._commands.publishing import publishing
 from xbarlab._hardware.sweep import Point, expand, require_crossbars

@@ -5,12 +5,11 @@ from collections.abc import Mapping
 from xbarlab._analyses.tail_warnings import tail_warnings
 from xbarlab._analyses.tails import compute_tails, tail_table
 from xbarlab._analyses.tolerance import SEARCHABLE_KEYS, sigmas_to_search, tolerance_table
+from xbarlab._base.arguments import PathLike, read_choice
 from xbarlab._base.errors import CampaignError
 from xbarlab._base.hashing import digest
 from xbarlab._base.values import read_rate
 from xbarlab._campaign.file import Source, read_campaign
-from xbarlab._base.arguments import PathLike, read_choice
-from xbarlab._commands.output_folder import OutputFolder
 from xbarlab._commands.publishing import publishing
 from xbarlab._hardware.sweep import expand, require_physical
 from xbarlab._results.registry import TAILS, TAILS_WITH_TARGET, TOLERANCE, TOLERANCE_TARGET

@@ -7,10 +7,10 @@ from error_models.model import ModelError
 from error_models.storage import parse_model
 from xbarlab._analyses.validation.chained_runs import run_chains
 from xbarlab._analyses.validation.verdicts import validation_table, validation_warnings
+from xbarlab._base.arguments import PathLike
 from xbarlab._base.errors import CampaignError
 from xbarlab._campaign.file import Source, read_campaign
 from xbarlab._commands.characterize import require_circuits
-from xbarlab._base.arguments import PathLike, read_choice
 from xbarlab._commands.output_folder import OutputFolder
 from xbarlab._commands.publishing import publishing
 from xbarlab._hardware.sweep import Sweep, describe, expand
