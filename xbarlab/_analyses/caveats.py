@@ -1,4 +1,4 @@
-"""Gathers what a reader of a campaign's results must be told: all that may mislead, and keys that do nothing."""
+"""Gathers what a reader of the results must be told: all that may mislead, and keys that do nothing."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence

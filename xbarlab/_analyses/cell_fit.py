@@ -73,7 +73,7 @@ def _negative_notes(reads: pd.DataFrame) -> Iterator[str]:
 
 
 def _stray_lines(reads: pd.DataFrame, columns: list[str]) -> list[str]:
-    """Return the lines whose reading alone makes most of the variance of the rows that share these columns."""
+    """Return the lines whose reading alone makes most of the variance of rows that share these columns."""
     siemens = reads["siemens"].reset_index(drop=True)
     groups = [reads[column].to_numpy() for column in columns]
     squares = (siemens - siemens.groupby(groups).transform("mean")) ** 2

@@ -30,7 +30,7 @@ def _measure(job: AnalogJob, samples: pd.DataFrame, settings: Settings, models: 
 def measure_datasheets(
     points: Sequence[Point], characterization: Characterization, workers: Workers
 ) -> dict[CharacterizationJob, Datasheet]:
-    """Return the data sheet of each analog block of these points. Imported samples have no circuit for one."""
+    """Return the data sheet of each analog block of these points. Imported samples have none."""
     tasks: dict[CharacterizationJob, Task] = {}
     for point in points:
         array = point.settings.array

@@ -1,4 +1,4 @@
-"""Describes one crossbar's cells and circuits in the neutral form that every export target is written from."""
+"""Describes one crossbar's cells and circuits in the neutral form that every export is written from."""
 
 import math
 from collections.abc import Iterator

@@ -11,10 +11,11 @@ from xbarlab._hardware.sweep import expand
 
 
 def estimate(campaign: Source, *, overrides: Mapping[str, object] | None = None) -> pd.DataFrame:
-    """Return a row per point, with its ``trials``, and rough ``spice_seconds`` and ``trial_seconds`` on one core.
+    """Return a row per point, with its ``trials`` and its rough ``spice_seconds`` and ``trial_seconds``.
 
-    A circuit counts for the first point that needs it. ``attrs["skipped"]`` lists the points that cannot
-    exist. Nothing is written, and neither finished work nor ``max_failures`` is taken off.
+    The times are for one core, and a circuit counts for the first point that needs it. ``attrs["skipped"]``
+    lists the points that cannot exist.
+    Nothing is written, and neither finished work nor ``max_failures`` is taken off.
     """
     sweep = expand(read_campaign(campaign, overrides))
     with threadpool_limits(1):

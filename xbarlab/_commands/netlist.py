@@ -21,10 +21,10 @@ def _changes_to_try(block: str) -> Iterator[dict[str, str]]:
 def netlist(
     block: str, campaign: Source | None = None, *, overrides: Mapping[str, object] | None = None
 ) -> str:
-    """Return a deck for ``ngspice -b``: the ``column``, ``tia``, ``sac``, ``adc`` or ``gate`` without variation.
+    """Return the ``column``, ``tia``, ``sac``, ``adc`` or ``gate`` as a deck for ``ngspice -b``.
 
-    It is that of the campaign's first point that has the block. If none has, it is the one that
-    ``sac-basic`` or ``logic-pim`` would add.
+    It has no variation, and is that of the campaign's first point that has the block. If none has, it is
+    the one that ``sac-basic`` or ``logic-pim`` would add.
 
     >>> netlist("adc").splitlines()[0]
     '* 7-bit SAR ADC'

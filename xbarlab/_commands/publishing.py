@@ -75,7 +75,7 @@ def publishing(
     progress: bool,
     blocks: Collection[str] = BLOCKS,
 ) -> Iterator[OutputFolder]:
-    """Lock the folder, start the workers and characterize these blocks. After the command's work, write it all.
+    """Lock the folder, start the workers and characterize these blocks. Write it all at the end.
 
     ``command`` is its name in the registry of artifacts. The other arguments are those of ``run``.
     """

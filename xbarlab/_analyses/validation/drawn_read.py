@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from device_models.array_types import Floats, Ints
+from device_models.array_types import Bools, Floats, Ints
 from error_models.amplifier import AmplifierInstances, AmplifierModel, AnyAmplifier
 from error_models.column import ColumnModel
 from netlists.chain import Chain
@@ -175,7 +175,7 @@ class DrawnRead:
             is_subtracted = bank.rounds and cells.flipped[block, group, column]
             self.columns.append(self._column(place, stored, position, -1 if is_subtracted else 1))
 
-    def _column(self, place: int, stored: Ints, position: int, sign: int) -> DrawnColumn:
+    def _column(self, place: int, stored: Bools, position: int, sign: int) -> DrawnColumn:
         """Return the column at a position of an array that stores these bits, of shape (rows, columns)."""
         circuits = self.circuits
         model = self.column_model

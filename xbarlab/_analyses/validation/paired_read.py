@@ -136,7 +136,7 @@ class PairedRead:
         level = held[0]
         if read.sac:
             stage = self._stages[-1]
-            level = stage.gain * read.sac.output(self._weights @ held) + stage.shift
+            level = stage.gain * read.sac.output(float(self._weights @ held)) + stage.shift
         return (level + self._lift) / read.step
 
     def _simulate(self, spice: Simulator) -> ChainResult:

@@ -21,7 +21,7 @@ def _tree_of_widest_sum(bank: Bank) -> tuple[list[list[dict[int, int]]], list[in
     The rounds come first to last. Each is a list of SACs, and a SAC maps the places of its inputs among
     the outputs of the round before to their weights.
     """
-    rounds = []
+    rounds: list[list[dict[int, int]]] = []
     needed_nodes = [int(bank.rounds[-1].loads.argmax())]
     for sums in reversed(bank.rounds):
         terms_of_node = np.split(np.arange(len(sums.source)), sums.starts[1:])
