@@ -1,1 +1,1 @@
-"""What every other sub-package needs: errors, the version, hashing, and values with units."""
+"""Holds what every other sub-package needs: errors, the version, hashing, and values with units."""

@@ -1,6 +1,7 @@
-"""What the public functions raise and warn."""
+"""Defines the errors that the public functions raise, and the warning that they issue."""
 
 KEPT = "Finished work is kept, and the same command goes on from it."
+"""This sentence ends the message of a run that stopped early."""
 
 
 class CampaignError(ValueError):
@@ -12,4 +13,4 @@ class SimulationError(RuntimeError):
 
 
 class CampaignWarning(UserWarning):
-    """Something that a reader of the results must know. The manifest keeps a copy."""
+    """There is something that a reader of the results must know. The manifest keeps a copy."""

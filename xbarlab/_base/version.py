@@ -1,3 +1,3 @@
-"""The version of xbarlab."""
+"""States the version of xbarlab."""
 
 __version__ = "0.1.0"

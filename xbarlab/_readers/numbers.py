@@ -1,4 +1,4 @@
-"""Columns of text as numbers, with either decimal mark, and as quantities in their units."""
+"""Reads a column of text as numbers, with either decimal mark, and recognizes the units of measurements."""
 
 import re
 from typing import NamedTuple
@@ -8,80 +8,155 @@ import pandas as pd
 
 from device_models.array_types import Floats
 from xbarlab._base.errors import CampaignError
+from xbarlab._base.si_prefixes import prefix_factor
 
 DECIMALS = {"point": ".", "comma": ","}
-_PLAIN = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
-_PREFIXES = {"": 1.0, "n": 1e-9, "u": 1e-6, "μ": 1e-6, "micro": 1e-6, "milli": 1e-3, "k": 1e3, "kilo": 1e3}
-_SECONDS = {"s": 1, "sec": 1, "second": 1, "ms": 1e-3, "us": 1e-6, "μs": 1e-6, "min": 60, "minute": 60}
-_SECONDS |= {"h": 3600, "hr": 3600, "hour": 3600, "d": 86_400, "day": 86_400}
+"""This gives the decimal mark for each choice of ``--decimal``."""
+
+# These map a lab's spellings, in lower case, to SI symbols. No cell has milliohms or megasiemens, so "m" can
+# be told from "M" by its unit.
+_PREFIXES = {"": "", "n": "n", "u": "u", "μ": "u", "micro": "u", "milli": "m", "k": "k", "kilo": "k"}
+_OHM_PREFIXES = _PREFIXES | {"m": "M", "meg": "M", "mega": "M", "g": "G"}
+_SIEMENS_PREFIXES = _PREFIXES | {"m": "m"}
+_PREFIX_AND_UNIT = re.compile(r"(.*?)[ _-]?(ω|ohms?|siemens|mhos?|s)")
+
+_SECONDS_IN_UNIT = {
+    "us": 1e-6,
+    "μs": 1e-6,
+    "ms": 1e-3,
+    "s": 1,
+    "sec": 1,
+    "second": 1,
+    "min": 60,
+    "minute": 60,
+    "h": 3600,
+    "hr": 3600,
+    "hour": 3600,
+    "d": 86_400,
+    "day": 86_400,
+}
+_SHORTEST_PLURAL = len("secs")
+
+_PLAIN_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
+_POINT_MAY_GROUP_THOUSANDS = r"-?[1-9]\d{0,2}(?:\.\d{3})?"
+_SHOWS_DECIMAL_COMMA = (
+    r",(?:\d{0,2}|\d{4,})(?:[eE]|$)"  # The digits after it are not a group of three: 1,5
+    r"|,\d+[eE]"  # An exponent follows: 1,500e3
+    r"|(?:^-?0?|\d{4}|\.\d{3}),\d*$"  # No thousands come before it, or a point groups them: 0,500 or 1.000,500
+)
+_SHOWS_DECIMAL_POINT = (
+    r"\.(?:\d{0,2}|\d{4,})(?:[eE]|$)"  # The first three cases mirror those of a comma.
+    r"|\.\d+[eE]"
+    r"|(?:^-?0?|\d{4}|,\d{3})\.\d*$"
+    r"|,\d{3},"  # Two commas can only group thousands: 1,000,000
+)
+_REPEATS_WORTH_SKIPPING = 4
+"""If a column's texts occur more often than this on average, as times do, each is parsed only once."""
 
 
 class Unit(NamedTuple):
+    """This is a unit of conductance or resistance, such as kilohms.
+
+    Attributes:
+        name: The SI unit, "S" or "Ω".
+        factor: The factor of its prefix.
+    """
+
     name: str
-    """S or Ω."""
     factor: float = 1.0
 
 
+SIEMENS = Unit("S")
+OHMS = Unit("Ω")
+
+
 def unit_named(text: str) -> Unit | None:
-    """In any letter case, since no cell has milliohms or megasiemens.
+    """Return the unit of conductance or resistance that a text names in any letter case, if it names one.
 
     >>> unit_named("KOHM"), unit_named("µS"), unit_named("mΩ").factor, unit_named("V")
     (Unit(name='Ω', factor=1000.0), Unit(name='S', factor=1e-06), 1000000.0, None)
     """
-    match = re.fullmatch(r"(.*?)[ _-]?(ω|ohms?|siemens|mhos?|s)", text.strip().casefold())
+    match = _PREFIX_AND_UNIT.fullmatch(text.strip().casefold())
     if not match:
         return None
-    ohms = match[2].startswith(("ω", "ohm"))
-    more = {"m": 1e6, "meg": 1e6, "mega": 1e6, "g": 1e9} if ohms else {"m": 1e-3}
-    factor = (_PREFIXES | more).get(match[1])
-    return Unit("Ω" if ohms else "S", factor) if factor else None
+    prefix, unit_word = match.groups()
+    is_resistance = unit_word.startswith(("ω", "ohm"))
+    symbols = _OHM_PREFIXES if is_resistance else _SIEMENS_PREFIXES
+    if prefix not in symbols:
+        return None
+    name = OHMS.name if is_resistance else SIEMENS.name
+    return Unit(name, prefix_factor(symbols[prefix]))
 
 
 def seconds_in(text: str) -> float | None:
-    text = text.strip().casefold()
-    return _SECONDS.get(text) or _SECONDS.get(text.removesuffix("s") if len(text) > 3 else "")
+    """Return the number of seconds in the unit of time that a text names, if it names one.
+
+    >>> seconds_in("Hours"), seconds_in("ms"), seconds_in("ns")
+    (3600, 0.001, None)
+    """
+    word = text.strip().casefold()
+    if len(word) >= _SHORTEST_PLURAL:
+        word = word.removesuffix("s")
+    return _SECONDS_IN_UNIT.get(word)
 
 
-def _mark(texts: "pd.Series[str]", separator: str, where: str) -> str:
-    """The decimal mark that a column shows."""
-    if not texts.str.contains(",", regex=False).any():
-        if separator != ";" or not texts.str.fullmatch(r"-?[1-9]\d{0,2}(?:\.\d{3})?").all():
-            return "."
-        doubtful = texts[texts.str.contains(".", regex=False)]
-        if doubtful.empty:
-            return "."
-    else:
-        comma = texts.str.contains(
-            r",(?:\d{0,2}|\d{4,})(?:[eE]|$)|,\d+[eE]|(?:^-?0?|\d{4}|\.\d{3}),\d*$"
-        ).any()
-        point = texts.str.contains(
-            r"\.(?:\d{0,2}|\d{4,})(?:[eE]|$)|\.\d+[eE]|(?:^-?0?|\d{4}|,\d{3})\.\d*$|,\d{3},"
-        ).any()
-        if comma != point:
-            return "," if comma else "."
-        doubtful = texts[texts.str.contains(",", regex=False)]
-    raise CampaignError(
-        f"{where}, line {doubtful.index[0]}: {doubtful.iloc[0]!r} could have a decimal point or a decimal "
+def _ambiguous_mark_error(examples: "pd.Series[str]", origin: str) -> CampaignError:
+    return CampaignError(
+        f"{origin}, line {examples.index[0]}: {examples.iloc[0]!r} could have a decimal point or a decimal "
         "comma; say which with --decimal point or --decimal comma"
     )
 
 
+def _detect_decimal_mark(texts: "pd.Series[str]", separator: str, origin: str) -> str:
+    """Return the decimal mark that a column shows, or raise CampaignError if it could have either."""
+    has_comma = texts.str.contains(",", regex=False)
+    if has_comma.any():
+        shows_comma = texts.str.contains(_SHOWS_DECIMAL_COMMA).any()
+        shows_point = texts.str.contains(_SHOWS_DECIMAL_POINT).any()
+        if shows_comma == shows_point:
+            raise _ambiguous_mark_error(texts[has_comma], origin)
+        return "," if shows_comma else "."
+    # Semicolons part the columns where the comma is the decimal mark, and there 25.100 may mean 25100.
+    if separator == ";" and texts.str.fullmatch(_POINT_MAY_GROUP_THOUSANDS).all():
+        with_point = texts[texts.str.contains(".", regex=False)]
+        if not with_point.empty:
+            raise _ambiguous_mark_error(with_point, origin)
+    return "."
+
+
+def _respell_plainly(texts: "pd.Series[str]", decimal_mark: str) -> "pd.Series[str]":
+    """Return numbers with a decimal point and no thousands separators. Any other text becomes missing."""
+    group_mark = "[.' \u202f]" if decimal_mark == "," else "[,' \u202f]"
+    grouped_number = rf"[-+]?[1-9]\d{{0,2}}(?:{group_mark}\d{{3}})+(?:[{decimal_mark}]\d*)?"
+    is_grouped = texts.str.fullmatch(grouped_number)
+    texts = texts.mask(is_grouped, texts.str.replace(group_mark, "", regex=True))
+    if decimal_mark == ",":
+        has_stray_point = texts.str.contains(".", regex=False)
+        texts = texts.mask(has_stray_point, "")
+        texts = texts.str.replace(",", ".", regex=False)
+    return texts.where(texts.str.fullmatch(_PLAIN_NUMBER))
+
+
 def read_numbers(
-    texts: "pd.Series[str]", separator: str, decimal: str | None, where: str
+    texts: "pd.Series[str]", separator: str, decimal: str | None, origin: str
 ) -> "pd.Series[float]":
-    """NaN for what is not a finite number."""
-    codes, unique = pd.factorize(texts)
-    if 4 * len(unique) < len(texts):  # As in a column of times.
-        firsts = texts.iloc[np.unique(codes, return_index=True)[1]]
-        return pd.Series(read_numbers(firsts, separator, decimal, where).to_numpy()[codes], texts.index)
+    """Return a column's numbers, with NaN for each text that is not a finite number.
+
+    Args:
+        texts: The column, indexed by line number.
+        separator: What parts the file's columns, which hints at its decimal mark.
+        decimal: "point" or "comma", or None to detect the decimal mark.
+        origin: The file's name, for messages.
+    """
+    codes, distinct_texts = pd.factorize(texts)
+    if _REPEATS_WORTH_SKIPPING * len(distinct_texts) < len(texts):
+        _, first_rows = np.unique(codes, return_index=True)
+        distinct_numbers = read_numbers(texts.iloc[first_rows], separator, decimal, origin)
+        return pd.Series(distinct_numbers.to_numpy()[codes], texts.index)
+
     texts = texts.str.replace("−", "-", regex=False)
-    mark = DECIMALS[decimal] if decimal else _mark(texts[texts != ""], separator, where)
-    if mark == "," or not texts.str.fullmatch(_PLAIN).all():
-        group = "[.' \u202f]" if mark == "," else "[,' \u202f]"
-        grouped = texts.str.fullmatch(rf"[-+]?[1-9]\d{{0,2}}(?:{group}\d{{3}})+(?:[{mark}]\d*)?")
-        texts = texts.mask(grouped, texts.str.replace(group, "", regex=True))
-        if mark == ",":
-            texts = texts.mask(texts.str.contains(".", regex=False), "").str.replace(",", ".", regex=False)
-        texts = texts.where(texts.str.fullmatch(_PLAIN))
-    values: Floats = texts.astype("float64[pyarrow]").to_numpy(float, na_value=np.nan)
-    return pd.Series(np.where(np.isfinite(values), values, np.nan), texts.index)
+    mark = DECIMALS[decimal] if decimal else _detect_decimal_mark(texts[texts != ""], separator, origin)
+    if mark == "," or not texts.str.fullmatch(_PLAIN_NUMBER).all():
+        texts = _respell_plainly(texts, mark)
+    numbers: Floats = texts.astype("float64[pyarrow]").to_numpy(float, na_value=np.nan)
+    return pd.Series(np.where(np.isfinite(numbers), numbers, np.nan), texts.index)

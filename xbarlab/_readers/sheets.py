@@ -11,133 +11,121 @@ from functools import cached_property, partial
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from python_calamine import CalamineError, CalamineWorkbook
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook
 
 from xbarlab._base.errors import CampaignError
-from xbarlab._readers.header_rows import Header, Row, find_header, shape_of
+from xbarlab._readers.header_rows import Header, TextRow, find_header
+from xbarlab._readers.separators import NO_SEPARATOR, SPACES, as_delimiter, find_separator, split_lines
 from xbarlab._readers.text import decode
-from xbarlab._readers.unpacking import choose_one, is_workbook, unpack
+from xbarlab._readers.unpacking import is_workbook, sheet_choice_error, unpack
 
 MAX_ROWS = 2_000_000
 MAX_COLUMNS = 16_384
-"""As many as a spreadsheet has."""
-_LOOKED_AT = 400
-"""Lines, to find the separator and the header."""
-_SPACES = r"\s+"
-Grid = NDArray[np.object_]
+"""A spreadsheet has this many."""
+_LINES_EXAMINED = 400
+"""The separator and the header are found from this many lines at the top."""
+
+TextGrid = NDArray[np.object_]
+"""This is an array of strings, of shape (rows, columns)."""
 
 
 @dataclass(frozen=True)
 class Sheet:
-    """A table of text. Its columns are numbered from 0 as they lie in the file, the empty ones too."""
+    """This is a table of text. A column's position counts from 0, and empty columns count too.
+
+    Attributes:
+        origin: The file's name, for messages.
+        header: The columns' names, and where the data start.
+        separator: What parts the columns. It is empty for a workbook or a single column.
+        first_rows: The first few hundred rows of data.
+        read_grid: A function that parses all rows of data. It is called only when they are needed, so
+            that a large file with a fault in its header is refused at once.
+    """
 
     origin: str
     header: Header
     separator: str
-    """Empty for a workbook or a single column."""
-    first_rows: Sequence[Row]
-    """Of its data."""
-    read_grid: Callable[[], Grid]
-    """Gives all rows of data. It is put off, so that a fault in the header is refused at once."""
+    first_rows: Sequence[TextRow]
+    read_grid: Callable[[], TextGrid]
 
     @property
     def first_line(self) -> int:
-        return self.header.start + 1
+        """Return the number of the line on which the data start, counted from 1."""
+        return self.header.first_data_row + 1
 
     @property
     def is_spaced(self) -> bool:
-        """Whether only spaces part its columns."""
-        return self.separator == _SPACES
+        """Return whether only spaces part its columns."""
+        return self.separator == SPACES
 
     @cached_property
     def names(self) -> list[str]:
-        """One for each column, which may be empty."""
-        width = max(map(len, self.first_rows), default=0)
-        return self.header.names + [""] * (width - len(self.header.names))
+        """Return a name for each column. It is empty where the header gives none."""
+        width = max((len(row) for row in self.first_rows), default=0)
+        unnamed_count = width - len(self.header.names)
+        return self.header.names + [""] * unnamed_count
 
     @cached_property
-    def filled(self) -> Counter[int]:
-        """For each column, how many of the first rows have some text in it."""
-        return Counter(place for row in self.first_rows for place, text in enumerate(row) if text.strip())
+    def filled_counts(self) -> Counter[int]:
+        """Return how many of the first rows have some text in each column, by its position."""
+        return Counter(
+            position for row in self.first_rows for position, text in enumerate(row) if text.strip()
+        )
 
     @cached_property
     def places(self) -> list[int]:
-        """The numbers of the columns that have a name or some text."""
-        return [place for place, name in enumerate(self.names) if name or place in self.filled]
+        """Return the positions of the columns that have a name or some text."""
+        return [
+            position for position, name in enumerate(self.names) if name or position in self.filled_counts
+        ]
 
     @cached_property
-    def _filled_rows(self) -> tuple["pd.Index[int]", Grid]:
+    def _filled_rows(self) -> tuple["pd.Index[int]", TextGrid]:
+        """Return the line numbers and the texts of the rows of data that are not empty."""
         grid = self.read_grid()
-        filled = (grid != "").any(axis=1)
-        return pd.Index(self.first_line + np.flatnonzero(filled)), grid[filled]
+        is_filled = (grid != "").any(axis=1)
+        lines = pd.Index(self.first_line + np.flatnonzero(is_filled))
+        return lines, grid[is_filled]
 
     @property
     def lines(self) -> "pd.Index[int]":
-        """The line number of each row of data that is not empty."""
-        return self._filled_rows[0]
+        """Return the line number of each row of data that is not empty."""
+        lines, _ = self._filled_rows
+        return lines
 
-    def column(self, place: int) -> "pd.Series[str]":
-        """Return a column's stripped texts by line number."""
+    def column(self, position: int) -> "pd.Series[str]":
+        """Return a column's stripped texts, indexed by line number."""
         lines, grid = self._filled_rows
-        return pd.Series(grid[:, place], lines, dtype="str").str.strip()
+        return pd.Series(grid[:, position], lines, dtype="str").str.strip()
 
 
-def _split(line: str, separator: str) -> Row:
-    if separator == _SPACES:  # A unit in brackets belongs to the name before it.
-        return re.sub(r"\s+(?=[(\[])", "", line).split()
-    return next(csv.reader([line], delimiter=separator or "\0", skipinitialspace=True), [])
+def _estimate_column_count(line: str) -> int:
+    """Return roughly how many columns a line has, without knowing its separator."""
+    separator_count = max(line.count(mark) for mark in "\t;|") or line.count(",")
+    if separator_count:
+        return separator_count + 1
+    return len(line.split())
 
 
-def _with_spaced_names(rows: list[Row], lines: Sequence[str]) -> list[Row]:
-    """Where wider gaps part the columns, a name may hold a single space."""
-    width = len(next(filter(None, reversed(rows)), ()))
-    by_gaps = (re.split(r"\s{2,}", line.strip()) for line in lines)
-    return [
-        names if len(row) > len(names) == width else row for row, names in zip(rows, by_gaps, strict=True)
-    ]
-
-
-def _is_one_column_with_commas(lines: Sequence[str], body: Sequence[str]) -> bool:
-    """Lines such as 12,5 are one column of numbers, unless a header names two."""
-    names = [line for line in lines if line.strip() and not shape_of(line.split(","))][-1:]
-    if names and "," in names[0].strip(" ,"):
-        return False
-    commas = "*" if names else "?"
-    number = re.compile(rf"\s*[-+]?[\d.]+(,[\d.]+){commas}([eE][-+]?\d+)?\s*")
-    two_numbers = re.compile(r"\.\d*,.*\.|,(?!\d{3}\.)\d*\.")  # Two points, or no group of thousands.
-    return all(map(number.fullmatch, body)) and not any(map(two_numbers.search, body))
-
-
-def _separator(lines: Sequence[str]) -> str:
-    body = [line for line in lines if line.strip()]
-    body = body[len(body) // 2 :]
-    for separator in ("\t", ";", "|", ",", _SPACES):
-        if 2 * sum(len(_split(line, separator)) > 1 for line in body) <= len(body):
-            continue
-        if separator == "," and _is_one_column_with_commas(lines, body):
-            continue
-        if separator == _SPACES and all(
-            shape_of([line]) and len(shape_of(line.split())) < 2 for line in body
-        ):
-            continue  # Each line is a number and its unit.
-        return separator
-    return ""
-
-
-def _require_size(rows: int, columns: int, origin: str) -> None:
-    if rows > MAX_ROWS + 1:
+def _check_size(text: str, first_lines: Sequence[str], origin: str) -> None:
+    """Raise CampaignError for a table that is too long or too wide, before any time is spent on it."""
+    lines_below_header = text.count("\n", 0, len(text) - 1)  # A final line feed starts no row.
+    if lines_below_header > MAX_ROWS:
         raise CampaignError(f"{origin}: a table may have at most {MAX_ROWS:,} rows")
+    columns = _estimate_column_count(max(first_lines, key=len))
     if columns > MAX_COLUMNS:
         raise CampaignError(
             f"{origin}: it has {columns:,} columns, and the most is {MAX_COLUMNS:,}; put one read on each row"
         )
 
 
-def _grid_of_text(text: str, separator: str, start: int, width: int, origin: str) -> Grid:
+def _parse_grid(text: str, separator: str, skipped_lines: int, width: int, origin: str) -> TextGrid:
+    """Return a row of ``width`` texts for each line below the header, the empty lines too."""
+    data = text.split("\n", skipped_lines)[-1].encode()
     try:
         table = pd.read_csv(
-            io.BytesIO(text.split("\n", start)[-1].encode()),
-            sep=separator or "\0",
+            io.BytesIO(data),
+            sep=as_delimiter(separator),
             names=range(width),
             dtype=object,
             na_filter=False,
@@ -147,49 +135,65 @@ def _grid_of_text(text: str, separator: str, start: int, width: int, origin: str
         )
     except pd.errors.ParserError as error:
         problem = str(error).split("error: ")[-1].strip()
-        problem = re.sub(r"(?<=line )\d+", lambda line: str(int(line[0]) + start), problem)
+        # pandas counts lines from the first that it was given.
+        problem = re.sub(r"(?<=line )\d+", lambda number: str(int(number[0]) + skipped_lines), problem)
         raise CampaignError(f"{origin}: its rows differ in shape: {problem}") from None
     return table.to_numpy()
 
 
-def _from_text(text: str, origin: str) -> Sheet:
-    lines = text.split("\n", _LOOKED_AT)[:_LOOKED_AT]
-    widest = max(lines, key=len)
-    marks = max(map(widest.count, "\t;|")) or widest.count(",") or len(widest.split()) - 1
-    _require_size(text.count("\n", 0, len(text) - 1) + 1, marks + 1, origin)
+def _sheet_from_text(text: str, origin: str) -> Sheet:
+    first_lines = text.split("\n", _LINES_EXAMINED)[:_LINES_EXAMINED]
+    _check_size(text, first_lines, origin)
     try:
-        hint = re.fullmatch(r"sep=(.)\s*", lines[0])
-        separator = hint[1] if hint else _separator([line[:4096] for line in lines])
-        rows = [_split(line, separator) for line in lines]
+        separator = find_separator(first_lines)
+        rows = split_lines(first_lines, separator)
     except csv.Error as error:
         raise CampaignError(f"{origin}: its rows differ in shape: {error}") from None
-    if separator == _SPACES:
-        rows = _with_spaced_names(rows, lines)
     header = find_header(rows, origin)
-    width = max(len(header.names), *map(len, rows[header.start :]), 1)
-    read_grid = partial(_grid_of_text, text, separator, header.start, width, origin)
-    return Sheet(origin, header, separator, rows[header.start :], read_grid)
+    data_rows = rows[header.first_data_row :]
+    widest_row = max((len(row) for row in data_rows), default=0)
+    width = max(len(header.names), widest_row, 1)
+    read_grid = partial(_parse_grid, text, separator, header.first_data_row, width, origin)
+    return Sheet(origin, header, separator, data_rows, read_grid)
 
 
-def _from_workbook(data: bytes, origin: str, name: str | None) -> Sheet:
+def _choose_worksheet(data: bytes, origin: str, wanted_title: str | None) -> CalamineSheet:
+    """Return a workbook's only sheet that is not empty, or the one that the user asked for."""
     try:
-        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
-        titles = [title for title in book.sheet_names if name is None or title.casefold() == name.casefold()]
-        sheets = [sheet for title in titles if (sheet := book.get_sheet_by_name(title)).height]
+        workbook = CalamineWorkbook.from_filelike(io.BytesIO(data))
+        titles = workbook.sheet_names
+        if wanted_title is not None:
+            titles = [title for title in titles if title.casefold() == wanted_title.casefold()]
+        worksheets = [workbook.get_sheet_by_name(title) for title in titles]
     except CalamineError as error:
         raise CampaignError(f"{origin}: this is not a workbook that can be read: {error}") from None
-    if len(sheets) != 1:
-        raise choose_one(book.sheet_names, origin)
-    cells = np.array(sheets.pop().to_python(skip_empty_area=False), dtype=object)
-    grid = np.frompyfunc(lambda cell: str(cell).strip(), 1, 1)(cells)
-    rows = grid[:_LOOKED_AT].tolist()
+    filled_worksheets = [worksheet for worksheet in worksheets if worksheet.height]
+    if len(filled_worksheets) != 1:
+        raise sheet_choice_error(workbook.sheet_names, origin)
+    return filled_worksheets[0]
+
+
+def _sheet_from_workbook(data: bytes, origin: str, title: str | None) -> Sheet:
+    # The empty area is kept, so that rows and columns have the numbers that the spreadsheet shows.
+    values = np.array(_choose_worksheet(data, origin, title).to_python(skip_empty_area=False), dtype=object)
+    as_texts = np.frompyfunc(lambda value: str(value).strip(), 1, 1)
+    grid = as_texts(values)
+    rows = grid[:_LINES_EXAMINED].tolist()
     header = find_header(rows, origin)
-    return Sheet(origin, header, "", rows[header.start :], lambda: grid[header.start :])
+    start = header.first_data_row
+    return Sheet(origin, header, NO_SEPARATOR, first_rows=rows[start:], read_grid=lambda: grid[start:])
 
 
 def read_sheet(data: bytes, origin: str, sheet: str | None = None) -> Sheet:
-    """Return the table in a file's bytes. ``sheet`` chooses it in a workbook or a zip archive."""
+    """Return the table in a file's bytes, which may be compressed.
+
+    Args:
+        data: The file's content.
+        origin: Its name, for messages. Its suffix helps to name a format that is not read.
+        sheet: The sheet of a workbook, or the file of a zip archive, if that has several.
+    """
     data = unpack(data, origin, sheet)
     if is_workbook(data):
-        return _from_workbook(data, origin, sheet)
-    return _from_text(decode(data, origin).replace("\0", "\ufffd"), origin)  # pandas ends a text at a NUL.
+        return _sheet_from_workbook(data, origin, sheet)
+    text = decode(data, origin).replace("\0", "\N{REPLACEMENT CHARACTER}")  # pandas ends a text at a NUL.
+    return _sheet_from_text(text, origin)

@@ -1,4 +1,7 @@
-"""Unpacks a compressed table, and names the formats that xbarlab does not read."""
+"""Unpacks a compressed table, and refuses by name the formats that xbarlab does not read.
+
+Throughout, ``origin`` is the name that the user gave for the file, which messages start with.
+"""
 
 import bz2
 import gzip
@@ -13,7 +16,8 @@ from typing import Any
 import pyarrow
 
 from xbarlab._base.errors import CampaignError
-from xbarlab._readers.text import MAX_DATA_BYTES, media_type
+from xbarlab._base.listing import list_first
+from xbarlab._readers.text import MAX_DATA_BYTES, MEGABYTE, media_type
 
 _DECOMPRESSORS: dict[str, Callable[[io.BytesIO], Any]] = {
     "application/gzip": gzip.open,
@@ -21,8 +25,16 @@ _DECOMPRESSORS: dict[str, Callable[[io.BytesIO], Any]] = {
     "application/x-xz": lzma.open,
     "application/zstd": lambda packed: pyarrow.CompressedInputStream(packed, "zstd"),
 }
-_DAMAGE = (OSError, EOFError, RuntimeError, ValueError, lzma.LZMAError, zlib.error, zipfile.BadZipFile)
-_LAB_FORMATS = {
+_DAMAGED_ARCHIVE_ERRORS = (
+    OSError,
+    EOFError,
+    RuntimeError,
+    ValueError,
+    lzma.LZMAError,
+    zlib.error,
+    zipfile.BadZipFile,
+)
+_UNREAD_FORMATS = {
     ".mat": "MATLAB",
     ".h5": "HDF5",
     ".hdf5": "HDF5",
@@ -36,70 +48,101 @@ _LAB_FORMATS = {
     ".json": "JSON",
     ".xml": "XML",
 }
-_WORKBOOK_PARTS = {"[Content_Types].xml", "mimetype"}
-_MOST_LISTED = 8
+
+_ZIP_SIGNATURE = b"PK\3\4"
+_OLD_EXCEL_SIGNATURE = b"\xd0\xcf\x11\xe0"
+_WORKBOOK_MEMBERS = {"[Content_Types].xml", "mimetype"}
+"""A zip archive that holds one of these is an Excel or an OpenDocument workbook."""
+_WORKBOOK_SIZE_FACTOR = 4
+"""A workbook's XML is wordier than CSV, so it may unpack to this many times the limit on data."""
+
+_MAX_NAMES_LISTED = 8
+_MAX_NAME_LENGTH = 60
 
 
 def is_workbook(data: bytes) -> bool:
-    """Whether these are the unpacked bytes of an Excel or an OpenDocument file."""
-    return data.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0"))
+    """Return whether the bytes that ``unpack`` gave are those of an Excel or an OpenDocument file."""
+    return data.startswith((_ZIP_SIGNATURE, _OLD_EXCEL_SIGNATURE))
 
 
-def choose_one(names: list[str], origin: str) -> CampaignError:
-    """Return the error for a workbook or an archive that holds several tables."""
-    listed = ", ".join(name[:60] for name in names[:_MOST_LISTED]) + ", ..." * (len(names) > _MOST_LISTED)
+def sheet_choice_error(names: list[str], origin: str) -> CampaignError:
+    """Return the error that asks the user to choose among a workbook's sheets or an archive's files."""
+    listed = list_first([name[:_MAX_NAME_LENGTH] for name in names], _MAX_NAMES_LISTED)
     return CampaignError(f"{origin}: choose a sheet that holds a table with --sheet: {listed}")
 
 
-def _require_table(data: bytes, name: str, origin: str) -> None:
-    suffix = PurePath(name).suffix.lower()
-    kind = media_type(data)
-    if kind == "text/plain" and suffix not in (".json", ".xml"):
+def _require_text_or_workbook(data: bytes, file_name: str, origin: str) -> None:
+    """Raise CampaignError, with the format's name, if the unpacked file is anything else."""
+    suffix = PurePath(file_name).suffix.lower()
+    detected_type = media_type(data)
+    if detected_type == "text/plain" and suffix not in (".json", ".xml"):
         return
-    if suffix in _LAB_FORMATS:
-        kind = _LAB_FORMATS[suffix]
+    if suffix in _UNREAD_FORMATS:
+        format_name = _UNREAD_FORMATS[suffix]
     elif is_workbook(data) or data.startswith(b"PK"):
         return
-    elif kind == "application/octet-stream":
-        kind = f"binary {suffix}".strip()
+    elif detected_type == "application/octet-stream":
+        format_name = f"binary {suffix}".strip()
+    else:
+        format_name = detected_type
     raise CampaignError(
-        f"{origin}: xbarlab does not read {kind} files; save the table as CSV or as a workbook"
+        f"{origin}: xbarlab does not read {format_name} files; save the table as CSV or as a workbook"
     )
 
 
 def _read_within_limit(stream: Any, origin: str) -> bytes:
+    """Return a decompressor's bytes, without ever holding much more than the limit."""
     data = bytes(stream.read(MAX_DATA_BYTES + 1))
     if len(data) > MAX_DATA_BYTES:
-        raise CampaignError(f"{origin}: a file of data may unpack to at most {MAX_DATA_BYTES >> 20} MB")
+        raise CampaignError(f"{origin}: a file of data may unpack to at most {MAX_DATA_BYTES // MEGABYTE} MB")
     return data
 
 
-def _from_zip(data: bytes, origin: str, member: str | None) -> tuple[bytes, str]:
-    archive = zipfile.ZipFile(io.BytesIO(data))
-    if _WORKBOOK_PARTS.intersection(archive.namelist()):
-        if sum(part.file_size for part in archive.infolist()) > 4 * MAX_DATA_BYTES:
-            raise CampaignError(f"{origin}: a workbook may unpack to at most {4 * MAX_DATA_BYTES >> 20} MB")
+def _check_workbook_size(workbook: zipfile.ZipFile, origin: str) -> None:
+    limit = _WORKBOOK_SIZE_FACTOR * MAX_DATA_BYTES
+    if sum(member.file_size for member in workbook.infolist()) > limit:
+        raise CampaignError(f"{origin}: a workbook may unpack to at most {limit // MEGABYTE} MB")
+
+
+def _is_visible_file(member_name: str) -> bool:
+    """Return False for a folder, and for the hidden files that macOS adds to an archive."""
+    return member_name[-1] != "/" and PurePath(member_name).name[0] != "."
+
+
+def _choose_member(archive: zipfile.ZipFile, wanted: str | None, origin: str) -> str:
+    """Return the name of an archive's only file, or else of the one that the user asked for."""
+    names = [name for name in archive.namelist() if _is_visible_file(name)]
+    if len(names) == 1:
+        return names[0]
+    matching = [name for name in names if wanted in (name, PurePath(name).name)]
+    if len(matching) != 1:
+        raise sheet_choice_error(names, origin)
+    return matching[0]
+
+
+def _decompress(data: bytes, origin: str, member: str | None) -> tuple[bytes, str]:
+    """Return the bytes and the name of the file inside. A workbook or a plain file is returned as it is."""
+    if open_stream := _DECOMPRESSORS.get(media_type(data)):
+        stream = open_stream(io.BytesIO(data))
+        return _read_within_limit(stream, origin), PurePath(origin).stem
+    # NumPy's .npz is a zip archive too, but it is to be refused under its own name.
+    if not data.startswith(_ZIP_SIGNATURE) or origin.lower().endswith(".npz"):
         return data, origin
-    # macOS adds hidden files of its own to an archive.
-    names = [name for name in archive.namelist() if name[-1] != "/" and PurePath(name).name[0] != "."]
-    chosen = names if len(names) == 1 else [name for name in names if member in (name, PurePath(name).name)]
-    if len(chosen) != 1:
-        raise choose_one(names, origin)
-    return _read_within_limit(archive.open(chosen[0]), origin), chosen[0]
+    archive = zipfile.ZipFile(io.BytesIO(data))
+    if _WORKBOOK_MEMBERS.intersection(archive.namelist()):
+        _check_workbook_size(archive, origin)
+        return data, origin
+    name = _choose_member(archive, member, origin)
+    return _read_within_limit(archive.open(name), origin), name
 
 
 def unpack(data: bytes, origin: str, member: str | None) -> bytes:
     """Return the text or the workbook that a file holds. ``member`` chooses among the files of a zip."""
-    name = origin
     try:
-        if decompress := _DECOMPRESSORS.get(media_type(data)):
-            data = _read_within_limit(decompress(io.BytesIO(data)), origin)
-            name = PurePath(origin).stem
-        elif data.startswith(b"PK\3\4") and not origin.lower().endswith(".npz"):
-            data, name = _from_zip(data, origin, member)
-    except CampaignError:
+        unpacked, file_name = _decompress(data, origin, member)
+    except CampaignError:  # It is a ValueError, which would be reworded below.
         raise
-    except _DAMAGE as error:
+    except _DAMAGED_ARCHIVE_ERRORS as error:
         raise CampaignError(f"{origin}: this is not a workbook or an archive that opens: {error}") from None
-    _require_table(data, name, origin)
-    return data
+    _require_text_or_workbook(unpacked, file_name, origin)
+    return unpacked
