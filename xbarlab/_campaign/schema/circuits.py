@@ -1,0 +1,161 @@
+"""Defines the keys of the circuits that read a crossbar, and of the process that they are made in."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from saber_link.costs.components import PRECISIONS
+from saber_link.mapping.adc_sizing import MAX_ADC_BITS
+from xbarlab._campaign.schema.table import KeyTable, SubcircuitKeys
+from xbarlab._campaign.schema.value_types import (
+    OR_AUTO,
+    Auto,
+    CircuitLevel,
+    Farads,
+    FileName,
+    Kelvin,
+    Metres,
+    NetlistName,
+    Number,
+    Ohms,
+    Relative,
+    Seconds,
+    Sigma,
+    Switch,
+    Volts,
+    VoltsRms,
+    Whole,
+    in_unit,
+    one_of,
+)
+
+_SettlingTime = Annotated[Seconds, Field(ge=0, le=1e-3)]
+_AdcStep = Annotated[Whole, Field(ge=1, le=2**20)]
+_AdcBits = Annotated[Whole, Field(ge=1, le=MAX_ADC_BITS)]
+
+
+class TiaKeys(SubcircuitKeys):
+    """The ``[tia]`` table describes the transimpedance amplifier at the foot of each column."""
+
+    level: CircuitLevel = "behavioural"
+    """Chooses how the TIAs, the SACs' amplifiers and their sample-and-holds are simulated: behavioural,
+    transistor or ideal."""
+    subcircuit: FileName = ""
+    """Names a SPICE file with your own TIA."""
+    samples: FileName = ""
+    """Names a table of the TIA's samples from another simulator, which takes the place of ngspice's."""
+    noise_sigma: Sigma = 0.0
+    """Adds noise to a TIA's output on every read, with this standard deviation as a fraction of that
+    output."""
+    gain: Annotated[Number, Field(ge=10, le=1e9)] = 2000.0
+    """Sets the open-loop gain of the behavioural op-amp, as a ratio and not in decibels."""
+    bandwidth: Annotated[float, in_unit("Hz"), Field(ge=1e4, le=1e12)] = 2e9
+    """Sets the unity-gain frequency of the behavioural op-amp, in hertz."""
+    swing: Annotated[Volts | Auto, OR_AUTO] = "auto"
+    """Sets the TIA's largest output, in volts. auto is 0.6 V for the behavioural TIA, and otherwise 35% of
+    process.supply."""
+    offset_sigma: VoltsRms = 0.5e-3
+    """Sets the standard deviation of the behavioural op-amp's input offset, in volts. It is drawn once for
+    each amplifier."""
+    noise_density: Annotated[float, in_unit("V/√Hz"), Field(ge=0, le=1e-5)] = 2e-9
+    """Sets the input noise density of the behavioural op-amp at 27 °C, in volts per root hertz."""
+    feedback_resistance: Annotated[Ohms | Auto, OR_AUTO] = "auto"
+    """Sets the TIA's feedback resistance, in ohms. auto puts the largest read of a whole column at 80% of
+    tia.swing."""
+    settling_time: Annotated[_SettlingTime | Auto, OR_AUTO] = "auto"
+    """Sets how long the TIA settles at the start of a read before its output is averaged, in seconds. auto
+    is 2 ns for the behavioural TIA, and otherwise 4 ns."""
+
+
+class SacKeys(SubcircuitKeys):
+    """The ``[sac]`` table describes the shift-and-add crossbars, which sum columns in analog."""
+
+    weight_sigma: Sigma = 0.0
+    """Sets the relative standard deviation of a weight in a shift-and-add crossbar (SAC). It is drawn once
+    for each SAC cell, and on every write to a cascade's buffer."""
+    unit_resistance: Ohms = 32e3
+    """Sets the resistance of a SAC's cell of weight 1, in ohms."""
+    subcircuit: FileName = ""
+    """Names a SPICE file with your own TIA for the SACs. Without one, they use the same TIA as the
+    columns."""
+    samples: FileName = ""
+    """Names a table of the SAC's samples from another simulator, which takes the place of ngspice's."""
+
+
+class HoldKeys(KeyTable):
+    """The ``[hold]`` table describes the sample-and-hold that follows each TIA and each SAC."""
+
+    gain_error: Annotated[Relative, Field(ge=-0.5, le=0.5)] = 0.0
+    """Sets the gain error of the sample-and-hold after each TIA and SAC, as a fraction."""
+    offset_sigma: VoltsRms = 0.0
+    """Sets the standard deviation of a sample-and-hold's pedestal, in volts. It is drawn once for each
+    circuit."""
+    capacitance: Annotated[Farads, Field(ge=0, le=1e-9)] = 0.0
+    """Sets the capacitance that gives a sample-and-hold its kT/C noise, in farads. 0 leaves that noise
+    out."""
+
+
+class AdcKeys(SubcircuitKeys):
+    """The ``[adc]`` table describes the converters, which are SAR ADCs unless the user brings another."""
+
+    level: CircuitLevel = "behavioural"
+    """Chooses how the ADCs are simulated: behavioural, transistor or ideal."""
+    subcircuit: FileName = ""
+    """Names a SPICE file with your own whole ADC, or with your own latched comparator for the built-in
+    SAR ADC."""
+    samples: FileName = ""
+    """Names a table of the ADC's samples from another simulator, which takes the place of ngspice's."""
+    bit_time: Annotated[Seconds, Field(ge=1e-10, le=1e-7)] = 1e-9
+    """Sets the time that the ADC takes to decide each bit, in seconds. MOS switches get a third of it to
+    settle."""
+    step: Annotated[_AdcStep | Auto, OR_AUTO] = "auto"
+    """Sets the size of the ADC's LSB, in ON-cell currents. auto is 1, but coarser for a non-ideal ADC that
+    converts a decryption's whole sum."""
+    bits: Annotated[_AdcBits | Auto, OR_AUTO] = "auto"
+    """Sets the ADC's resolution, in bits. auto takes enough bits never to clip at adc.step."""
+    columns_per_adc: Annotated[Whole, Field(ge=1, le=1024)] = 8
+    """Sets how many neighbouring columns, or SACs, share one ADC and its errors."""
+    sharing: Switch = False
+    """Pools the ADCs of a bank of arrays and starts its blocks on different cycles, so that fewer ADCs are
+    needed."""
+    precision: Annotated[str, one_of(PRECISIONS)] = "full"
+    """Chooses which bits of a conversion are costed: full counts all, modulo resolves the top bits and
+    then drops them, and modulo-published does not resolve them."""
+    unit_capacitance: Annotated[Farads, Field(ge=1e-17, le=1e-10)] = 5e-15
+    """Sets the smallest capacitor of the ADC's DAC, in farads. It decides the ADC's kT/C noise."""
+    mismatch_sigma: Annotated[Sigma, Field(le=0.15)] = 0.005
+    """Sets the relative standard deviation of a unit capacitor in the ADC's DAC. It is drawn once for each
+    ADC."""
+    parasitic: Sigma = 0.05
+    """Sets the capacitance from the top plate of the ADC's DAC to ground, as a fraction of the DAC's own
+    capacitance."""
+    offset_sigma: VoltsRms = 1e-3
+    """Sets the standard deviation of the behavioural comparator's offset, in volts. It is drawn once for
+    each ADC."""
+    comparator_noise: VoltsRms = 0.2e-3
+    """Sets the noise of the ADC's comparator, in volts rms. It is drawn for each decision, or for each
+    conversion of your own whole ADC."""
+
+
+class ProcessKeys(KeyTable):
+    """The ``[process]`` table describes the transistors, their supply and their temperature."""
+
+    temperature: Annotated[Kelvin, Field(ge=4, le=600)] = 300.15
+    """Sets the temperature of transistors and of thermal noise, in kelvin. Write "85 C" for degrees
+    Celsius."""
+    supply: Volts = 1.0
+    """Sets the supply voltage of transistor-level circuits, in volts."""
+    mismatch: Annotated[float, in_unit("V·m"), Field(ge=0, le=1e-7)] = 2.5e-9
+    """Sets Pelgrom's coefficient for the mismatch of threshold voltages, in volt metres. 2.5e-9 is
+    2.5 mV·µm."""
+    library: FileName = ""
+    """Names a SPICE file of transistor models, which takes the place of the built-in model card."""
+    corner: NetlistName = ""
+    """Names the .lib section of process.library to use, if that file has sections."""
+    nmos: NetlistName = ""
+    """Names the model or subcircuit in process.library that the built-in circuits use as their NMOS."""
+    pmos: NetlistName = ""
+    """Names the model or subcircuit in process.library that the built-in circuits use as their PMOS."""
+    length: Annotated[Metres, Field(gt=0, le=10)] = 32e-9
+    """Sets the minimum gate length, in metres unless process.library has another unit. The built-in
+    circuits are sized in multiples of it."""

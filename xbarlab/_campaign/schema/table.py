@@ -1,0 +1,45 @@
+"""Defines the classes that all tables of keys derive from."""
+
+import re
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from xbarlab._campaign.schema.value_types import Number, Sigma
+
+PARAMETER_KEY = re.compile(
+    r"(?P<block>cell|tia|sac|adc)"
+    r"\.(?P<kind>parameters|parameter_sigmas|absolute_sigmas)"
+    r"\.(?P<name>[a-z_][a-z0-9_]*)"
+)
+"""This matches a key such as ``tia.parameters.bias``, which is for a parameter of a block's subcircuit."""
+
+
+class KeyTable(BaseModel):
+    """This is one table of a campaign. The docstring below each field becomes that key's description."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        use_attribute_docstrings=True,
+        protected_namespaces=(),
+    )
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
+        """Join each description into one line, as a TOML comment and a row of the manual must be."""
+        super().__pydantic_init_subclass__(**kwargs)
+        for field in cls.model_fields.values():
+            if field.description:
+                field.description = " ".join(field.description.split())
+
+
+class SubcircuitKeys(KeyTable):
+    """This is the table of a block whose subcircuit takes parameters, which are given by their names."""
+
+    parameters: dict[str, Number] = {}
+    """These are the parameters' values."""
+    parameter_sigmas: dict[str, Sigma] = {}
+    """These are relative standard deviations of normal errors, drawn once for each instance."""
+    absolute_sigmas: dict[str, Annotated[Number, Field(ge=0)]] = {}
+    """These are standard deviations in each parameter's own unit, for one whose mean is 0."""
