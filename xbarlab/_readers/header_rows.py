@@ -79,7 +79,7 @@ def _is_failed_read(row: TextRow, data_rows: Sequence[TextRow], data_layout: Num
     if all(_FAILED_READ.fullmatch(text) for text in in_place_of_numbers):
         return any(in_place_of_numbers)
     # A row also belongs to the data if it shares a label with them, such as the name of a level.
-    labels = set()
+    labels: set[tuple[int, str]] = set()
     for data_row in data_rows:
         labels.update((position, text.strip()) for position, text in enumerate(data_row[:_COLUMNS_EXAMINED]))
     return any((position, text) in labels for position, text in enumerate(texts) if text)

@@ -42,7 +42,7 @@ _POINT_MAY_GROUP_THOUSANDS = r"-?[1-9]\d{0,2}(?:\.\d{3})?"
 _SHOWS_DECIMAL_COMMA = (
     r",(?:\d{0,2}|\d{4,})(?:[eE]|$)"  # The digits after it are not a group of three: 1,5
     r"|,\d+[eE]"  # An exponent follows: 1,500e3
-    r"|(?:^-?0?|\d{4}|\.\d{3}),\d*$"  # No thousands come before it, or a point groups them: 0,500 or 1.000,500
+    r"|(?:^-?0?|\d{4}|\.\d{3}),\d*$"  # It cannot be grouping what comes before it: 0,500 or 1.000,500
 )
 _SHOWS_DECIMAL_POINT = (
     r"\.(?:\d{0,2}|\d{4,})(?:[eE]|$)"  # The first three cases mirror those of a comma.

@@ -6,7 +6,7 @@ import pytest
 import xbarlab
 from xbarlab import CampaignError
 from xbarlab._campaign.file import parse_overrides, read_campaign
-from xbarlab._campaign.keys import FOLLOWS, KEYS, read_value
+from xbarlab._campaign.keys import FOLLOWS, KEYS, read_value, unit_of
 from xbarlab._hardware.sweep import expand
 
 TEXT = """\
@@ -27,6 +27,19 @@ cell.distribution = ["normal", "lognormal"]
 [case.tia]
 gain = "1k"
 """
+UNIT_WORDS = {
+    "Ω": "ohms",
+    "V": "volts",
+    "s": "seconds",
+    "F": "farads",
+    "Hz": "hertz",
+    "V/√Hz": "volts per root hertz",
+    "m": "metres",
+    "W": "watts",
+    "J": "joules",
+    "V·m": "volt metres",
+    "K": "kelvin",
+}
 
 
 @pytest.fixture
@@ -147,8 +160,8 @@ def test_axes_multiply_cases_override_and_impossible_points_are_listed(read):
 
 def test_followers_follow_unless_set(read):
     text = "cell.programming_sigma = [0.01, 0.02]\ncell.off_programming_sigma = 0.3\narray.rows = 64"
-    found = [[p.settings[key] for key in FOLLOWS] for p in expand(read(text)).points]
-    assert found == [[0.3, 0, 64, 64, 1, 1, 0.01], [0.3, 0, 64, 64, 1, 1, 0.02]]
+    followers = [[p.settings[key] for key in FOLLOWS] for p in expand(read(text)).points]
+    assert followers == [[0.3, 0, 64, 64, 1, 1, 0.01], [0.3, 0, 64, 64, 1, 1, 0.02]]
 
 
 def test_the_written_campaign_gives_the_same_points_and_leaves_followers_unset(read):
@@ -174,10 +187,15 @@ def test_overrides_hold_in_every_case(read):
 def test_init_writes_every_key_with_its_default_and_replaces_nothing(tmp_path):
     path = xbarlab.init(tmp_path / "new.toml", overrides={"cell.r_on": "100k"})
     first = expand(read_campaign(path)).points[0].settings
-    plain = expand(read_campaign(None, {"cell.r_on": 1e5, "cell.read_sigma": 0.014, "trials": 1000})).points[
-        0
-    ]
-    assert first == plain.settings
+    plain = read_campaign(None, {"cell.r_on": 1e5, "cell.read_sigma": 0.014, "trials": 1000})
+    assert first == expand(plain).points[0].settings
     assert all(re.search(rf"^(# )?{key.rpartition('.')[2]} = ", path.read_text(), re.M) for key in KEYS)
     with pytest.raises(CampaignError, match="already exists"):
         xbarlab.init(path)
+
+
+def test_each_description_fits_a_comment_and_a_table_and_names_its_unit():
+    for key, field in KEYS.items():
+        assert re.fullmatch(r"[A-Z][^\n|]+\.", field.description), key
+        if unit := unit_of(key):
+            assert f"in {UNIT_WORDS[unit]}" in field.description, key

@@ -41,9 +41,17 @@ JUNK = [None, True, "", "7", -1, 0, 1e308, float("nan"), [], [[]], {}, 2**70]
 
 
 def damaged(text):
+    """Return a strategy for the text's bytes, with one or two short stretches replaced."""
+
+    def apply(edits):
+        data = text.encode()
+        for start, length, patch in edits:
+            data = data[:start] + patch + data[start + length :]
+        return data
+
     patches = st.binary(max_size=3) | st.text('019.e-"[]{},;=%kM\n\t \0', max_size=4).map(str.encode)
     edits = st.lists(st.tuples(st.integers(0, len(text)), st.integers(0, 6), patches), min_size=1, max_size=2)
-    return edits.map(lambda own: reduce(lambda d, e: d[: e[0]] + e[2] + d[e[0] + e[1] :], own, text.encode()))
+    return edits.map(apply)
 
 
 def flat(table, prefix=""):
@@ -54,9 +62,11 @@ def flat(table, prefix=""):
 @settings(max_examples=400, deadline=5000)
 @given(damaged(CAMPAIGN))
 def test_campaigns(tmp_path_factory, data):
-    (path := tmp_path_factory.getbasetemp() / "damaged.toml").write_bytes(data)
+    path = tmp_path_factory.getbasetemp() / "damaged.toml"
+    path.write_bytes(data)
     try:
-        expand(campaign := read_campaign(path))
+        campaign = read_campaign(path)
+        expand(campaign)
     except CampaignError:
         return
     content = tomllib.loads(re.sub("\r\n?", "\n", data.decode("latin-1")))
@@ -75,8 +85,8 @@ def test_measurements(data):
         return
     assert (np.isfinite(ohms) & (ohms > 0)).all()
     intact = set(data.splitlines()) & set(MEASUREMENTS.encode().splitlines()[1:])
-    found = [np.isclose(ohms, float(line.split(b",")[2]), rtol=1e-9).any() for line in intact]
-    assert all(found) or reader.notes
+    were_read = [np.isclose(ohms, float(line.split(b",")[2]), rtol=1e-9).any() for line in intact]
+    assert all(were_read) or reader.notes
 
 
 def places(value, path=()):
