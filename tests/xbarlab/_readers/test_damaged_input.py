@@ -59,6 +59,7 @@ def flat(table, prefix=""):
         yield from flat(value, f"{prefix}{key}.") if isinstance(value, dict) else [(prefix + key, value)]
 
 
+@pytest.mark.slow
 @settings(max_examples=400, deadline=5000)
 @given(damaged(CAMPAIGN))
 def test_campaigns(tmp_path_factory, data):
@@ -75,6 +76,7 @@ def test_campaigns(tmp_path_factory, data):
         assert read == dict(flat(said))
 
 
+@pytest.mark.slow
 @settings(max_examples=400, deadline=5000)
 @given(damaged(MEASUREMENTS))
 def test_measurements(data):

@@ -40,6 +40,7 @@ def imported(tmp_path):
     return lambda name, **options: xbarlab.import_cells(CASES / name, out=tmp_path, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", ["pulse-width", "temperature-column", "clock-column", "origin-three-header-rows"]
 )
@@ -49,6 +50,7 @@ def test_a_column_or_a_row_that_is_no_part_of_the_job_changes_nothing(imported, 
     pd.testing.assert_frame_equal(imported(f"{name}.csv"), base, atol=0)
 
 
+@pytest.mark.slow
 def test_the_devices_on_a_die_are_not_reads_of_one_cell(imported):
     table = imported("die-column.csv")
     assert table["cell_sigma_siemens"].iloc[-1] == pytest.approx(21.3e-9, abs=0.05e-9)
@@ -78,6 +80,7 @@ def test_what_is_guessed_from_a_name(names, role, guessed):
     assert f"{role} from {guessed} (guessed)" in summary if guessed else f"{role} from" not in summary
 
 
+@pytest.mark.slow
 def test_each_guess_is_printed_and_can_be_switched_off(tmp_path):
     rng = np.random.default_rng(0)
     rows = [(n % 30, n // 30 % 2, n // 60 % 2 + 1, rng.normal(40, 2)) for n in range(240)]
@@ -191,6 +194,7 @@ def test_a_wide_table_is_refused_in_a_few_lines_before_it_is_parsed(width, heade
     assert len(str(refusal.value)) < 800
 
 
+@pytest.mark.slow
 def test_several_levels_are_never_fitted_as_one_in_silence(imported, tmp_path):
     assert "mixture of several levels" in str(imported("four-levels.csv").attrs["notes"])
     assert "mixture of several levels" in str(imported("base.csv", level="none").attrs["notes"])
@@ -270,6 +274,7 @@ def test_real_heavy_tails_do_not_make_a_fit_doubtful(tmp_path):
     assert "doubtful" not in notes
 
 
+@pytest.mark.slow
 def test_a_doubtful_fit_is_named_in_what_rests_on_it(tmp_path):
     rows = (f"{n % 30},{r}" for n, r in enumerate(LRS))
     assert "programmed again" in notes_on(tmp_path, rows, value="2", cell="1")

@@ -36,6 +36,7 @@ def test_each_gives_the_plain_files_reading_in_plain_ngspice(plain_ngspice, name
     assert cells_read(plain_ngspice, CASES / f"{name}.cir") == pytest.approx(32.2815, abs=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["greek-mu", "seed", "transient-op"])
 def test_each_is_sampled_and_has_the_plain_files_bandwidth(tmp_path, name):
     sheet, _ = figures(tmp_path, CASES / f"{name}.cir", **{"tia.parameter_sigmas.r_feedback": 0.01})
@@ -43,11 +44,13 @@ def test_each_is_sampled_and_has_the_plain_files_bandwidth(tmp_path, name):
     assert sheet["gain sigma"] == pytest.approx(0.01, rel=0.05)
 
 
+@pytest.mark.slow
 def test_4k7_is_4700_ohms(tmp_path):
     sheet, _ = figures(tmp_path, CASES / "rkm-4k7.cir", **{"tia.feedback_resistance": "4.7k"})
     assert sheet["transimpedance"] == pytest.approx(4700, rel=1e-3)
 
 
+@pytest.mark.slow
 def test_a_test_bench_and_a_temperature_are_left_out_with_a_warning(tmp_path):
     (tmp_path / "parts").mkdir()
     (tmp_path / "parts" / "amp.sub").write_text(".subckt buffer a b\nE1 b 0 a 0 1\n.ends\n")
@@ -71,6 +74,7 @@ def test_a_fault_in_a_library_is_named_with_its_line(tmp_path, line, cause):
         xbarlab.netlist("tia", overrides=keys)
 
 
+@pytest.mark.slow
 def test_noise_passes_through_a_vendors_polynomial_source(tmp_path):
     vendor = "* BUFFER MACROMODEL\n" * 5
     vendor += ".SUBCKT BUFFER 1 2\nE1 2 0 POLY(1) 1 0 0 1000M\nR1 2 0 -1E12\n.ENDS\n\x1a"
