@@ -25,6 +25,7 @@ LAB_FILES = Path(__file__).parents[1] / "tests" / "xbarlab" / "cases" / "measure
 TARGETS = ("crosssim", "aihwkit", "neurosim", "spice", "verilog-a", "c", "json", "csv")
 UNPINNED = ("cache/*", "xbarlab-files.json", "*.svg")
 """The first two follow a digest of the source code. An SVG's ids vary by run, and its PNG is pinned."""
+PROGRESS_BAR = "━"
 
 
 def on_campaign(name: str, *commands: str) -> list[str]:
@@ -83,8 +84,9 @@ def write_tia_samples(path: Path) -> None:
 def transcript(command: str) -> str:
     """Run a command, and return what it printed, without its progress bars."""
     done = CliRunner(env={"COLUMNS": "160"}).invoke(app, shlex.split(command), catch_exceptions=False)
+    output = [line for line in done.stdout.split("\n") if PROGRESS_BAR not in line]
     messages = [line for line in done.stderr.splitlines() if line.startswith(("warning", "error"))]
-    return "\n".join([f"$ xbarlab {command}", done.stdout, *messages, f"exit {done.exit_code}", ""])
+    return "\n".join([f"$ xbarlab {command}", *output, *messages, f"exit {done.exit_code}", ""])
 
 
 def record(group: str, folder: Path) -> None:
