@@ -1,4 +1,4 @@
-"""Writing decks: numbers that every ngspice reads alike, subcircuit calls, and the frame around them."""
+"""Writes the text of a deck: numbers that every ngspice reads alike, subcircuit calls, and the frame."""
 
 import math
 from collections.abc import Iterable
@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from importlib.resources import files
 
 OPEN_CIRCUIT = 1e30
-"""Ohms. Stands for a missing resistor, so that one deck serves every pattern."""
+"""This many ohms stand for a missing resistor, so that one deck serves every pattern."""
 
-# ngspice's own tolerances leave DC errors near 1e-3, which is several percent of an LSB.
 _OPTIONS = ".options reltol=1e-6 vntol=1e-9 abstol=1e-15 method=gear"
+"""ngspice's default tolerances leave DC errors near 1e-3, which is several percent of an LSB."""
 
 
 def spice_number(value: float) -> str:
-    """A plain float. Suffixes are never written, since ngspice versions disagree on them.
+    """Return a value as a plain float. It never has a suffix, since ngspice versions disagree on those.
 
     >>> spice_number(1e6), spice_number(1e-15)
     ('1000000.0', '1e-15')
@@ -24,7 +24,13 @@ def spice_number(value: float) -> str:
 
 
 def instance_line(name: str, nodes: str, subcircuit: str, **parameters: float) -> str:
-    """One instance of a subcircuit. A parameter whose name starts with ``r_`` is a resistance."""
+    """Return the line of one instance of a subcircuit.
+
+    A parameter whose name starts with ``r_`` is a resistance, and must be positive.
+
+    >>> instance_line("cell3", "word3 bit3", "linear_cell", r_cell=1e6)
+    'Xcell3 word3 bit3 linear_cell r_cell=1000000.0'
+    """
     for key, value in parameters.items():
         if key.startswith("r_") and not value > 0:
             raise ValueError(f"{name}: {key} is {value} ohms, which ngspice would silently accept or change")
@@ -33,19 +39,23 @@ def instance_line(name: str, nodes: str, subcircuit: str, **parameters: float) -
 
 
 def built_in_circuit(name: str) -> str:
-    """The text of one of this package's .cir files."""
+    """Return the text of ``circuits/<name>.cir``."""
     return files("netlists").joinpath("circuits", f"{name}.cir").read_text("ascii")
 
 
 @dataclass(frozen=True)
 class Deck:
+    """A whole circuit, as ngspice loads it."""
+
     title: str
     elements: tuple[str, ...]
-    """Definitions, instances and directives. Blocks may each bring the same one: it is written once."""
+    """The definitions, instances and directives. One that several blocks bring is written only once."""
 
     def text(self, commands: Iterable[str] = ()) -> str:
-        """The deck. With commands, it gains a control section so that ``ngspice -b`` runs it."""
-        lines = [f"* {self.title}", _OPTIONS, "", *dict.fromkeys(self.elements)]
-        if control := list(commands):
-            lines += ["", ".control", "set numdgt=12", *control, "quit", ".endc"]
+        """Return the deck's text. Any commands go into a control section, so that ``ngspice -b`` runs it."""
+        distinct_elements = dict.fromkeys(self.elements)
+        lines = [f"* {self.title}", _OPTIONS, "", *distinct_elements]
+        control_lines = list(commands)
+        if control_lines:
+            lines += ["", ".control", "set numdgt=12", *control_lines, "quit", ".endc"]
         return "\n".join([*lines, ".end", ""])

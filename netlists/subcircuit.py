@@ -1,4 +1,4 @@
-"""A transistor-level subcircuit, built in or a user's own, and the values in it that vary by chance."""
+"""Describes a transistor-level subcircuit, built in or a user's own, and the values in it that vary."""
 
 import re
 from collections.abc import Mapping
@@ -11,7 +11,18 @@ from netlists.deck import built_in_circuit, spice_number
 from netlists.reader.statements import Statement, read_statements, scoped
 
 Transistors = Mapping[str, tuple[float, float]]
-"""Every MOSFET of a loaded deck by its full name: its gate area, and its own threshold shift."""
+"""For each MOSFET of a loaded deck, by its full name: its gate area in square metres, and the threshold shift
+in volts that its netlist gives it."""
+
+_PLAIN_CELL_RESISTOR = re.compile(
+    r"""
+    rcell \s+ \S+ \s+ \S+ \s+       # The name and two nodes.
+    (r \s* = \s*)?
+    [{']? \s* r_cell \s* [}']?      # The value is r_cell alone, bare or in braces or quotes.
+    (\s+ noisy \s* = \s* \d)?
+    """,
+    re.VERBOSE,
+)
 
 
 @dataclass(frozen=True)
@@ -19,99 +30,154 @@ class MismatchParameter:
     """A value that is drawn once per chip, as ``nominal + sigma * a standard normal``."""
 
     target: str
+    """The name by which ngspice alters the value."""
     sigma: float
     nominal: float = 0.0
     is_parameter: bool = False
-    """A ``.param``, which costs a re-parse, and not a device."""
+    """Whether the target is a ``.param``, which costs a re-parse to alter, and not a device."""
 
 
 def threshold_mismatch(
     instance: str, transistors: Transistors, coefficient: float
 ) -> list[MismatchParameter]:
-    inside = sorted(name for name in transistors if coefficient and name.startswith(f"m.x{instance}."))
-    return [
-        MismatchParameter(f"{n} delvto", threshold_sigma(coefficient, transistors[n][0]), transistors[n][1])
-        for n in inside
-    ]
+    """Return the threshold shift of each transistor in an instance, by Pelgrom's law, sorted by name.
+
+    Args:
+        instance: The instance's name, without its X.
+        transistors: All transistors of the loaded deck.
+        coefficient: Pelgrom's coefficient, in volt metres. If it is 0, nothing varies.
+    """
+    if not coefficient:
+        return []
+    names = [name for name in transistors if name.startswith(f"m.x{instance}.")]
+    shifts = []
+    for name in sorted(names):
+        gate_area, nominal_shift = transistors[name]
+        sigma = threshold_sigma(coefficient, gate_area)
+        shifts.append(MismatchParameter(f"{name} delvto", sigma, nominal_shift))
+    return shifts
+
+
+def _relative_error_name(instance: str, parameter: str) -> str:
+    """Return the name of the ``.param`` that holds the relative error of an instance's parameter."""
+    return f"error_{instance}_{parameter}"
+
+
+def _absolute_error_name(instance: str, parameter: str) -> str:
+    """Return the name of the ``.param`` that holds the absolute error of an instance's parameter."""
+    return f"shift_{instance}_{parameter}"
 
 
 @dataclass(frozen=True)
 class Subcircuit:
+    """A ``.subckt`` with its netlist, the values of its parameters, and how those vary."""
+
     name: str
     text: str = field(repr=False, compare=False)
+    """The netlist that defines it."""
     digest: str = ""
-    """Of a user's file and of all that it includes."""
+    """A hash of the user's file and of all that it includes. It is empty for a built-in subcircuit."""
     origin: str = field(default="", repr=False, compare=False)
-    """That file, for messages."""
+    """The user's file, for messages."""
     parameters: tuple[tuple[str, float], ...] = ()
+    """The name and value of each parameter that the user sets."""
     sigmas: tuple[tuple[str, float], ...] = ()
-    """Relative, drawn once per instance."""
+    """The name and relative sigma of each parameter that is drawn once per instance."""
     absolute_sigmas: tuple[tuple[str, float], ...] = ()
+    """The same, with each sigma in its parameter's unit."""
 
     @classmethod
     def built_in(cls, name: str) -> Self:
+        """Return the subcircuit of ``circuits/<name>.cir``."""
         return cls(name, built_in_circuit(name))
 
     @cached_property
     def statements(self) -> list[Statement]:
+        """The statements of its netlist, in lower case."""
         return read_statements(self.text.lower())
 
     @cached_property
     def _header(self) -> Statement:
+        """Its ``.subckt`` statement."""
         top_level = (statement for scope, statement in scoped(self.statements) if not scope)
-        return next(line for line in top_level if line.head == ".subckt" and line.name == self.name)
+        headers = (statement for statement in top_level if statement.head == ".subckt")
+        return next(header for header in headers if header.name == self.name)
 
     @property
     def defaults(self) -> dict[str, str]:
+        """The default of each parameter that it declares, as written."""
         return self._header.settings
 
     @property
     def pins(self) -> list[str]:
+        """The names of its pins, in order."""
         return self._header.nodes
 
     @property
     def is_cell(self) -> bool:
-        """A whole cell, and not only its selector."""
+        """Whether it is a whole memory cell, and not only a cell's selector."""
         return "r_cell" in self.defaults
 
     def mentions(self, word: str) -> int:
-        """How often its netlist has a name, the header included."""
+        """Return how often a name occurs in its netlist, the header included."""
         return sum(re.findall(r"\w+", statement.text).count(word) for statement in self.statements)
 
     @property
     def holds_its_resistor(self) -> bool:
-        """Benches alter ``Rcell`` alone, so that must be all that ``r_cell`` decides."""
-        header = self._header
-        body = (statement for scope, statement in scoped(self.statements) if scope == header)
-        plain = r"rcell\s+\S+\s+\S+\s+(r\s*=\s*)?[{']?\s*r_cell\s*[}']?(\s+noisy\s*=\s*\d)?"
-        return self.mentions("r_cell") == 2 and any(re.fullmatch(plain, line.text) for line in body)
+        """Whether ``r_cell`` sets the resistor ``Rcell`` and nothing else. Benches alter only that device."""
+        if self.mentions("r_cell") != 2:  # One is in the header, and one in the resistor.
+            return False
+        body = (statement for scope, statement in scoped(self.statements) if scope == self._header)
+        return any(_PLAIN_CELL_RESISTOR.fullmatch(statement.text) for statement in body)
 
     def instances(self, nodes: Mapping[str, str], **offered: float) -> list[str]:
-        """Its definition, and an instance for each name. It takes the offered parameters that it declares."""
+        """Return the subcircuit's definition, followed by its instances.
+
+        Args:
+            nodes: For each instance's name, the nodes that its pins connect to, parted by spaces.
+            offered: Parameter values. The subcircuit takes those that it declares, unless the user set them.
+        """
         defaults = self.defaults
-        given = {key: value for key, value in offered.items() if key in defaults} | dict(self.parameters)
+        parameters = {key: value for key, value in offered.items() if key in defaults}
+        parameters.update(self.parameters)
         lines = [self.text]
-        for instance, pins in nodes.items():
-            values = {key: spice_number(value) for key, value in given.items()}
-            for key, _ in self.sigmas:
-                nominal = values.get(key, defaults[key]).strip("{}'")
-                lines.append(f".param error_{instance}_{key}=0")
-                values[key] = f"{{({nominal})*(1+error_{instance}_{key})}}"
-            for key, _ in self.absolute_sigmas:
-                nominal = values.get(key, defaults[key]).strip("{}'")
-                lines.append(f".param shift_{instance}_{key}=0")
-                values[key] = f"{{({nominal})+shift_{instance}_{key}}}"
-            lines.append(
-                " ".join([f"X{instance}", pins, self.name, *(f"{k}={v}" for k, v in values.items())])
-            )
+        for instance, instance_nodes in nodes.items():
+            lines += self._instance(instance, instance_nodes, parameters)
+        return lines
+
+    def _instance(self, instance: str, nodes: str, parameters: Mapping[str, float]) -> list[str]:
+        """Return one instance's line, after a ``.param`` for the error of each parameter that varies."""
+        expressions = {key: spice_number(value) for key, value in parameters.items()}
+
+        def nominal(key: str) -> str:
+            return expressions.get(key, self.defaults[key]).strip("{}'")
+
+        lines = []
+        for key, _ in self.sigmas:
+            error = _relative_error_name(instance, key)
+            lines.append(f".param {error}=0")
+            expressions[key] = f"{{({nominal(key)})*(1+{error})}}"
+        for key, _ in self.absolute_sigmas:
+            error = _absolute_error_name(instance, key)
+            lines.append(f".param {error}=0")
+            expressions[key] = f"{{({nominal(key)})+{error}}}"
+        settings = [f"{key}={expression}" for key, expression in expressions.items()]
+        lines.append(" ".join([f"X{instance}", nodes, self.name, *settings]))
         return lines
 
     def mismatch_parameters(
         self, instance: str, transistors: Transistors, coefficient: float
     ) -> list[MismatchParameter]:
-        own = [
-            MismatchParameter(f"{kind}_{instance}_{key}", sigma, is_parameter=True)
-            for kind, sigmas in (("error", self.sigmas), ("shift", self.absolute_sigmas))
-            for key, sigma in sigmas
+        """Return what varies in one instance: the parameters with a sigma, and then the thresholds.
+
+        The arguments are those of ``threshold_mismatch``.
+        """
+        relative_errors = [
+            MismatchParameter(_relative_error_name(instance, key), sigma, is_parameter=True)
+            for key, sigma in self.sigmas
         ]
-        return own + threshold_mismatch(instance, transistors, coefficient)
+        absolute_errors = [
+            MismatchParameter(_absolute_error_name(instance, key), sigma, is_parameter=True)
+            for key, sigma in self.absolute_sigmas
+        ]
+        return relative_errors + absolute_errors + threshold_mismatch(instance, transistors, coefficient)
