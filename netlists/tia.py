@@ -1,4 +1,4 @@
-"""The transimpedance amplifier with its sample-and-hold, alone and loaded by a column."""
+"""Writes the transimpedance amplifier (TIA) with its sample-and-hold, alone and loaded by a column."""
 
 import math
 from collections.abc import Sequence
@@ -10,33 +10,42 @@ from netlists.deck import Deck, built_in_circuit, instance_line, spice_number
 from netlists.process import Process
 from netlists.subcircuit import MismatchParameter, Subcircuit, Transistors
 
-STEP = "Vstep step 0 pwl(0 0 1e-12 1)"
-"""Inputs are multiples of this source, so that every read starts from rest."""
+STEP_SOURCE = "Vstep step 0 pwl(0 0 1e-12 1)"
+"""Inputs are multiples of this unit step, so that every read starts from rest."""
 
-PROBE = "Iprobe 0 sum dc 0 ac 1"
-"""Small-signal input for AC and noise analyses."""
+PROBE_SOURCE = "Iprobe 0 sum dc 0 ac 1"
+"""This current is the small-signal input of AC and noise analyses."""
 
-_INPUT_CAPACITANCE = 5e-15
-"""Farads, of the behavioural op-amp."""
+_OP_AMP_INPUT_CAPACITANCE = 5e-15
+"""The behavioural op-amp's input has this many farads."""
 
 
 @dataclass(frozen=True)
 class OpAmp:
-    """A behavioural one."""
+    """A behavioural op-amp with one pole."""
 
     gain: float
+    """The open-loop gain at DC."""
     bandwidth: float
+    """The unity-gain frequency, in hertz."""
     swing: float
+    """The output compresses towards plus or minus this many volts."""
     offset_sigma: float
+    """The sigma of the input offset, in volts."""
     noise_density: float
+    """The white noise at the input, in volts per root hertz."""
 
 
 @dataclass(frozen=True)
 class Hold:
+    """The errors of the sample-and-hold after a TIA."""
+
     gain_error: float = 0.0
+    """The relative error of its gain."""
     offset_sigma: float = 0.0
+    """The sigma of its pedestal, in volts."""
     capacitance: float = 0.0
-    """0 for no kT/C noise."""
+    """The sampling capacitance in farads, or 0 for no kT/C noise."""
 
 
 @dataclass(frozen=True)
@@ -44,69 +53,111 @@ class AmplifierCircuit:
     """What a TIA is made of, whatever its feedback."""
 
     core: OpAmp | Subcircuit | None
-    """None for an ideal one. A part is a whole TIA with the pins ``in out vdd vss``."""
+    """A subcircuit is a whole TIA with the pins ``in out vdd vss``. None stands for an ideal TIA."""
     hold: Hold = field(default_factory=Hold)
     process: Process = field(default_factory=Process)
 
     @property
     def hold_variance(self) -> float:
-        """Volts squared."""
-        return Boltzmann * self.process.temperature / self.hold.capacitance if self.hold.capacitance else 0.0
+        """The variance kT/C of the sample-and-hold's noise, in volts squared."""
+        if not self.hold.capacitance:
+            return 0.0
+        return Boltzmann * self.process.temperature / self.hold.capacitance
 
 
 @dataclass(frozen=True)
 class Tia:
+    """An amplifier with its feedback resistor, followed by a sample-and-hold."""
+
     amplifier: AmplifierCircuit
     feedback_resistance: float
+    """The feedback resistance, in ohms."""
     wire_capacitance: float
-    """Of the line that feeds it."""
+    """The capacitance of the line that feeds the TIA, in farads."""
 
     def elements(self, name: str, source: str, output: str) -> list[str]:
-        """Current into ``source`` gives a positive voltage at ``output``."""
-        core, process, nodes = self.amplifier.core, self.amplifier.process, f"{source} {name}_raw"
-        held = instance_line(
-            f"{name}_hold", f"{name}_raw {output}", "hold", gain_error=self.amplifier.hold.gain_error
-        )
-        lines, capacitance = [process.temperature_line, built_in_circuit("hold"), held], self.wire_capacitance
+        """Return the lines of a TIA. Current into the node ``source`` makes the node ``output`` positive."""
+        core = self.amplifier.core
+        raw_output = f"{name}_raw"  # The amplifier inverts, and the hold inverts back.
+        gain_error = self.amplifier.hold.gain_error
+        lines = [
+            self.amplifier.process.temperature_line,
+            built_in_circuit("hold"),
+            instance_line(f"{name}_hold", f"{raw_output} {output}", "hold", gain_error=gain_error),
+        ]
         if core is None:
-            return [
-                *lines,
-                built_in_circuit("ideal_tia"),
-                instance_line(name, nodes, "ideal_tia", r_feedback=self.feedback_resistance),
-            ]
+            return lines + self._ideal_core(name, source, raw_output)
         if isinstance(core, Subcircuit):
-            lines += [*process.transistors(), *process.rails(), f".nodeset v({source})=0 v({name}_raw)=0"]
-            lines += core.instances({name: f"{nodes} vdd vss"}, r_feedback=self.feedback_resistance)
-        else:
-            capacitance += _INPUT_CAPACITANCE
-            flattest = math.sqrt(capacitance / (math.pi * core.bandwidth * self.feedback_resistance))
-            sizes = {"r_feedback": self.feedback_resistance, "c_feedback": flattest, "gain": core.gain}
-            sizes |= {"bandwidth": core.bandwidth, "swing": core.swing, "noise_density": core.noise_density}
-            lines += [
-                built_in_circuit("behavioural_tia"),
-                instance_line(name, nodes, "behavioural_tia", **sizes),
-            ]
-        return [*lines, f"C{name} {source} 0 {spice_number(capacitance)}"]
+            return lines + self._subcircuit_core(core, name, source, raw_output)
+        return lines + self._behavioural_core(core, name, source, raw_output)
+
+    def _ideal_core(self, name: str, source: str, output: str) -> list[str]:
+        """Return a true virtual ground, which no capacitance can load."""
+        return [
+            built_in_circuit("ideal_tia"),
+            instance_line(name, f"{source} {output}", "ideal_tia", r_feedback=self.feedback_resistance),
+        ]
+
+    def _subcircuit_core(self, core: Subcircuit, name: str, source: str, output: str) -> list[str]:
+        """Return a transistor-level TIA, with its rails and the capacitance at its input."""
+        process = self.amplifier.process
+        return [
+            *process.transistors(),
+            *process.rails(),
+            f".nodeset v({source})=0 v({output})=0",
+            *core.instances({name: f"{source} {output} vdd vss"}, r_feedback=self.feedback_resistance),
+            f"C{name} {source} 0 {spice_number(self.wire_capacitance)}",
+        ]
+
+    def _behavioural_core(self, op_amp: OpAmp, name: str, source: str, output: str) -> list[str]:
+        """Return a TIA around a behavioural op-amp, with the capacitance at its input.
+
+        The feedback capacitor makes the response maximally flat: C_f = sqrt(C_in / (pi * bandwidth * R_f)).
+        """
+        input_capacitance = self.wire_capacitance + _OP_AMP_INPUT_CAPACITANCE
+        feedback_capacitance = math.sqrt(
+            input_capacitance / (math.pi * op_amp.bandwidth * self.feedback_resistance)
+        )
+        return [
+            built_in_circuit("behavioural_tia"),
+            instance_line(
+                name,
+                f"{source} {output}",
+                "behavioural_tia",
+                r_feedback=self.feedback_resistance,
+                c_feedback=feedback_capacitance,
+                gain=op_amp.gain,
+                bandwidth=op_amp.bandwidth,
+                swing=op_amp.swing,
+                noise_density=op_amp.noise_density,
+            ),
+            f"C{name} {source} 0 {spice_number(input_capacitance)}",
+        ]
 
     def mismatch_parameters(self, name: str, transistors: Transistors) -> list[MismatchParameter]:
-        core, mismatch_parameters = (
-            self.amplifier.core,
-            [MismatchParameter(f"v.x{name}_hold.vpedestal", self.amplifier.hold.offset_sigma)],
-        )
+        """Return what varies in the TIA of this name: the hold's pedestal, and then the core's values."""
+        core = self.amplifier.core
+        parameters = [MismatchParameter(f"v.x{name}_hold.vpedestal", self.amplifier.hold.offset_sigma)]
         if isinstance(core, Subcircuit):
-            mismatch_parameters += core.mismatch_parameters(
-                name, transistors, self.amplifier.process.mismatch
-            )
-        elif core:
-            mismatch_parameters.append(MismatchParameter(f"v.x{name}.voffset", core.offset_sigma))
-        return [mismatch_parameter for mismatch_parameter in mismatch_parameters if mismatch_parameter.sigma]
+            parameters += core.mismatch_parameters(name, transistors, self.amplifier.process.mismatch)
+        elif core is not None:
+            parameters.append(MismatchParameter(f"v.x{name}.voffset", core.offset_sigma))
+        return [parameter for parameter in parameters if parameter.sigma]
 
     def deck(self, current: float, source_conductance: float, more: Sequence[str] = ()) -> Deck:
-        """A step of current from a column's Norton equivalent, whose own noise is left to the column."""
-        source = (
+        """Return the TIA between the nodes ``sum`` and ``out``, driven by a column's Norton equivalent.
+
+        Args:
+            current: The height of the current step, in amperes.
+            source_conductance: The column's conductance, in siemens. Its noise is left to the column's bench.
+            more: Any further lines, such as a load on ``sum``.
+        """
+        lines = (
+            *self.elements("tia", "sum", "out"),
+            STEP_SOURCE,
             f"Gcolumn 0 sum step 0 {spice_number(current)}",
             f"Rcolumn sum 0 {spice_number(1 / source_conductance)} noisy=0",
+            PROBE_SOURCE,
+            *more,
         )
-        return Deck(
-            "Transimpedance amplifier", (*self.elements("tia", "sum", "out"), STEP, *source, PROBE, *more)
-        )
+        return Deck("Transimpedance amplifier", lines)
