@@ -1,4 +1,12 @@
-"""A SAR ADC with a binary capacitor DAC, whose switches and comparator are behavioural or of transistors."""
+"""Writes a SAR ADC with a binary capacitor DAC, whose switches and comparator are behavioural or transistors.
+
+Its parts are in ``circuits/adc*.cir``. Time runs in steps of one bit time: the first step ends the sampling,
+and each later one decides a bit, from the most significant down.
+
+A latch shows no analog value, so its offset cannot be read off a node. With ``search``, the latch goes on
+deciding after the conversion, against a fine level that is moved by successive approximation until it has
+found the latch's threshold.
+"""
 
 import math
 from dataclasses import dataclass, field
@@ -11,164 +19,275 @@ from netlists.deck import Deck, built_in_circuit, instance_line, spice_number
 from netlists.process import Process
 from netlists.subcircuit import MismatchParameter, Subcircuit, Transistors, threshold_mismatch
 
-_COMMON_MODE, _BOOST = 0.55, 1.7
-"""Of the supply: where the top plate is sampled, and how high the switches' gates go."""
-_SWITCHED = 5e-15
-"""Farads that one MOS switch charges in time. Larger capacitors get more of them."""
-_SEARCH_STEPS, _SEARCH_SPAN = 12, 0.128
-"""A latch shows no analog value. So a bench lets it go on deciding, against a fine level that spans this
-many volts and three codes more, until that level has found its threshold."""
+_COMMON_MODE = 0.55
+"""With MOS switches, the top plate is sampled at this share of the supply."""
+_GATE_BOOST = 1.7
+"""The gates of the MOS switches are lifted to this many times the supply."""
+_CAPACITANCE_PER_SWITCH = 5e-15
+"""One MOS switch charges this many farads in time. Larger capacitors get more switches."""
+_SWITCH_SPEED = 1000
+"""A behavioural switch is sized for this many time constants in a bit time, so the DAC settles fully."""
+
+_SEARCH_STEPS = 12
+"""The search for a latch's threshold takes this many decisions."""
+_SEARCH_SPAN_VOLTS = 0.128
+_SEARCH_SPAN_CODES = 3
+"""The search's fine level spans ``_SEARCH_SPAN_VOLTS``, and this many codes more."""
+
+# The timing below is in bit times.
+_CONVERSION_OVERHEAD = 1.2
+"""Beside its bits, a conversion takes a step to end the sampling, and a little time to show the last bit."""
+_SEARCH_DURATION = _SEARCH_STEPS + 0.22
+"""A search ends just before the latch's clock would rise again."""
+_TOP_BIT_LEAD = 0.1
+"""The top bit is tried this much early, so that the top plate never dips between sampling and its trial."""
+_BEHAVIOURAL_DECISION = 0.85
+"""The behavioural comparator's input is read this far into a bit's step."""
+_LATCH_DECISION = 0.44
+"""A latch's input is read this far into a bit's step, just before its clock kicks back."""
+_CLOCK_DELAY = 1.45
+"""The latch's clock first rises this long after the start, which is 0.45 into the top bit's step."""
+_CLOCK_EDGE = 0.03
+_CLOCK_WIDTH = 0.45
+_TRIAL_EDGE = 0.1
+"""A bit's trial level rises in this time, as ``sar_bit`` has it."""
 
 
 @dataclass(frozen=True)
 class SarAdc:
+    """A charge-redistribution SAR ADC with bottom-plate sampling and behavioural logic."""
+
     bits: int
     lsb: float
-    """Volts per code."""
+    """The size of one code, in volts."""
     unit_capacitance: float
+    """The DAC's smallest capacitance, in farads."""
     parasitic: float
-    """Top-plate capacitance to ground, as a share of the DAC's."""
+    """The top plate's capacitance to ground, as a share of the DAC's."""
     bit_time: float = 1e-9
+    """The time that one decision takes, in seconds."""
     offset_sigma: float = 0.0
-    """Of the behavioural comparator."""
+    """The sigma of the behavioural comparator's offset, in volts."""
     comparator: Subcircuit | None = None
-    """With the pins ``inp inn clock outp outn vdd vss``. It brings MOS switches with it."""
+    """A latch with the pins ``inp inn clock outp outn vdd vss``, which brings MOS switches with it.
+
+    If it is None, the comparator and the switches are behavioural.
+    """
     process: Process = field(default_factory=Process)
 
     @property
     def part(self) -> Subcircuit | None:
+        """The transistor-level subcircuit in this converter, if it has one."""
         return self.comparator
 
     @property
     def units(self) -> Floats:
-        """Unit capacitors for bit 0, bit 1, ..., and last the one that completes the power of two."""
+        """The number of unit capacitors in each of the DAC's capacitors, shape (bits + 1,).
+
+        Bit 0 comes first. The last capacitor is a single unit that completes the power of two.
+        """
         return np.append(2.0 ** np.arange(self.bits), 1.0)
 
     @property
     def dac_capacitance(self) -> float:
+        """The capacitance of the whole DAC, in farads."""
         return self.unit_capacitance * 2.0**self.bits
 
     @property
     def reference(self) -> float:
+        """The reference voltage, which is the full scale, in volts."""
         return self.lsb * 2.0**self.bits
 
     @property
     def sampling_sigma(self) -> float:
-        """The kT/C charge that the top plate traps, in volts at the input."""
+        """The kT/C noise that the top plate traps, in volts at the input: sqrt(kT (1 + parasitic) / C)."""
         return math.sqrt(Boltzmann * self.process.temperature * (1 + self.parasitic) / self.dac_capacitance)
 
     def duration(self, search: bool = False) -> float:
-        return (self.bits + 1.2 + search * bool(self.comparator) * (_SEARCH_STEPS + 0.22)) * self.bit_time
+        """Return the seconds that a conversion takes, with or without a search for the latch's threshold."""
+        bit_times = self.bits + _CONVERSION_OVERHEAD
+        if search and self.comparator:
+            bit_times += _SEARCH_DURATION
+        return bit_times * self.bit_time
 
     @property
     def decision_times(self) -> Floats:
-        """When bit 0, bit 1, ... is compared: for a latch, just before its clock kicks back."""
-        return (self.bits - np.arange(self.bits) + (0.44 if self.comparator else 0.85)) * self.bit_time
+        """The seconds from the start until each bit is compared, shape (bits,), with bit 0 first."""
+        step_starts = self.bits - np.arange(self.bits)
+        within_step = _LATCH_DECISION if self.comparator else _BEHAVIOURAL_DECISION
+        return (step_starts + within_step) * self.bit_time
 
     def values(self, mismatch: Floats, noise: Floats) -> dict[str, float]:
-        """What to alter, given relative errors per capacitor and volts of noise per decision."""
-        capacitors = self.unit_capacitance * self.units * (1 + mismatch)
-        return {
-            **{f"c.xcap{index}.cplate": value for index, value in enumerate(capacitors.tolist())},
-            **{f"v.xtry{bit}.vnoise": value for bit, value in enumerate(noise.tolist())},
-        }
+        """Return what to alter in a loaded deck to give it these errors.
+
+        Args:
+            mismatch: The relative error of each capacitor, shape (bits + 1,), in the order of ``units``.
+            noise: The comparator's noise at each decision in volts, shape (bits,), with bit 0 first.
+        """
+        capacitances = self.unit_capacitance * self.units * (1 + mismatch)
+        values = {}
+        for index, capacitance in enumerate(capacitances.tolist()):
+            values[f"c.xcap{index}.cplate"] = capacitance
+        for bit, noise_voltage in enumerate(noise.tolist()):
+            values[f"v.xtry{bit}.vnoise"] = noise_voltage
+        return values
 
     def mismatch_parameters(self, transistors: Transistors) -> list[MismatchParameter]:
+        """Return what varies in the comparator and then in the switches. ``values`` sets the capacitors."""
         if not self.comparator:
-            return [MismatchParameter("v.xcomparator.voffset", self.offset_sigma)] * bool(self.offset_sigma)
-        switches = ["top", *(f"cap{index}" for index in range(self.bits + 1))]
-        mismatch_parameters = self.comparator.mismatch_parameters(
-            "comparator", transistors, self.process.mismatch
+            if not self.offset_sigma:
+                return []
+            return [MismatchParameter("v.xcomparator.voffset", self.offset_sigma)]
+
+        coefficient = self.process.mismatch
+        parameters = self.comparator.mismatch_parameters("comparator", transistors, coefficient)
+        parameters += threshold_mismatch("top", transistors, coefficient)
+        for index in range(self.bits + 1):
+            parameters += threshold_mismatch(f"cap{index}", transistors, coefficient)
+        return parameters
+
+    def deck(self, voltage: float, search: bool = False) -> Deck:
+        """Return one conversion of this input, in volts."""
+        lines = (
+            *self.elements("in", search=search),
+            f"Vin in 0 {spice_number(voltage)}",
+            "* Only settled charge matters, so the clock and the longest step alone set the steps.",
+            ".options trtol=1e9",
         )
-        return mismatch_parameters + [
-            k for name in switches for k in threshold_mismatch(name, transistors, self.process.mismatch)
-        ]
-
-    def _capacitors(self, source: str) -> list[tuple[str, str, float]]:
-        levels = [*(f"level{bit}" for bit in range(self.bits)), "0"]
-        return [
-            (f"cap{i}", f"top {source} ref sample {levels[i]}", units) for i, units in enumerate(self.units)
-        ]
-
-    def _behavioural(self, source: str) -> list[str]:
-        tau = self.bit_time / 1000  # Each switch is sized for this, so the DAC settles fully.
-        lines = [
-            built_in_circuit("adc_behavioural"),
-            instance_line("comparator", "top hiss residue keep", "sar_comparator"),
-        ]
-        lines.append(instance_line("top", "top track", "sar_top", r_switch=tau / self.dac_capacitance))
-        for name, nodes, units in self._capacitors(source):
-            capacitance = units * self.unit_capacitance
-            lines.append(
-                instance_line(name, nodes, "sar_capacitor", c=capacitance, r_switch=tau / capacitance)
-            )
-        return lines
-
-    def _transistor(self, comparator: Subcircuit, source: str, start: float, search: bool) -> list[str]:
-        supply, t = self.process.supply, self.bit_time
-        timing = " ".join(map(spice_number, (start + 1.45 * t, 0.03 * t, 0.03 * t, 0.45 * t, t)))
-        lines = [
-            built_in_circuit("adc_transistor"),
-            *self.process.transistors(),
-            f"Vadc adc_vdd 0 {spice_number(supply)}",
-        ]
-        lines += [
-            f"Vcommon common 0 {spice_number(_COMMON_MODE * supply)}",
-            f"Vclock clock 0 pulse(0 {spice_number(supply)} {timing})",
-        ]
-        boost, width = _BOOST * supply, max(1.0, self.unit_capacitance / _SWITCHED)
-        lines.append(
-            instance_line("top", "top common track", "mos_top", boost=boost, units=width * 2**self.bits)
-        )
-        for name, nodes, units in self._capacitors(source):
-            sizes = {"c": units * self.unit_capacitance, "boost": boost, "units": width * units}
-            lines.append(instance_line(name, nodes, "mos_capacitor", **sizes))
-        fine = "0"
-        if search:
-            first = start + (self.bits + 1) * t
-            for k in range(_SEARCH_STEPS):
-                lines.append(
-                    instance_line(f"fine{k}", f"keep sample 0 fine{k}", "sar_bit", t_bit=t, at=first + k * t)
-                )
-            shares = "+".join(f"v(fine{k})/{2 ** (k + 1)}" for k in range(_SEARCH_STEPS))
-            begun = f"max(0,min(1,(time-{spice_number(first)})/{spice_number(0.1 * t)}))"
-            span = spice_number(_SEARCH_SPAN + 3 * self.lsb)
-            fine = f"{span}*({shares}-{0.5 - 2.0 ** -(_SEARCH_STEPS + 1)}*{begun})"
-        lines += [f"Bfine fine 0 V={fine}", "Bagainst against 0 V=v(common)+v(hiss)-v(fine)"]
-        # The outputs are equal at rest, where a bare comparison would never converge.
-        lines += ["Bresidue residue 0 V=v(against)-v(top)", "Bkeep keep 0 V=v(above,below)>0.01"]
-        return lines + comparator.instances({"comparator": "against top clock above below adc_vdd 0"})
+        return Deck(f"{self.bits}-bit SAR ADC", lines)
 
     def elements(self, source: str, start: float = 0.0, search: bool = False) -> list[str]:
-        """It samples ``source`` until ``start``. In the end ``v(code)`` is the result.
+        """Return the lines of the converter. In the end, ``v(code)`` is its result.
 
         ``v(residue)`` is the comparator's input. After a search, it is the latch's threshold.
+
+        Args:
+            source: The node to convert.
+            start: The converter samples until this time, in seconds.
+            search: Whether a latch goes on to search for its threshold.
         """
-        t = self.bit_time
         lines = [
             self.process.temperature_line,
             built_in_circuit("adc"),
             f"Vref ref 0 {spice_number(self.reference)}",
+            instance_line("clock", "track sample", "sar_clock", t_bit=self.bit_time, start=start),
+            "Rhiss hiss 0 1",
+            f"Ctop top 0 {spice_number(self.parasitic * self.dac_capacitance)}",
+            *self._logic(start),
         ]
-        lines += [instance_line("clock", "track sample", "sar_clock", t_bit=t, start=start), "Rhiss hiss 0 1"]
-        lines.append(f"Ctop top 0 {spice_number(self.parasitic * self.dac_capacitance)}")
-        for bit in range(self.bits):
-            timing = {
-                "t_bit": t,
-                "at": start + (self.bits - bit) * t,
-                "lead": 0.1 * t * (bit == self.bits - 1),
-            }
-            lines.append(instance_line(f"try{bit}", f"keep sample hiss level{bit}", "sar_bit", **timing))
-        lines.append("Bcode code 0 V=" + "+".join(f"{2**bit}*v(level{bit})" for bit in range(self.bits)))
         if self.comparator:
-            return lines + self._transistor(self.comparator, source, start, search)
-        return lines + self._behavioural(source)
+            lines += self._supplies_and_clock(start)
+            lines += self._mos_dac(source)
+            lines += self._threshold_search(start) if search else ["Bfine fine 0 V=0"]
+            lines += self._latch(self.comparator)
+        else:
+            lines += self._behavioural_comparator_and_dac(source)
+        return lines
 
-    def deck(self, voltage: float, search: bool = False) -> Deck:
-        """One conversion."""
-        options = (
-            "* Only settled charge matters, so the clock and the longest step alone set the steps.",
-            ".options trtol=1e9",
-        )
-        lines = (*self.elements("in", search=search), f"Vin in 0 {spice_number(voltage)}", *options)
-        return Deck(f"{self.bits}-bit SAR ADC", lines)
+    def _logic(self, start: float) -> list[str]:
+        """Return the logic that tries each bit on its node ``level<bit>``, and sums them into ``code``."""
+        lines = []
+        for bit in range(self.bits):
+            is_top_bit = bit == self.bits - 1
+            bit_logic = instance_line(
+                f"try{bit}",
+                f"keep sample hiss level{bit}",
+                "sar_bit",
+                t_bit=self.bit_time,
+                at=start + (self.bits - bit) * self.bit_time,
+                lead=_TOP_BIT_LEAD * self.bit_time if is_top_bit else 0.0,
+            )
+            lines.append(bit_logic)
+        code = "+".join(f"{2**bit}*v(level{bit})" for bit in range(self.bits))
+        lines.append(f"Bcode code 0 V={code}")
+        return lines
+
+    def _capacitors(self, source: str) -> list[tuple[str, str, float]]:
+        """Return the instance name, the nodes and the number of units of each of the DAC's capacitors."""
+        capacitors = []
+        for index, units in enumerate(self.units):
+            # The capacitor that completes the power of two is never switched to the reference.
+            level = f"level{index}" if index < self.bits else "0"
+            capacitors.append((f"cap{index}", f"top {source} ref sample {level}", units))
+        return capacitors
+
+    def _behavioural_comparator_and_dac(self, source: str) -> list[str]:
+        """Return the behavioural comparator, and the capacitors with behavioural switches."""
+        time_constant = self.bit_time / _SWITCH_SPEED
+        lines = [
+            built_in_circuit("adc_behavioural"),
+            instance_line("comparator", "top hiss residue keep", "sar_comparator"),
+            instance_line("top", "top track", "sar_top", r_switch=time_constant / self.dac_capacitance),
+        ]
+        for name, nodes, units in self._capacitors(source):
+            capacitance = units * self.unit_capacitance
+            resistance = time_constant / capacitance
+            lines.append(instance_line(name, nodes, "sar_capacitor", c=capacitance, r_switch=resistance))
+        return lines
+
+    def _supplies_and_clock(self, start: float) -> list[str]:
+        """Return what the transistors need: their definitions, supply, common mode and clock."""
+        supply = self.process.supply
+        delay = spice_number(start + _CLOCK_DELAY * self.bit_time)
+        edge = spice_number(_CLOCK_EDGE * self.bit_time)
+        width = spice_number(_CLOCK_WIDTH * self.bit_time)
+        period = spice_number(self.bit_time)
+        return [
+            built_in_circuit("adc_transistor"),
+            *self.process.transistors(),
+            f"Vadc adc_vdd 0 {spice_number(supply)}",
+            f"Vcommon common 0 {spice_number(_COMMON_MODE * supply)}",
+            f"Vclock clock 0 pulse(0 {spice_number(supply)} {delay} {edge} {edge} {width} {period})",
+        ]
+
+    def _mos_dac(self, source: str) -> list[str]:
+        """Return the top plate's switch and the capacitors, with MOS switches in proportion to their load."""
+        gate_voltage = _GATE_BOOST * self.process.supply
+        switches_per_unit = max(1.0, self.unit_capacitance / _CAPACITANCE_PER_SWITCH)
+        top_switches = switches_per_unit * 2**self.bits
+        lines = [instance_line("top", "top common track", "mos_top", boost=gate_voltage, units=top_switches)]
+        for name, nodes, units in self._capacitors(source):
+            capacitor = instance_line(
+                name,
+                nodes,
+                "mos_capacitor",
+                c=units * self.unit_capacitance,
+                boost=gate_voltage,
+                units=switches_per_unit * units,
+            )
+            lines.append(capacitor)
+        return lines
+
+    def _threshold_search(self, start: float) -> list[str]:
+        """Return the logic that moves the node ``fine`` towards the latch's threshold after the last bit."""
+        search_start = start + (self.bits + 1) * self.bit_time
+        lines = []
+        for step in range(_SEARCH_STEPS):
+            step_logic = instance_line(
+                f"fine{step}",
+                f"keep sample 0 fine{step}",
+                "sar_bit",
+                t_bit=self.bit_time,
+                at=search_start + step * self.bit_time,
+            )
+            lines.append(step_logic)
+
+        # The steps add up to a fraction between 0 and 1, which is centred on 0 once the search has begun.
+        fraction = "+".join(f"v(fine{step})/{2 ** (step + 1)}" for step in range(_SEARCH_STEPS))
+        middle = 0.5 - 2.0 ** -(_SEARCH_STEPS + 1)
+        rise_time = spice_number(_TRIAL_EDGE * self.bit_time)
+        has_begun = f"max(0,min(1,(time-{spice_number(search_start)})/{rise_time}))"
+        span = spice_number(_SEARCH_SPAN_VOLTS + _SEARCH_SPAN_CODES * self.lsb)
+        lines.append(f"Bfine fine 0 V={span}*({fraction}-{middle}*{has_begun})")
+        return lines
+
+    @staticmethod
+    def _latch(comparator: Subcircuit) -> list[str]:
+        """Return the latch. It compares the top plate with the common mode, plus noise, less ``fine``."""
+        return [
+            "Bagainst against 0 V=v(common)+v(hiss)-v(fine)",
+            "Bresidue residue 0 V=v(against)-v(top)",
+            # The outputs are equal at rest, where a bare comparison would never converge.
+            "Bkeep keep 0 V=v(above,below)>0.01",
+            *comparator.instances({"comparator": "against top clock above below adc_vdd 0"}),
+        ]

@@ -1,4 +1,4 @@
-"""A user's whole converter, of which only the code can be seen."""
+"""Wraps a user's whole converter, of which only the code can be seen."""
 
 from dataclasses import dataclass
 
@@ -7,45 +7,70 @@ from netlists.deck import Deck, spice_number
 from netlists.process import Process
 from netlists.subcircuit import MismatchParameter, Subcircuit, Transistors
 
+_CONVERSION_OVERHEAD = 2
+"""Beside its bits, a conversion gets one bit time to track its input and one to show its code."""
+_EDGES_PER_BIT_TIME = 30
+"""The pin ``start`` rises in a bit time divided by this."""
+
 
 @dataclass(frozen=True)
 class OwnAdc:
+    """A user's ADC. Its methods take the arguments of ``SarAdc``'s, so that a bench can drive either.
+
+    ``search`` has no effect, since the comparator is out of sight.
+    """
+
     bits: int
     lsb: float
-    """Volts per code."""
+    """The size of one code, in volts."""
     bit_time: float
+    """The time that one decision takes, in seconds."""
     sampling_sigma: float
-    """All of its noise, as stated, in volts at the input."""
+    """All of the converter's noise, as the user states it, in volts at the input."""
     part: Subcircuit
-    """With the pins ``in ref start code vdd vss``."""
+    """The converter, with the pins ``in ref start code vdd vss``."""
     process: Process
 
     @property
     def reference(self) -> float:
+        """The reference voltage, which is the full scale, in volts."""
         return self.lsb * 2.0**self.bits
 
     def duration(self, search: bool = False) -> float:
-        return (self.bits + 2) * self.bit_time
+        """Return the seconds that a conversion takes."""
+        return (self.bits + _CONVERSION_OVERHEAD) * self.bit_time
 
     def values(self, mismatch: Floats, noise: Floats) -> dict[str, float]:
-        """All that varies in it is among its knobs."""
+        """Return nothing to alter, since all that varies is among the mismatch parameters."""
         return {}
 
     def mismatch_parameters(self, transistors: Transistors) -> list[MismatchParameter]:
+        """Return what varies in the user's subcircuit."""
         return self.part.mismatch_parameters("adc", transistors, self.process.mismatch)
 
     def elements(self, source: str, start: float = 0.0, search: bool = False) -> list[str]:
-        """It tracks ``source`` until a bit time after ``start``. In the end ``v(code)`` is the result."""
-        supply, rise = spice_number(self.process.supply), start + self.bit_time
-        lines = [self.process.temperature_line, *self.process.transistors(), f"Vadc adc_vdd 0 {supply}"]
-        lines.append(f"Vref ref 0 {spice_number(self.reference)}")
-        lines.append(
-            f"Vstart start 0 pwl(0 0 {spice_number(rise)} 0 {spice_number(rise + self.bit_time / 30)} {supply})"
-        )
-        pins = {"adc": f"{source} ref start code adc_vdd 0"}
-        return lines + self.part.instances(pins, bits=self.bits, t_bit=self.bit_time)
+        """Return the lines of the converter. In the end, ``v(code)`` is its result.
+
+        It tracks the node ``source`` until one bit time after ``start``, which is in seconds.
+        """
+        supply = spice_number(self.process.supply)
+        edge_start = start + self.bit_time
+        edge_end = edge_start + self.bit_time / _EDGES_PER_BIT_TIME
+        nodes = f"{source} ref start code adc_vdd 0"
+        return [
+            self.process.temperature_line,
+            *self.process.transistors(),
+            f"Vadc adc_vdd 0 {supply}",
+            f"Vref ref 0 {spice_number(self.reference)}",
+            f"Vstart start 0 pwl(0 0 {spice_number(edge_start)} 0 {spice_number(edge_end)} {supply})",
+            *self.part.instances({"adc": nodes}, bits=self.bits, t_bit=self.bit_time),
+        ]
 
     def deck(self, voltage: float, search: bool = False) -> Deck:
-        """One conversion."""
-        lines = (*self.elements("in"), f"Vin in 0 {spice_number(voltage)}", ".options trtol=1e9")
+        """Return one conversion of this input, in volts."""
+        lines = (
+            *self.elements("in"),
+            f"Vin in 0 {spice_number(voltage)}",
+            ".options trtol=1e9",
+        )
         return Deck(f"{self.bits}-bit ADC", lines)
