@@ -1,4 +1,4 @@
-"""A whole resistive array with all of its wires: as a deck, and by a sparse nodal solve.
+"""Gives the currents of a whole resistive array with all of its wires: by a sparse nodal solve, or as a deck.
 
 ngspice needs over a minute for 128 by 128 cells, and the solve a fifth of a second. Both take cells as
 linear, and every bit line as ending in a virtual ground. Both wires must have some resistance.
@@ -16,59 +16,135 @@ from device_models.array_types import Floats
 from netlists.column import ColumnCircuit, ColumnState
 from netlists.deck import Deck, spice_number
 
-_SHORT = 1e-6
-"""Ohms, for a word line whose only resistance is its driver's."""
+_SHORT_CIRCUIT = 1e-6
+"""This many ohms stand for a pitch of a word line whose only resistance is its driver's."""
 
 
-def _wire(nodes: int, pitch: float, to_source: float) -> Floats:
-    """The three bands of conductance, upper first, of a wire whose node 0 leads to a fixed voltage."""
-    links = np.full(nodes - 1, 1 / pitch)
-    return np.array(
-        [np.append(0, -links), np.append(1 / to_source, links) + np.append(links, 0), np.append(-links, 0)]
-    )
+def _wire_bands(nodes: int, pitch_resistance: float, source_resistance: float) -> Floats:
+    """Return the tridiagonal conductance matrix of a wire whose node 0 leads to a fixed voltage.
+
+    Args:
+        nodes: The number of nodes along the wire.
+        pitch_resistance: The resistance between neighbouring nodes, in ohms.
+        source_resistance: The resistance between node 0 and the fixed voltage, in ohms.
+
+    Returns:
+        The upper, main and lower diagonal in siemens, shape (3, nodes), laid out as ``solve_banded`` wants.
+    """
+    links = np.full(nodes - 1, 1 / pitch_resistance)
+    to_previous_node = np.append(1 / source_resistance, links)
+    to_next_node = np.append(links, 0)
+    upper = np.append(0, -links)
+    lower = np.append(-links, 0)
+    return np.array([upper, to_previous_node + to_next_node, lower])
 
 
 @dataclass(frozen=True)
 class Array:
+    """A crossbar whose word lines are driven at column 0, and whose bit lines are read after the last row."""
+
     circuit: ColumnCircuit
     cells: Floats
-    """Siemens, shape (rows, columns)."""
+    """The conductance of each cell in siemens, shape (rows, columns)."""
+
+    @property
+    def _word_line_pitch(self) -> float:
+        """The resistance between neighbouring cells of a word line, in ohms."""
+        return self.circuit.word_line_resistance or _SHORT_CIRCUIT
+
+    @property
+    def _feed_resistance(self) -> float:
+        """The resistance between a row's input and its first cell, in ohms."""
+        return self.circuit.word_line_resistance + self.circuit.driver_resistance
+
+    def _conductance_matrix(self) -> Any:
+        """Return the sparse nodal matrix, in siemens.
+
+        Each cell has a node on its word line and one on its bit line. All word line nodes come first, row by
+        row, and then all bit line nodes in the same order.
+        """
+        rows, columns = self.cells.shape
+        bit_line_pitch = self.circuit.bit_line_resistance
+
+        word_line_bands = _wire_bands(columns, self._word_line_pitch, self._feed_resistance)
+        word_line: Any = dia_array((word_line_bands, np.array([1, 0, -1])), shape=(columns, columns))
+        # A bit line's fixed voltage is at its last node, so its matrix is mirrored.
+        bit_line_bands = _wire_bands(rows, bit_line_pitch, bit_line_pitch)[:, ::-1]
+        bit_line: Any = dia_array((bit_line_bands, np.array([-1, 0, 1])), shape=(rows, rows))
+
+        word_lines = kron(eye_array(rows), word_line)
+        bit_lines = kron(bit_line, eye_array(columns))
+        cells: Any = diags_array(self.cells.ravel())
+        return block_array([[word_lines + cells, -cells], [-cells, bit_lines + cells]], format="csc")
 
     def currents(self, voltages: Floats) -> Floats:
-        """Each column's, shape (reads, columns), for row voltages of shape (reads, rows)."""
-        (rows, columns), circuit = self.cells.shape, self.circuit
-        pitch, bit_pitch = circuit.word_line_resistance or _SHORT, circuit.bit_line_resistance
-        feed = circuit.word_line_resistance + circuit.driver_resistance
-        word, bit = _wire(columns, pitch, feed), _wire(rows, bit_pitch, bit_pitch)[:, ::-1]
-        along: Any = dia_array((word, np.array([1, 0, -1])), shape=(columns, columns))
-        down: Any = dia_array((bit, np.array([-1, 0, 1])), shape=(rows, rows))
-        word_lines, bit_lines = kron(eye_array(rows), along), kron(down, eye_array(columns))
-        cells: Any = diags_array(self.cells.ravel())
-        matrix = block_array([[word_lines + cells, -cells], [-cells, bit_lines + cells]], format="csc")
-        sources = np.zeros((2 * self.cells.size, len(voltages)))
-        sources[: self.cells.size : columns] = voltages.T / feed
-        return splu(matrix, permc_spec="MMD_AT_PLUS_A").solve(sources)[-columns:].T / bit_pitch
+        """Solve the whole array.
+
+        Args:
+            voltages: The input of each row in volts, shape (reads, rows).
+
+        Returns:
+            The current out of each column in amperes, shape (reads, columns).
+        """
+        columns = self.cells.shape[1]
+        # Each driver is a Norton source at the first node of its word line.
+        first_word_line_nodes = slice(0, self.cells.size, columns)
+        injected_currents = np.zeros((2 * self.cells.size, len(voltages)))
+        injected_currents[first_word_line_nodes] = voltages.T / self._feed_resistance
+
+        factorization = splu(self._conductance_matrix(), permc_spec="MMD_AT_PLUS_A")
+        node_voltages = factorization.solve(injected_currents)
+        last_bit_line_voltages = node_voltages[-columns:]
+        return last_bit_line_voltages.T / self.circuit.bit_line_resistance
 
     def lone_currents(self, voltages: Floats, position: int) -> Floats:
-        """One column's, shape (reads,), with the other bit lines at 0 V as the column's deck has them."""
-        rows, pitch = len(self.cells), self.circuit.bit_line_resistance
-        series, shunt = self.circuit.word_lines(ColumnState(self.cells, position, np.ones(rows, dtype=bool)))
-        divider, cell = shunt / (series + shunt), self.cells[:, position]
-        branch = cell / (1 + cell * series * divider)
-        bands = _wire(rows, pitch, pitch)[::-1, ::-1].copy()
-        bands[1] += branch
-        return solve_banded((1, 1), bands, (voltages * divider * branch).T)[-1] / pitch
+        """Solve one column with the other bit lines at 0 V, as the column's deck has them.
+
+        Args:
+            voltages: The input of each row in volts, shape (reads, rows).
+            position: The index of the column.
+
+        Returns:
+            The current out of the column in amperes, shape (reads,).
+        """
+        rows = len(self.cells)
+        state = ColumnState(self.cells, position, selected=np.ones(rows, dtype=bool))
+        series_resistance, shunt_resistance = self.circuit.word_lines(state)
+
+        # Seen from the bit line, a row is its divided input, behind the word line's Thevenin resistance
+        # and the cell in series.
+        divider = shunt_resistance / (series_resistance + shunt_resistance)
+        cells = self.cells[:, position]
+        row_conductance = cells / (1 + cells * series_resistance * divider)
+        injected_currents = voltages * divider * row_conductance
+
+        pitch = self.circuit.bit_line_resistance
+        bands = _wire_bands(rows, pitch, pitch)[::-1, ::-1].copy()  # The fixed voltage is at the last node.
+        bands[1] += row_conductance
+        node_voltages = solve_banded((1, 1), bands, injected_currents.T)
+        return node_voltages[-1] / pitch
 
     def deck(self, voltages: Floats) -> Deck:
-        """For one read. ``vout<c>#branch`` is column c's current."""
-        (rows, columns), circuit = self.cells.shape, self.circuit
-        lines = [f"Vout{c} b{rows}_{c} 0 0" for c in range(columns)]
-        for r in range(rows):
-            lines.append(f"V{r} in{r} 0 {spice_number(voltages[r])}")
-            for c in range(columns):
-                before = f"w{r}_{c - 1}" if c else f"in{r}"
-                ohms = circuit.word_line_resistance + (0 if c else circuit.driver_resistance)
-                lines.append(f"Rw{r}_{c} {before} w{r}_{c} {spice_number(ohms or _SHORT)}")
-                lines.append(f"Rc{r}_{c} w{r}_{c} b{r}_{c} {spice_number(1 / self.cells[r, c])}")
-                lines.append(f"Rb{r}_{c} b{r}_{c} b{r + 1}_{c} {spice_number(circuit.bit_line_resistance)}")
+        """Return one read of these row voltages, shape (rows,). ``vout<c>#branch`` is column c's current."""
+        rows, columns = self.cells.shape
+        lines = [f"Vout{column} b{rows}_{column} 0 0" for column in range(columns)]
+        for row in range(rows):
+            lines.append(f"V{row} in{row} 0 {spice_number(voltages[row])}")
+            for column in range(columns):
+                lines += self._crosspoint(row, column)
         return Deck(f"Crossbar array, {rows} by {columns}", tuple(lines))
+
+    def _crosspoint(self, row: int, column: int) -> list[str]:
+        """Return one cell, with the pitch of word line before it and the pitch of bit line after it."""
+        if column == 0:
+            previous_node = f"in{row}"
+            word_line_resistance = self._feed_resistance or _SHORT_CIRCUIT
+        else:
+            previous_node = f"w{row}_{column - 1}"
+            word_line_resistance = self._word_line_pitch
+        label = f"{row}_{column}"
+        return [
+            f"Rw{label} {previous_node} w{label} {spice_number(word_line_resistance)}",
+            f"Rc{label} w{label} b{label} {spice_number(1 / self.cells[row, column])}",
+            f"Rb{label} b{label} b{row + 1}_{column} {spice_number(self.circuit.bit_line_resistance)}",
+        ]
