@@ -9,21 +9,49 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import takewhile
 
-_COMMENT_OR_PATH = re.compile(r'"[^"]*"|(;|//|(?<![^\s,])\$(?!N_\d)).*')
-"""PSpice names its nodes like $N_0001."""
-_WORD = re.compile(r"""(?:\{[^}]*\}|'[^']*'|"[^"]*"|\s*=\s*|[^\s,()])+""")
+_COMMENT_OR_PATH = re.compile(
+    r"""
+    "[^"]*"                         # A quoted path may hold the characters that start a comment.
+    | (?P<comment_start>
+        ;
+        | //
+        | (?<![^\s,]) \$ (?!N_\d)   # A dollar at the start of a word, but not PSpice's node $N_0001.
+    ) .*
+    """,
+    re.VERBOSE,
+)
+_WORD = re.compile(
+    r"""
+    (?:
+        \{[^}]*\} | '[^']*' | "[^"]*"   # An expression or a string is never parted,
+        | \s*=\s*                       # and nor is a name from its value.
+        | [^\s,()]
+    )+
+    """,
+    re.VERBOSE,
+)
 _NODE_COUNTS = dict.fromkeys("rclvibfhdw", 2) | dict.fromkeys("qjz", 3) | dict.fromkeys("egsmto", 4)
+"""An element has this many nodes, by the first letter of its name."""
+VOLTAGE_CONTROLLED = "eg"
+"""The names of voltage-controlled sources start with these letters."""
 _SOURCE_FORMS = re.compile(r"(value|vol|cur|table|laplace|freq|poly)\b", re.IGNORECASE)
 """One of these takes the place of a controlled source's controlling nodes."""
+_QUOTED_LENGTH = 100
+"""A message quotes at most this many characters of a statement."""
 
 
 class NetlistError(ValueError):
     """A statement cannot be simulated as its author meant it."""
 
     def __init__(self, statement: "Statement", problem: str) -> None:
-        super().__init__(f"line {statement.line}, `{statement.text[:100]}`: {problem}")
+        super().__init__(f"line {statement.line}, `{statement.text[:_QUOTED_LENGTH]}`: {problem}")
         self.statement = statement
         self.problem = problem
+
+
+def _is_positional(word: str) -> bool:
+    """Return whether a word is neither ``params:`` nor a ``name=value``."""
+    return not re.match(r"(?i)params:|.*=", word)
 
 
 @dataclass(frozen=True)
@@ -36,106 +64,139 @@ class Statement:
     """
 
     line: int
-    """Where it starts in its file, from 1."""
+    """The number of the line at which it starts in its file, counted from 1."""
     text: str
     file: str = field(default="", repr=False)
-    """The path of the included file that it comes from, if it does."""
+    """The path of the included file that it comes from. It is empty for the file that the user named."""
 
     @cached_property
-    def _matches(self) -> list[re.Match[str]]:
+    def _word_matches(self) -> list[re.Match[str]]:
         return list(_WORD.finditer(self.text))
 
     @cached_property
     def words(self) -> list[str]:
-        """Spaces, commas and parentheses part them. A ``name=value`` is one, and so is an expression."""
-        return [re.sub(r"\s*=\s*", "=", match[0]) for match in self._matches]
+        """Its words, parted by spaces, commas and parentheses. A ``name=value`` or an expression is one."""
+        return [re.sub(r"\s*=\s*", "=", match[0]) for match in self._word_matches]
 
-    def start_of(self, word: int) -> int:
-        """Return where the word of this number starts in the text, or else the text's length."""
-        return self._matches[word].start() if word < len(self._matches) else len(self.text)
+    def start_of(self, word_index: int) -> int:
+        """Return where a word starts in the text, or the text's length if there is no such word."""
+        if word_index >= len(self._word_matches):
+            return len(self.text)
+        return self._word_matches[word_index].start()
 
     @cached_property
     def head(self) -> str:
         """The element's name or the directive, in lower case."""
-        return self.text.split(None, 1)[0].lower()
+        return self.text.split(maxsplit=1)[0].lower()
+
+    @property
+    def letter(self) -> str:
+        """The letter that gives an element's type, in lower case. For a directive it is a dot."""
+        return self.head[0]
 
     @property
     def is_element(self) -> bool:
+        """Whether it is an element, and not a directive."""
         return not self.text.startswith(".")
+
+    @property
+    def is_include(self) -> bool:
+        """Whether it is an ``.include``, in full or abbreviated."""
+        return self.head.startswith(".inc")
 
     @property
     def positional(self) -> list[str]:
         """The words after the first, up to its parameters."""
-        return list(takewhile(lambda word: not re.match(r"(?i)params:|.*=", word), self.words[1:]))
+        return list(takewhile(_is_positional, self.words[1:]))
 
     @property
     def settings(self) -> dict[str, str]:
-        """Each ``name=value``, in lower case."""
-        pairs = (word.lower().removeprefix("params:").partition("=") for word in self.words[1:])
-        return {name: value for name, equals, value in pairs if equals}
+        """The value of each ``name=value`` by its name, all in lower case."""
+        settings = {}
+        for word in self.words[1:]:
+            name, equals_sign, value = word.lower().removeprefix("params:").partition("=")
+            if equals_sign:
+                settings[name] = value
+        return settings
 
     @property
     def name(self) -> str:
         """The subcircuit or model that it defines, or the subcircuit that it calls, in lower case."""
-        words = self.positional or [""]
-        return words[-1 if self.is_element else 0].lower()
+        words = self.positional
+        if not words:
+            return ""
+        name = words[-1] if self.is_element else words[0]
+        return name.lower()
 
     @property
     def nodes(self) -> list[str]:
-        """Those that an element joins, or a subcircuit's pins, as they are spelt."""
+        """The nodes that an element joins, or the pins of a ``.subckt``, as they are spelt."""
         words = self.positional
-        letter = self.head[0]
         if self.head == ".subckt":
             return words[1:]
-        if letter == "x":
+        if self.letter == "x":
             return words[:-1]
-        if letter in "eg" and len(words) > 2 and _SOURCE_FORMS.match(words[2]):
+        if self.letter in VOLTAGE_CONTROLLED and len(words) > 2 and _SOURCE_FORMS.match(words[2]):
             return words[:2]
-        return words[: _NODE_COUNTS.get(letter, 0)]
+        return words[: _NODE_COUNTS.get(self.letter, 0)]
 
 
-def _code_of(line: str) -> str:
+def _unless_comment(match: re.Match[str]) -> str:
+    """Return nothing for a comment, and a quoted path as it is."""
+    return "" if match["comment_start"] else match[0]
+
+
+def _without_comment(line: str) -> str:
+    """Return what is left of a line without its comment and the spaces around it."""
     if line.lstrip().startswith(("*", "#")):
         return ""
-    return _COMMENT_OR_PATH.sub(lambda match: "" if match[1] else match[0], line).strip()
+    return _COMMENT_OR_PATH.sub(_unless_comment, line).strip()
 
 
 def read_statements(text: str, file: str = "") -> list[Statement]:
     r"""Return the statements of a netlist. A title line is one of them.
 
+    A line continues the statement before it if it starts with a plus, or follows one that ends in a backslash.
+
     >>> read_statements("R1 a b ; was 1M\n* note\n+ 1k \\\n noisy=0\n.ends $ done")
     [Statement(line=1, text='R1 a b 1k noisy=0'), Statement(line=5, text='.ends')]
     """
-    pieces: list[tuple[int, list[str]]] = []
-    goes_on = False
+    parts_by_first_line: dict[int, list[str]] = {}
+    parts: list[str] = []  # These belong to the latest statement.
+    follows_backslash = False
     for number, line in enumerate(text.split("\n"), start=1):
-        code = _code_of(line)
-        if code and pieces and (goes_on or code.startswith("+")):
-            pieces[-1][1].append(code.removeprefix("+").rstrip("\\").strip())
+        code = _without_comment(line)
+        is_continuation = follows_backslash or code.startswith("+")
+        if code and parts and is_continuation:
+            parts.append(code.removeprefix("+").rstrip("\\").strip())
         elif code.strip("\\"):
-            pieces.append((number, [code.rstrip("\\").strip()]))
-        goes_on = code.endswith("\\")
-    return [Statement(number, " ".join(filter(None, parts)), file) for number, parts in pieces]
+            parts = [code.rstrip("\\").strip()]
+            parts_by_first_line[number] = parts
+        follows_backslash = code.endswith("\\")
+    return [
+        Statement(number, " ".join(filter(None, parts)), file)
+        for number, parts in parts_by_first_line.items()
+    ]
 
 
 def scoped(statements: Iterable[Statement]) -> Iterator[tuple[Statement | None, Statement]]:
-    """Yield each statement after the ``.subckt`` that it lies in, which is None at the top level."""
-    headers: list[Statement | None] = [None]
+    """Yield ``(scope, statement)`` pairs. The scope is the enclosing ``.subckt``, or None at the top level."""
+    open_scopes: list[Statement | None] = [None]
     for statement in statements:
-        yield headers[-1], statement
+        yield open_scopes[-1], statement
         if statement.head == ".subckt":
-            headers.append(statement)
-        elif statement.head == ".ends" and len(headers) > 1:
-            headers.pop()
+            open_scopes.append(statement)
+        elif statement.head == ".ends" and len(open_scopes) > 1:
+            open_scopes.pop()
 
 
 def top_subcircuits(statements: Iterable[Statement]) -> dict[str, Statement]:
     """Return by name the ``.subckt`` of each subcircuit that no other one calls or holds."""
     headers = {}
-    called = set()
+    called_names = set()
     for scope, statement in scoped(statements):
         if scope is None and statement.head == ".subckt":
             headers[statement.name] = statement
-        elif scope is not None and statement.head.startswith("x"):
-            called.add(statement.name)
-    return {name: header for name, header in headers.items() if name not in called}
+        elif scope is not None and statement.letter == "x":
+            called_names.add(statement.name)
+    return {name: header for name, header in headers.items() if name not in called_names}
