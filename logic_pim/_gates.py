@@ -1,5 +1,9 @@
-"""Programs of NOR and NOT gates, which all rows of a block run at once, each with faults of its own."""
+"""Runs programs of NOR and NOT gates on all rows of a memory block at once, each row with its own faults.
 
+A wire is a column of cells, with one bit in each row. Its bits are packed 64 rows to an integer.
+"""
+
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -10,104 +14,108 @@ from numpy.typing import NDArray
 from device_models.array_types import Floats, Ints
 from device_models.compiled import compiled
 
-ZERO, ONE = -1, -2
-Word = list[int]
-"""Wires or constants, the least significant first."""
-Wires = NDArray[np.uint64]
-FIRST_INPUT, SECOND_INPUT, OUTPUT, SETTING = range(4)
-"""Where a fault strikes."""
+PackedWires = NDArray[np.uint64]
+"""The bit of every wire in every row, shape (wires, packs of 64 rows)."""
+_ROWS_PER_PACK = 64
+
+# A fault has one of four targets. The numbers of the first two are also their columns in Program.gates.
+FIRST_INPUT = 0
+SECOND_INPUT = 1
+OUTPUT = 2
+SETTING = 3
+"""This is the operation that sets a gate's output to 1 before the gate runs."""
+
+FAULT_TABLE_SHAPE = (4, 2, 3)
+"""A fault table is indexed by the target, the gate's number of inputs less one, and how many of them are 1."""
 
 
-class Strikes(NamedTuple):
-    """Possible faults, in the order of their gates. Each happens if its draw is below its chance."""
+class FaultCandidates(NamedTuple):
+    """Faults that may happen, in the order of their gates.
 
-    places: Ints
-    """Rows of gate, row and what is struck."""
+    A fault's probability depends on the bits that its gate meets, which only the run shows. A candidate
+    becomes a fault if its draw is below that probability.
+    """
+
+    sites: Ints
+    """The gate, the row and the target of each candidate, shape (candidates, 3)."""
     draws: Floats
-    chances: Floats
-    """By what is struck, the gate's inputs less one, and how many of them are 1."""
+    """A random number for each candidate, shape (candidates,)."""
+    fault_table: Floats
+    """The probability of each fault, shape ``FAULT_TABLE_SHAPE``."""
 
 
-NO_STRIKES = Strikes(np.zeros((0, 3), np.int64), np.zeros(0), np.zeros((4, 2, 3)))
+NO_FAULTS = FaultCandidates(np.zeros((0, 3), np.int64), np.zeros(0), np.zeros(FAULT_TABLE_SHAPE))
 
 
 @compiled()
-def _run(gates: Ints, wires: Wires, strikes: Strikes) -> None:
-    places, draws, chances = strikes
-    first, next_strike = len(wires) - len(gates), 0
+def _run_gates(gates: Ints, wires: PackedWires, faults: FaultCandidates) -> None:
+    """Fill in each gate's output wire in turn, and apply that gate's faults before the next one runs."""
+    sites, draws, fault_table = faults
+    operand_wires = len(wires) - len(gates)
+    candidate = 0
     for gate in range(len(gates)):
-        a, b, out = gates[gate, 0], gates[gate, 1], first + gate
-        for word in range(wires.shape[1]):
-            wires[out, word] = ~(wires[a, word] | wires[b, word])
-        while next_strike < len(draws) and places[next_strike, 0] == gate:
-            row, struck = places[next_strike, 1], places[next_strike, 2]
-            word, bit = row >> 6, np.uint64(1) << np.uint64(row & 63)
-            ones = int(wires[a, word] & bit != 0) + int(a != b and wires[b, word] & bit != 0)
-            if draws[next_strike] < chances[struck, int(a != b), ones]:
-                if struck == OUTPUT and ones:
-                    wires[out, word] |= bit
-                else:  # An input that is overwritten stays so, and is taken to switch the output.
-                    wires[out, word] &= ~bit
-                    if struck < OUTPUT:
-                        wires[gates[gate, struck], word] |= bit
-            next_strike += 1
+        first = gates[gate, 0]
+        second = gates[gate, 1]
+        output = operand_wires + gate
+        for pack in range(wires.shape[1]):
+            wires[output, pack] = ~(wires[first, pack] | wires[second, pack])
+
+        while candidate < len(draws) and sites[candidate, 0] == gate:
+            row = sites[candidate, 1]
+            target = sites[candidate, 2]
+            pack = row // _ROWS_PER_PACK
+            row_mask = np.uint64(1) << np.uint64(row % _ROWS_PER_PACK)
+            is_nor = first != second
+            inputs_at_one = 0
+            if wires[first, pack] & row_mask:
+                inputs_at_one += 1
+            if is_nor and wires[second, pack] & row_mask:
+                inputs_at_one += 1
+
+            if draws[candidate] < fault_table[target, int(is_nor), inputs_at_one]:
+                if target == OUTPUT and inputs_at_one:  # The output fails to switch, and stays at 1.
+                    wires[output, pack] |= row_mask
+                else:  # The output switches when it should not, or was never set.
+                    wires[output, pack] &= ~row_mask
+                if target < OUTPUT:  # An input that is overwritten stays so, and is taken to switch the output.
+                    wires[gates[gate, target], pack] |= row_mask
+            candidate += 1
 
 
 @dataclass(frozen=True, eq=False)
 class Program:
-    widths: tuple[int, ...]
-    """Of its operands, whose bits are the first wires. Then each gate has one."""
-    gates: Ints
-    """The two wires that each reads, which for a NOT are the same."""
-    outputs: Ints
+    """A sequence of gates. The first wires hold the operands' bits, and then each gate has one."""
 
-    def wires(self, operands: Sequence[Ints], strikes: Strikes = NO_STRIKES) -> Wires:
-        """Shape (wires, words of 64 rows)."""
-        rows = len(operands[0])
-        bits = np.zeros((sum(self.widths), -(-rows // 64) * 64), np.uint8)
-        pairs = zip(operands, self.widths, strict=True)
-        bits[:, :rows] = np.vstack([values >> np.arange(width)[:, None] & 1 for values, width in pairs])
-        wires = np.empty((len(bits) + len(self.gates), bits.shape[1] // 64), np.uint64)
-        wires[: len(bits)] = np.packbits(bits, axis=1, bitorder="little").view(np.uint64)
-        _run(self.gates, wires, strikes)
+    widths: tuple[int, ...]
+    """The number of bits of each operand."""
+    gates: Ints
+    """The two wires that each gate reads, shape (gates, 2). For a NOT they are the same."""
+    outputs: Ints
+    """The wires of the result, the least significant first."""
+
+    def __call__(self, *operands: Ints, faults: FaultCandidates = NO_FAULTS) -> Ints:
+        """Return each row's result. It and each operand have the shape (rows,)."""
+        packed_bits = self.wires(operands, faults)[self.outputs].view(np.uint8)
+        bits = np.unpackbits(packed_bits, axis=1, count=len(operands[0]), bitorder="little")
+        place_values = 1 << np.arange(len(bits))
+        return place_values @ bits
+
+    def wires(self, operands: Sequence[Ints], faults: FaultCandidates = NO_FAULTS) -> PackedWires:
+        """Run the program, and return what every wire holds in the end."""
+        operand_wires = self._packed(operands)
+        wires = np.empty((len(operand_wires) + len(self.gates), operand_wires.shape[1]), np.uint64)
+        wires[: len(operand_wires)] = operand_wires
+        _run_gates(self.gates, wires, faults)
         return wires
 
-    def __call__(self, *operands: Ints, strikes: Strikes = NO_STRIKES) -> Ints:
-        packed = self.wires(operands, strikes)[self.outputs].view(np.uint8)
-        bits = np.unpackbits(packed, axis=1, count=len(operands[0]), bitorder="little")
-        return (1 << np.arange(len(bits))) @ bits
-
-
-class Builder:
-    """Makes no gate whose result is known, is made elsewhere or is never used."""
-
-    def __init__(self, *widths: int) -> None:
-        self._widths, self._inputs = widths, sum(widths)
-        self._gates: list[tuple[int, int]] = []
-        self._made: dict[tuple[int, int], int] = {}
-        self.operands = [own.tolist() for own in np.split(np.arange(self._inputs), np.cumsum(widths)[:-1])]
-
-    def nor(self, a: int, b: int = ZERO) -> int:
-        """
-        >>> gates = Builder(1)
-        >>> gates.nor(0), gates.nor(gates.nor(0)), gates.nor(0, ONE) == ZERO
-        (1, 0, True)
-        """
-        if ONE in (a, b) or self._made.get((a, a)) == b:
-            return ZERO
-        if not (wires := sorted({a, b} - {ZERO})):
-            return ONE
-        if (key := (wires[0], wires[-1])) not in self._made:
-            self._made[key] = out = self._inputs + len(self._gates)
-            self._gates.append(key)
-            if len(wires) == 1:
-                self._made[out, out] = wires[0]
-        return self._made[key]
-
-    def program(self, result: Word) -> Program:
-        used = np.arange(self._inputs + len(self._gates)) < self._inputs
-        used[result] = True
-        for wire in range(len(used) - 1, self._inputs - 1, -1):
-            used[list(self._gates[wire - self._inputs])] |= used[wire]
-        names = np.cumsum(used) - 1
-        return Program(self._widths, names[np.array(self._gates)[used[self._inputs :]]], names[result])
+    def _packed(self, operands: Sequence[Ints]) -> PackedWires:
+        """Return a wire for each bit of each operand. Rows of zeros fill up the last pack."""
+        bits_of_operands = []
+        for values, width in zip(operands, self.widths, strict=True):
+            shifts = np.arange(width)[:, None]
+            bits_of_operands.append((values >> shifts) & 1)
+        rows = len(operands[0])
+        padded_rows = math.ceil(rows / _ROWS_PER_PACK) * _ROWS_PER_PACK
+        bits = np.zeros((sum(self.widths), padded_rows), np.uint8)
+        bits[:, :rows] = np.vstack(bits_of_operands)
+        return np.packbits(bits, axis=1, bitorder="little").view(np.uint64)

@@ -1,4 +1,8 @@
-"""The multiplier's chain of memory blocks: Gentleman and Sande's transform, with a coefficient to a row."""
+"""Multiplies polynomials as CryptoPIM's chain of memory blocks does, with one coefficient in each row.
+
+The blocks compute Gentleman and Sande's number-theoretic transform (NTT). Every constant is stored times
+Montgomery's radix, which each multiplication takes off again.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,76 +15,137 @@ from device_models.vteam import MOST_READS
 from logic_pim._gates import Program
 from logic_pim.arithmetic import REDUCTIONS, programs
 
-Compute = Callable[..., Ints]
-"""Runs a program on the operands of some rows."""
+ProgramRunner = Callable[..., Ints]
+"""A runner is called as ``run(program, *operands)``, and returns the result of each row."""
+
+_FORWARD = 1
+_INVERSE = -1
+_TRANSFORMS = 3
+"""A product takes a forward transform of each factor, and an inverse one."""
+_POINTWISE_PRODUCTS = 4
+"""A product twists each factor, multiplies their spectra, and untwists the result."""
 
 
 def usual_modulus(degree: int) -> int:
-    return 7681 if degree <= 256 else 12289 if degree <= 1024 else 786433
+    """Return the modulus that CryptoPIM uses for polynomials of this degree."""
+    if degree <= 256:
+        return 7681
+    if degree <= 1024:
+        return 12289
+    return 786433
 
 
-def _switch(column: Ints, shift: int) -> tuple[Ints, Ints]:
-    """A fixed-function switch joins each row only to itself and to those this far above and below.
+def _pair_rows(coefficients: Ints, distance: int) -> tuple[Ints, Ints]:
+    """Return the lower and the upper value of each butterfly's pair of rows, each of shape (degree / 2,).
 
-    Returns what the lower and the upper row of each pair then both hold.
+    This is a fixed-function switch, which joins each row only to itself and to those this far above and
+    below. Both rows of a pair then hold both values.
     """
-    pairs = column.reshape(-1, 2, shift)
+    pairs = coefficients.reshape(-1, 2, distance)
     return pairs[:, 0].ravel(), pairs[:, 1].ravel()
+
+
+def _unpair_rows(lower: Ints, upper: Ints, distance: int) -> Ints:
+    """Return the coefficients that ``_pair_rows`` would part into these two halves."""
+    pairs = np.stack([lower.reshape(-1, distance), upper.reshape(-1, distance)], axis=1)
+    return pairs.ravel()
 
 
 @dataclass(frozen=True)
 class Multiplier:
-    """Modulo ``x**degree + 1``. Twice the degree must divide the modulus less one."""
+    """A multiplier of polynomials modulo ``x**degree + 1``, whose coefficients are taken modulo a prime."""
 
     degree: int
+    """The number of coefficients, a power of two. Twice the degree must divide the modulus less one."""
     modulus: int
+
+    def __call__(self, a: Ints, b: Ints, run: ProgramRunner = Program.__call__) -> Ints:
+        """Return the product of two polynomials.
+
+        Args:
+            a, b: The coefficients of the factors, shape (degree,), with the constant term first.
+            run: What runs each block's program. By default it makes no faults.
+        """
+        product = programs(self.modulus).product
+        exponents = np.arange(self.degree)
+
+        # Twisting by the powers of a root of -1 makes the transform's cyclic product wrap with a minus sign.
+        spectra = []
+        for polynomial in (a, b):
+            twisted = run(product, polynomial, self._root_powers[exponents])
+            spectra.append(self._transform(twisted, _FORWARD, run))
+        product_spectrum = run(product, *spectra)
+        twisted_product = self._transform(product_spectrum, _INVERSE, run)
+
+        # The last factors also undo the transform's gain, and the radix that the product of the spectra lost.
+        scale = self._times_radix(pow(self.degree, -1, self.modulus))
+        untwisting_factors = self._root_powers[-exponents] * scale % self.modulus
+        return run(product, twisted_product, untwisting_factors)
 
     @property
     def levels(self) -> int:
+        """The number of levels of butterflies in one transform, which is log2(degree)."""
         return self.degree.bit_length() - 1
 
-    @cached_property
-    def _reversal(self) -> Ints:
-        return np.array([int(f"{row:0{self.levels}b}"[::-1], 2) for row in range(self.degree)])
-
-    @cached_property
-    def _powers(self) -> Ints:
-        """Of a root of -1, times the radix, which each multiplication takes off again."""
-        q, order = self.modulus, 2 * self.degree
-        root = next(
-            r for base in range(2, q) if pow(r := pow(base, (q - 1) // order, q), self.degree, q) == q - 1
-        )
-        return np.array([(pow(root, power, q) << REDUCTIONS[q].radix_bits) % q for power in range(order)])
-
-    def _transform(self, column: Ints, direction: int, compute: Compute) -> Ints:
-        own, column = programs(self.modulus), column[self._reversal]
-        twiddles = self._powers[direction * self._reversal[: self.degree // 2]]
-        for shift in (1 << level for level in range(self.levels)):
-            lower, upper = _switch(column, shift)
-            factors = twiddles[: len(lower) // shift].repeat(shift)
-            halves = compute(own.sum, lower, upper), compute(own.scaled_difference, lower, upper, factors)
-            column = np.stack([half.reshape(-1, shift) for half in halves], axis=1).ravel()
-        return column
-
-    def __call__(self, a: Ints, b: Ints, compute: Compute = Program.__call__) -> Ints:
-        q, product, places = self.modulus, programs(self.modulus).product, np.arange(self.degree)
-        spectra = [self._transform(compute(product, own, self._powers[places]), 1, compute) for own in (a, b)]
-        # The last factors also undo the transform's gain, and the radix that the pointwise product lost.
-        scale = (pow(self.degree, -1, q) << REDUCTIONS[q].radix_bits) % q
-        column = self._transform(compute(product, *spectra), -1, compute)
-        return compute(product, column, self._powers[-places] * scale % q)
+    @property
+    def rows_by_program(self) -> dict[Program, int]:
+        """The number of rows that run each program in one product, over all blocks."""
+        butterflies = _TRANSFORMS * self.levels * self.degree // 2
+        product, total, scaled_difference = programs(self.modulus)
+        return {
+            product: _POINTWISE_PRODUCTS * self.degree,
+            total: butterflies,
+            scaled_difference: butterflies,
+        }
 
     @cached_property
     def reads(self) -> Ints:
-        """How many wires of one product are read no time, once, twice and so on."""
-        each = [
-            (rows, np.bincount([wire for gate in own.gates.tolist() for wire in set(gate)]))
-            for own, rows in self.rows.items()
-        ]
-        return np.sum([rows * np.bincount(times, minlength=MOST_READS + 1) for rows, times in each], axis=0)
+        """At index n, the number of cells that n gates read in one product. The shape is (MOST_READS + 1,)."""
+        histograms = []
+        for program, rows in self.rows_by_program.items():
+            read_wires = [wire for inputs in program.gates.tolist() for wire in set(inputs)]
+            reads_of_each_wire = np.bincount(read_wires)
+            histograms.append(rows * np.bincount(reads_of_each_wire, minlength=MOST_READS + 1))
+        return np.sum(histograms, axis=0)
 
-    @property
-    def rows(self) -> dict[Program, int]:
-        """That run each program, over all blocks."""
-        butterflies = 3 * self.levels * self.degree // 2
-        return dict(zip(programs(self.modulus), (4 * self.degree, butterflies, butterflies), strict=True))
+    def _transform(self, coefficients: Ints, direction: int, run: ProgramRunner) -> Ints:
+        """Return the forward or the inverse NTT, shape (degree,). The inverse is ``degree`` times too large.
+
+        Each butterfly turns a pair (lower, upper) into (lower + upper, (lower - upper) * twiddle).
+        """
+        arithmetic = programs(self.modulus)
+        coefficients = coefficients[self._bit_reversal]
+        twiddles = self._root_powers[direction * self._bit_reversal[: self.degree // 2]]
+        for level in range(self.levels):
+            distance = 1 << level
+            lower, upper = _pair_rows(coefficients, distance)
+            groups = len(lower) // distance  # The butterflies of a group share a twiddle.
+            factors = twiddles[:groups].repeat(distance)
+            sums = run(arithmetic.sum, lower, upper)
+            differences = run(arithmetic.scaled_difference, lower, upper, factors)
+            coefficients = _unpair_rows(sums, differences, distance)
+        return coefficients
+
+    @cached_property
+    def _bit_reversal(self) -> Ints:
+        """Each row's index with its bits in reverse order, shape (degree,)."""
+        binary_indices = (f"{row:0{self.levels}b}" for row in range(self.degree))
+        return np.array([int(digits[::-1], 2) for digits in binary_indices])
+
+    @cached_property
+    def _root_powers(self) -> Ints:
+        """All powers of the root of -1 times the radix, shape (2 * degree,). Negative indices work too."""
+        root = self._root_of_minus_one()
+        powers = (pow(root, exponent, self.modulus) for exponent in range(2 * self.degree))
+        return np.array([self._times_radix(power) for power in powers])
+
+    def _root_of_minus_one(self) -> int:
+        """Return a residue whose ``degree``-th power is -1."""
+        exponent = (self.modulus - 1) // (2 * self.degree)
+        roots_of_unity = (pow(base, exponent, self.modulus) for base in range(2, self.modulus))
+        minus_one = self.modulus - 1
+        return next(root for root in roots_of_unity if pow(root, self.degree, self.modulus) == minus_one)
+
+    def _times_radix(self, residue: int) -> int:
+        """Return a residue times Montgomery's radix."""
+        return (residue << REDUCTIONS[self.modulus].radix_bits) % self.modulus
