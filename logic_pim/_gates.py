@@ -26,7 +26,7 @@ SETTING = 3
 """This is the operation that sets a gate's output to 1 before the gate runs."""
 
 FAULT_TABLE_SHAPE = (4, 2, 3)
-"""A fault table is indexed by the target, the gate's number of inputs less one, and how many of them are 1."""
+"""A fault table is indexed by the target, the gate's number of inputs less one, and how many are 1."""
 
 
 class FaultCandidates(NamedTuple):
@@ -77,7 +77,9 @@ def _run_gates(gates: Ints, wires: PackedWires, faults: FaultCandidates) -> None
                     wires[output, pack] |= row_mask
                 else:  # The output switches when it should not, or was never set.
                     wires[output, pack] &= ~row_mask
-                if target < OUTPUT:  # An input that is overwritten stays so, and is taken to switch the output.
+                if (
+                    target < OUTPUT
+                ):  # An input that is overwritten stays so, and is taken to switch the output.
                     wires[gates[gate, target], pack] |= row_mask
             candidate += 1
 

@@ -25,7 +25,7 @@ from logic_pim._gates import (
 from logic_pim.ntt import Multiplier
 
 _MOST_CANDIDATES = 2048
-"""A block gets at most this many fault candidates per target. They spoil a product as surely as more would."""
+"""A block gets at most this many candidates per target. They spoil a product as surely as more would."""
 _PRODUCT_STREAM = 3
 """This number keeps the products' random streams apart from the others that a campaign's seed starts."""
 _HARM_PROBES = 1 << 15
@@ -68,7 +68,7 @@ def _highest_probabilities(fault_table: Floats) -> Floats:
 
 
 def wrong_trials(products: ProductExperiment, trials: range) -> Bools:
-    """Return whether each trial has a wrong product. Each multiplies new, uniform polynomials on a new chip."""
+    """Return whether each trial has a wrong product. Each takes new, uniform polynomials and a new chip."""
     fault_table = _fault_table(products.chances)
 
     def has_wrong_product(trial: int) -> bool:

@@ -100,7 +100,7 @@ class Multiplier:
 
     @cached_property
     def reads(self) -> Ints:
-        """At index n, the number of cells that n gates read in one product. The shape is (MOST_READS + 1,)."""
+        """At index n, the number of cells that n gates read in one product, shape (MOST_READS + 1,)."""
         histograms = []
         for program, rows in self.rows_by_program.items():
             read_wires = [wire for inputs in program.gates.tolist() for wire in set(inputs)]

@@ -93,7 +93,7 @@ def expand_include(
 
 
 def is_as_saved(statements: Sequence[Statement], open_file: Opener) -> bool:
-    """Return whether these statements are just what their files hold, so that ngspice may open those itself."""
+    """Return whether these statements are just what their files hold, so ngspice may open those itself."""
     saved_texts = set()
     for path in {statement.file for statement in statements}:
         for saved in read_statements(open_file(path) or ""):

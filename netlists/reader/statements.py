@@ -156,7 +156,7 @@ def _without_comment(line: str) -> str:
 def read_statements(text: str, file: str = "") -> list[Statement]:
     r"""Return the statements of a netlist. A title line is one of them.
 
-    A line continues the statement before it if it starts with a plus, or follows one that ends in a backslash.
+    A line continues the statement before it if it starts with a plus, or if it follows a backslash.
 
     >>> read_statements("R1 a b ; was 1M\n* note\n+ 1k \\\n noisy=0\n.ends $ done")
     [Statement(line=1, text='R1 a b 1k noisy=0'), Statement(line=5, text='.ends')]
@@ -180,7 +180,7 @@ def read_statements(text: str, file: str = "") -> list[Statement]:
 
 
 def scoped(statements: Iterable[Statement]) -> Iterator[tuple[Statement | None, Statement]]:
-    """Yield ``(scope, statement)`` pairs. The scope is the enclosing ``.subckt``, or None at the top level."""
+    """Yield ``(scope, statement)`` pairs. A scope is the enclosing ``.subckt``, or None at the top level."""
     open_scopes: list[Statement | None] = [None]
     for statement in statements:
         yield open_scopes[-1], statement

@@ -119,7 +119,7 @@ def _reworded(statements: Sequence[Statement], left_out: set[Statement]) -> dict
 
 
 def _grounded(statement: Statement, scope: Statement | None) -> Statement:
-    """Return an element with node 0 in place of Cadence's ``gnd!``, unless that is a pin of its subcircuit."""
+    """Return an element with node 0 for Cadence's ``gnd!``, unless that is a pin of its subcircuit."""
     if not statement.is_element:
         return statement
     if scope and "gnd!" in _lower_case_nodes(scope):

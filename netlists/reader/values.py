@@ -1,6 +1,6 @@
 """Respells the values that ngspice would misread without a word, such as ``4k7`` or ``20μ``.
 
-A value with one meaning is rewritten so that every ngspice reads it alike. One that could have two is refused.
+A value with one meaning is rewritten so that every ngspice reads it alike. One with two is refused.
 """
 
 import re

@@ -8,15 +8,17 @@ from pyspice_flows.ngspice.simulator import Simulator
 
 
 def convert(adc, cases, step=1e-10):
-    """Codes for (level, mismatch, offset, noise), all in codes."""
-    run = (Analysis(f"tran {step} {adc.duration()} 0 {step}", ("time", "code"), adc.duration()),)
+    """Return the code for each (level, mismatch, offset, noise). All but the mismatch are in codes."""
+    analyses = (Analysis(f"tran {step} {adc.duration()} 0 {step}", ("time", "code"), adc.duration()),)
+    codes = []
     with Simulator(adc.deck(0.0).text()) as spice:
-        values = (adc.values(m, n * adc.lsb) | {"vin": v * adc.lsb} for v, m, _, n in cases)
-        offsets = (
-            {"v.xcomparator.voffset": case[2] * adc.lsb} if not adc.comparator else {} for case in cases
-        )
-        jobs = (SpiceRun(run, own | offset) for own, offset in zip(values, offsets, strict=True))
-        return [round(spice.run(job)[0]["code"][-1]) for job in jobs]
+        for level, mismatch, offset, noise in cases:
+            values = adc.values(mismatch, noise * adc.lsb) | {"vin": level * adc.lsb}
+            if not adc.comparator:
+                values["v.xcomparator.voffset"] = offset * adc.lsb
+            (vectors,) = spice.run(SpiceRun(analyses, values))
+            codes.append(round(vectors["code"][-1]))
+    return codes
 
 
 @pytest.mark.parametrize("step", [1e-10, 1e-11])
@@ -33,8 +35,11 @@ def test_a_wide_one_resolves_its_last_bit():
 
 
 def test_mismatch_offset_and_noise_move_the_thresholds():
-    adc, perfect, quiet = SarAdc(4, 0.05, 5e-15, 0.25), np.zeros(5), np.zeros(4)
-    large_msb, threshold = np.array([0, 0, 0, 0.1, 0]), 16 * 8.8 / 16.8
+    adc = SarAdc(4, 0.05, 5e-15, parasitic=0.25)
+    perfect = np.zeros(5)
+    quiet = np.zeros(4)
+    large_msb = np.array([0, 0, 0, 0.1, 0])
+    threshold = 16 * 8.8 / 16.8
     cases = [(threshold + side, large_msb, 0, quiet) for side in (-0.001, 0.001)]
     # The parasitic divides the signal by 1.25, but not the comparator's errors.
     cases += [(5 - 0.2 * 1.25 + side, perfect, 0.2, quiet) for side in (-0.001, 0.001)]

@@ -29,8 +29,10 @@ def read(circuit, states):
 def nodal_current(state, volts, word_ohms, bit_ohms, driver=0):
     """Every word line pitch by pitch, the column's bit line likewise, and the other bit lines at 0 V."""
     rows, columns = state.array.shape
-    word, bit = np.arange(rows * columns).reshape(rows, columns), rows * columns + np.arange(rows)
-    entries, sources = [], np.zeros(rows * columns + rows)
+    word = np.arange(rows * columns).reshape(rows, columns)
+    bit = rows * columns + np.arange(rows)
+    entries = []
+    sources = np.zeros(rows * columns + rows)
 
     def join(a, b, conductance):
         entries.append((a, a, conductance))
@@ -57,7 +59,8 @@ def random_state(rng, shape, r_on, position):
     [((128, 128), 1e6, 1.0, 2.5, 0), ((128, 128), 1e4, 2.5, 0.7, 30), ((9, 1), 1e3, 40, 3, 0)],
 )
 def test_agrees_with_a_nodal_solve(shape, r_on, word, bit, driver):
-    rng, circuit = np.random.default_rng(1), ColumnCircuit(shape[0], 0.2, word, bit, driver)
+    rng = np.random.default_rng(1)
+    circuit = ColumnCircuit(shape[0], 0.2, word, bit, driver)
     states = [random_state(rng, shape, r_on, p) for p in (0, shape[1] // 3, shape[1] - 1)]
     for state, current in zip(states, read(circuit, states), strict=True):
         assert current == pytest.approx(nodal_current(state, 0.2, word, bit, driver), rel=1e-9, abs=0)
@@ -71,7 +74,8 @@ def test_agrees_with_a_nodal_solve(shape, r_on, word, bit, driver):
 )
 def test_the_array_solver_agrees_with_ngspice(shape, word, driver):
     state = random_state(np.random.default_rng(4), shape, 1e4, 0)
-    array, volts = Array(ColumnCircuit(shape[0], 0.2, word, 1.0, driver), state.array), 0.2 * state.selected
+    array = Array(ColumnCircuit(shape[0], 0.2, word, 1.0, driver), state.array)
+    volts = 0.2 * state.selected
     with Simulator(array.deck(volts).text()) as spice:
         run = spice.run(SpiceRun((Analysis("op", tuple(f"vout{c}#branch" for c in range(shape[1]))),)))[0]
     assert array.currents(volts[None])[0] == pytest.approx(
@@ -79,11 +83,9 @@ def test_the_array_solver_agrees_with_ngspice(shape, word, driver):
     )
 
 
-def test_a_nonlinear_cell_follows_its_law():
-    state, circuit = (
-        ColumnState(np.array([[1e-4]]), 0, np.array([True])),
-        ColumnCircuit(1, 0.2, 0, 5e3, nonlinearity=2),
-    )
+def test_a_nonlinear_cell_follows_its_sinh_curve():
+    state = ColumnState(np.array([[1e-4]]), 0, np.array([True]))
+    circuit = ColumnCircuit(1, 0.2, 0, 5e3, nonlinearity=2)
     (current,) = read(circuit, [state])
     assert current == pytest.approx(0.2e-4 * np.sinh(2 * (0.2 - 5e3 * current) / 0.2) / np.sinh(2), rel=1e-6)
 
@@ -93,19 +95,15 @@ def test_selectors_add_a_little_resistance_and_cut_off_other_rows():
     state = ColumnState(np.full((4, 1), 1e-6), 0, np.array([True, False, False, False]))
     with Simulator(circuit.deck(state, np.ones(4, dtype=bool)).text()) as spice:
         current = spice.run(SpiceRun(OP))[0]["current"][0]
-        mismatch_parameters = replace(circuit, process=Process(mismatch=2.5e-9)).mismatch_parameters(
-            spice.transistors
-        )
+        mismatched = replace(circuit, process=Process(mismatch=2.5e-9))
+        sigmas = [parameter.sigma for parameter in mismatched.mismatch_parameters(spice.transistors)]
     assert 2e3 < 0.2 / current - 1e6 < 2e4
-    assert [mismatch_parameter.sigma for mismatch_parameter in mismatch_parameters] == pytest.approx(
-        [2.5e-9 / np.sqrt(2 * 64e-9 * 32e-9)] * 4
-    )
+    assert sigmas == pytest.approx([2.5e-9 / np.sqrt(2 * 64e-9 * 32e-9)] * 4)
 
 
 def test_no_wire_resistance_is_really_none():
-    state = random_state(
-        np.random.default_rng(2), (16, 4), 1.0, 2
-    )  # A milliohm would show beside 1 ohm cells.
+    # A milliohm would show beside 1 ohm cells.
+    state = random_state(np.random.default_rng(2), (16, 4), r_on=1.0, position=2)
     (current,) = read(ColumnCircuit(16, 0.2, 0, 0), [state])
     assert current == pytest.approx(0.2 * state.array[state.selected, 2].sum(), rel=1e-12)
 
@@ -113,8 +111,9 @@ def test_no_wire_resistance_is_really_none():
 @pytest.mark.parametrize(
     ("r_on", "mean", "spread"), [(1e4, 28.2, 0.46), (1e5, 31.6, 0.06), (1e6, 31.96, 0.006)]
 )
-def test_bit_line_loss_of_32_cells(r_on, mean, spread):
-    rng, circuit = np.random.default_rng(3), ColumnCircuit(128, 0.2, 0, 1.0)
+def test_ir_drop_of_32_cells_on_a_bit_line(r_on, mean, spread):
+    rng = np.random.default_rng(3)
+    circuit = ColumnCircuit(128, 0.2, 0, 1.0)
     patterns = [rng.permutation(128) < 32 for _ in range(200)]
     states = [ColumnState(on[:, None] / r_on, 0, on) for on in patterns]
     reads = read(circuit, states) * r_on / 0.2
