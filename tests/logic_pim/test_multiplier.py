@@ -81,8 +81,9 @@ def test_a_fault_strikes_only_its_own_pattern(fault, outputs):
     assert nor(np.array([0, 0, 1, 1]), np.array([0, 1, 0, 1]), faults=faults).tolist() == outputs
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["nor 01, output", "not 1, output", "set, output", "nor 00, input"])
-@pytest.mark.parametrize("trials", [400, pytest.param(2500, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("trials", [400, 2500])
 def test_sampled_products_fail_as_single_faults_predict(agrees, fault, trials):
     """400 trials show a fault rate that is 30% off, and 2,500 one that is 12% off."""
     multiplier = Multiplier(16, 7681)

@@ -56,7 +56,12 @@ def random_state(rng, shape, r_on, position):
 
 @pytest.mark.parametrize(
     ("shape", "r_on", "word", "bit", "driver"),
-    [((128, 128), 1e6, 1.0, 2.5, 0), ((128, 128), 1e4, 2.5, 0.7, 30), ((9, 1), 1e3, 40, 3, 0)],
+    [
+        pytest.param((128, 128), 1e6, 1.0, 2.5, 0, marks=pytest.mark.slow),
+        pytest.param((128, 128), 1e4, 2.5, 0.7, 30, marks=pytest.mark.slow),
+        ((9, 1), 1e3, 40, 3, 0),
+        ((12, 9), 1e4, 2.5, 0.7, 30),
+    ],
 )
 def test_agrees_with_a_nodal_solve(shape, r_on, word, bit, driver):
     rng = np.random.default_rng(1)
@@ -70,7 +75,8 @@ def test_agrees_with_a_nodal_solve(shape, r_on, word, bit, driver):
 
 
 @pytest.mark.parametrize(
-    ("shape", "word", "driver"), [((64, 64), 2.5, 0), ((12, 7), 4.0, 50), ((5, 9), 0, 50)]
+    ("shape", "word", "driver"),
+    [pytest.param((64, 64), 2.5, 0, marks=pytest.mark.slow), ((12, 7), 4.0, 50), ((5, 9), 0, 50)],
 )
 def test_the_array_solver_agrees_with_ngspice(shape, word, driver):
     state = random_state(np.random.default_rng(4), shape, 1e4, 0)
