@@ -12,7 +12,6 @@ from threadpoolctl import threadpool_limits
 
 from pyspice_flows.ngspice._session import is_complaint
 from pyspice_flows.ngspice.library import find_program
-from saber_link.chip.experiment import TrialPoint
 from saber_link.trials.run import run_trials
 from saber_link.trials.tally import Tally
 from xbarlab._base.hashing import digest
@@ -56,10 +55,10 @@ class Rig:
         return self._once(lambda: job.fit(self.kind, self.samples(job)), job, self.kind)
 
     def experiment(self):
-        return self.crossbar.experiment({job: self.model(job) for job in self.crossbar.jobs})
+        return self.point().experiment
 
     def point(self):
-        return TrialPoint(self.experiment(), self.crossbar.noise)
+        return self.crossbar.trial_point({job: self.model(job) for job in self.crossbar.jobs})
 
     def run(self, trials, engine=None):
         experiment, _ = point = self.point()

@@ -12,7 +12,7 @@ from scipy import constants, stats
 import xbarlab
 from pyspice_flows.benches.figures_of_merit import measure_amplifier
 from saber_link.costs.components import FIGURES
-from xbarlab._analyses.costs import _build, costs_of
+from xbarlab._hardware.crossbar_costs import build_options, costs_of
 from xbarlab._campaign.file import read_campaign
 from xbarlab._hardware.sweep import expand
 
@@ -60,7 +60,7 @@ def test_built_in_designs_come_within_15_percent_of_the_paper(case, paper):
 
 
 def test_the_adcs_scaling_gives_the_tables_seven_bit_row(rig):
-    (scale,) = _build(rig().crossbar).parts.adc_scale(np.array([7]))
+    (scale,) = build_options(rig().crossbar).parts.adc_scale(np.array([7]))
     assert (945 * scale, 435 * scale) == pytest.approx((1365, 628.33), rel=1e-4)
 
 

@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 import xbarlab
 from xbarlab import CampaignWarning
 from xbarlab._cli import app
-from xbarlab._hardware.blocks.job import AdcJob
+from xbarlab._hardware.blocks.adc import AdcJob
 
 SMALL = {
     "name": "small",

@@ -21,7 +21,7 @@ import xbarlab
 from saber_link.trials.run import run_trials
 from saber_link.trials.tally import Tally
 from xbarlab import CampaignError, SimulationError
-from xbarlab._analyses import trials as _sampling
+from xbarlab._hardware import experiments
 from xbarlab._campaign.file import read_campaign
 from xbarlab._cli import app
 from xbarlab._hardware.sweep import expand
@@ -67,8 +67,8 @@ def plain(tmp_path_factory):
 
 @pytest.fixture
 def batches(monkeypatch):
-    calls, real = [], _sampling.run_trials
-    monkeypatch.setattr(_sampling, "run_trials", lambda p, t, e: calls.append((t, len(p))) or real(p, t, e))
+    calls, real = [], experiments.run_trials
+    monkeypatch.setattr(experiments, "run_trials", lambda p, t, e: calls.append((t, len(p))) or real(p, t, e))
     return calls
 
 
@@ -175,7 +175,7 @@ def test_batches_are_short_however_many_trials_share_a_chip_or_a_key(
     assert len(batches[0][0]) <= 64
     assert max(len(trials) for trials, _ in batches) <= 1400
     (point,) = expand(read_campaign(result.folder)).points
-    (at_once,) = run_trials([point.architecture.subject({})], range(4000))
+    (at_once,) = run_trials([point.crossbar.trial_point({})], range(4000))
     tally = Tally.of(at_once, per_chip, 3, chips_per_key)
     assert result.curves["failures"].tolist() == [tally.failures(retries) for retries in range(4)]
     assert result.curves["ci_high"].tolist() == pytest.approx([tally.interval(n)[1] for n in range(4)])

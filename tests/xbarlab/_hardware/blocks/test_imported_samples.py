@@ -7,7 +7,7 @@ import pytest
 import xbarlab
 from error_models import load_model
 from error_models.amplifier import AmplifierInstances
-from xbarlab._analyses.imported_samples import imported_tables
+from xbarlab._hardware.blocks.imported import ImportedTable
 
 SMALL = {"array__rows": 32, "array__columns": 16}
 
@@ -21,8 +21,8 @@ def tia_table(size=400, top=17):
 
 def fitted(rig, block, path):
     jobs = rig(**SMALL, **{f"{block}__samples": path}).crossbar.jobs
-    ((job, table),) = imported_tables([jobs]).items()
-    return job.fit("lookup", table)
+    (job,) = (job for job in jobs if job.imported)
+    return job.fit("lookup", job.complete_imported(ImportedTable(job, has_siblings=False)))
 
 
 def test_a_tia_with_unknown_draws_keeps_its_gain_offset_spread_and_noise(rig, tmp_path):
