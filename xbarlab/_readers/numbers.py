@@ -23,7 +23,11 @@ _PREFIX_AND_UNIT = re.compile(r"(.*?)[ _-]?(ω|ohms?|siemens|mhos?|s)")
 _SECONDS_IN_UNIT = {
     "us": 1e-6,
     "μs": 1e-6,
+    "usec": 1e-6,
+    "microsecond": 1e-6,
     "ms": 1e-3,
+    "msec": 1e-3,
+    "millisecond": 1e-3,
     "s": 1,
     "sec": 1,
     "second": 1,
@@ -35,7 +39,7 @@ _SECONDS_IN_UNIT = {
     "d": 86_400,
     "day": 86_400,
 }
-_SHORTEST_PLURAL = len("secs")
+_SHORTEST_PLURAL = len("hrs")
 
 _PLAIN_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _POINT_MAY_GROUP_THOUSANDS = r"-?[1-9]\d{0,2}(?:\.\d{3})?"
@@ -91,8 +95,8 @@ def unit_named(text: str) -> Unit | None:
 def seconds_in(text: str) -> float | None:
     """Return the number of seconds in the unit of time that a text names, if it names one.
 
-    >>> seconds_in("Hours"), seconds_in("ms"), seconds_in("ns")
-    (3600, 0.001, None)
+    >>> seconds_in("Hours"), seconds_in("hrs"), seconds_in("msec"), seconds_in("ns")
+    (3600, 3600, 0.001, None)
     """
     word = text.strip().casefold()
     if len(word) >= _SHORTEST_PLURAL:
