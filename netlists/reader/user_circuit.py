@@ -56,7 +56,7 @@ def read_user_circuit(text: str, open_file: Opener = lambda _: None) -> UserCirc
     return UserCircuit(
         text="\n".join(_missing_definitions(lines) + lines),
         tops=tuple(name for name, header in tops.items() if not header.file),
-        test_bench=tuple(element for element in test_bench if element.line != title_line),
+        test_bench=tuple(element for element in test_bench if element.file or element.line != title_line),
         feeding=tuple(feeding),
         temperatures=tuple(filter(sets_temperature, statements)),
     )
