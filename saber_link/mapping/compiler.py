@@ -1,8 +1,7 @@
-"""Compiles a scheme's operands and a design into a read plan."""
+"""Compiles a workload's operands and a design into a read plan. The terms are defined in ``plan``."""
 
 import functools
 import math
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -12,81 +11,134 @@ from saber_link.mapping.adc_sizing import plan_conversions
 from saber_link.mapping.design import READOUTS, Design, Operands
 from saber_link.mapping.encodings import ENCODINGS
 from saber_link.mapping.multipliers import MULTIPLIERS
-from saber_link.mapping.plan import Bank, ImpossibleDesignError, Layout, Plan, Product, Reads, stages_of
+from saber_link.mapping.plan import Bank, ImpossibleDesignError, Layout, Plan, Product, Reads, stage_maps
 from saber_link.mapping.sac_tree import analog_sums
 
 
-def _layout(product: Product, design: Design, rows_per_read: int) -> Layout:
+@functools.lru_cache(maxsize=256)
+def compile_plan(operands: Operands, design: Design) -> Plan:
+    """Return the plan by which this design multiplies these operands.
+
+    Raises:
+        ImpossibleDesignError: The hardware cannot exist. The message gives the reason.
+    """
+    products = MULTIPLIERS[design.multiplier](operands)
+    # The products' rounding errors are independent, so they add in quadrature.
+    slack_per_product = operands.slack / math.sqrt(len(products))
+    banks = []
+    for product in products:
+        banks += _plan_banks(product, design, slack_per_product)
+    return Plan(tuple(banks), operands.modulus)
+
+
+def _plan_banks(product: Product, design: Design, slack: float) -> list[Bank]:
+    """Return a product's bank, after one for its high-significance reads if the design sets those apart."""
+    layout = _lay_out(product, design, design.rows_per_read)
+    # These have shape (cycles, bit slices).
+    weights = layout.encoding.weights << np.arange(product.cycles)[:, None]
+    is_significant = product.significance(weights) >= design.heavy_weight
+    is_read = np.ones(weights.shape, bool)
+    if design.skip_dead_reads:
+        is_read = weights % product.modulus != 0
+
+    banks = []
+    if design.heavy_rows_per_read and is_significant.any():
+        if design.heavy_rows_per_read > design.rows_per_read:
+            raise ImpossibleDesignError(
+                f"heavy reads would take {design.heavy_rows_per_read} rows, "
+                f"more than the {design.rows_per_read} of the others"
+            )
+        significant_layout = _lay_out(product, design, design.heavy_rows_per_read)
+        banks.append(_plan_bank(product, significant_layout, design, is_significant, slack))
+        is_read &= ~is_significant
+        # The encoding's offset must be taken off only once, and the first bank does it.
+        layout = replace(layout, encoding=replace(layout.encoding, offset=0))
+    if is_read.any():
+        banks.append(_plan_bank(product, layout, design, is_read, slack))
+    return banks
+
+
+def _lay_out(product: Product, design: Design, rows_per_read: int) -> Layout:
+    """Cut a product's matrix into blocks, arrays and groups of ``rows_per_read`` rows."""
     if rows_per_read > design.rows:
         raise ImpossibleDesignError(f"an array of {design.rows} rows cannot read {rows_per_read} at once")
     if design.flip and rows_per_read == 1:
         raise ImpossibleDesignError(
             "with one row a read, flipping would move the whole key out of the array; set array.flip = false"
         )
-    encoding, used = ENCODINGS[design.encoding](product.key_bound), len(product.placement)
-    blocks, starts = math.ceil(used / design.rows), np.arange(0, design.rows, rows_per_read)
-    ends = np.minimum(starts + rows_per_read, design.rows)
-    left = used - design.rows * np.arange(blocks)[:, None]
+    encoding = ENCODINGS[design.encoding](product.key_bound)
+    physical_columns = product.output_columns * len(encoding.weights)
+    matrix_rows = len(product.placement)
+    blocks = math.ceil(matrix_rows / design.rows)
+
+    group_starts = np.arange(0, design.rows, rows_per_read)
+    group_ends = np.minimum(group_starts + rows_per_read, design.rows)
+    rows_left_at_block = matrix_rows - design.rows * np.arange(blocks)[:, None]
+    used_ends = np.minimum(group_ends, rows_left_at_block)
     return Layout(
         rows=design.rows,
         columns=design.columns,
         blocks=blocks,
-        arrays=math.ceil(product.output_columns * len(encoding.weights) / design.columns),
-        groups=tuple(map(slice, starts.tolist(), ends.tolist())),
-        heights=np.maximum(np.minimum(ends, left) - starts, 0),
+        arrays=math.ceil(physical_columns / design.columns),
+        groups=tuple(map(slice, group_starts.tolist(), group_ends.tolist())),
+        heights=np.maximum(used_ends - group_starts, 0),
         encoding=encoding,
         flip=design.flip,
     )
 
 
-def _slots(block: Ints, turn: Ints, group: Ints, layout: Layout, staggers: bool) -> Ints:
-    """If staggered, each block starts at another of the turns and wraps around."""
-    turn, turns = turn - turn.min(), int(np.ptp(turn)) + 1
-    return (turn + staggers * block * turns // layout.blocks) % turns * len(layout.groups) + group
-
-
-def _reads(product: Product, layout: Layout, design: Design, wanted: Bools) -> Reads:
-    """``wanted`` has shape (cycles, planes)."""
-    made = (layout.heights > 0)[:, :, None, None] & wanted
-    (block, group, cycle, bit_slice), readout = np.nonzero(made), READOUTS[design.readout]
-    at_once = min(readout.cycles_at_once, product.cycles)
-    staggers = design.pools_adcs and at_once == 1 and not readout.buffers  # Blocks in one sum keep in step.
-    slot, weight = (
-        _slots(block, cycle // at_once, group, layout, staggers),
-        layout.encoding.weights[bit_slice] << cycle,
-    )
-    return Reads(block, group, cycle, bit_slice, weight, slot, np.arange(product.cycles) % at_once)
-
-
-def _bank(product: Product, layout: Layout, design: Design, wanted: Bools, slack: float) -> Bank:
-    reads = _reads(product, layout, design, wanted)
+def _plan_bank(product: Product, layout: Layout, design: Design, is_read: Bools, slack: float) -> Bank:
+    """Return the bank that makes the reads marked in ``is_read``, shape (cycles, bit slices)."""
+    reads = _plan_reads(product, layout, design, is_read)
     nodes, rounds = analog_sums(reads, layout, READOUTS[design.readout])
-    is_heavy = 1 * (product.effects(reads.weight) >= design.heavy_weight)
-    heavy = abs(stages_of(reads, rounds)[-1]) @ is_heavy > 0
-    conversions = plan_conversions(nodes, heavy, bool(rounds), product, layout, design, slack)
+
+    # A conversion has high significance if any read that enters it has.
+    read_is_significant = product.significance(reads.weight) >= design.heavy_weight
+    reads_to_nodes = abs(stage_maps(reads, rounds)[-1])
+    node_is_significant = reads_to_nodes @ read_is_significant.astype(int) > 0
+
+    conversions = plan_conversions(
+        nodes,
+        product,
+        layout,
+        design,
+        is_significant=node_is_significant,
+        after_sacs=bool(rounds),
+        slack=slack,
+    )
     return Bank(product, layout, reads, rounds, conversions)
 
 
-def _banks(product: Product, design: Design, slack: float) -> Iterator[Bank]:
-    layout = _layout(product, design, design.rows_per_read)
-    weights = layout.encoding.weights << np.arange(product.cycles)[:, None]
-    wanted = (weights % product.modulus != 0) | (not design.skip_dead_reads)
-    if design.heavy_rows_per_read and (heavy := product.effects(weights) >= design.heavy_weight).any():
-        if design.heavy_rows_per_read > design.rows_per_read:
-            raise ImpossibleDesignError(
-                f"heavy reads would take {design.heavy_rows_per_read} rows, "
-                f"more than the {design.rows_per_read} of the others"
-            )
-        yield _bank(product, _layout(product, design, design.heavy_rows_per_read), design, heavy, slack)
-        # The offset is taken off once, above.
-        layout, wanted = replace(layout, encoding=replace(layout.encoding, offset=0)), wanted & ~heavy
-    if wanted.any():
-        yield _bank(product, layout, design, wanted, slack)
+def _plan_reads(product: Product, layout: Layout, design: Design, is_read: Bools) -> Reads:
+    """List and schedule the reads marked in ``is_read``, shape (cycles, bit slices), of each group in use."""
+    group_is_used = layout.heights > 0
+    block, group, cycle, bit_slice = np.nonzero(group_is_used[:, :, None, None] & is_read)
+
+    readout = READOUTS[design.readout]
+    cycles_at_once = min(readout.cycles_at_once, product.cycles)
+    # Blocks that feed one analog sum must keep in step.
+    blocks_are_summed = cycles_at_once > 1 or readout.buffers
+    staggered = design.pools_adcs and not blocks_are_summed
+    return Reads(
+        block=block,
+        group=group,
+        cycle=cycle,
+        bit_slice=bit_slice,
+        weight=layout.encoding.weights[bit_slice] << cycle,
+        slot=_schedule(block, group, cycle // cycles_at_once, layout, staggered),
+        copy_of_cycle=np.arange(product.cycles) % cycles_at_once,
+    )
 
 
-@functools.lru_cache(maxsize=256)
-def compile_plan(operands: Operands, design: Design) -> Plan:
-    """Raises ImpossibleDesignError, with the reason, for hardware that cannot exist."""
-    products = MULTIPLIERS[design.multiplier](operands)
-    slack = operands.slack / math.sqrt(len(products))
-    return Plan(tuple(bank for own in products for bank in _banks(own, design, slack)), operands.modulus)
+def _schedule(block: Ints, group: Ints, turn: Ints, layout: Layout, staggered: bool) -> Ints:
+    """Return the slot of each read.
+
+    A turn is a set of cycles that are read at once, and it takes one slot for each group. If blocks are
+    staggered, each starts at a different turn and wraps around.
+    """
+    turn = turn - turn.min()
+    if staggered:
+        turns = int(turn.max()) + 1
+        delay = block * turns // layout.blocks
+        turn = (turn + delay) % turns
+    return turn * len(layout.groups) + group

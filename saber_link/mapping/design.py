@@ -1,22 +1,33 @@
-"""The choices that a read plan is compiled from."""
+"""Holds the choices that a read plan is compiled from. The terms are defined in ``plan``."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class Readout:
+    """Which reads are summed in analog before a conversion. The default sums none."""
+
     sums_bit_slices: bool = False
+    """Whether the bit slices of one block and one cycle are summed."""
     cycles_at_once: int = 1
-    """Each from its own copy of the arrays. If there are several, they and all blocks are summed."""
+    """The cycles that are read together, each from its own copy of the arrays.
+
+    If there are several, they and all blocks are summed.
+    """
     buffers: bool = False
-    """Every read is written to a cell of a buffer crossbar, and all are summed from there."""
+    """Whether every read is written to a cell of a buffer crossbar, and all are summed from there."""
 
 
 _EVERY_CYCLE = 64
+"""No input has more bits than this."""
+
 READOUTS = {
     "column": Readout(),
     "sac-basic": Readout(sums_bit_slices=True),
-    **{f"sac-{count}x": Readout(sums_bit_slices=True, cycles_at_once=count) for count in range(2, 6)},
+    "sac-2x": Readout(sums_bit_slices=True, cycles_at_once=2),
+    "sac-3x": Readout(sums_bit_slices=True, cycles_at_once=3),
+    "sac-4x": Readout(sums_bit_slices=True, cycles_at_once=4),
+    "sac-5x": Readout(sums_bit_slices=True, cycles_at_once=5),
     "sac-all": Readout(sums_bit_slices=True, cycles_at_once=_EVERY_CYCLE),
     "cascade": Readout(buffers=True),
 }
@@ -24,36 +35,53 @@ READOUTS = {
 
 @dataclass(frozen=True)
 class Design:
+    """The choices of architecture that shape a crossbar, whatever it multiplies."""
+
     rows: int = 128
+    """The number of rows in one array."""
     columns: int = 128
+    """The number of columns in one array."""
     rows_per_read: int = 128
+    """The number of rows in a group."""
     multiplier: str = "schoolbook"
+    """A name from ``MULTIPLIERS``."""
     encoding: str = "twos-complement"
+    """A name from ``ENCODINGS``."""
     flip: bool = True
+    """Whether a group's cells in a column are stored as their complement if most would be ON."""
     readout: str = "column"
+    """A name from ``READOUTS``."""
     skip_dead_reads: bool = True
+    """Whether reads that cannot change the result are left out."""
     real_adc: bool = False
+    """Whether the ADC is a circuit. Then it clips, and its automatic step may be coarse to save bits."""
     adc_step: int | None = None
+    """The size of one LSB in ON-cell currents, or None to have it chosen."""
     adc_bits: int | None = None
+    """The ADC's width, or None for the least that holds every faultless value."""
     columns_per_adc: int = 8
+    """The number of lines that one ADC converts in a slot."""
     pools_adcs: bool = False
-    """A bank's converters serve whichever lines need them, and its blocks start on different cycles."""
+    """Whether a bank's ADCs serve whichever lines need them, and its blocks start on different cycles."""
     heavy_weight: int = 1
-    """A read is heavy if a miss of one moves some coefficient of the result by this much."""
+    """A read has high significance if a count off by one moves a coefficient of the result by this much."""
     heavy_rows_per_read: int | None = None
-    """If given, heavy reads have arrays of their own, which are read and flipped in such groups."""
+    """If given, high-significance reads have arrays of their own, read and flipped in groups of this size."""
     votes: int = 1
-    """Times that a heavy conversion is made. The median counts."""
+    """The number of times that a high-significance conversion is made. The median counts."""
 
 
 @dataclass(frozen=True)
 class Operands:
-    """An inner product of ``rank`` pairs of polynomials modulo ``x**degree + 1``."""
+    """The sizes of what is multiplied: an inner product of two vectors of polynomials."""
 
     degree: int
+    """The number of coefficients in a polynomial. Products are taken modulo ``x**degree + 1``."""
     rank: int
+    """The number of polynomials in each vector."""
     modulus: int
+    """The modulus of the input's and the result's coefficients."""
     key_bound: int
-    """No key coefficient is larger in magnitude."""
+    """The largest magnitude of a coefficient of the key, which is the vector that the crossbar stores."""
     slack: int = 0
-    """How coarsely the result may be rounded at little cost."""
+    """The coarsest step to which the result can be rounded at little cost."""

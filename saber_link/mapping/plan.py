@@ -1,11 +1,53 @@
-"""The read plan: everything that a decryption does on the crossbar, as plain data with no key in it.
+"""Defines the read plan: all that an operation does on the crossbar, as plain data with no key in it.
 
-Values flow through each bank as  input map -> reads -> rounds of analog sums -> conversions -> output map.
-Every node stands for ``lanes`` parallel copies of itself, one per coefficient of the bank's product.
+The crossbar multiplies a stored operand (the key) by an input operand. Values flow through it like this::
+
+    input map -> reads -> rounds of analog sums -> conversions -> output map
+
+The whole project uses the terms below. The figures are those of SABER's decryption in the default design.
+
+Bank
+    The arrays, TIAs, SACs and ADCs that compute one vector-matrix product. A multiplier may ask for several
+    products, and their banks work at the same time. (There is one, for a matrix of 768 x 256.)
+Output column
+    One column of that matrix, which gives one coefficient of the bank's product. (There are 256.)
+Bit slice
+    A cell holds one bit, so an output column takes several physical columns, each with a weight. A bit slice
+    is the physical columns that hold the same bit of every entry. (There are 4, of weights 1, 2, 4 and -8.)
+Block
+    As many of the matrix's rows as one array has. The arrays of a block lie side by side and get the same
+    inputs. (There are 6 blocks, each of 8 arrays of 128 x 128 cells.)
+Group
+    The rows of a block that are read together. (There is one group of 128 rows.)
+Cycle
+    Inputs enter one bit at a time. Cycle c drives the rows whose input has bit c set. (There are 10.)
+Read
+    The current of one physical column, from one group of rows in one cycle. Without errors it is a count of
+    the ON cells in driven rows. Its weight in the product is its bit slice's weight times 2**cycle.
+    (Each output column takes 204 reads.)
+Dead read
+    A read whose weight is a multiple of the modulus, so that it cannot change the result.
+High-significance read
+    A read in which a count that is off by one moves the result far. Campaign keys call it heavy.
+Flip
+    Where more than half of a group's cells in a column would be ON, their complement is stored. The true
+    count is then the number of driven rows less the count that is read.
+Round
+    One layer of shift-and-add crossbars (SACs), which make weighted sums of analog values.
+Stage and node
+    The reads are the first analog stage, and each round is another. A node is one value of a stage.
+Conversion
+    An ADC's turning one node of the last stage into a code. (With no rounds, each read has one.)
+Slot
+    A step of the bank's schedule, counted from 0. Nodes in the same slot are made at the same time.
+
+All output columns are treated alike, so a plan lists the reads, sums and conversions of just one. Analog
+values are in units of one ON cell's current.
 """
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 from scipy.sparse import csr_array, eye_array
@@ -13,6 +55,12 @@ from scipy.sparse import csr_array, eye_array
 from device_models.array_types import Ints
 from saber_link.mapping.encodings import Encoding
 from saber_link.numerics.modular_pmf import centred
+
+LinearMap: TypeAlias = "csr_array[np.int64]"
+"""A sparse matrix of whole numbers, shape (outputs, inputs)."""
+
+TYPICAL_CONDUCTING_SHARE = 0.25
+"""About half of a column's cells are ON, and about half of its rows are driven."""
 
 
 class ImpossibleDesignError(ValueError):
@@ -24,22 +72,27 @@ class Product:
     """One vector-matrix product that a multiplier asks for. Operands are flat vectors of coefficients."""
 
     input_modulus: int
-    input_map: "csr_array[np.int64]"
-    """From the scheme's input operand, reduced by that modulus, to the value of each row."""
+    """The modulus of the workload's input operand and of its result."""
+    input_map: LinearMap
+    """The map from the input operand, reduced by ``input_modulus``, to the value of each row."""
     cycles: int
-    """Row values enter one bit a cycle."""
-    key_map: "csr_array[np.int64]"
-    """From the scheme's key operand to the values that cells hold."""
+    """The number of bits in a row's value, which enter one a cycle."""
+    key_map: LinearMap
+    """The map from the key operand to the values that cells hold."""
     placement: Ints
-    """Which of those values each entry of the matrix is, shape (rows, lanes)."""
+    """The index among those values of each entry of the matrix, shape (rows, output columns)."""
     key_bound: int
+    """The largest magnitude of such a value."""
     modulus: int
-    output_map: "csr_array[np.int64]"
-    """From the lanes to the scheme's product times the divisor."""
+    """The modulus to which the output columns matter."""
+    output_map: LinearMap
+    """The map from the output columns to their part of the workload's result times the divisor."""
     divisor: int
+    """The factor that is divided out after the outputs of all products have been added."""
 
     @property
     def output_columns(self) -> int:
+        """The number of columns in the matrix."""
         return int(self.placement.shape[1])
 
     @property
@@ -47,34 +100,39 @@ class Product:
         """The modulus of the output map."""
         return self.input_modulus * self.divisor
 
-    def effects(self, weights: Ints) -> Ints:
-        """The most that a miss of one, in a read of each weight, moves a coefficient of the result."""
-        moves = centred(np.multiply.outer(weights, np.unique(self.output_map.data)), self.ring)
-        return -(-np.abs(moves).max(axis=-1) // self.divisor)
+    def significance(self, weights: Ints) -> Ints:
+        """Return, for reads of each weight, the most that a count off by one moves a result's coefficient."""
+        output_factors = np.unique(self.output_map.data)
+        moves = centred(np.multiply.outer(weights, output_factors), self.ring)
+        largest_move = np.abs(moves).max(axis=-1)
+        return (largest_move + self.divisor - 1) // self.divisor  # Rounded up.
 
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """Where a product's matrix lies.
+    """Where a product's matrix lies in the arrays.
 
-    Its rows are cut into blocks of one array's height. A block is a row of arrays, side by side, in
-    which bit plane p of lane k is column ``k * planes + p``. Its rows are read in groups.
+    Across the arrays of a block, bit slice s of output column k is physical column ``k * bit_slices + s``.
     """
 
     rows: int
+    """The number of rows in one array."""
     columns: int
-    """Of one array, like ``rows``."""
+    """The number of columns in one array."""
     blocks: int
     arrays: int
-    """Per block."""
+    """The number of arrays in one block."""
     groups: tuple[slice, ...]
+    """The rows of each group within a block."""
     heights: Ints
-    """The rows in use, shape (blocks, groups)."""
+    """The number of rows in use, shape (blocks, groups). The matrix may not fill the last block."""
     encoding: Encoding
     flip: bool
+    """Whether a group's cells in a column are stored as their complement if most would be ON."""
 
     @property
     def bit_slices(self) -> int:
+        """The number of cells that hold one entry of the matrix."""
         return len(self.encoding.weights)
 
     @property
@@ -84,89 +142,101 @@ class Layout:
 
     @property
     def typical_count(self) -> float:
-        """About half of the cells are ON, and half of the rows active."""
-        return float(self.heights.max()) / 4
+        """The usual number of cells that conduct in a read of the tallest group."""
+        return float(self.heights.max()) * TYPICAL_CONDUCTING_SHARE
 
 
 @dataclass(frozen=True, eq=False)
 class Reads:
-    """Each is one group of rows of one plane's column, driven by one bit of the inputs. Shapes (reads,)."""
+    """The reads of one output column. Each array has shape (reads,), unless it says otherwise."""
 
     block: Ints
     group: Ints
     cycle: Ints
     bit_slice: Ints
     weight: Ints
-    """In the product."""
+    """The factor with which each read enters the product."""
     slot: Ints
     copy_of_cycle: Ints
-    """Shape (cycles,). Cycles that are read at the same time need their own copies of the arrays."""
+    """The copy of the arrays that each cycle drives, shape (cycles,)."""
 
     @property
     def copies(self) -> int:
+        """The number of copies of the arrays. Cycles that are read at the same time need one each."""
         return int(self.copy_of_cycle.max()) + 1
 
 
 @dataclass(frozen=True, eq=False)
 class Round:
-    """Analog sums over the nodes of the stage before. A sum's terms are adjacent."""
+    """The analog sums over the nodes of the stage before. The terms of one sum are adjacent."""
 
     source: Ints
-    """The node that each term takes, shape (terms,), like ``weight`` and ``cell``."""
+    """The node that each term takes, shape (terms,)."""
     weight: Ints
+    """The factor on each term, shape (terms,)."""
     cell: Ints
-    """The physical SAC cell that holds the weight."""
+    """The physical SAC cell that holds each term's weight, shape (terms,)."""
     starts: Ints
-    """Each sum's first term, shape (sums,), like ``instance`` and ``slot``."""
+    """The index of each sum's first term, shape (sums,)."""
     instance: Ints
-    """The physical SAC."""
+    """The physical SAC that makes each sum, shape (sums,)."""
     slot: Ints
+    """The slot of each sum, shape (sums,)."""
     rewritten: bool = False
-    """Its cells hold the signals themselves, so every attempt programs them anew."""
+    """Whether its cells hold the signals themselves, so that every attempt programs them anew."""
 
     @property
     def loads(self) -> Ints:
-        """Each sum's total weight."""
+        """The total magnitude of each sum's weights, shape (sums,)."""
         return np.add.reduceat(np.abs(self.weight), self.starts)
 
 
 @dataclass(frozen=True, eq=False)
 class Conversions:
-    """One for each node of the last analog stage."""
+    """The conversions of one output column, and the ADCs that make them.
+
+    There is one for each node of the last analog stage. Each array but ``adc`` has shape (nodes,).
+    """
 
     weight: Ints
-    """The digital factor on each result, shape (nodes,), like all down to ``route``."""
+    """The digital factor on each result."""
     line: Ints
-    """The physical wire that carries it."""
+    """The physical wire that carries each node."""
     slot: Ints
     votes: Ints
-    """Times that it is made, from its reads on. The median counts."""
+    """The number of times that each is made, from its reads on. The median counts."""
     kept_bits: Ints
-    """The low bits of its code that the modulus keeps."""
+    """The number of low bits of each code that the modulus keeps."""
     route: Ints
+    """The row of ``adc`` that serves each conversion."""
     adc: Ints
-    """The physical converter, shape (routes, lanes)."""
+    """The physical converter, shape (routes, output columns)."""
     step: int
-    """ON-cell currents per code."""
+    """The size of one LSB, in ON-cell currents."""
     bits: int
     zero_code: int
+    """The code of a value of zero."""
     clips: bool
-    """False for an ideal converter of unstated width, which is as wide as any noise needs."""
+    """Whether codes stop at the range's ends. An ideal ADC of unstated width is as wide as noise needs."""
     covers: bool
-    """Whether its range holds every faultless value."""
+    """Whether the range holds every faultless value."""
 
     @property
     def span(self) -> tuple[int, int]:
-        """The values of its lowest and highest code."""
-        return -self.zero_code * self.step, (2**self.bits - 1 - self.zero_code) * self.step
+        """The values of the lowest and the highest code, in ON-cell currents."""
+        top_code = 2**self.bits - 1
+        return -self.zero_code * self.step, (top_code - self.zero_code) * self.step
 
 
-def stages_of(reads: Reads, rounds: tuple[Round, ...]) -> list["csr_array[np.int64]"]:
-    """From the reads to the nodes of each analog stage, the reads first."""
+def stage_maps(reads: Reads, rounds: tuple[Round, ...]) -> list[LinearMap]:
+    """Return the map from the reads to each analog stage, shape (nodes, reads). The first is the identity."""
     maps = [csr_array(eye_array(len(reads.weight), dtype=np.int64))]
     for sums in rounds:
-        parts = sums.weight, sums.source, np.append(sums.starts, len(sums.source))
-        maps.append(csr_array(csr_array(parts, (len(sums.starts), maps[-1].shape[0])) @ maps[-1]))
+        previous = maps[-1]
+        term_bounds = np.append(sums.starts, len(sums.source))
+        shape = (len(sums.starts), previous.shape[0])
+        from_previous = csr_array((sums.weight, sums.source, term_bounds), shape)
+        maps.append(csr_array(from_previous @ previous))
     return maps
 
 
@@ -181,16 +251,22 @@ class Bank:
     conversions: Conversions
 
     @cached_property
-    def stages(self) -> list["csr_array[np.int64]"]:
-        return stages_of(self.reads, self.rounds)
+    def stages(self) -> list[LinearMap]:
+        """The map from the reads to the nodes of each analog stage, the reads themselves first."""
+        return stage_maps(self.reads, self.rounds)
 
 
 @dataclass(frozen=True, eq=False)
 class Plan:
+    """The banks that together compute one inner product of polynomials.
+
+    The result is the sum of the banks' outputs, divided by the divisor and reduced by the modulus.
+    """
+
     banks: tuple[Bank, ...]
     modulus: int
 
     @property
     def divisor(self) -> int:
-        """Of the sum of its banks' outputs. Whatever errors leave as a remainder is dropped."""
+        """The divisor of the sum of the banks' outputs. Any remainder that errors leave is dropped."""
         return self.banks[0].product.divisor

@@ -1,4 +1,8 @@
-"""Builds the rounds of shift-and-add crossbars (SACs) of a read plan."""
+"""Builds the rounds of shift-and-add crossbars (SACs) of a read plan. The terms are defined in ``plan``.
+
+A SAC multiplies each of its analog inputs by a power of two, which one cell holds, and adds them. A sum whose
+weights span more than a cell can hold is spread over several rounds.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -7,100 +11,155 @@ import numpy as np
 
 from device_models.array_types import Floats, Ints
 from saber_link.mapping.design import Readout
-from saber_link.mapping.plan import ImpossibleDesignError, Layout, Reads, Round
+from saber_link.mapping.plan import TYPICAL_CONDUCTING_SHARE, ImpossibleDesignError, Layout, Reads, Round
 
-_MAX_SHIFT = 5
-"""A SAC's or a buffer's cell holds six bits."""
+_CELL_BITS = 6
+"""A SAC's or a buffer's cell holds this many bits."""
+_MAX_SHIFT = _CELL_BITS - 1
+"""So the largest weight in a SAC is 2 to this power."""
 
 
 @dataclass(frozen=True)
 class Nodes:
-    """The outputs of one analog stage. Shapes (nodes,)."""
+    """The outputs of one analog stage. Each array has shape (nodes,), and values are in ON-cell currents."""
 
     weight: Ints
-    """The factor that each still lacks in the product."""
+    """The factor by which each must still be multiplied to enter the product."""
     instance: Ints
+    """The physical column or SAC that gives each."""
     slot: Ints
     low: Ints
-    """The range of its faultless value."""
+    """The least faultless value of each."""
     high: Ints
+    """The greatest faultless value of each."""
     mean: Floats
-    """Roughly, over keys and inputs."""
+    """The rough mean of each over keys and inputs."""
 
     @classmethod
     def of_reads(cls, reads: Reads, layout: Layout) -> Self:
-        column = (
-            reads.copy_of_cycle[reads.cycle] * layout.blocks + reads.block
-        ) * layout.bit_slices + reads.bit_slice
-        high = layout.max_counts[reads.block, reads.group]
+        """Return the first stage, whose nodes are the reads themselves."""
+        physical_block = reads.copy_of_cycle[reads.cycle] * layout.blocks + reads.block
+        max_counts = layout.max_counts[reads.block, reads.group]
         return cls(
-            reads.weight,
-            column,
-            reads.slot,
-            np.zeros_like(high),
-            high,
-            layout.heights[reads.block, reads.group] / 4,
+            weight=reads.weight,
+            instance=physical_block * layout.bit_slices + reads.bit_slice,
+            slot=reads.slot,
+            low=np.zeros_like(max_counts),
+            high=max_counts,
+            mean=layout.heights[reads.block, reads.group] * TYPICAL_CONDUCTING_SHARE,
         )
 
 
-def _labels(*keys: Ints) -> Ints:
-    """0, 1, ... for the distinct combinations of keys."""
-    return np.unique(np.column_stack(keys), axis=0, return_inverse=True)[1].ravel()
-
-
-def _round(nodes: Nodes, sac: Ints, remaining: Ints) -> tuple[Nodes, Round]:
-    """Sum the nodes that reach the same SAC in the same slot, leaving the factor ``remaining`` for later."""
-    sums = _labels(sac, nodes.slot)
-    source = np.argsort(sums, kind="stable")
-    starts = np.flatnonzero(np.diff(sums[source], prepend=-1))
-    weight, first = (nodes.weight // remaining)[source], source[starts]
-    ends = weight * nodes.low[source], weight * nodes.high[source]
-    low, high = np.add.reduceat(np.minimum(*ends), starts), np.add.reduceat(np.maximum(*ends), starts)
-    instance, slot = _labels(sac)[first], nodes.slot[first] + 1
-    summed = Round(source, weight, _labels(sac, nodes.instance)[source], starts, instance, slot)
-    mean = np.add.reduceat(weight * nodes.mean[source], starts)
-    return Nodes(remaining[first], instance, slot, low, high, mean), summed
-
-
-def _shifted_sums(nodes: Nodes, owner: Ints, base: Ints) -> tuple[Nodes, list[Round]]:
-    """Rounds that leave each owner one sum a slot, lacking its base. Each takes up to five shifts off."""
-    rounds: list[Round] = []
-    while True:
-        shift = np.log2(np.abs(nodes.weight) // base).astype(int)
-        window = (shift.max() - shift) // (_MAX_SHIFT + 1)
-        left = np.maximum(shift.max() - window * (_MAX_SHIFT + 1) - _MAX_SHIFT, 0)
-        nodes, sums = _round(nodes, _labels(owner, window), base << left)
-        rounds.append(sums)
-        if not left.any():
-            return nodes, rounds
-        owner, base = owner[sums.source[sums.starts]], base[sums.source[sums.starts]]
-
-
-def _buffer(nodes: Nodes, reads: Reads) -> tuple[Nodes, list[Round]]:
-    """Each read has a cell in its block's buffer, where those of equal weight share a bit line."""
-    if (most := int(nodes.high.max())) > 2 << _MAX_SHIFT:
-        raise ImpossibleDesignError(f"a read can count {most} cells, but a buffer's cell holds six bits")
-    stored = replace(
-        nodes, instance=np.arange(len(nodes.slot)), slot=np.full_like(nodes.slot, nodes.slot.max())
-    )
-    summed, sums = _round(stored, _labels(reads.block, np.abs(reads.weight)), np.abs(reads.weight))
-    return summed, [replace(sums, rewritten=True)]
-
-
 def analog_sums(reads: Reads, layout: Layout, readout: Readout) -> tuple[Nodes, tuple[Round, ...]]:
-    """What reaches the converters, and the rounds that lead there."""
+    """Return the nodes that reach the ADCs, and the rounds of sums that lead there."""
     nodes = Nodes.of_reads(reads, layout)
     if not (readout.sums_bit_slices or readout.buffers):
         return nodes, ()
-    if layout.flip:  # A flipped column enters its sum with a minus sign.
-        nodes = replace(nodes, low=-nodes.high, mean=0 * nodes.mean)
+    if layout.flip:
+        # A flipped column enters its sum with a minus sign.
+        nodes = replace(nodes, low=-nodes.high, mean=np.zeros_like(nodes.mean))
+
     if readout.buffers:
-        nodes, first = _buffer(nodes, reads)
-        base = np.ones_like(nodes.weight)
+        nodes, buffer_round = _sum_in_buffers(nodes, reads)
+        block_rounds = [buffer_round]
+        digital_weight = np.ones_like(nodes.weight)
     else:
-        nodes, first = _shifted_sums(nodes, nodes.instance // layout.bit_slices, 1 << reads.cycle)
+        physical_block = nodes.instance // layout.bit_slices
+        nodes, block_rounds = _sum_in_rounds(nodes, physical_block, final_weight=1 << reads.cycle)
         if readout.cycles_at_once == 1:
-            return nodes, tuple(first)
-        base = 1 << np.log2(nodes.weight).astype(int) // readout.cycles_at_once * readout.cycles_at_once
-    nodes, later = _shifted_sums(nodes, np.zeros_like(base), base)
-    return nodes, (*first, *later)
+            return nodes, tuple(block_rounds)
+        # The cycles that are read together leave the weight of their first to be applied digitally.
+        cycle = np.log2(nodes.weight).astype(int)
+        first_cycle = cycle - cycle % readout.cycles_at_once
+        digital_weight = 1 << first_cycle
+
+    single_tree = np.zeros_like(digital_weight)
+    nodes, bank_rounds = _sum_in_rounds(nodes, single_tree, final_weight=digital_weight)
+    return nodes, (*block_rounds, *bank_rounds)
+
+
+def _sum_in_buffers(nodes: Nodes, reads: Reads) -> tuple[Nodes, Round]:
+    """Give each read a cell in its block's buffer, where reads of equal weight share a bit line."""
+    largest_count = int(nodes.high.max())
+    if largest_count > 2**_CELL_BITS:
+        raise ImpossibleDesignError(
+            f"a read can count {largest_count} cells, but a buffer's cell holds six bits"
+        )
+    # The buffers are summed once the last read has been written.
+    last_slot = np.full_like(nodes.slot, nodes.slot.max())
+    stored = replace(nodes, instance=np.arange(len(nodes.slot)), slot=last_slot)
+    magnitude = np.abs(reads.weight)
+    bit_line = _number_combinations(reads.block, magnitude)
+    outputs, sums = _sum_once(stored, bit_line, remaining_weight=magnitude)
+    return outputs, replace(sums, rewritten=True)
+
+
+def _sum_in_rounds(nodes: Nodes, tree: Ints, final_weight: Ints) -> tuple[Nodes, list[Round]]:
+    """Add rounds until each tree of SACs gives one sum in a slot, and return those sums and the rounds.
+
+    Args:
+        nodes: The values to sum.
+        tree: The tree that each node feeds, shape (nodes,).
+        final_weight: The part of each node's weight that its tree does not apply, shape (nodes,).
+    """
+    rounds: list[Round] = []
+    while True:
+        shift = np.log2(np.abs(nodes.weight) // final_weight).astype(int)
+        # One SAC takes a window of as many shifts as a cell has bits, counted down from the largest.
+        window = (shift.max() - shift) // _CELL_BITS
+        top_of_window = shift.max() - window * _CELL_BITS
+        remaining_shift = np.maximum(top_of_window - _MAX_SHIFT, 0)
+
+        sac = _number_combinations(tree, window)
+        nodes, sums = _sum_once(nodes, sac, remaining_weight=final_weight << remaining_shift)
+        rounds.append(sums)
+        if not remaining_shift.any():
+            return nodes, rounds
+        first_sources = sums.source[sums.starts]
+        tree = tree[first_sources]
+        final_weight = final_weight[first_sources]
+
+
+def _sum_once(nodes: Nodes, sac: Ints, remaining_weight: Ints) -> tuple[Nodes, Round]:
+    """Sum the nodes that reach the same SAC in the same slot, and return the sums and their round.
+
+    Args:
+        nodes: The values to sum.
+        sac: The SAC that each node feeds, shape (nodes,).
+        remaining_weight: The part of each node's weight that is left for later, shape (nodes,).
+    """
+    sum_of_node = _number_combinations(sac, nodes.slot)
+    source = np.argsort(sum_of_node, kind="stable")
+    starts = np.flatnonzero(np.diff(sum_of_node[source], prepend=-1))
+    first_sources = source[starts]
+    sums = Round(
+        source=source,
+        weight=(nodes.weight // remaining_weight)[source],
+        cell=_number_combinations(sac, nodes.instance)[source],
+        starts=starts,
+        instance=_number_combinations(sac)[first_sources],
+        slot=nodes.slot[first_sources] + 1,
+    )
+
+    # A negative weight swaps the ends of a term's range.
+    term_at_low = sums.weight * nodes.low[source]
+    term_at_high = sums.weight * nodes.high[source]
+    outputs = Nodes(
+        weight=remaining_weight[first_sources],
+        instance=sums.instance,
+        slot=sums.slot,
+        low=np.add.reduceat(np.minimum(term_at_low, term_at_high), starts),
+        high=np.add.reduceat(np.maximum(term_at_low, term_at_high), starts),
+        mean=np.add.reduceat(sums.weight * nodes.mean[source], starts),
+    )
+    return outputs, sums
+
+
+def _number_combinations(*columns: Ints) -> Ints:
+    """Number the distinct combinations of these columns from 0, and return the number of each row's.
+
+    >>> _number_combinations(np.array([5, 5, 9, 5]), np.array([0, 1, 0, 0]))
+    array([0, 1, 2, 0])
+    """
+    _, numbers = np.unique(np.column_stack(columns), axis=0, return_inverse=True)
+    return numbers.ravel()
