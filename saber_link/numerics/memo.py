@@ -1,21 +1,32 @@
-"""Remembering slow results whose argument cannot be hashed."""
+"""Caches the results of slow functions whose argument cannot be hashed."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, TypeVar
 
-A = TypeVar("A")
-R = TypeVar("R")
+Argument = TypeVar("Argument")
+Returned = TypeVar("Returned")
+
+_CACHED_RESULTS = 64
 
 
 @dataclass(frozen=True)
-class _Named:
-    name: str
+class _ReprKey:
+    """A cache key that carries a value, but is hashed and compared by the value's repr alone."""
+
+    text: str
     value: Any = field(compare=False)
 
 
-def by_repr(function: Callable[[A], R]) -> Callable[[A], R]:
-    """For an argument whose repr is complete."""
-    cached = lru_cache(maxsize=64)(lambda named: function(named.value))
-    return lambda argument: cached(_Named(repr(argument), argument))
+def by_repr(function: Callable[[Argument], Returned]) -> Callable[[Argument], Returned]:
+    """Cache a function of one argument by that argument's repr, which must describe it completely."""
+
+    @lru_cache(maxsize=_CACHED_RESULTS)
+    def call_with_key(key: _ReprKey) -> Returned:
+        return function(key.value)
+
+    def call(argument: Argument) -> Returned:
+        return call_with_key(_ReprKey(repr(argument), argument))
+
+    return call

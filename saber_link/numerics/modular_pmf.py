@@ -1,40 +1,54 @@
-"""Sums of independent errors modulo a number. An error is an array of the chance of each residue.
+"""Computes the distributions of sums of independent errors, modulo a number.
 
-These convolve term by term. An FFT would bury every chance below 1e-16 in its rounding error.
+A distribution here is a probability mass function (PMF): an array of shape (modulus,) that holds the
+probability of each residue. Convolutions are made term by term, because an FFT would bury every
+probability below 1e-16 in its rounding error.
 """
 
 import numpy as np
 
 from device_models.array_types import Floats, Ints
 
+FLOOR = 1e-150
+"""Smaller probabilities are dropped, so that the product of two is never a subnormal number."""
+
 
 def centred(values: Ints, modulus: int) -> Ints:
-    """
+    """Return the residues that lie closest to zero. Half of an even modulus counts as positive.
+
     >>> centred(np.array([3, 4, 5, -9]), 8)
     array([ 3,  4, -3, -1])
     """
-    return (values + (modulus - 1) // 2) % modulus - (modulus - 1) // 2
+    below_zero = (modulus - 1) // 2
+    return (values + below_zero) % modulus - below_zero
 
 
 def wrap_pmf(errors: Ints, chances: Floats, modulus: int) -> Floats:
-    return np.bincount(errors % modulus, chances, modulus).astype(float)
+    """Return the PMF, shape (modulus,), of an error that takes these values with these probabilities.
+
+    >>> wrap_pmf(np.array([-1, 0, 3]), np.array([0.25, 0.5, 0.25]), 4)
+    array([0.5, 0. , 0. , 0.5])
+    """
+    return np.bincount(errors % modulus, weights=chances, minlength=modulus).astype(float)
 
 
 def convolve(first: Floats, second: Floats) -> Floats:
-    """
+    """Return the PMF of the sum of two independent errors, scaled to a total of 1.
+
     >>> convolve(np.array([0.5, 0.5, 0]), np.array([0.0, 0, 1]))
     array([0.5, 0. , 0.5])
     """
-    whole = np.append(np.convolve(first, second), 0).reshape(2, -1).sum(axis=0)
-    return np.where(whole > FLOOR, whole / whole.sum(), 0.0)
+    # The plain convolution is one entry short of two periods.
+    two_periods = np.append(np.convolve(first, second), 0)
+    wrapped = two_periods.reshape(2, -1).sum(axis=0)
+    return np.where(wrapped > FLOOR, wrapped / wrapped.sum(), 0.0)
 
 
-def convolve_power(one: Floats, count: int) -> Floats:
+def convolve_power(pmf: Floats, count: int) -> Floats:
+    """Return the PMF of the sum of ``count`` independent errors, at least one, by repeated squaring."""
     if count == 1:
-        return one
-    half = convolve_power(convolve(one, one), count // 2)
-    return convolve(half, one) if count % 2 else half
-
-
-FLOOR = 1e-150
-"""Smaller chances are dropped, so that a product of two is still a normal number."""
+        return pmf
+    sum_of_pairs = convolve_power(convolve(pmf, pmf), count // 2)
+    if count % 2:
+        return convolve(sum_of_pairs, pmf)
+    return sum_of_pairs

@@ -1,4 +1,4 @@
-"""A CRC in the last bits of a message: all that the hardware has to notice a failed decryption."""
+"""Models the CRC in the last bits of a message, which is all that the hardware has to notice a failure."""
 
 import math
 from dataclasses import dataclass
@@ -20,50 +20,93 @@ CRCS = {
     32: crc.Crc32Mpeg2,
     64: crc.Crc64Ecma182,
 }
+"""These are the standard CRCs that are used, by their width in bits."""
+
+_MOST_COUNTED_BITS = 4
+"""Patterns of up to this many wrong bits are counted exactly. Any more pass as a random message would."""
+_ALMOST_CERTAIN = 1 - 1e-12
+"""A failure rate is capped at this, so that the mean number of its causes is finite."""
 
 
 @dataclass(frozen=True)
 class Crc:
+    """A cyclic redundancy check that takes the last bits of a message."""
+
     bits: int
-    """0 accepts every message."""
+    """The check's width. A width of 0 accepts every message."""
 
     def seal(self, message: bytes) -> bytes:
-        """The message with its last bits replaced by the CRC of the others."""
+        """Return the message with its last bits replaced by the CRC of the others."""
         if not self.bits:
             return message
         payload = int.from_bytes(message) >> self.bits
-        check = CRCS[self.bits].calc(payload.to_bytes(len(message) - self.bits // 8))
-        return int(payload << self.bits | check).to_bytes(len(message))
+        payload_bytes = payload.to_bytes(len(message) - self.bits // 8)
+        check = CRCS[self.bits].calc(payload_bytes)
+        return int((payload << self.bits) | check).to_bytes(len(message))
+
+    def mismatch(self, message: bytes) -> int:
+        """Return the XOR of the check that a message carries and the one that it should. It passes at 0."""
+        return int.from_bytes(self.seal(message)) ^ int.from_bytes(message)
 
 
 @cache
 def syndromes(bits: int, length: int) -> NDArray[np.uint64]:
-    """What an error in each message bit adds to the check. The CRC passes if those of all errors cancel."""
-    crc, units = Crc(bits), (pack(row, 1) for row in np.eye(length + 1, length, -1, dtype=np.int64))
-    none, *each = (int.from_bytes(crc.seal(unit)) ^ int.from_bytes(unit) for unit in units)
-    return np.array([check ^ none for check in each], np.uint64)
+    """Return what an error in each bit of a message XORs into its CRC's mismatch, shape (length,).
+
+    A CRC is linear but for a constant, so a wrong message passes if the syndromes of its wrong bits cancel.
+
+    Args:
+        bits: The CRC's width.
+        length: The number of bits in a message, with the CRC's.
+    """
+    check = Crc(bits)
+    constant = check.mismatch(pack(np.zeros(length, np.int64), 1))
+    one_bit_messages = [pack(row, 1) for row in np.eye(length, dtype=np.int64)]
+    return np.array([check.mismatch(message) ^ constant for message in one_bit_messages], np.uint64)
 
 
 @cache
 def _blind_spots(bits: int, length: int) -> tuple[float, ...]:
-    """The share of errors in 1, 2, 3 and 4 bits that the CRC passes."""
-    each = syndromes(bits, length)
-    pairs = (each[:, None] ^ each)[np.triu_indices(length, 1)]
-    values, times = np.unique(pairs, return_counts=True)
-    ones, twos = int(np.sum(each == 0)), int(np.sum(pairs == 0))
-    threes = sum(int(times[values == one].sum()) for one in each) - ones * (length - 1)
-    fours = int(times @ (times - 1)) // 2 - twos * (length - 2)
-    return tuple(
-        count / math.comb(length, size) for size, count in enumerate((ones, twos, threes / 3, fours / 3), 1)
-    )
+    """Return the shares of all patterns of 1, 2, 3 and 4 wrong bits that the CRC passes."""
+    of_bits = syndromes(bits, length)
+    of_pairs = (of_bits[:, None] ^ of_bits)[np.triu_indices(length, 1)]
+    pair_syndromes, pair_counts = np.unique(of_pairs, return_counts=True)
+    singles = int(np.sum(of_bits == 0))
+    doubles = int(np.sum(of_pairs == 0))
+
+    # A triple passes if a pair's syndrome equals a third bit's, and it splits that way in three ways. A match
+    # with one of the pair's own bits is no triple: it means that the other bit passes alone.
+    pair_bit_matches = sum(int(pair_counts[pair_syndromes == syndrome].sum()) for syndrome in of_bits)
+    triples = (pair_bit_matches - singles * (length - 1)) / 3
+
+    # Likewise a quadruple is two pairs with equal syndromes, unless the pairs share a bit.
+    pair_pair_matches = int(pair_counts @ (pair_counts - 1)) // 2
+    quadruples = (pair_pair_matches - doubles * (length - 2)) / 3
+
+    passing = (singles, doubles, triples, quadruples)
+    return tuple(count / math.comb(length, wrong_bits) for wrong_bits, count in enumerate(passing, start=1))
 
 
 def undetected_share(bits: int, length: int, failure_rate: float, reach: int = 1) -> float:
-    """Of wrong messages, if their causes fall independently and each turns up to ``reach`` bits.
+    """Return the share of wrong messages that pass the CRC.
 
-    Five or more wrong bits count as a random message.
+    The causes of errors are taken to fall independently, so that their number is Poisson. With k causes,
+    from k to k * reach bits are wrong, and the count that passes most often is assumed. Five or more wrong
+    bits count as a random message.
+
+    Args:
+        bits: The CRC's width.
+        length: The number of bits in a message, with the CRC's.
+        failure_rate: The probability that a message is wrong.
+        reach: The most bits that one cause can turn.
     """
-    mean, shares = -math.log1p(-min(failure_rate, 1 - 1e-12)), (*_blind_spots(bits, length), 2.0**-bits)
-    worst = [max(shares[causes - 1 : causes * reach]) for causes in range(1, 5)]
-    few = np.dot(poisson.pmf(np.arange(1, 5), mean), worst)
-    return min(float((few + poisson.sf(4, mean) * 2.0**-bits) / poisson.sf(0, mean)), 1.0)
+    mean_causes = -math.log1p(-min(failure_rate, _ALMOST_CERTAIN))
+    random_share = 2.0**-bits
+    shares_by_wrong_bits = (*_blind_spots(bits, length), random_share)
+
+    few_causes = range(1, _MOST_COUNTED_BITS + 1)
+    worst_shares = [max(shares_by_wrong_bits[causes - 1 : causes * reach]) for causes in few_causes]
+    passes_with_few = np.dot(poisson.pmf(few_causes, mean_causes), worst_shares)
+    passes_with_many = poisson.sf(_MOST_COUNTED_BITS, mean_causes) * random_share
+    is_wrong = poisson.sf(0, mean_causes)
+    return min(float((passes_with_few + passes_with_many) / is_wrong), 1.0)

@@ -1,248 +1,289 @@
-"""ML-KEM as FIPS 203 has it. For simulation only: it is not constant-time.
+"""Implements ML-KEM as FIPS 203 has it. For simulation only: it is not constant-time.
 
 Keys are stored as the standard's transforms, but every product is made in the coefficient domain.
+
+Variables have the standard's names. The public key is a matrix a and a vector t, and the secret key is s. An
+encryption draws y, and its ciphertext is a vector u and a polynomial v. Vectors of polynomials have shape
+(rank, N), and in a batch they have one more axis in front.
 """
 
 import hashlib
-import math
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 
-from device_models.array_types import Bools, Floats, Ints
+from device_models.array_types import Bools, Ints
 from saber_link.mapping.design import Operands
-from saber_link.numerics.modular_pmf import centred, convolve, convolve_power, wrap_pmf
-from saber_link.numerics.polynomials import inner_product, pack, require_length, unpack
+from saber_link.numerics.modular_pmf import centred
+from saber_link.numerics.polynomials import inner_product, pack, unpack
 from saber_link.numerics.random_streams import Seeds, derive, words
-from saber_link.schemes.protocol import Ciphertexts, Encryptions, Keys, OwnNoise, Pass
-
-N, Q, Q_BITS = 256, 3329, 12
-SEED_BYTES = 32
-_HALF, _ROOT, _ETA_2 = (Q + 1) // 2, 17, 2
-
-
-def _hash_h(data: bytes) -> bytes:
-    return hashlib.sha3_256(data).digest()
-
-
-def _hash_g(data: bytes) -> tuple[bytes, bytes]:
-    digest = hashlib.sha3_512(data).digest()
-    return digest[:SEED_BYTES], digest[SEED_BYTES:]
-
-
-@cache
-def _transforms() -> tuple[Ints, Ints]:
-    """Algorithms 9 and 10 as matrices. Each acts alike on the even and on the odd coefficients."""
-    exponents = [2 * int(f"{i:07b}"[::-1], 2) + 1 for i in range(N // 2)]
-    powers, places = np.array([pow(_ROOT, e, Q) for e in range(N)]), np.outer(exponents, range(N // 2))
-    return powers[places % N], powers[-places.T % N] * pow(N // 2, -1, Q) % Q
-
-
-def _ntt(polynomials: Ints, inverse: bool = False) -> Ints:
-    pairs = polynomials.reshape(*polynomials.shape[:-1], N // 2, 2)
-    return (_transforms()[inverse] @ pairs % Q).reshape(polynomials.shape)
+from saber_link.schemes.mlkem_auxiliary import (
+    ETA_2,
+    HALF_Q,
+    Q_BITS,
+    N,
+    Q,
+    compress,
+    decompress,
+    inverse_ntt,
+    ntt,
+    sample_cbd,
+    sample_ntt,
+)
+from saber_link.schemes.mlkem_noise import decryption_noise
+from saber_link.schemes.primitives import (
+    SEED_BYTES,
+    centred_binomial,
+    draw_centred_binomial,
+    hash_g,
+    hash_h,
+    require_length,
+    split_kem_secret_key,
+)
+from saber_link.schemes.protocol import DrawnInputs, Encryptions, Keys, OwnNoise, Pass
 
 
-def _sample_ntt(seed: bytes) -> Ints:
-    """Algorithm 7. So long a stream falls short less than once in 2**260."""
-    candidates = unpack(hashlib.shake_128(seed).digest(840), Q_BITS)
-    return candidates[candidates < Q][:N]
+def _hash_j(data: bytes) -> bytes:
+    """Return the hash that the standard calls J, which is SHAKE-256."""
+    return hashlib.shake_256(data).digest(SEED_BYTES)
 
 
-def _sample_cbd(seed: bytes, nonces: range, eta: int) -> Ints:
-    """Algorithm 8, on the PRF's output for each nonce."""
-    stream = b"".join(hashlib.shake_256(seed + bytes([nonce])).digest(64 * eta) for nonce in nonces)
-    return unpack(stream, 1).reshape(len(nonces), N, 2, eta).sum(axis=-1) @ np.array([1, -1])
+def _draw_cbd(eta: int, seeds: Seeds, count: int) -> Ints:
+    """Draw centred binomial polynomials, a coefficient from each random byte, shape (seeds, count, N)."""
+    random_bytes = words(seeds, count * N // 8).view(np.uint8)
+    return draw_centred_binomial(random_bytes, eta).reshape(-1, count, N)
 
 
-def _draw_cbd(seeds: Seeds, count: int, eta: int) -> Ints:
-    drawn, half = words(seeds, count * N // 8).view(np.uint8), (1 << eta) - 1
-    plus, minus = (np.bitwise_count(drawn & mask).view(np.int8) for mask in (half, half << 4))
-    return (plus - minus).reshape(-1, count, N)
+def _encrypt_batch(a: Ints, t: Ints, y: Ints, errors: Ints, m: Ints | Bools) -> Encryptions:
+    """Return a batch of encryptions, whose sums are u = a^T y + e1 and then v = t y + e2 + mu.
 
-
-def _compress(values: Ints, width: int | Ints) -> Ints:
-    return ((values % Q << width) + Q // 2) // Q % (1 << width)
-
-
-def _decompress(values: Ints, width: int | Ints) -> Ints:
-    return (Q * values + (1 << width - 1)) >> width
-
-
-def _binomial(eta: int) -> tuple[Ints, Floats]:
-    return np.arange(-eta, eta + 1), np.array([math.comb(2 * eta, k) / 4**eta for k in range(2 * eta + 1)])
-
-
-def _rounding(width: int) -> Floats:
-    values = np.arange(Q)
-    return wrap_pmf(_decompress(_compress(values, width), width) - values, np.full(Q, 1 / Q), Q)
-
-
-@cache
-def _own_noise(terms: int, eta: int, u_bits: int, v_bits: int) -> OwnNoise:
-    """Of e * y - s * (e1 + u's rounding) + e2 + v's rounding, with all taken as independent."""
-    (secrets, chances), small = _binomial(eta), wrap_pmf(*_binomial(_ETA_2), Q)
-    errors, values = (
-        (wrap_pmf(secrets, chances, Q), convolve(small, _rounding(u_bits))),
-        centred(np.arange(Q), Q),
-    )
-    products = (
-        wrap_pmf(np.outer(secrets, values).ravel(), np.outer(chances, own).ravel(), Q) for own in errors
-    )
-    phases = np.roll(
-        convolve(convolve_power(convolve(*products), terms), convolve(small, _rounding(v_bits))), Q // 4
-    )
-    phases[_HALF - 1] /= 2  # A bit that is 1 has one right phase fewer.
-    phases[_HALF] += phases[_HALF - 1]
-    # A key's share of the variance goes with the squares of its e and its s.
-    shares, kurtosis = np.array([own @ values**2 for own in errors]), 3 - 1 / eta
-    spread = math.sqrt((kurtosis - 1) / terms) * np.linalg.norm(shares) / shares.sum()
-    return OwnNoise.of_independent_bits(phases, N, float(spread))
+    ``errors`` has the polynomials of e1 and then e2, shape (batch, rank + 1, N).
+    """
+    a_transposed = a.swapaxes(1, 2)
+    operands = np.concatenate([a_transposed, t[:, None]], axis=1).astype(np.int16)
+    sums = inner_product(operands, y[:, None]) + errors
+    mu = HALF_Q * m
+    sums[:, -1] += mu
+    return Encryptions(y, operands, sums % Q)
 
 
 @dataclass(frozen=True)
 class MlKem:
-    """One parameter set: the standard's k, eta_1, d_u and d_v."""
+    """One parameter set of ML-KEM. It is a `Scheme`, whose docstrings describe the crossbar's methods."""
 
     rank: int
+    """The standard's k, the number of polynomials in a vector."""
     eta: int
+    """The standard's eta_1, the largest magnitude of a coefficient of s, e or y."""
     u_bits: int
+    """The standard's d_u, the width to which u is compressed."""
     v_bits: int
+    """The standard's d_v, the width to which v is compressed."""
+
     message_bytes = N // 8
     is_kem = True
 
+    # The key encapsulation mechanism.
+
+    def keypair(self, random_bytes: Callable[[int], bytes] = os.urandom) -> tuple[bytes, bytes]:
+        """Return an encapsulation and a decapsulation key (ML-KEM.KeyGen, Algorithms 19 and 16)."""
+        d = random_bytes(SEED_BYTES)
+        rho, sigma = hash_g(d + bytes([self.rank]))
+        public_key, pke_secret_key = self.generate_keys(rho, sigma)
+        z = random_bytes(SEED_BYTES)
+        secret_key = pke_secret_key + public_key + hash_h(public_key) + z
+        return public_key, secret_key
+
+    def encapsulate(
+        self, public_key: bytes, random_bytes: Callable[[int], bytes] = os.urandom
+    ) -> tuple[bytes, bytes]:
+        """Return a ciphertext and the shared secret (ML-KEM.Encaps, Algorithms 20 and 17)."""
+        require_length("public key", public_key, self._public_key_bytes)
+        t_hat = unpack(public_key[:-SEED_BYTES], Q_BITS)
+        if t_hat.max() >= Q:
+            raise ValueError(f"the public key has a coefficient that is not below {Q}")
+
+        m = random_bytes(SEED_BYTES)
+        shared_secret, r = hash_g(m + hash_h(public_key))
+        ciphertext = self.encrypt(public_key, m, r)
+        return ciphertext, shared_secret
+
+    def decapsulate(self, secret_key: bytes, ciphertext: bytes) -> bytes:
+        """Return the shared secret, or an unrelated one if the ciphertext was altered.
+
+        This is ML-KEM.Decaps, Algorithms 21 and 18.
+        """
+        pke_key_bytes = self._vector_bytes(Q_BITS)
+        require_length("secret key", secret_key, pke_key_bytes + self._public_key_bytes + 2 * SEED_BYTES)
+        pke_secret_key, public_key, h, z = split_kem_secret_key(secret_key, pke_key_bytes)
+        if hash_h(public_key) != h:
+            raise ValueError("the secret key is damaged: its hash is not that of its public key")
+
+        m = self.decrypt(pke_secret_key, ciphertext)
+        shared_secret, r = hash_g(m + h)
+        if self.encrypt(public_key, m, r) != ciphertext:
+            return _hash_j(z + ciphertext)
+        return shared_secret
+
+    # The public-key encryption inside it.
+
+    def generate_keys(self, matrix_seed: bytes, secret_seed: bytes) -> tuple[bytes, bytes]:
+        """Return a public and a secret key from rho and sigma.
+
+        This is K-PKE.KeyGen, Algorithm 13, after its first line.
+        """
+        require_length("matrix seed", matrix_seed, SEED_BYTES)
+        require_length("secret seed", secret_seed, SEED_BYTES)
+        k = self.rank
+        a = self._expand_matrix(matrix_seed)
+        s = sample_cbd(self.eta, secret_seed, nonces=range(k))
+        e = sample_cbd(self.eta, secret_seed, nonces=range(k, 2 * k))
+        t = inner_product(a, s) + e
+        public_key = pack(ntt(t), Q_BITS) + matrix_seed
+        secret_key = pack(ntt(s), Q_BITS)
+        return public_key, secret_key
+
+    def encrypt(self, public_key: bytes, message: bytes, coins: bytes) -> bytes:
+        """Return the ciphertext of a 32-byte message, with 32 bytes of randomness.
+
+        This is K-PKE.Encrypt, Algorithm 14.
+        """
+        require_length("public key", public_key, self._public_key_bytes)
+        require_length("message", message, self.message_bytes)
+        require_length("randomness", coins, SEED_BYTES)
+        k = self.rank
+        t = self._decode_vector(public_key[:-SEED_BYTES])
+        rho = public_key[-SEED_BYTES:]
+        a = self._expand_matrix(rho)
+        y = sample_cbd(self.eta, coins, nonces=range(k))
+        e1_and_e2 = sample_cbd(ETA_2, coins, nonces=range(k, 2 * k + 1))
+        m = unpack(message, 1)
+
+        (sums,) = _encrypt_batch(a[None], t[None], y[None], e1_and_e2[None], m[None]).sums
+        u = sums[:-1]
+        v = sums[-1]
+        c1 = pack(compress(u, self.u_bits), self.u_bits)
+        c2 = pack(compress(v, self.v_bits), self.v_bits)
+        return c1 + c2
+
+    def decrypt(self, secret_key: bytes, ciphertext: bytes) -> bytes:
+        """Return the message, in exact arithmetic (K-PKE.Decrypt, Algorithm 15)."""
+        minus_s = self.key_operand(secret_key)
+        compressed = self._unpack_ciphertext(ciphertext)
+        phases = self.decrypt_to_phases(Keys(minus_s[None]), compressed[None])
+        m = phases // HALF_Q
+        return pack(m, 1)
+
+    def _expand_matrix(self, rho: bytes) -> Ints:
+        """Return the uniform matrix of a seed in the coefficient domain, shape (rank, rank, N)."""
+        a_hat = np.empty((self.rank, self.rank, N), np.int64)
+        for i, j in np.ndindex(self.rank, self.rank):
+            a_hat[i, j] = sample_ntt(rho + bytes([j, i]))
+        return inverse_ntt(a_hat)
+
+    def _decode_vector(self, data: bytes) -> Ints:
+        """Return the vector whose transform is packed in these bytes."""
+        return inverse_ntt(unpack(data, Q_BITS).reshape(self.rank, N))
+
+    def _unpack_ciphertext(self, ciphertext: bytes) -> Ints:
+        """Return the compressed polynomials of u and then v, shape (rank + 1, N)."""
+        c1_bytes = self._vector_bytes(self.u_bits)
+        require_length("ciphertext", ciphertext, c1_bytes + N * self.v_bits // 8)
+        compressed_u = unpack(ciphertext[:c1_bytes], self.u_bits)
+        compressed_v = unpack(ciphertext[c1_bytes:], self.v_bits)
+        return np.concatenate([compressed_u, compressed_v]).reshape(-1, N)
+
+    def _vector_bytes(self, width: int) -> int:
+        """Return the length of a packed vector whose coefficients have ``width`` bits."""
+        return self.rank * N * width // 8
+
+    @property
+    def _public_key_bytes(self) -> int:
+        return self._vector_bytes(Q_BITS) + SEED_BYTES
+
+    @property
+    def _compressed_widths(self) -> Ints:
+        """The width of each polynomial of a ciphertext, shape (rank + 1, 1)."""
+        return np.array([self.u_bits] * self.rank + [self.v_bits])[:, None]
+
+    # Decryption on a crossbar.
+
     @property
     def operands(self) -> Operands:
+        """The sizes of a decryption's product of u and -s."""
         return Operands(degree=N, rank=self.rank, modulus=Q, key_bound=self.eta, slack=Q // 16)
+
+    def key_operand(self, secret_key: bytes) -> Ints:
+        """Return -s, since a decryption subtracts the product with s."""
+        require_length("secret key", secret_key, self._vector_bytes(Q_BITS))
+        s = self._decode_vector(secret_key)
+        return centred(-s, Q)
+
+    def input_operand(self, ciphertext: bytes) -> Ints:
+        """Return u, decompressed."""
+        compressed_u = self._unpack_ciphertext(ciphertext)[:-1]
+        return decompress(compressed_u, self.u_bits)
+
+    def draw_keys(self, seeds: Seeds) -> Keys:
+        """Draw -s for each seed, with a and t as its public key."""
+        k = self.rank
+        s_and_e = _draw_cbd(self.eta, derive(seeds, 0), 2 * k)
+        s = s_and_e[:, :k]
+        e = s_and_e[:, k:]
+        uniform = words(seeds, k * k * N // 2).view(np.uint32) % Q
+        a = uniform.astype(np.int16).reshape(-1, k, k, N)
+        t = (inner_product(a, s[:, None]) + e) % Q
+        return Keys(-s, public=(a, t.astype(np.int16)))
+
+    def draw_inputs(self, keys: Keys, messages: Bools, seeds: Seeds) -> DrawnInputs:
+        """Encrypt each message to its key, and return u with the phases of an exact decryption."""
+        encryptions = self.draw_encryptions(keys, messages, seeds)
+        compressed = self.round_to_ciphertexts(encryptions.sums)
+        u = decompress(compressed[:, :-1], self.u_bits)
+        return DrawnInputs(u.astype(np.int16), self.decrypt_to_phases(keys, compressed))
+
+    def own_noise(self, resends: bool) -> tuple[OwnNoise, ...]:
+        """Return the noise of the scheme's errors and compression, which is the same for every trial."""
+        return (decryption_noise(self.rank, self.eta, self.u_bits, self.v_bits),)
+
+    # Encryption on a crossbar.
 
     @property
     def encryption_operands(self) -> Operands:
+        """The sizes of the product of y with a column of a, or with t."""
         return Operands(degree=N, rank=self.rank, modulus=Q, key_bound=self.eta)
 
     @property
     def passes(self) -> tuple[Pass, ...]:
         """The matrix's columns give u, which the receiver multiplies by its secret. Then t gives v."""
-        gains = tuple(
-            (int(s), N * float(chance)) for s, chance in zip(*_binomial(self.eta), strict=True) if s
+        values, chances = centred_binomial(self.eta)
+        secret_gains = tuple(
+            (value, N * chance)
+            for value, chance in zip(values.tolist(), chances.tolist(), strict=True)
+            if value != 0
         )
-        steps = [round(Q / 2**width) for width in (self.u_bits, self.v_bits)]
-        return Pass(self.rank, 0, steps[0], gains), Pass(1, 0, steps[1], ((1, 1),))
-
-    @property
-    def _widths(self) -> Ints:
-        return np.array([self.u_bits] * self.rank + [self.v_bits])[:, None]
-
-    def _vector_bytes(self, width: int) -> int:
-        return self.rank * N * width // 8
-
-    def _matrix(self, seed: bytes) -> Ints:
-        places = np.ndindex(self.rank, self.rank)
-        transforms = np.array([_sample_ntt(seed + bytes([j, i])) for i, j in places])
-        return _ntt(transforms, inverse=True).reshape(self.rank, self.rank, N)
-
-    def _vector(self, data: bytes) -> Ints:
-        return _ntt(unpack(data, Q_BITS).reshape(self.rank, N), inverse=True)
-
-    def _encrypt(self, matrices: Ints, t: Ints, y: Ints, errors: Ints, messages: Ints | Bools) -> Encryptions:
-        operands = np.concatenate([matrices.swapaxes(1, 2), t[:, None]], axis=1).astype(np.int16)
-        sums = inner_product(operands, y[:, None]) + errors
-        sums[:, -1] += _HALF * messages
-        return Encryptions(y, operands, sums % Q)
-
-    def _parts(self, ciphertext: bytes) -> Ints:
-        split = self._vector_bytes(self.u_bits)
-        require_length("ciphertext", ciphertext, split + N * self.v_bits // 8)
-        parts = unpack(ciphertext[:split], self.u_bits), unpack(ciphertext[split:], self.v_bits)
-        return np.concatenate(parts).reshape(-1, N)
-
-    def generate_keys(self, matrix_seed: bytes, secret_seed: bytes) -> tuple[bytes, bytes]:
-        """K-PKE.KeyGen (Algorithm 13) after its first line: a public and a secret key from rho and sigma."""
-        require_length("matrix seed", matrix_seed, SEED_BYTES)
-        require_length("secret seed", secret_seed, SEED_BYTES)
-        s, e = np.split(_sample_cbd(secret_seed, range(2 * self.rank), self.eta), 2)
-        t = inner_product(self._matrix(matrix_seed), s) + e
-        return pack(_ntt(t), Q_BITS) + matrix_seed, pack(_ntt(s), Q_BITS)
-
-    def encrypt(self, public_key: bytes, message: bytes, coins: bytes) -> bytes:
-        """K-PKE.Encrypt (Algorithm 14) of a 32-byte message, with 32 bytes of randomness."""
-        require_length("public key", public_key, self._vector_bytes(Q_BITS) + SEED_BYTES)
-        require_length("message", message, self.message_bytes)
-        require_length("randomness", coins, SEED_BYTES)
-        public = self._matrix(public_key[-SEED_BYTES:]), self._vector(public_key[:-SEED_BYTES])
-        y = _sample_cbd(coins, range(self.rank), self.eta)
-        errors = _sample_cbd(coins, range(self.rank, 2 * self.rank + 1), _ETA_2)
-        (parts,) = self.rounded(
-            self._encrypt(*(p[None] for p in (*public, y, errors, unpack(message, 1)))).sums
-        )
-        return pack(parts[:-1], self.u_bits) + pack(parts[-1], self.v_bits)
-
-    def decrypt(self, secret_key: bytes, ciphertext: bytes) -> bytes:
-        """K-PKE.Decrypt (Algorithm 15), in exact arithmetic."""
-        keys = Keys(self.key_operand(secret_key)[None], ())
-        return pack(self.receive(keys, self._parts(ciphertext)[None]) // _HALF, 1)
-
-    def key_operand(self, secret_key: bytes) -> Ints:
-        """The secret with its sign turned, since its product is subtracted."""
-        require_length("secret key", secret_key, self._vector_bytes(Q_BITS))
-        return centred(-self._vector(secret_key), Q)
-
-    def input_operand(self, ciphertext: bytes) -> Ints:
-        return _decompress(self._parts(ciphertext)[:-1], self.u_bits)
-
-    def draw_keys(self, seeds: Seeds) -> Keys:
-        s, e = np.split(_draw_cbd(derive(seeds, 0), 2 * self.rank, self.eta), 2, axis=1)
-        uniform = words(seeds, self.rank**2 * N // 2).view(np.uint32) % Q
-        matrices = uniform.astype(np.int16).reshape(-1, self.rank, self.rank, N)
-        return Keys(-s, (matrices, ((inner_product(matrices, s[:, None]) + e) % Q).astype(np.int16)))
+        u_pass = Pass(products=self.rank, first_cycle=0, step=round(Q / 2**self.u_bits), gains=secret_gains)
+        v_pass = Pass(products=1, first_cycle=0, step=round(Q / 2**self.v_bits), gains=((1, 1),))
+        return u_pass, v_pass
 
     def draw_encryptions(self, keys: Keys, messages: Bools, seeds: Seeds) -> Encryptions:
-        y, errors = _draw_cbd(seeds, self.rank, self.eta), _draw_cbd(derive(seeds, 0), self.rank + 1, _ETA_2)
-        return self._encrypt(keys.public[0], keys.public[1], y, errors, messages)
+        """Draw y, e1 and e2 for each key."""
+        a, t = keys.public
+        y = _draw_cbd(self.eta, seeds, self.rank)
+        e1_and_e2 = _draw_cbd(ETA_2, derive(seeds, 0), self.rank + 1)
+        return _encrypt_batch(a, t, y, e1_and_e2, messages)
 
-    def draw_ciphertexts(self, keys: Keys, messages: Bools, seeds: Seeds) -> Ciphertexts:
-        parts = self.rounded(self.draw_encryptions(keys, messages, seeds).sums)
-        return Ciphertexts(
-            _decompress(parts[:, :-1], self.u_bits).astype(np.int16), self.receive(keys, parts)
-        )
+    def round_to_ciphertexts(self, sums: Ints) -> Ints:
+        """Return the compressed polynomials of u and then v."""
+        return compress(sums, self._compressed_widths)
 
-    def rounded(self, sums: Ints) -> Ints:
-        return _compress(sums, self._widths)
-
-    def receive(self, keys: Keys, parts: Ints) -> Ints:
-        values = _decompress(parts, self._widths)
-        return ((inner_product(values[:, :-1], keys.operands) + values[:, -1] + Q // 4) % Q).astype(np.uint16)
-
-    def own_noise(self, resends: bool) -> tuple[OwnNoise, ...]:
-        return (_own_noise(self.rank * N, self.eta, self.u_bits, self.v_bits),)
-
-    def keypair(self, random_bytes: Callable[[int], bytes] = os.urandom) -> tuple[bytes, bytes]:
-        """ML-KEM.KeyGen (Algorithms 19 and 16): an encapsulation and a decapsulation key."""
-        public_key, secret = self.generate_keys(*_hash_g(random_bytes(SEED_BYTES) + bytes([self.rank])))
-        return public_key, secret + public_key + _hash_h(public_key) + random_bytes(SEED_BYTES)
-
-    def encapsulate(
-        self, public_key: bytes, random_bytes: Callable[[int], bytes] = os.urandom
-    ) -> tuple[bytes, bytes]:
-        """ML-KEM.Encaps (Algorithms 20 and 17): a ciphertext and the shared secret."""
-        require_length("public key", public_key, self._vector_bytes(Q_BITS) + SEED_BYTES)
-        if unpack(public_key[:-SEED_BYTES], Q_BITS).max() >= Q:
-            raise ValueError(f"the public key has a coefficient that is not below {Q}")
-        message = random_bytes(SEED_BYTES)
-        key, coins = _hash_g(message + _hash_h(public_key))
-        return self.encrypt(public_key, message, coins), key
-
-    def decapsulate(self, secret_key: bytes, ciphertext: bytes) -> bytes:
-        """ML-KEM.Decaps (Algorithms 21 and 18): the shared secret, or an unrelated one if c was altered."""
-        split = self._vector_bytes(Q_BITS)
-        require_length("secret key", secret_key, 2 * split + 3 * SEED_BYTES)
-        public_key = secret_key[split : -2 * SEED_BYTES]
-        public_hash, z = secret_key[-2 * SEED_BYTES : -SEED_BYTES], secret_key[-SEED_BYTES:]
-        if _hash_h(public_key) != public_hash:
-            raise ValueError("the secret key is damaged: its hash is not that of its public key")
-        message = self.decrypt(secret_key[:split], ciphertext)
-        key, coins = _hash_g(message + public_hash)
-        genuine = self.encrypt(public_key, message, coins) == ciphertext
-        return key if genuine else hashlib.shake_256(z + ciphertext).digest(SEED_BYTES)
+    def decrypt_to_phases(self, keys: Keys, ciphertexts: Ints) -> Ints:
+        """Return w = v - s u, raised by Q / 4 so that a 1 lies in the upper half of the modulus."""
+        polynomials = decompress(ciphertexts, self._compressed_widths)
+        u = polynomials[:, :-1]
+        v = polynomials[:, -1]
+        minus_s = keys.operands
+        w = v + inner_product(u, minus_s)
+        return ((w + Q // 4) % Q).astype(np.uint16)

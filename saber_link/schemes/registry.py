@@ -1,4 +1,4 @@
-"""The schemes that a campaign can name."""
+"""Lists the schemes that a campaign can name."""
 
 from saber_link.schemes.mlkem import MlKem
 from saber_link.schemes.rblwe import Rblwe
@@ -17,7 +17,7 @@ SCHEMES: dict[str, Saber | MlKem | Rblwe] = {
 
 
 def get_scheme(name: str) -> Saber | MlKem | Rblwe:
-    """The scheme of that name, in any letter case. Its methods take and return the standard's bytes.
+    """Return the scheme of that name, in any letter case. Its methods take and return the standard's bytes.
 
     Every scheme has ``generate_keys``, ``encrypt`` and ``decrypt``. SABER and ML-KEM also have ``keypair``,
     ``encapsulate`` and ``decapsulate``. All else on it is private.
