@@ -29,12 +29,12 @@ class PendingEncryptions:
         self._exact_sums = encryptions.sums
 
     def ciphertexts(self, chosen: Ints, errors: Ints) -> Ints:
-        """Return the ciphertexts from products with these errors. Both have shape (chosen, products, degree)."""
+        """Return the ciphertexts that these errors lead to. Both have shape (chosen, products, degree)."""
         sums = (self._exact_sums[chosen] + errors) % self._scheme.encryption_operands.modulus
         return self._scheme.round_to_ciphertexts(sums)
 
     def received_phases(self, chosen: Ints, ciphertexts: Ints) -> Ints:
-        """Return the phases that an exact receiver decrypts from these ciphertexts, shape (chosen, degree)."""
+        """Return the phases that an exact receiver gets from these ciphertexts, shape (chosen, degree)."""
         return self._scheme.decrypt_to_phases(self._keys.take(chosen), ciphertexts)
 
     def are_altered(self, chosen: Ints, ciphertexts: Ints) -> Bools:

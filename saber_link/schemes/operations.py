@@ -35,7 +35,7 @@ class Operation(NamedTuple):
     encrypts: bool = False
     """Whether it has a tile that is written with a new secret for each attempt."""
     compares: bool = False
-    """Whether it compares ciphertexts as a KEM does, so that they must be exact and no error goes unnoticed."""
+    """Whether it compares ciphertexts as a KEM does, so that they must be exact and every error is seen."""
 
 
 OPERATIONS = {

@@ -84,7 +84,7 @@ class Pass(NamedTuple):
     step: int
     """The step of the rounding, to the nearest whole number."""
     gains: tuple[tuple[float, float], ...]
-    """Each factor with which a coefficient's error enters the receiver's phases, and how many phases get it."""
+    """Each factor with which a coefficient's error enters the receiver's phases, and how many get it."""
 
 
 class Encryptions(NamedTuple):

@@ -101,7 +101,7 @@ class Rblwe:
         return unpack(stream, 1).reshape(1, count, self.degree)
 
     def _unpack_pair(self, name: str, data: bytes) -> Ints:
-        """Return the two polynomials of a public key or ciphertext as a batch of one, shape (1, 2, degree)."""
+        """Return the polynomials of a public key or a ciphertext as a batch of one, shape (1, 2, degree)."""
         require_length(name, data, 2 * self.degree)
         return unpack(data, Q_BITS).reshape(1, 2, self.degree)
 

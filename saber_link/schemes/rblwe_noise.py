@@ -1,4 +1,4 @@
-"""Computes Ring-Binary-LWE's own noise. One bit's distribution is exact, and how wrong bits cluster is sampled.
+"""Computes Ring-Binary-LWE's own noise: exactly for one bit, and by sampling for how wrong bits cluster.
 
 The noise is r1 e1 + r2 e2 + e3. Bits have a mean, so it is three parts of equal variance: a random walk along
 the coefficients from the key, another from the ciphertext, and white noise. A walk that strays brings many
@@ -23,7 +23,7 @@ Q = 256
 """This is the modulus."""
 
 _TILTS = np.arange(8.0)
-"""Walks are pushed out by each of these many sigmas, so that the rare ones that cause failures are drawn."""
+"""Walks are pushed out by each of these numbers of sigmas, so that the rare ones that fail are drawn."""
 _WALKS_PER_TILT = 150
 _DRAWS_PER_WALK = 6
 """Each walk gets this many draws of the fresh noise."""

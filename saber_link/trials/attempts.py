@@ -1,6 +1,10 @@
-"""One attempt of some trials on one tile: a decryption with the stored key, or an encryption."""
+"""Makes one attempt of some trials on one tile, which either stores a key or encrypts.
 
-from collections.abc import Iterator
+Several points may run the same trials. An attempt is asked for as two arrays of equal length: the index of a
+point, and the index of a trial in the batch, in rising order of trials. Each such pair gets a verdict.
+"""
+
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -8,145 +12,168 @@ import numpy as np
 from device_models.array_types import Bools, Ints
 from saber_link.chip.experiment import Experiment
 from saber_link.engines.bitpack import unpack_words
-from saber_link.engines.protocol import Attempt, Engine
+from saber_link.engines.protocol import Engine
 from saber_link.numerics.polynomials import rotate
 from saber_link.numerics.random_streams import Seeds, derive, words
-from saber_link.schemes.crc import syndromes
+from saber_link.schemes.encryption import PendingEncryptions, products_per_encryption
 from saber_link.schemes.operations import OPERATIONS, POLICIES
-from saber_link.schemes.protocol import Keys
-from saber_link.trials.decoding import REJECTED, RIGHT, Decoder, Judgement, judge
+from saber_link.schemes.protocol import Keys, Workload
+from saber_link.trials.batches import Batch, SeedPurpose, even_slices, seeds_for
+from saber_link.trials.decoding import REJECTED, RIGHT, Decoder, Judgement, judge_known_errors
 
-KEY, _CHIP, _MESSAGE, _COINS, _POWER, _INPUT, _NOISE, _WRITE, _ENCRYPTING = range(9)
-
-
-def seeds_for(experiment: Experiment, purpose: int, numbers: Ints, *more: int) -> Seeds:
-    return derive(np.full(len(numbers), experiment.seed, np.uint64), purpose, numbers, *more)
+_WORD_BITS = 64
 
 
-def pieces(size: int, most: int) -> Iterator[slice]:
-    """As few as will do, of nearly equal length."""
-    ends = np.linspace(0, size, -(-size // most) + 1).astype(int).tolist()
-    return map(slice, ends[:-1], ends[1:])
+class _AttemptDraws(NamedTuple):
+    """The random choices that make each trial's input in one attempt."""
 
-
-class Batch(NamedTuple):
-    """Trials on some chips."""
-
-    keys: Keys
-    """By chip."""
-    chips: Ints
-    """Their numbers."""
-    owners: Ints
-    """Each trial's place among them."""
-    trials: Ints
-    """Their numbers."""
-
-
-class _Plaintexts(NamedTuple):
     messages: Bools
+    """The bit that each output must stand for, shape (trials, degree)."""
     coins: Seeds
-    powers: Ints | None
-    """Of x, by which the inputs are multiplied."""
+    """The seeds from which the workload draws."""
+    rotations: Ints | None
+    """The power of x by which each input is multiplied, or None if inputs are not rotated."""
 
 
-def _plaintexts(experiment: Experiment, trials: Ints, attempt: int) -> _Plaintexts:
-    policy, degree, powers = POLICIES[experiment.policy], experiment.scheme.operands.degree, None
-    messages = unpack_words(words(seeds_for(experiment, _MESSAGE, trials), -(-degree // 64)), degree)
-    if attempt and policy.rotates:
-        powers = 1 + (seeds_for(experiment, _POWER, trials, attempt) % (2 * degree - 1)).astype(np.int64)
-    return _Plaintexts(messages, seeds_for(experiment, _COINS, trials, attempt * policy.resends), powers)
+def _draw_attempt(experiment: Experiment, degree: int, trial_numbers: Ints, retry: int) -> _AttemptDraws:
+    """Draw what the retry policy allows to change. A trial's message is the same in every attempt."""
+    policy = POLICIES[experiment.policy]
+    message_seeds = seeds_for(experiment, SeedPurpose.MESSAGE, trial_numbers)
+    messages = unpack_words(words(message_seeds, math.ceil(degree / _WORD_BITS)), degree)
+
+    resends = retry if policy.resends else 0
+    coins = seeds_for(experiment, SeedPurpose.COINS, trial_numbers, resends)
+
+    rotations = None
+    if policy.rotates and retry > 0:
+        # Since x**(2 * degree) is 1, the powers that change an input run from 1 to 2 * degree - 1.
+        random_words = seeds_for(experiment, SeedPurpose.ROTATION, trial_numbers, retry)
+        rotations = 1 + (random_words % (2 * degree - 1)).astype(np.int64)
+    return _AttemptDraws(messages, coins, rotations)
 
 
-def _decoder(experiment: Experiment, phases: Ints, messages: Bools) -> Decoder:
-    checks = np.tile(syndromes(experiment.crc_bits, phases.shape[1]), (len(phases), 1))
-    return Decoder(
-        phases, np.ones(phases.shape, np.int8), messages, checks, experiment.scheme.operands.modulus
-    )
+class StoredKeyTile:
+    """A tile that is programmed once for each chip and then multiplies inputs, as in a decryption."""
+
+    def __init__(self, experiment: Experiment, workload: Workload, engine: Engine) -> None:
+        self._experiment = experiment
+        self._workload = workload
+        self._engine = engine
+        self._divisor = experiment.plan.divisor
+
+    def load(self, keys: Keys, chip_numbers: Ints) -> None:
+        """Make these chips and program each with its key."""
+        self._engine.program(keys.operands, seeds_for(self._experiment, SeedPurpose.CHIP, chip_numbers))
+
+    def attempt(self, batch: Batch, points: Ints, trials: Ints, retry: int) -> Ints:
+        """Return the verdict on each pair of point and trial. The first attempt is retry 0."""
+        if retry == 0 or POLICIES[self._experiment.policy].changes_input:
+            self._apply_inputs(batch, np.unique(trials), retry)
+        inputs = np.searchsorted(self._applied_trials, trials)
+        noise_seeds = seeds_for(self._experiment, SeedPurpose.READ_NOISE, batch.trial_numbers[trials], retry)
+
+        judgement = Judgement(self._decoder, inputs, self._divisor)
+        errors = self._read(np.column_stack([points, inputs]), noise_seeds, judgement.find_undecided)
+        return judgement.verdicts(errors)
+
+    def _apply_inputs(self, batch: Batch, trials: Ints, retry: int) -> None:
+        """Draw an input for each of these trials, and drive its chip with it until the next call."""
+        experiment = self._experiment
+        sizes = self._workload.operands
+        chips = batch.chip_of_trial[trials]
+        trial_numbers = batch.trial_numbers[trials]
+
+        draws = _draw_attempt(experiment, sizes.degree, trial_numbers, retry)
+        operands, phases = self._workload.draw_inputs(batch.keys.take(chips), draws.messages, draws.coins)
+        decoder = Decoder.unrotated(phases, draws.messages, experiment.crc_bits, sizes.modulus)
+        if draws.rotations is not None:
+            operands = rotate(operands, draws.rotations)
+            decoder = decoder.rotated(draws.rotations)
+
+        input_seeds = seeds_for(experiment, SeedPurpose.INPUT, trial_numbers, retry)
+        self._read = self._engine.apply(chips, operands, input_seeds)
+        self._decoder = decoder
+        self._applied_trials = trials
 
 
-class Decrypting:
-    def __init__(self, experiment: Experiment, engine: Engine) -> None:
-        self._experiment, self._engine, self._divisor = experiment, engine, experiment.plan.divisor
+class EncryptingTile:
+    """A tile that is written with a new secret in each attempt, and multiplies it by several inputs."""
 
-    def load(self, keys: Keys, chips: Ints) -> None:
-        self._engine.program(keys.operands, seeds_for(self._experiment, _CHIP, chips))
+    def __init__(self, experiment: Experiment, workload: Workload, engine: Engine) -> None:
+        self._experiment = experiment
+        self._workload = workload
+        self._engine = engine
+        self._divisor = experiment.plan.divisor
+        self._products = products_per_encryption(workload)
 
-    def _apply(self, batch: Batch, left: Ints, number: int) -> tuple[Attempt, Decoder]:
-        experiment, owners, trials = self._experiment, batch.owners[left], batch.trials[left]
-        messages, coins, powers = _plaintexts(experiment, trials, number)
-        operands, phases = experiment.scheme.draw_ciphertexts(batch.keys.take(owners), messages, coins)
-        decoder = _decoder(experiment, phases, messages)
-        if powers is not None:
-            operands, decoder = rotate(operands, powers), decoder.rotated(powers)
-        return self._engine.apply(owners, operands, seeds_for(experiment, _INPUT, trials, number)), decoder
+    def load(self, keys: Keys, chip_numbers: Ints) -> None:
+        """Do nothing, since this tile holds no key between attempts."""
 
-    def attempt(self, batch: Batch, point: Ints, trial: Ints, number: int) -> Ints:
-        """The verdict on each pair of point and trial, in rising order of trials."""
-        if not number or any(POLICIES[self._experiment.policy]):
-            self._left = np.unique(trial)
-            self._read, self._decoder = self._apply(batch, self._left, number)
-        inputs = np.searchsorted(self._left, trial)
-        judged = Judgement(self._decoder, inputs, self._divisor)
-        seeds = seeds_for(self._experiment, _NOISE, batch.trials[trial], number)
-        return judged.verdicts(self._read(np.column_stack([point, inputs]), seeds, judged.doubt))
+    def attempt(self, batch: Batch, points: Ints, trials: Ints, retry: int) -> Ints:
+        """Return the verdict on each pair of point and trial. The first attempt is retry 0."""
+        distinct_trials, encryptions = np.unique(trials, return_inverse=True)
+        # To the engine, each encryption is a chip with an input for each product.
+        at_once = min(self._engine.chips_at_once, self._engine.trials_at_once // self._products)
 
+        verdicts = np.full(len(trials), RIGHT, np.uint8)
+        for piece in even_slices(len(distinct_trials), max(at_once, 1)):
+            sub_batch = batch.with_chip_per_trial(distinct_trials[piece])
+            in_piece = (encryptions >= piece.start) & (encryptions < piece.stop)
+            sub_trials = encryptions[in_piece] - piece.start
+            verdicts[in_piece] = self._encrypt_and_judge(sub_batch, points[in_piece], sub_trials, retry)
+        return verdicts
 
-class Encrypting:
-    def __init__(self, experiment: Experiment, engine: Engine) -> None:
-        self._experiment, self._engine = experiment, engine
-        self._products = sum(own.products for own in experiment.scheme.passes)
+    def _encrypt_and_judge(self, batch: Batch, points: Ints, trials: Ints, retry: int) -> Ints:
+        """Return the verdicts for a batch that has a chip for each trial and fits the engine."""
+        experiment = self._experiment
+        sizes = self._workload.operands
+        draws = _draw_attempt(experiment, sizes.degree, batch.trial_numbers, retry)
+        pending = PendingEncryptions(self._workload, batch.keys, draws.messages, draws.coins)
 
-    def load(self, keys: Keys, chips: Ints) -> None:
-        """It holds no key between attempts."""
+        operands = pending.operands
+        if draws.rotations is not None:
+            operands = rotate(operands, draws.rotations)
+        self._write_secrets(batch, pending.secrets, retry)
+        errors = self._product_errors(batch, operands, points, trials, retry)
+        if draws.rotations is not None:
+            errors = rotate(errors, -draws.rotations[trials])
 
-    def _seeds(self, purpose: int, numbers: Ints, number: int, each: int = 1) -> Seeds:
-        seeds = np.repeat(seeds_for(self._experiment, _ENCRYPTING, numbers, purpose, number), each)
-        return derive(seeds, np.arange(len(seeds)) % each)
-
-    def _errors(self, batch: Batch, secrets: Ints, operands: Ints, pairs: Ints, number: int) -> Ints:
-        """Shape (pairs, products, degree). The batch has a chip for each trial."""
-        each, new_input = self._products, number * any(POLICIES[self._experiment.policy])
-        chips, writes = self._seeds(_CHIP, batch.chips, 0), self._seeds(_WRITE, batch.trials, number)
-        self._engine.program(secrets, chips, writes)
-        read = self._engine.apply(
-            np.repeat(batch.owners, each),
-            operands.reshape(-1, *secrets.shape[1:]),
-            self._seeds(_INPUT, batch.trials, new_input, each),
-        )
-        products = np.repeat(pairs * np.array([1, each]), each, axis=0)
-        products[:, 1] += np.arange(len(products)) % each
-        errors = read(products, self._seeds(_NOISE, batch.trials[pairs[:, 1]], number, each), np.not_equal)
-        return errors.reshape(len(pairs), each, -1) // self._experiment.plan.divisor
-
-    def _verdicts(self, batch: Batch, pairs: Ints, number: int) -> Ints:
-        experiment, scheme, own = self._experiment, self._experiment.scheme, pairs[:, 1]
-        messages, coins, powers = _plaintexts(experiment, batch.trials, number)
-        secrets, operands, sums = scheme.draw_encryptions(batch.keys, messages, coins)
-        errors = self._errors(
-            batch, secrets, operands if powers is None else rotate(operands, powers), pairs, number
-        )
-        errors = errors if powers is None else rotate(errors, -powers[own])
-        parts = scheme.rounded((sums[own] + errors) % experiment.plan.modulus)
-        phases = scheme.receive(batch.keys.take(own), parts)
-        none, decoder = (
-            np.zeros(phases.shape, np.int64),
-            _decoder(experiment, phases.astype(np.uint16), messages[own]),
-        )
-        verdicts = judge(decoder, np.arange(len(pairs)), none, none)[0]
+        ciphertexts = pending.ciphertexts(trials, errors)
+        phases = pending.received_phases(trials, ciphertexts).astype(np.uint16)
+        decoder = Decoder.unrotated(phases, draws.messages[trials], experiment.crc_bits, sizes.modulus)
+        # The receiver is exact, and the crossbar's errors are already in its phases.
+        no_errors = np.zeros(phases.shape, np.int64)
+        verdicts = judge_known_errors(decoder, np.arange(len(trials)), no_errors)
         if OPERATIONS[experiment.operation].compares:
-            verdicts[(parts != scheme.rounded(sums[own])).any(axis=(1, 2))] = REJECTED
+            verdicts[pending.are_altered(trials, ciphertexts)] = REJECTED
         return verdicts
 
-    def attempt(self, batch: Batch, point: Ints, trial: Ints, number: int) -> Ints:
-        left, inputs = np.unique(trial, return_inverse=True)
-        most = max(min(self._engine.chips_at_once, self._engine.trials_at_once // self._products), 1)
-        verdicts = np.full(len(trial), RIGHT, np.uint8)
-        for some in pieces(len(left), most):
-            owners, own = batch.owners[left[some]], (inputs >= some.start) & (inputs < some.stop)
-            alone = Batch(
-                batch.keys.take(owners), batch.chips[owners], np.arange(len(owners)), batch.trials[left[some]]
-            )
-            verdicts[own] = self._verdicts(
-                alone, np.column_stack([point[own], inputs[own] - some.start]), number
-            )
-        return verdicts
+    def _write_secrets(self, batch: Batch, secrets: Ints, retry: int) -> None:
+        """Program each trial's secret. A retry keeps the chip, and gets new programming errors."""
+        chip_seeds = self._seeds(SeedPurpose.CHIP, batch.chip_numbers, retry=0)
+        write_seeds = self._seeds(SeedPurpose.WRITE, batch.trial_numbers, retry)
+        self._engine.program(secrets, chip_seeds, write_seeds)
+
+    def _product_errors(self, batch: Batch, operands: Ints, points: Ints, trials: Ints, retry: int) -> Ints:
+        """Return the errors of each pair's products, shape (pairs, products, degree).
+
+        ``operands`` has shape (trials of the batch, products, rank, degree).
+        """
+        _, products, rank, degree = operands.shape
+        input_changes = retry if POLICIES[self._experiment.policy].changes_input else 0
+        input_seeds = self._seeds(SeedPurpose.INPUT, batch.trial_numbers, input_changes, products)
+        chip_of_input = np.repeat(batch.chip_of_trial, products)
+        read = self._engine.apply(chip_of_input, operands.reshape(-1, rank, degree), input_seeds)
+
+        inputs = trials[:, None] * products + np.arange(products)
+        pairs = np.column_stack([np.repeat(points, products), inputs.ravel()])
+        noise_seeds = self._seeds(SeedPurpose.READ_NOISE, batch.trial_numbers[trials], retry, products)
+        # Any error may change the ciphertext, so an output is undecided whenever its two bounds differ.
+        errors = read(pairs, noise_seeds, np.not_equal)
+        return errors.reshape(len(trials), products, degree) // self._divisor
+
+    def _seeds(self, purpose: SeedPurpose, numbers: Ints, retry: int, count: int = 1) -> Seeds:
+        """Return ``count`` adjacent seeds for each of the chips or trials with these numbers."""
+        seeds = seeds_for(self._experiment, SeedPurpose.ENCRYPTING_TILE, numbers, purpose, retry)
+        labels = np.tile(np.arange(count), len(numbers))
+        return derive(np.repeat(seeds, count), labels)

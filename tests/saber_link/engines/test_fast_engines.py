@@ -110,7 +110,7 @@ def output_column_errors(engine, point, chips):
     scheme, made, first, errors = point.experiment.scheme, engine([point]), np.zeros(1, np.int64), []
     for chip in chips:
         keys = scheme.draw_keys(seeds(1, chip % 12))
-        operands, _ = scheme.draw_ciphertexts(keys, np.zeros((1, 256), bool), seeds(1, 100 + chip % 12))
+        operands, _ = scheme.draw_inputs(keys, np.zeros((1, 256), bool), seeds(1, 100 + chip % 12))
         made.program(keys.operands, seeds(1, 200 + chip))
         attempt = made.apply(first, operands, seeds(1, 300 + chip))
         errors.append(

@@ -68,7 +68,7 @@ def test_ml_kem_fails_as_seldom_as_fips_203_says_and_its_drawn_noise_follows_tha
     scheme, seeds = get_scheme(name), derive(np.zeros(200, np.uint64), np.arange(200))
     (own,) = scheme.own_noise(False)
     assert math.log2(own.keys @ own.failures) == pytest.approx(published, abs=0.4)
-    phases = scheme.draw_ciphertexts(
+    phases = scheme.draw_inputs(
         scheme.draw_keys(seeds), np.zeros((200, 256), bool), derive(seeds, 1)
     ).phases
     assert phases.std() == pytest.approx(math.sqrt(own.phases @ (np.arange(3329) - 832) ** 2), rel=0.015)
@@ -103,7 +103,7 @@ def test_rblwe_has_its_exact_bit_rates_and_its_wrong_bits_cluster(rig, agrees):
     scheme, failures = get_scheme("rblwe-512"), 0
     for start in range(0, 100_000, 10_000):
         seeds = derive(np.zeros(10_000, np.uint64), start + np.arange(10_000))
-        ciphertexts = scheme.draw_ciphertexts(
+        ciphertexts = scheme.draw_inputs(
             scheme.draw_keys(seeds), np.zeros((10_000, 512), bool), derive(seeds, 1)
         )
         failures += np.count_nonzero(ciphertexts.phases.max(axis=1) >= 128)

@@ -121,7 +121,7 @@ def test_inner_product_equals_integer_convolution(seed, extreme):
 def test_drawn_ciphertexts_have_the_published_noise_and_their_phases_follow_their_operands(name, spread):
     scheme, seeds = get_scheme(name), derive(np.zeros(300, np.uint64), np.arange(300))
     keys, messages = scheme.draw_keys(seeds), np.random.default_rng(1).random((300, 256)) < 0.5
-    operands, phases = scheme.draw_ciphertexts(keys, messages, derive(seeds, 1))
+    operands, phases = scheme.draw_inputs(keys, messages, derive(seeds, 1))
     noise, step = phases - 512.0 * messages, 1024 >> scheme.t_bits
     assert (noise.mean(), noise.std()) == pytest.approx((255.5, np.hypot(spread, step / 12**0.5)), rel=0.01)
     assert not ((phases - inner_product(operands, keys.operands) - (260 - step // 2)) % step).any()

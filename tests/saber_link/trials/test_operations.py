@@ -22,11 +22,11 @@ def test_an_encryptions_sums_round_to_the_ciphertext(scheme):
     keys = scheme.draw_keys(seeds)
     messages = np.random.default_rng(0).random((5, scheme.operands.degree)) < 0.5
     sums = scheme.draw_encryptions(keys, messages, derive(seeds, 1)).sums
-    parts = scheme.rounded(sums)
-    operands, phases = scheme.draw_ciphertexts(keys, messages, derive(seeds, 1))
-    shift = scheme.receive(keys._replace(operands=0 * keys.operands), parts) - phases.astype(int)
+    parts = scheme.round_to_ciphertexts(sums)
+    operands, phases = scheme.draw_inputs(keys, messages, derive(seeds, 1))
+    shift = scheme.decrypt_to_phases(keys._replace(operands=0 * keys.operands), parts) - phases.astype(int)
     assert not ((shift + inner_product(operands, keys.operands)) % scheme.operands.modulus).any()
-    assert np.array_equal(scheme.receive(keys, parts), phases)
+    assert np.array_equal(scheme.decrypt_to_phases(keys, parts), phases)
     assert np.array_equal(2 * phases.astype(int) >= scheme.operands.modulus, messages)
 
 
