@@ -28,7 +28,7 @@ from saber_link.schemes.registry import SCHEMES
 SABER = SCHEMES["saber"].operands
 DESIGNS = list(itertools.product(MULTIPLIERS, ENCODINGS, READOUTS))
 SABERS = [SCHEMES[name] for name in ("lightsaber", "saber", "firesaber")]
-TILES = [own for scheme in SABERS for own in (scheme.operands, scheme.encryption_operands)]
+TILES = [operands for scheme in SABERS for operands in (scheme.operands, scheme.encryption_operands)]
 OTHERS = [SCHEMES[name].operands for name in ("ml-kem-512", "ml-kem-1024", "rblwe-512")]
 
 
@@ -36,26 +36,27 @@ def products(plan, key, operands, engine=MatrixReader):
     rng = np.random.default_rng(0)
     chips = [Chip(bank, Circuits(), key, rng) for bank in plan.banks]
     for operand in operands:
-        output_columns = (
-            engine(chip, input_bits(chip.bank, operand), rng)(ReadNoise(), rng) for chip in chips
-        )
-        total = sum(
-            bank.product.output_map @ own for bank, own in zip(plan.banks, output_columns, strict=True)
-        )
+        total = 0
+        for chip in chips:
+            read = engine(chip, input_bits(chip.bank, operand), rng)
+            total = total + chip.bank.product.output_map @ read(ReadNoise(), rng)
         assert not (total % plan.divisor).any()
         yield total // plan.divisor % plan.modulus
 
 
 def assert_exact(operands, multiplier, encoding, readout, keys):
     design = Design(multiplier=multiplier, encoding=encoding, readout=readout)
-    plan, rng, n = compile_plan(operands, design), np.random.default_rng(1), operands.degree
+    plan = compile_plan(operands, design)
+    rng = np.random.default_rng(1)
+    n = operands.degree
     # Its converters really clip, so one that is too narrow would show.
     banks = tuple(replace(b, conversions=replace(b.conversions, clips=True)) for b in plan.banks)
-    shape, bound, top = (operands.rank, n), operands.key_bound, operands.modulus - 1
+    shape = (operands.rank, n)
+    bound = operands.key_bound
+    top = operands.modulus - 1
     # Alternating parts give the largest evaluations at negative points.
-    by_part, by_stride = (
-        np.broadcast_to(1 - 2 * (own % 2), shape) for own in (np.arange(n) * 4 // n, np.arange(n))
-    )
+    by_part = np.broadcast_to((-1) ** (np.arange(n) * 4 // n), shape)
+    by_stride = np.broadcast_to((-1) ** np.arange(n), shape)
     inputs = [
         rng.integers(top + 1, size=shape),
         np.full(shape, top),
@@ -84,7 +85,8 @@ def test_exact_at_full_size(operands, multiplier, encoding, readout, keys):
 def test_every_encoding_and_readout_is_exact_on_short_polynomials(multiplier):
     for n, (encoding, readout) in enumerate(itertools.product(ENCODINGS, READOUTS)):
         design = Design(8, 16, 8, multiplier, encoding, readout=readout)
-        operands, rng = replace((TILES + OTHERS)[n % 9], degree=8), np.random.default_rng(n)
+        operands = replace((TILES + OTHERS)[n % 9], degree=8)
+        rng = np.random.default_rng(n)
         key = rng.choice([-operands.key_bound, operands.key_bound], (operands.rank, 8))
         operand = rng.integers(operands.modulus, size=key.shape)
         (product,) = products(compile_plan(operands, design), key, [operand])
@@ -119,12 +121,15 @@ def test_every_encoding_and_readout_is_exact_on_short_polynomials(multiplier):
 )
 def test_any_design_is_exact_in_both_engines_and_can_be_built(seed, operands, design):
     assume(design.rows_per_read <= design.rows)
-    rng, shape = np.random.default_rng(seed), (operands.rank, operands.degree)
+    rng = np.random.default_rng(seed)
+    shape = (operands.rank, operands.degree)
     key = rng.integers(-operands.key_bound, operands.key_bound + 1, shape)
-    operand, plan = rng.integers(-operands.modulus, operands.modulus, shape), compile_plan(operands, design)
-    for engine in (MatrixReader, CellByCellReader)[
-        : 1 + (sum(len(b.reads.weight) for b in plan.banks) < 300)
-    ]:
+    operand = rng.integers(-operands.modulus, operands.modulus, shape)
+    plan = compile_plan(operands, design)
+    engines = [MatrixReader]
+    if sum(len(bank.reads.weight) for bank in plan.banks) < 300:
+        engines.append(CellByCellReader)
+    for engine in engines:
         (product,) = products(plan, key, [operand], engine)
         assert np.array_equal(product, inner_product(operand, key) % operands.modulus)
     for bank in plan.banks:
@@ -133,8 +138,8 @@ def test_any_design_is_exact_in_both_engines_and_can_be_built(seed, operands, de
             # A physical cell holds one weight, and a physical SAC makes one sum at a time.
             assert len(set(zip(sums.cell, sums.weight, strict=True))) == len(set(sums.cell))
             assert len(set(zip(sums.instance, sums.slot, strict=True))) == len(sums.slot)
-        made = bank.conversions
-        turns = made.slot[:, None] * (made.adc.max() + 1) + made.adc[made.route]
+        conversions = bank.conversions
+        turns = conversions.slot[:, None] * (conversions.adc.max() + 1) + conversions.adc[conversions.route]
         assert np.bincount(turns.ravel()).max() <= design.columns_per_adc
 
 
@@ -152,13 +157,15 @@ def test_any_design_is_exact_in_both_engines_and_can_be_built(seed, operands, de
         ),
     ],
 )
-def test_operands_grow_and_one_lane_reaches_several_coefficients(multiplier, bounds, cycles, reached):
-    own = MULTIPLIERS[multiplier](SABER)
-    assert ([p.key_bound for p in own], [p.cycles for p in own]) == (bounds, cycles)
-    assert [p.output_map[:, [0]].nnz for p in own] == reached
+def test_operands_grow_and_one_output_column_reaches_several_coefficients(
+    multiplier, bounds, cycles, reached
+):
+    asked = MULTIPLIERS[multiplier](SABER)
+    assert ([p.key_bound for p in asked], [p.cycles for p in asked]) == (bounds, cycles)
+    assert [p.output_map[:, [0]].nnz for p in asked] == reached
 
 
-def test_heavy_reads_get_arrays_of_their_own_and_only_they_are_voted_on():
+def test_high_significance_reads_get_arrays_of_their_own_and_only_they_are_voted_on():
     heavy, light = compile_plan(SABER, Design(heavy_weight=64, heavy_rows_per_read=16, votes=3)).banks
     assert (set(np.abs(heavy.reads.weight)), np.abs(light.reads.weight).max()) == ({64, 128, 256, 512}, 32)
     assert [(b.conversions.bits, set(b.conversions.votes)) for b in (heavy, light)] == [(4, {3}), (7, {1})]

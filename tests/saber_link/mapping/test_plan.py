@@ -1,3 +1,5 @@
+"""The counts, ADC sizes and programmed cells of plans for SABER's decryption."""
+
 import numpy as np
 import pytest
 
@@ -57,7 +59,8 @@ def test_automatic_adc(design, step, bits):
 
 def test_a_narrow_or_coarse_adc_really_errs():
     rng = np.random.default_rng(2)
-    key, operand = rng.integers(-4, 5, (3, 256)), rng.integers(1024, size=(3, 256))
+    key = rng.integers(-4, 5, (3, 256))
+    operand = rng.integers(1024, size=(3, 256))
     exact = inner_product(operand, key)
     assert not np.array_equal(multiply(bank_of(adc_bits=5), key, operand), exact % 1024)
     errors = (multiply(bank_of(readout="sac-all", adc_step=64), key, operand) - exact + 512) % 1024 - 512
@@ -66,9 +69,11 @@ def test_a_narrow_or_coarse_adc_really_errs():
 
 @pytest.mark.parametrize(("readout", "bits"), [("sac-basic", 9), ("sac-all", 17)])
 def test_a_narrow_adc_sits_where_real_sums_lie(readout, bits):
-    scheme, rng = get_scheme("saber"), np.random.default_rng(4)
+    scheme = get_scheme("saber")
+    rng = np.random.default_rng(4)
     key = scheme.key_operand(scheme.generate_keys(bytes(32), bytes(32))[1])
-    operand, bank = rng.integers(1024, size=(3, 256)), bank_of(readout=readout, flip=False, adc_bits=bits)
+    operand = rng.integers(1024, size=(3, 256))
+    bank = bank_of(readout=readout, flip=False, adc_bits=bits)
     assert not bank.conversions.covers
     assert np.array_equal(multiply(bank, key, operand), inner_product(operand, key) % 1024)
 

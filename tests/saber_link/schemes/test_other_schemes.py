@@ -30,7 +30,8 @@ IDEAL = {"model__kind": "ideal"}
 
 @pytest.mark.parametrize("name", DIGESTS)
 def test_ml_kem_matches_another_implementation_and_rejects_implicitly(name):
-    kem, random_bytes = get_scheme(name), io.BytesIO(bytes(range(96))).read
+    kem = get_scheme(name)
+    random_bytes = io.BytesIO(bytes(range(96))).read
     public_key, secret_key = kem.keypair(random_bytes)
     ciphertext, secret = kem.encapsulate(public_key, random_bytes)
     rejected = kem.decapsulate(secret_key, bytes([ciphertext[0] ^ 1]) + ciphertext[1:])
@@ -45,11 +46,12 @@ def test_ml_kem_matches_another_implementation_and_rejects_implicitly(name):
 @pytest.mark.skipif(not DATA.exists(), reason="the outside test data is absent")
 @pytest.mark.parametrize("name", DIGESTS)
 def test_ml_kem_matches_nists_cases(name):
-    kem, raw = get_scheme(name), bytes.fromhex
+    kem = get_scheme(name)
+    raw = bytes.fromhex
     keygen, encaps, decaps = (
-        json.loads((DATA / f"{name}-{own}.json").read_text()) for own in ("keygen", "encaps", "decaps")
+        json.loads((DATA / f"{name}-{step}.json").read_text()) for step in ("keygen", "encaps", "decaps")
     )
-    assert sum(len(own["tests"]) for own in (keygen, encaps, decaps)) == 30
+    assert sum(len(cases["tests"]) for cases in (keygen, encaps, decaps)) == 30
     for case in keygen["tests"]:
         assert kem.keypair(io.BytesIO(raw(case["d"] + case["z"])).read) == (raw(case["ek"]), raw(case["dk"]))
     for case in encaps["tests"]:
@@ -64,14 +66,13 @@ def test_ml_kem_matches_nists_cases(name):
 @pytest.mark.parametrize(
     ("name", "published"), [("ml-kem-512", -138.8), ("ml-kem-768", -164.8), ("ml-kem-1024", -174.8)]
 )
-def test_ml_kem_fails_as_seldom_as_fips_203_says_and_its_drawn_noise_follows_that_law(name, published):
-    scheme, seeds = get_scheme(name), derive(np.zeros(200, np.uint64), np.arange(200))
-    (own,) = scheme.own_noise(False)
-    assert math.log2(own.keys @ own.failures) == pytest.approx(published, abs=0.4)
-    phases = scheme.draw_inputs(
-        scheme.draw_keys(seeds), np.zeros((200, 256), bool), derive(seeds, 1)
-    ).phases
-    assert phases.std() == pytest.approx(math.sqrt(own.phases @ (np.arange(3329) - 832) ** 2), rel=0.015)
+def test_ml_kem_fails_as_seldom_as_fips_203_says_and_its_drawn_noise_has_that_distribution(name, published):
+    scheme = get_scheme(name)
+    seeds = derive(np.zeros(200, np.uint64), np.arange(200))
+    (noise,) = scheme.own_noise(False)
+    assert math.log2(noise.keys @ noise.failures) == pytest.approx(published, abs=0.4)
+    phases = scheme.draw_inputs(scheme.draw_keys(seeds), np.zeros((200, 256), bool), derive(seeds, 1)).phases
+    assert phases.std() == pytest.approx(math.sqrt(noise.phases @ (np.arange(3329) - 832) ** 2), rel=0.015)
 
 
 def test_a_prime_modulus_hides_no_read_and_drives_its_top_rows_less():
@@ -83,9 +84,11 @@ def test_a_prime_modulus_hides_no_read_and_drives_its_top_rows_less():
 
 
 def test_rblwe_decrypts_by_the_plain_formula():
-    scheme, rng = get_scheme("rblwe-256"), np.random.default_rng(0)
+    scheme = get_scheme("rblwe-256")
+    rng = np.random.default_rng(0)
     public_key, secret_key = scheme.generate_keys(rng.bytes(32), rng.bytes(32))
-    ciphertext = scheme.encrypt(public_key, message := rng.bytes(32), rng.bytes(32))
+    message = rng.bytes(32)
+    ciphertext = scheme.encrypt(public_key, message, rng.bytes(32))
     c1, c2 = np.frombuffer(ciphertext, np.uint8).astype(int).reshape(2, 256)
     full = np.append(
         np.convolve(c1, np.unpackbits(np.frombuffer(secret_key, np.uint8), bitorder="little")), 0
@@ -100,7 +103,8 @@ def test_rblwe_has_its_exact_bit_rates_and_its_wrong_bits_cluster(rig, agrees):
     short, long = (failure_tail(rig(**IDEAL, scheme=f"rblwe-{n}").point()) for n in (256, 512))
     assert np.log2([short.bit_rate, long.bit_rate]) == pytest.approx([-33.09, -17.94], abs=0.005)
     assert long.rates == pytest.approx([1.34e-3] * 4, rel=0.05)
-    scheme, failures = get_scheme("rblwe-512"), 0
+    scheme = get_scheme("rblwe-512")
+    failures = 0
     for start in range(0, 100_000, 10_000):
         seeds = derive(np.zeros(10_000, np.uint64), start + np.arange(10_000))
         ciphertexts = scheme.draw_inputs(
@@ -115,10 +119,12 @@ def test_a_binary_key_fills_some_columns_and_leaves_others_empty(rig):
     """Against a closed form. With every column a quarter ON, the rate would be some 200 times lower."""
     keys = {"array__encoding": "differential", "cell__read_sigma": 0.016, "retry__max": 0}
     (rate,) = failure_tail(rig(**IDEAL, **keys, scheme="rblwe-256").point()).rates
-    ones, counts, hazard = np.arange(129), np.arange(1, 65), 0.0
+    ones = np.arange(129)
+    counts = np.arange(1, 65)
+    hazard = 0.0
     for rows in np.clip(np.arange(1, 257) - np.array([[0], [128]]), 0, 128).ravel():
-        for own in (rows, 128 - rows):
-            chances = stats.binom.pmf(ones, own, 0.5) @ stats.binom.pmf(
+        for rows_of_one_sign in (rows, 128 - rows):
+            chances = stats.binom.pmf(ones, rows_of_one_sign, 0.5) @ stats.binom.pmf(
                 counts, np.minimum(ones, 128 - ones)[:, None], 0.5
             )
             hazard += (
@@ -137,8 +143,9 @@ def test_a_binary_key_fills_some_columns_and_leaves_others_empty(rig):
     ],
 )
 def test_computed_rates_agree_with_sampling(rig, agrees, trials, keys):
-    made = rig(**IDEAL, **keys, retry__max=1)
-    tally, tail = made.run(trials), failure_tail(made.point())
+    hardware = rig(**IDEAL, **keys, retry__max=1)
+    tally = hardware.run(trials)
+    tail = failure_tail(hardware.point())
     assert 0.1 < tail.rates[0] < 0.8
     assert all(agrees(tally.failures(r), trials, rate, math.inf) for r, rate in enumerate(tail.rates))
 
@@ -147,9 +154,9 @@ def test_computed_rates_agree_with_sampling(rig, agrees, trials, keys):
 def test_ml_kems_computed_rate_with_sacs_is_a_little_too_high(rig):
     """This records a known error of the method, on both sides. It takes some 5,000 trials to show."""
     keys = {"scheme": "ml-kem-512", "cell__read_sigma": 0.0063, "readout__design": "sac-basic"}
-    made = rig(**IDEAL, **keys, retry__max=0)
-    (computed,) = failure_tail(made.point()).rates
-    sampled = made.run(20_000).failures(0) / 20_000
+    hardware = rig(**IDEAL, **keys, retry__max=0)
+    (computed,) = failure_tail(hardware.point()).rates
+    sampled = hardware.run(20_000).failures(0) / 20_000
     assert 1.05 < computed / sampled < 1.22
 
 
@@ -157,4 +164,4 @@ def test_no_engine_names_a_scheme():
     names = re.compile(r"""["'](\w*saber|ml-kem|rblwe)[-\d]*["']|\b(Saber|MlKem|Rblwe)\b""")
     sources = Path(__file__).parents[3].glob("saber_link/**/*.py")
     naming = {path.stem for path in sources if names.search(path.read_text())}
-    assert naming == {"_schemes", "_saber", "_mlkem", "_rblwe", "_digital"}
+    assert naming == {"registry", "saber", "mlkem", "rblwe", "digital"}

@@ -1,3 +1,5 @@
+"""SABER against its official known answers, and its drawn ciphertexts against its published noise."""
+
 import hashlib
 import json
 from functools import cache
@@ -6,12 +8,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
-from hypothesis import given
-from hypothesis import strategies as st
 from scipy import stats
 
 from saber_link import get_scheme
-from saber_link.numerics.polynomials import inner_product, pack, rotate, unpack, wrapping_product
+from saber_link.numerics.polynomials import inner_product
 from saber_link.numerics.random_streams import derive
 
 DATA = Path(__file__).parents[4] / "shared" / "data" / "saber"
@@ -27,7 +27,8 @@ class Drbg:
     """The AES-256 counter-mode generator behind NIST's known-answer files."""
 
     def __init__(self, seed):
-        self.key, self.counter = bytes(32), 0
+        self.key = bytes(32)
+        self.counter = 0
         self.update(seed)
 
     def stream(self, length):
@@ -37,7 +38,8 @@ class Drbg:
 
     def update(self, data):
         state = bytes(a ^ b for a, b in zip(self.stream(48), data, strict=True))
-        self.key, self.counter = state[:32], int.from_bytes(state[32:], "big")
+        self.key = state[:32]
+        self.counter = int.from_bytes(state[32:], "big")
 
     def __call__(self, length):
         data = self.stream(length)
@@ -47,7 +49,9 @@ class Drbg:
 
 @cache
 def known_answers(name):
-    scheme, master, cases = get_scheme(name), Drbg(bytes(range(48))), []
+    scheme = get_scheme(name)
+    master = Drbg(bytes(range(48)))
+    cases = []
     for _ in range(100):
         seed = master(48)
         random_bytes = Drbg(seed)
@@ -105,32 +109,16 @@ def test_wrong_sizes_and_names_are_refused():
         get_scheme("sabre")
 
 
-@given(st.integers(0, 2**32), st.booleans())
-def test_inner_product_equals_integer_convolution(seed, extreme):
-    left, right = np.random.default_rng(seed).integers(0, 8192, (2, 4, 256))
-    if extreme:
-        left[:], right[:] = 8191, -4096
-    full = np.append(sum(np.convolve(a, b) for a, b in zip(left, right, strict=True)), 0)
-    assert np.array_equal(inner_product(left, right), full[:256] - full[256:])
-    assert np.array_equal(
-        wrapping_product(left[None, None], right[None])[0, 0], (full[:256] - full[256:]) % 2**16
-    )
-
-
 @pytest.mark.parametrize(("name", "spread"), [("lightsaber", 14.8), ("saber", 16.25), ("firesaber", 16.25)])
 def test_drawn_ciphertexts_have_the_published_noise_and_their_phases_follow_their_operands(name, spread):
-    scheme, seeds = get_scheme(name), derive(np.zeros(300, np.uint64), np.arange(300))
-    keys, messages = scheme.draw_keys(seeds), np.random.default_rng(1).random((300, 256)) < 0.5
+    scheme = get_scheme(name)
+    seeds = derive(np.zeros(300, np.uint64), np.arange(300))
+    keys = scheme.draw_keys(seeds)
+    messages = np.random.default_rng(1).random((300, 256)) < 0.5
     operands, phases = scheme.draw_inputs(keys, messages, derive(seeds, 1))
-    noise, step = phases - 512.0 * messages, 1024 >> scheme.t_bits
+    noise = phases - 512.0 * messages
+    step = 1024 >> scheme.t_bits
     assert (noise.mean(), noise.std()) == pytest.approx((255.5, np.hypot(spread, step / 12**0.5)), rel=0.01)
     assert not ((phases - inner_product(operands, keys.operands) - (260 - step // 2)) % step).any()
-    law = np.bincount(keys.operands.ravel() + scheme.mu // 2) / keys.operands.size
-    assert law == pytest.approx(stats.binom.pmf(range(scheme.mu + 1), scheme.mu, 0.5), abs=0.004)
-
-
-@given(st.integers(0, 2**32), st.integers(1, 13), st.integers(-600, 600))
-def test_packing_and_rotation_can_be_undone(seed, width, power):
-    values = np.random.default_rng(seed).integers(-9000, 9000, 256)
-    assert np.array_equal(unpack(pack(values, width), width), values % 2**width)
-    assert np.array_equal(rotate(rotate(values[None], np.array([power])), np.array([-power]))[0], values)
+    shares = np.bincount(keys.operands.ravel() + scheme.mu // 2) / keys.operands.size
+    assert shares == pytest.approx(stats.binom.pmf(range(scheme.mu + 1), scheme.mu, 0.5), abs=0.004)

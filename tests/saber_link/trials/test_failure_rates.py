@@ -22,7 +22,9 @@ PERFECT_CIRCUITS = {
     "adc__level": "ideal",
 }
 LARGE_IR_DROP = {"cell__r_on": 1e4, "array__wire_resistance": 2.5}
-KINDS = ["ideal", "lookup", "regression"]
+SLOW = pytest.mark.slow
+KINDS = ["ideal", pytest.param("lookup", marks=SLOW), pytest.param("regression", marks=SLOW)]
+SIXTEEN_ROWS = {"array__rows_per_read": 16, "cell__read_sigma": 0.05}
 PROGRAMMING = {"repeat": [0.229] * 4, "rotate": [0.239, 0.06, 0.017, 0.0064]}
 READ_NOISE = {
     ReadNoise(CellSigmas(0.018)): [0.00515],
@@ -38,7 +40,7 @@ def test_column_with_read_noise(rig, agrees, kind):
     wrong = ReadNoise(CellSigmas(0.022 * 1.02))
     experiment = rig(model__kind=kind, **PERFECT_CIRCUITS).experiment()
     outcomes = run_trials([TrialPoint(experiment, noise) for noise in (*READ_NOISE, wrong)], range(5000))
-    *tallies, too_noisy = (Tally.of(own, 1, 3) for own in outcomes)
+    *tallies, too_noisy = (Tally.of(row, 1, 3) for row in outcomes)
     for tally, rates in zip(tallies, READ_NOISE.values(), strict=True):
         assert all(agrees(tally.failures(retries), 5000, rate) for retries, rate in enumerate(rates)), tally
     assert not agrees(too_noisy.failures(0), 5000, 0.236)
@@ -57,7 +59,9 @@ def test_column_with_programming_variation(rig, agrees, kind, policy, rates):
 @pytest.mark.parametrize(
     ("kind", "keys", "rate"),
     [
-        *((kind, {"array__rows_per_read": 16, "cell__read_sigma": 0.05}, 0.244) for kind in KINDS),
+        ("ideal", SIXTEEN_ROWS, 0.244),
+        pytest.param("lookup", SIXTEEN_ROWS, 0.244, marks=SLOW),
+        pytest.param("regression", SIXTEEN_ROWS, 0.244, marks=SLOW),
         ("ideal", {"readout__design": "sac-basic", "cell__read_sigma": 0.0075}, 0.374),
         ("ideal", {"readout__design": "sac-all", "cell__read_sigma": 0.005}, 0.242),
     ],
@@ -71,11 +75,12 @@ def test_other_readouts(rig, agrees, kind, keys, rate):
 @pytest.mark.parametrize(("sigma", "trials", "rate"), [(0.025, 60, 0.835), (0.022, 150, 0.236)])
 def test_the_reference_engine_gives_the_same_rate(rig, agrees, sigma, trials, rate):
     """A rate near 1 cannot show too much noise, so one of these is lower."""
-    made = rig(model__kind="ideal", cell__read_sigma=sigma, retry__max=0)
-    tally = made.run(trials, partial(DenseEngine, reader=CellByCellReader))
+    hardware = rig(model__kind="ideal", cell__read_sigma=sigma, retry__max=0)
+    tally = hardware.run(trials, partial(DenseEngine, reader=CellByCellReader))
     assert agrees(tally.failures(0), trials, rate)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "keys", "failures"),
     [
@@ -83,7 +88,7 @@ def test_the_reference_engine_gives_the_same_rate(rig, agrees, sigma, trials, ra
         ("regression", {}, 0),
         ("lookup", {"array__rows_per_read": 16}, 0),
         ("regression", {"array__rows_per_read": 16}, 0),
-        pytest.param("lookup", LARGE_IR_DROP, 20, marks=pytest.mark.slow),
+        ("lookup", LARGE_IR_DROP, 20),
         ("regression", LARGE_IR_DROP, 20),
         ("lookup", {"readout__calibration": "none"}, 20),
         ("regression", {"readout__calibration": "none"}, 20),
@@ -105,10 +110,8 @@ def test_a_reference_column_cancels_off_cells_as_a_trim_does(rig):
 
 @pytest.mark.parametrize("folder", ["ideal-table", "fitted-table"])
 def test_the_stored_reference_results_agree_too(agrees, folder):
-    curves, sigmas = (
-        xbarlab.load(Path(__file__).parents[3] / "results" / folder).curves,
-        [0.018, 0.02, 0.022, 0.025],
-    )
+    curves = xbarlab.load(Path(__file__).parents[3] / "results" / folder).curves
+    sigmas = [0.018, 0.02, 0.022, 0.025]
     expected = {("read noise", sigma, "repeat"): READ_NOISE[ReadNoise(CellSigmas(sigma))] for sigma in sigmas}
     expected |= {("programming", 0, policy): rates for policy, rates in PROGRAMMING.items()}
     expected |= {("TIA noise", 0, "repeat"): [0.195], ("16 rows", 0.05, "repeat"): [0.244]}
