@@ -26,6 +26,7 @@ from saber_link.numerics.polynomials import inner_product
 from saber_link.schemes.registry import SCHEMES
 
 SABER = SCHEMES["saber"].operands
+SLOW_MULTIPLIERS = {"toom-cook-4-karatsuba-2"}
 DESIGNS = list(itertools.product(MULTIPLIERS, ENCODINGS, READOUTS))
 SABERS = [SCHEMES[name] for name in ("lightsaber", "saber", "firesaber")]
 TILES = [operands for scheme in SABERS for operands in (scheme.operands, scheme.encryption_operands)]
@@ -81,7 +82,13 @@ def test_exact_at_full_size(operands, multiplier, encoding, readout, keys):
     assert_exact(operands, multiplier, encoding, readout, keys)
 
 
-@pytest.mark.parametrize("multiplier", MULTIPLIERS)
+@pytest.mark.parametrize(
+    "multiplier",
+    [
+        pytest.param(name, marks=pytest.mark.slow) if name in SLOW_MULTIPLIERS else name
+        for name in MULTIPLIERS
+    ],
+)
 def test_every_encoding_and_readout_is_exact_on_short_polynomials(multiplier):
     for n, (encoding, readout) in enumerate(itertools.product(ENCODINGS, READOUTS)):
         design = Design(8, 16, 8, multiplier, encoding, readout=readout)

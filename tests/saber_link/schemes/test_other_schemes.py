@@ -98,6 +98,7 @@ def test_rblwe_decrypts_by_the_plain_formula():
     assert scheme.decrypt(secret_key, ciphertext) == message
 
 
+@pytest.mark.slow
 def test_rblwe_has_its_exact_bit_rates_and_its_wrong_bits_cluster(rig, agrees):
     """400,000 messages of an independent simulation gave 535 failures, and their union bound is 2.04e-3."""
     short, long = (failure_tail(rig(**IDEAL, scheme=f"rblwe-{n}").point()) for n in (256, 512))
@@ -115,6 +116,7 @@ def test_rblwe_has_its_exact_bit_rates_and_its_wrong_bits_cluster(rig, agrees):
     assert not agrees(failures, 100_000, 2.04e-3, math.inf)
 
 
+@pytest.mark.slow
 def test_a_binary_key_fills_some_columns_and_leaves_others_empty(rig):
     """Against a closed form. With every column a quarter ON, the rate would be some 200 times lower."""
     keys = {"array__encoding": "differential", "cell__read_sigma": 0.016, "retry__max": 0}
@@ -133,6 +135,7 @@ def test_a_binary_key_fills_some_columns_and_leaves_others_empty(rig):
     assert rate == pytest.approx(hazard, rel=0.1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("trials", "keys"),
     [

@@ -46,6 +46,7 @@ def test_column_with_read_noise(rig, agrees, kind):
     assert not agrees(too_noisy.failures(0), 5000, 0.236)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize(("policy", "rates"), PROGRAMMING.items())
 def test_column_with_programming_variation(rig, agrees, kind, policy, rates):
@@ -99,6 +100,7 @@ def test_at_zero_variance(rig, kind, keys, failures):
     assert (tally.failures(0), tally.failures(3)) == (failures, failures)
 
 
+@pytest.mark.slow
 def test_a_reference_column_cancels_off_cells_as_a_trim_does(rig):
     leaky = PERFECT_CIRCUITS | {"cell__r_off": 5e6}
     failures = {

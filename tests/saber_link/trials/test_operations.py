@@ -52,6 +52,7 @@ def test_a_kem_rejects_errors_that_a_decryption_forgives(rig):
     assert failures == [0, 0, 20, 20]
 
 
+@pytest.mark.slow
 def test_an_encryption_is_written_anew_for_a_retry_but_on_the_same_chip(rig):
     keys = LIGHT | {"operation": "encapsulate", "retry__max": 2}
     varied = rig(**keys, cell__programming_sigma=0.02).run(40)
@@ -77,6 +78,7 @@ def test_any_misread_fails_an_encapsulation_but_those_too_small_to_cross_a_round
     assert failure_tail(point).rates == pytest.approx([hazard], rel=0.04)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("trials", "keys"),
     [
@@ -88,9 +90,7 @@ def test_any_misread_fails_an_encapsulation_but_those_too_small_to_cross_a_round
         (1000, {"cell__read_sigma": 0.038, "array__heavy_rows_per_read": 32, "adc__sharing": True}),
         (1500, {"cell__read_sigma": 0.0235, "cell__distribution": "uniform"}),
         (60, {"sac__weight_sigma": 0.0006, "readout__design": "cascade"}),
-        pytest.param(
-            800, {"sac__weight_sigma": 0.0006, "readout__design": "cascade"}, marks=pytest.mark.slow
-        ),
+        (800, {"sac__weight_sigma": 0.0006, "readout__design": "cascade"}),
     ],
 )
 def test_computed_rates_agree_with_sampling(rig, agrees, trials, keys):
@@ -130,12 +130,14 @@ def test_an_encryptions_errors_turn_so_many_bits_that_a_crc_passes_them_at_rando
     assert last == pytest.approx(first * 2.0**-32, rel=1e-3, abs=0)
 
 
+@pytest.mark.slow
 def test_an_encryptions_tail_is_not_too_low_where_sac_weights_err_in_step(rig):
     keys = {"readout__design": "sac-all", "array__rows_per_read": 32, "array__flip": False}
     hardware = rig(**LIGHT, **keys, operation="encrypt", sac__weight_sigma=5e-6, retry__max=0)
     assert failure_tail(hardware.point()).rates[0] >= hardware.run(100).interval(0)[0] > 0.05
 
 
+@pytest.mark.slow
 def test_a_columns_low_significance_misreads_add_up_in_step_where_the_others_are_safe(rig, agrees):
     """Taken as independent, they would give a quarter of this rate."""
     keys = {"array__heavy_rows_per_read": 16, "readout__heavy_weight": 128, "retry__max": 0}

@@ -12,6 +12,7 @@ from saber_link.trials.run import run_trials
 QUICK = {"model__kind": "ideal", "scheme": "lightsaber"}
 
 
+@pytest.mark.slow
 def test_garbage_passes_a_short_crc_at_its_rate_and_counts_as_failure(rig, agrees):
     tally = rig(**QUICK, cell__read_sigma=0.1, retry__crc_bits=4).run(200)
     assert tally.failures(3) == 200
@@ -23,6 +24,7 @@ def test_without_a_crc_nothing_is_retried(rig):
     assert (tally.undetected, tally.mean_attempts(3)) == ((5, 0, 0, 0), 1)
 
 
+@pytest.mark.slow
 def test_new_inputs_get_round_programming_errors_and_repeats_do_not(rig):
     tallies = {
         policy: rig(**QUICK, cell__programming_sigma=0.023, retry__policy=policy).run(200)
@@ -41,8 +43,11 @@ def test_new_inputs_get_round_programming_errors_and_repeats_do_not(rig):
 @pytest.mark.parametrize(
     "keys",
     [
-        {"model__kind": "lookup", "cell__read_sigma": 0.022},
-        {"model__kind": "lookup", "cell__read_sigma": 0.015, "cell__programming_sigma": 0.017},
+        pytest.param({"model__kind": "lookup", "cell__read_sigma": 0.022}, marks=pytest.mark.slow),
+        pytest.param(
+            {"model__kind": "lookup", "cell__read_sigma": 0.015, "cell__programming_sigma": 0.017},
+            marks=pytest.mark.slow,
+        ),
         {"readout__design": "sac-basic", "cell__read_sigma": 0.008},
     ],
 )

@@ -63,14 +63,14 @@ def test_the_workload_says_how_much_error_is_too_much():
 
 
 def test_retries_cure_read_noise_as_independent_attempts_would(agrees):
-    tally = run(Filter(), 1000, read_sigma=0.04)
+    tally = run(Filter(), 1000, read_sigma=0.048)
     first_rate = tally.failures(0) / 1000
     assert 0.1 < first_rate < 0.6
     assert agrees(tally.failures(1), 1000, first_rate**2, math.inf)
 
 
 def test_only_new_inputs_get_round_programming_errors():
-    circuits = Circuits(programming=CellSigmas(0.04))
+    circuits = Circuits(programming=CellSigmas(0.048))
     repeat = run(Filter(), 100, circuits=circuits, policy="repeat")
     assert repeat.failures(3) == repeat.failures(0) > 10
     for policy in ("resend", "rotate"):
