@@ -1,6 +1,10 @@
-"""One manufactured and programmed bank: every error that is drawn once and then stays."""
+"""One manufactured and programmed bank: every error that is drawn once and then stays.
+
+Conductances and loads are in units of an ON cell's conductance, and currents in units of its current.
+"""
 
 from collections.abc import Sequence
+from operator import itemgetter
 
 import numpy as np
 
@@ -10,10 +14,10 @@ from error_models.amplifier import AnyAmplifier, IdealAmplifier
 from saber_link.chip.calibration import (
     Trim,
     adc_offsets,
-    amplifier_reach,
     amplifier_trim,
-    column_reach,
+    amplifier_trim_range,
     column_trim,
+    column_trim_range,
 )
 from saber_link.chip.circuits import Circuits
 from saber_link.mapping.plan import Bank, Layout, Round
@@ -22,36 +26,56 @@ from saber_link.mapping.programming import program
 Rng = np.random.Generator
 
 
-def _by_group(cells: Floats, groups: Sequence[slice]) -> Floats:
+def _target_conductances(circuits: Circuits, on: Bools) -> Floats:
+    """Return the conductance that each cell is meant to have, in single precision."""
+    return np.maximum(on, np.float32(circuits.cell.leak))
+
+
+def _sum_by_group(cells: Floats, groups: Sequence[slice]) -> Floats:
+    """Sum values of shape (blocks, rows, columns) over each group, to shape (1, blocks, groups, columns)."""
     return np.stack([cells[:, rows].sum(axis=1) for rows in groups], axis=1)[None]
 
 
-def _faulty_errors(circuits: Circuits, on: Bools, targets: Floats, rng: Rng, writing: Rng) -> Floats:
-    """Of one device in each cell."""
-    errors = targets * circuits.cell.programming(circuits.programming).draw(
-        writing, on, ConductanceError.draw_device
-    )
-    return circuits.faults.apply(rng, targets + errors, on, circuits.cell.leak) - targets
+def _draw_faulty_device(circuits: Circuits, on: Bools, targets: Floats, rng: Rng, write_rng: Rng) -> Floats:
+    """Return the conductance error of one device in each cell, which is written and then drifts or sticks."""
+    programming = circuits.cell.programming(circuits.programming)
+    write_errors = targets * programming.draw(write_rng, on, ConductanceError.draw_device)
+    return circuits.faults.apply(rng, targets + write_errors, on, circuits.cell.leak) - targets
 
 
 def draw_cell_errors(
-    circuits: Circuits, on: Bools, rng: Rng, writing: Rng | None = None
+    circuits: Circuits, on: Bools, rng: Rng, write_rng: Rng | None = None
 ) -> tuple[Floats, Floats]:
-    """Each cell's extra conductance, and the extra current from its selector's mismatch.
+    """Draw the fixed errors of a pattern of cells.
 
-    ``writing`` is given for a chip that is written more than once, and draws what a write changes.
+    Args:
+        circuits: The cells and how they vary.
+        on: Which cells are programmed ON, in any shape.
+        rng: Draws what manufacturing fixes: faults and the selectors' mismatch.
+        write_rng: Draws what a write changes, for a chip that is written more than once. Without it,
+            ``rng`` draws that too.
+
+    Returns:
+        Each cell's extra conductance, and the extra current from its selector's mismatch. Both broadcast to
+        the shape of ``on``.
     """
-    cell, targets, writing = circuits.cell, np.maximum(on, np.float32(circuits.cell.leak)), writing or rng
+    cell = circuits.cell
+    targets = _target_conductances(circuits, on)
+    write_rng = write_rng or rng
     if circuits.faults:
-        errors = _faulty_errors(circuits, on, targets, rng, writing)
+        # Each of a cell's parallel devices drifts and sticks on its own.
+        errors = _draw_faulty_device(circuits, on, targets, rng, write_rng)
         for _ in range(1, cell.devices):
-            errors += _faulty_errors(circuits, on, targets, rng, writing)
+            errors += _draw_faulty_device(circuits, on, targets, rng, write_rng)
         errors /= cell.devices
     else:
-        errors = targets * cell.programming(circuits.programming).draw(writing, on)
-    if sigma := circuits.column.selector_sigma:
-        return errors, targets**2 * sigma * rng.standard_normal(on.shape, np.float32)
-    return errors, np.zeros((), np.float32)
+        errors = targets * cell.programming(circuits.programming).draw(write_rng, on)
+
+    selector_sigma = circuits.column.selector_sigma
+    if not selector_sigma:
+        return errors, np.zeros((), np.float32)
+    # A change of series resistance moves a cell's current in proportion to its conductance squared.
+    return errors, targets**2 * selector_sigma * rng.standard_normal(on.shape, np.float32)
 
 
 class ChipColumns:
@@ -59,6 +83,15 @@ class ChipColumns:
 
     Per-cell arrays have shape (blocks, rows, columns). Per-column ones have shape (copies, blocks, groups,
     columns), with 1 for an axis along which they do not change.
+
+    Attributes:
+        on: Which cells are programmed ON.
+        currents: The current that each cell delivers to its TIA when driven, after IR drop.
+        fixed_errors: Each cell's extra current, with an array for each copy of the arrays. The list is empty
+            if cells are made perfectly.
+        load: The conductance that each column shows its TIA at rest.
+        thermal_power: The thermal noise power of each column, per hertz.
+        tias: The fixed errors of each column's TIA.
     """
 
     def __init__(
@@ -68,98 +101,155 @@ class ChipColumns:
         line_length: int,
         circuits: Circuits,
         rng: Rng,
-        writing: Rng | None = None,
+        write_rng: Rng | None = None,
     ) -> None:
-        self._circuits, self._groups, copies = circuits, bank.layout.groups, bank.reads.copies
+        """Draw the columns that hold the pattern ``on``, with ``line_length`` cells on each word line."""
+        self._circuits = circuits
+        self._groups = bank.layout.groups
+        self._targets = _target_conductances(circuits, on)
         self.on = on
-        self._targets: Floats = np.maximum(on, np.float32(circuits.cell.leak))
         transfers = circuits.column.transfers(self._targets, line_length, self._groups)
         self.currents = self._targets * transfers
-        self.fixed_errors: list[Floats] = []
-        """Each cell's extra current in each copy; empty if cells are made perfectly."""
-        if circuits.has_cell_errors:
-            drawn = (draw_cell_errors(circuits, on, rng, writing) for _ in range(copies))
-            self.fixed_errors = [own * transfers + by_selectors for own, by_selectors in drawn]
-        total = _by_group(self._targets, self._groups if circuits.column.gated else [slice(None)])
-        self.load, thermal_power = circuits.column.source(total)
-        self.thermal_power = thermal_power * circuits.thermal_noise
-        self.tias = circuits.tia.make(rng, (copies, len(on), 1, on.shape[2]))
 
-    def trim(self, layout: Layout) -> Trim:
-        circuits, wanted = self._circuits, _by_group(self._targets, self._groups)
-        share = np.divide(
-            _by_group(self.currents, self._groups), wanted, out=np.ones_like(wanted), where=wanted > 0
-        )
+        copies = bank.reads.copies
+        self.fixed_errors: list[Floats] = []
+        if circuits.has_cell_errors:
+            for _ in range(copies):
+                cell_errors, selector_errors = draw_cell_errors(circuits, on, rng, write_rng)
+                self.fixed_errors.append(cell_errors * transfers + selector_errors)
+
+        # Selectors connect only the group that is being read. Without them the whole column loads the TIA.
+        connected_rows = self._groups if circuits.column.gated else [slice(None)]
+        self.load, self.thermal_power = circuits.tia_source(_sum_by_group(self._targets, connected_rows))
+        blocks, _, columns = on.shape
+        self.tias = circuits.tia.make(rng, (copies, blocks, 1, columns))
+
+    def calibrate(self, layout: Layout) -> Trim:
+        """Return the correction that calibration sets for each column and group of rows."""
+        circuits = self._circuits
+        intended = _sum_by_group(self._targets, self._groups)
+        delivered = _sum_by_group(self.currents, self._groups)
+        delivered_share = np.divide(delivered, intended, out=np.ones_like(intended), where=intended > 0)
+
         typical = np.full((), layout.typical_count, np.float32)
-        loads = self.load, circuits.column.loaded(self.load, typical)
-        amplifier = amplifier_trim(circuits.tia, typical, loads, self.tias)
-        trim = column_trim(circuits.calibration, amplifier, share, circuits.cell.leak)
+        driven_load = circuits.column.loaded(self.load, typical)
+        tia_trim = amplifier_trim(circuits.tia, typical, (self.load, driven_load), self.tias)
+        trim = column_trim(circuits.calibration, tia_trim, delivered_share, circuits.cell.leak)
         if circuits.calibration != "trim":
             return trim
-        return trim.settable(column_reach(circuits, layout), circuits.trim_bits)
+        return trim.quantized(column_trim_range(circuits, layout), circuits.trim_bits)
 
 
 class ChipSacs:
-    """One round. ``weights`` has shape (terms, lanes), and the rest broadcast to (sums, lanes)."""
+    """The shift-and-add crossbars (SACs) of one round of analog sums.
+
+    Attributes:
+        plan: Which nodes each sum takes, and with what nominal weights.
+        model: The model of the SACs' amplifiers.
+        write_sigma: The relative sigma of a buffer's cells, which are written anew on each attempt. It is
+            zero for a SAC whose cells hold fixed weights.
+        weights: The weights as programmed, shape (terms, output columns). The arrays below broadcast to
+            (sums, output columns).
+        load: The total nominal weight of each sum, which loads its amplifier.
+        made: The fixed errors of each sum's amplifier.
+        noise_sigma: The rms noise at each sum's output.
+        typical: The typical size of each sum, at which it is trimmed.
+        trim: The correction that calibration sets for each sum.
+    """
 
     def __init__(
         self,
         plan: Round,
         output_columns: int,
-        inputs: Floats,
+        typical_inputs: Floats,
         model: AnyAmplifier,
         circuits: Circuits,
         rng: Rng,
     ) -> None:
-        """``inputs`` are typical sizes of the stage before, shape (nodes, 1)."""
+        """Draw a round's SACs. ``typical_inputs`` are sizes of the stage before, shape (nodes, 1)."""
         model.check(circuits.sac_weight_sigma)
-        self.plan, self.model = plan, model
-        self.write_sigma = circuits.sac_weight_sigma * plan.rewritten
-        """Of a buffer's cells, on each attempt."""
-        sigma = circuits.sac_weight_sigma - self.write_sigma
-        errors = circuits.cell.weight_law.draw(rng, sigma, (int(plan.cell.max()) + 1, output_columns))
-        self.weights = plan.weight[:, None] * (1 + errors[plan.cell].astype(float))
+        self.plan = plan
+        self.model = model
+
+        if plan.rewritten:
+            self.write_sigma = circuits.sac_weight_sigma
+            fixed_sigma = 0.0
+        else:
+            self.write_sigma = 0.0
+            fixed_sigma = circuits.sac_weight_sigma
+        cell_count = int(plan.cell.max()) + 1
+        cell_errors = circuits.cell.weight_law.draw(rng, fixed_sigma, (cell_count, output_columns))
+        self.weights = plan.weight[:, None] * (1 + cell_errors[plan.cell].astype(float))
+
         self.load = plan.loads[:, None].astype(float)
-        self.made = model.make(rng, (int(plan.instance.max()) + 1, output_columns)).map(
-            lambda each: each[plan.instance]
-        )
+        amplifier_count = int(plan.instance.max()) + 1
+        amplifiers = model.make(rng, (amplifier_count, output_columns))
+        self.made = amplifiers.map(itemgetter(plan.instance))
         self.noise_sigma = np.sqrt(model.noise_variance(self.load))
-        self.typical = np.sqrt(
-            np.add.reduceat((plan.weight[:, None] * inputs[plan.source]) ** 2, plan.starts)
-        )
-        self.trim = Trim(np.ones_like(self.load), np.zeros_like(self.load))
-        if circuits.calibration == "trim":
-            trim = amplifier_trim(model, self.typical, (self.load, self.load), self.made)
-            self.trim = trim.settable(amplifier_reach(model, self.typical, self.load), circuits.trim_bits)
+
+        typical_terms = plan.weight[:, None] * typical_inputs[plan.source]
+        self.typical = np.sqrt(np.add.reduceat(typical_terms**2, plan.starts))
+        self.trim = self._calibrate(circuits)
+
+    def _calibrate(self, circuits: Circuits) -> Trim:
+        if circuits.calibration != "trim":
+            return Trim(np.ones_like(self.load), np.zeros_like(self.load))
+        trim = amplifier_trim(self.model, self.typical, (self.load, self.load), self.made)
+        trim_range = amplifier_trim_range(self.model, self.typical, self.load)
+        return trim.quantized(trim_range, circuits.trim_bits)
 
 
 class Chip:
-    def __init__(
-        self, bank: Bank, circuits: Circuits, key: Ints, rng: Rng, writing: Rng | None = None
-    ) -> None:
-        layout = bank.layout
-        self.bank, self.circuits = bank, circuits
-        self.program = program(bank, key)
-        self.columns = ChipColumns(bank, self.program.on, layout.columns, circuits, rng, writing)
-        self.trim = self.columns.trim(layout)
-        self.reference: ChipColumns | None = None
-        """An all-OFF column next to each array's drivers, whose output is subtracted from the others'."""
-        if circuits.calibration == "reference":
-            off = np.zeros((layout.blocks, layout.rows, layout.arrays), dtype=bool)
-            self.reference = ChipColumns(bank, off, 1, circuits, rng)
-        self.sacs: list[ChipSacs] = []
-        typical = np.full((len(bank.reads.weight), 1), layout.typical_count)
-        for plan, model in zip(
-            bank.rounds, circuits.sacs or (IdealAmplifier(),) * len(bank.rounds), strict=True
-        ):
-            self.sacs.append(ChipSacs(plan, bank.product.output_columns, typical, model, circuits, rng))
-            typical = self.sacs[-1].typical
-        self.adc_weights, self.adc_offsets = self._converters(rng)
+    """One bank of a chip, programmed with a key and calibrated.
 
-    def _converters(self, rng: Rng) -> tuple[Floats, Floats]:
-        """Bit weights (routes, bits, lanes) and offsets (routes, lanes), in codes."""
-        adc, model = self.bank.conversions.adc, self.circuits.adc
+    Attributes:
+        bank: The bank's read plan.
+        circuits: The models that the chip was drawn from.
+        program: The cells that hold the key, and which columns are flipped.
+        columns: The columns that hold those cells.
+        trim: The correction of each column.
+        reference: An all-OFF column next to each array's drivers, whose output is subtracted from the
+            others'. It is None unless the calibration is "reference".
+        sacs: The SACs of each round of analog sums.
+        adc_weights: The converters' bit weights in codes, shape (routes, bits, output columns). The array is
+            empty for ideal converters.
+        adc_offsets: Their offsets after calibration in codes, shape (routes, output columns).
+    """
+
+    def __init__(
+        self, bank: Bank, circuits: Circuits, key: Ints, rng: Rng, write_rng: Rng | None = None
+    ) -> None:
+        """Draw a chip for a key of shape (rank, degree). See ``draw_cell_errors`` for the generators."""
+        layout = bank.layout
+        self.bank = bank
+        self.circuits = circuits
+        self.program = program(bank, key)
+        self.columns = ChipColumns(bank, self.program.on, layout.columns, circuits, rng, write_rng)
+        self.trim = self.columns.calibrate(layout)
+        self.reference: ChipColumns | None = None
+        if circuits.calibration == "reference":
+            all_off = np.zeros((layout.blocks, layout.rows, layout.arrays), dtype=bool)
+            self.reference = ChipColumns(bank, all_off, line_length=1, circuits=circuits, rng=rng)
+        self.sacs = self._draw_sacs(rng)
+        self.adc_weights, self.adc_offsets = self._draw_adcs(rng)
+
+    def _draw_sacs(self, rng: Rng) -> list[ChipSacs]:
+        bank = self.bank
+        models = self.circuits.sacs or (IdealAmplifier(),) * len(bank.rounds)
+        typical_inputs = np.full((len(bank.reads.weight), 1), bank.layout.typical_count)
+        rounds = []
+        for plan, model in zip(bank.rounds, models, strict=True):
+            sacs = ChipSacs(plan, bank.product.output_columns, typical_inputs, model, self.circuits, rng)
+            rounds.append(sacs)
+            typical_inputs = sacs.typical
+        return rounds
+
+    def _draw_adcs(self, rng: Rng) -> tuple[Floats, Floats]:
+        """Return ``adc_weights`` and ``adc_offsets``. Routes that share a converter share its errors."""
+        adc_of_route = self.bank.conversions.adc
+        model = self.circuits.adc
         if model is None:
-            return np.empty(0), np.zeros(adc.shape)
-        weights, offsets = model.draw(rng, int(adc.max()) + 1)
-        return np.ascontiguousarray(weights[adc].swapaxes(1, 2)), adc_offsets(self.circuits, offsets)[adc]
+            return np.empty(0), np.zeros(adc_of_route.shape)
+        weights, offsets = model.draw(rng, int(adc_of_route.max()) + 1)
+        weights_by_route = np.ascontiguousarray(weights[adc_of_route].swapaxes(1, 2))
+        return weights_by_route, adc_offsets(self.circuits, offsets)[adc_of_route]
