@@ -1,4 +1,8 @@
-"""The plainest engine: node by node, with every cell drawn on every read. Faster ones are held to it."""
+"""The plainest way to read a chip: node by node, with every cell drawn on every read.
+
+It is too slow for campaigns. The tests hold every faster way to it, so it is also the place to learn what a
+read does. Analog values are in ON-cell currents.
+"""
 
 from collections.abc import Iterator
 from operator import itemgetter
@@ -11,110 +15,150 @@ from saber_link.chip.chip import Chip, ChipColumns, ChipSacs
 from saber_link.chip.circuits import ReadNoise
 
 Site = tuple[int, int, int]
-"""A copy of the arrays, a block and a group of rows."""
+"""A site names a copy of the arrays, a block and a group of rows."""
 
 
-def _at(per_column: Floats, site: Site, columns: Ints) -> Floats:
-    return per_column[tuple(np.remainder(site, per_column.shape[:3]))][columns]
+def _at_site(per_column: Floats, site: Site, columns: Ints) -> Floats:
+    """Return some columns' entries of shape (copies, blocks, groups, columns), where an axis may be 1."""
+    index = tuple(np.remainder(site, per_column.shape[:3]))
+    return per_column[index][columns]
 
 
 class CellByCellReader:
-    """One chip with one input applied. Calling it reads the product, shape (lanes,), with fresh noise."""
+    """One chip with one input applied. Each call reads the product with fresh noise."""
 
     def __init__(self, chip: Chip, bits: Bools, rng: np.random.Generator) -> None:
-        self._chip, self._bits = chip, bits
-        self._pattern_seed = rng.integers(2**63)  # The same input meets the same residual on every call.
+        """Apply an input, whose ``bits`` say which rows are driven, shape (blocks, cycles, rows)."""
+        self._chip = chip
+        self._bits = bits
+        # The same input meets the same residual of the column model on every call.
+        self._residual_seed = rng.integers(2**63)
 
     def __call__(self, noise: ReadNoise, rng: np.random.Generator) -> Ints:
-        self._noise, self._rng = noise, rng
+        """Return the bank's product as the chip computes it, shape (output columns,)."""
+        self._noise = noise
+        self._rng = rng
         bank = self._chip.bank
-        total, votes = np.zeros(bank.product.output_columns, dtype=np.int64), bank.conversions.votes
-        for _, cycle, _ in np.argwhere(self._bits) if bank.layout.encoding.offset else ():
-            total -= bank.layout.encoding.offset << cycle
-        flips, results = zip(*(self._results() for _ in range(votes.max())), strict=True)
+        votes = bank.conversions.votes
+        passes = [self._convert_all() for _ in range(votes.max())]
+
+        product, _ = passes[0]  # What flips add is digital, and so is the same in every pass.
         for node, weight in enumerate(bank.conversions.weight):
-            total += weight * np.sort([own[node] for own in results[: votes[node]]], axis=0)[votes[node] // 2]
-        return (total + flips[0]) % bank.product.modulus
+            ballots = [results[node] for _, results in passes[: votes[node]]]
+            median = np.sort(ballots, axis=0)[votes[node] // 2]
+            product += weight * median
+        encoding_offset = bank.layout.encoding.offset
+        if encoding_offset:
+            for _, cycle, _ in np.argwhere(self._bits):
+                product -= encoding_offset << cycle
+        return product % bank.product.modulus
 
-    def _results(self) -> tuple[Ints, list[Ints]]:
-        """What flips add to the product, and each conversion's signed value."""
-        bank = self._chip.bank
-        total, values, signs = np.zeros(bank.product.output_columns, dtype=np.int64), [], []
-        for weight, (value, flipped, active) in zip(bank.reads.weight, self._reads(), strict=True):
+    def _convert_all(self) -> tuple[Ints, list[Ints]]:
+        """Make every read once. Return what flips add to the product, and each conversion's signed value."""
+        chip = self._chip
+        bank = chip.bank
+        from_flips = np.zeros(bank.product.output_columns, dtype=np.int64)
+        values = []
+        signs = []
+        for weight, (value, flipped, active_rows) in zip(bank.reads.weight, self._read_all(), strict=True):
             values.append(value)
+            # A flipped column's true count is the number of active rows less its reading.
             signs.append(np.where(flipped, -1, 1))
-            total += weight * flipped * active  # A flipped column's true count is active - reading.
-        if self._chip.sacs:
+            from_flips[flipped] += weight * active_rows
+
+        # The sign of a flip is applied in analog ahead of a SAC, and otherwise to the converter's code.
+        if chip.sacs:
             values = [sign * value for sign, value in zip(signs, values, strict=True)]
-            for sacs in self._chip.sacs:
-                values = list(self._sums(sacs, values))
-        return total, [
-            (1 if self._chip.sacs else signs[node]) * self._convert(value, bank.conversions.route[node])
-            for node, value in enumerate(values)
-        ]
+            for sacs in chip.sacs:
+                values = list(self._sum_round(sacs, values))
+        routes = bank.conversions.route
+        results = [self._convert(value, route) for value, route in zip(values, routes, strict=True)]
+        if not chip.sacs:
+            results = [sign * result for sign, result in zip(signs, results, strict=True)]
+        return from_flips, results
 
-    def _reads(self) -> Iterator[tuple[Floats, Bools, int]]:
-        chip, layout, reads = self._chip, self._chip.bank.layout, self._chip.bank.reads
-        patterns, driven = np.random.default_rng(self._pattern_seed), None
-        for block, group, cycle, bit_slice in zip(
-            reads.block, reads.group, reads.cycle, reads.bit_slice, strict=True
-        ):
-            site, rows = (
-                (reads.copy_of_cycle[cycle], block, group),
-                np.arange(layout.rows)[layout.groups[group]],
-            )
-            active = rows[self._bits[block, cycle, rows]]
-            own = np.arange(chip.bank.product.output_columns) * layout.bit_slices + bit_slice
-            value = self._sense(chip.columns, site, active, own, patterns)
+    def _read_all(self) -> Iterator[tuple[Floats, Bools, int]]:
+        """Yield each read's calibrated value and flips by output column, and its number of active rows."""
+        chip = self._chip
+        layout = chip.bank.layout
+        reads = chip.bank.reads
+        residual_rng = np.random.default_rng(self._residual_seed)
+        last_drive = None
+        schedule = zip(reads.block, reads.group, reads.cycle, reads.bit_slice, strict=True)
+        for block, group, cycle, bit_slice in schedule:
+            site = (reads.copy_of_cycle[cycle], block, group)
+            group_rows = np.arange(layout.rows)[layout.groups[group]]
+            active_rows = group_rows[self._bits[block, cycle, group_rows]]
+            columns = np.arange(chip.bank.product.output_columns) * layout.bit_slices + bit_slice
+            value = self._tia_outputs(chip.columns, site, active_rows, columns, residual_rng)
             if chip.reference:
-                if driven != (block, group, cycle):  # The planes of one read share a reading of it.
-                    driven = block, group, cycle
-                    baseline = self._sense(chip.reference, site, active, np.arange(layout.arrays), patterns)
-                value -= baseline[own // layout.columns]
-            value = _at(chip.trim.gain, site, own) * (value - _at(chip.trim.offset, site, own))
-            value -= chip.trim.leak * len(active)
-            yield value, chip.program.flipped[block, group, own], len(active)
+                # The bit slices that are driven together share one reading of the reference columns.
+                if last_drive != (block, group, cycle):
+                    last_drive = (block, group, cycle)
+                    arrays = np.arange(layout.arrays)
+                    baseline = self._tia_outputs(chip.reference, site, active_rows, arrays, residual_rng)
+                value -= baseline[columns // layout.columns]
+            gain = _at_site(chip.trim.gain, site, columns)
+            offset = _at_site(chip.trim.offset, site, columns)
+            value = gain * (value - offset)
+            value -= chip.trim.leak * len(active_rows)
+            yield value, chip.program.flipped[block, group, columns], len(active_rows)
 
-    def _sense(
-        self, columns: ChipColumns, site: Site, rows: Ints, own: Ints, patterns: np.random.Generator
+    def _tia_outputs(
+        self, hardware: ChipColumns, site: Site, rows: Ints, columns: Ints, residual_rng: np.random.Generator
     ) -> Floats:
-        """The TIA outputs of some columns."""
-        circuits, cells, (copy, block, _) = self._chip.circuits, np.ix_(rows, own), site
-        on, currents = columns.on[block][cells], columns.currents[block][cells].astype(float)
+        """Return the noisy TIA outputs of some columns while these rows are driven."""
+        circuits = self._chip.circuits
+        copy, block, _ = site
+        cells = np.ix_(rows, columns)
+        on = hardware.on[block][cells]
+        currents = hardware.currents[block][cells].astype(float)
         errors = currents * circuits.cell.reading(self._noise.cells).draw(self._rng, on)
-        if columns.fixed_errors:
-            errors += columns.fixed_errors[copy][block][cells]
-        count = on.sum(axis=0)
-        signal = currents.sum(axis=0) + circuits.column.sensitivity(1.0 * count) * errors.sum(axis=0)
-        signal += patterns.normal(0, np.sqrt(circuits.column.residual_variance * count))
-        load = circuits.column.loaded(_at(columns.load, site, own), 1.0 * count)
-        output = circuits.tia.output(signal, load, columns.tias.map(lambda each: _at(each, site, own)))
-        variance = circuits.tia.noise_variance(load, _at(columns.thermal_power, site, own))
+        if hardware.fixed_errors:
+            errors += hardware.fixed_errors[copy][block][cells]
+
+        count = on.sum(axis=0).astype(float)
+        signal = currents.sum(axis=0) + circuits.column.sensitivity(count) * errors.sum(axis=0)
+        signal += residual_rng.normal(0, np.sqrt(circuits.column.residual_variance * count))
+
+        load = circuits.column.loaded(_at_site(hardware.load, site, columns), count)
+        tias = hardware.tias.map(lambda per_column: _at_site(per_column, site, columns))
+        output = circuits.tia.output(signal, load, tias)
+        variance = circuits.tia.noise_variance(load, _at_site(hardware.thermal_power, site, columns))
         return self._with_tia_noise(self._rng.normal(output, np.sqrt(variance)))
 
     def _with_tia_noise(self, output: Floats) -> Floats:
+        """Return an output with the extra TIA noise, which is relative to it."""
         return output * self._rng.normal(1, self._noise.tia, output.shape)
 
-    def _sums(self, sacs: ChipSacs, values: list[Floats]) -> Iterator[Floats]:
+    def _sum_round(self, sacs: ChipSacs, values: list[Floats]) -> Iterator[Floats]:
+        """Yield each calibrated sum of one round, given the values of the stage before."""
+        rng = self._rng
         if sacs.write_sigma:
-            law = self._chip.circuits.cell.weight_law
-            values = [value * (1 + law.draw(self._rng, sacs.write_sigma, value.shape)) for value in values]
-        for node, terms in enumerate(np.split(np.arange(len(sacs.weights)), sacs.plan.starts[1:])):
+            distribution = self._chip.circuits.cell.weight_law
+            values = [value * (1 + distribution.draw(rng, sacs.write_sigma, value.shape)) for value in values]
+        terms_by_node = np.split(np.arange(len(sacs.weights)), sacs.plan.starts[1:])
+        for node, terms in enumerate(terms_by_node):
             signal = np.sum([sacs.weights[term] * values[sacs.plan.source[term]] for term in terms], axis=0)
             output = sacs.model.output(signal, sacs.load[node], sacs.made.map(itemgetter(node)))
-            output = self._rng.normal(output, sacs.noise_sigma[node])
+            output = rng.normal(output, sacs.noise_sigma[node])
             if sacs is not self._chip.sacs[-1]:
                 output = self._with_tia_noise(output)
             yield sacs.trim.gain[node] * (output - sacs.trim.offset[node])
 
     def _convert(self, value: Floats, route: int) -> Ints:
-        chip, plan, adc = self._chip, self._chip.bank.conversions, self._chip.circuits.adc
+        """Return what the converters on a route make of a value, in whole ON-cell currents."""
+        chip = self._chip
+        plan = chip.bank.conversions
+        adc = chip.circuits.adc
+        # A converter rounds down, so half a code is added to make it round to the nearest.
         level = value / plan.step + plan.zero_code + 0.5 + chip.adc_offsets[route]
         if adc is None:
-            code = np.floor(np.clip(level, 0, 2**plan.bits - 1) if plan.clips else level).astype(np.int64)
+            if plan.clips:
+                level = np.clip(level, 0, 2**plan.bits - 1)
+            code = np.floor(level).astype(np.int64)
         else:
-            noise = self._rng.normal(0, adc.comparator_noise, (len(level), adc.bits))
-            code = decide(
-                self._rng.normal(level, adc.sigmas.sampling_noise), chip.adc_weights[route].T, noise
-            )
+            comparator_noise = self._rng.normal(0, adc.comparator_noise, (len(level), adc.bits))
+            sampled = self._rng.normal(level, adc.sigmas.sampling_noise)
+            code = decide(sampled, chip.adc_weights[route].T, comparator_noise)
         return (code - plan.zero_code) * plan.step

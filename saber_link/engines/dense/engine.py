@@ -1,4 +1,4 @@
-"""Runs batches through a reader that works out every read of one chip and one input. It serves any design."""
+"""The general engine. It hands each chip and input to a reader that works out every read."""
 
 from collections.abc import Callable, Sequence
 
@@ -14,44 +14,58 @@ from saber_link.mapping.programming import input_bits
 from saber_link.numerics.polynomials import inner_product
 from saber_link.numerics.random_streams import Seeds, generator
 
-Read = Callable[[ReadNoise, np.random.Generator], Ints]
-Reader = Callable[[Chip, Bools, np.random.Generator], Read]
+Reader = Callable[[ReadNoise, np.random.Generator], Ints]
+"""A reader is one chip with one input applied. Each call returns its product with fresh noise."""
+ReaderType = Callable[[Chip, Bools, np.random.Generator], Reader]
+"""A reader is made from a chip, the input's bits, and a generator for what is fixed per chip and input."""
 
 
 class DenseEngine:
-    """For points that differ only in read noise."""
+    """The ``Engine`` that serves any design. Its points may differ only in read noise."""
 
-    chips_at_once, trials_at_once = 1, 2
+    chips_at_once = 1
+    trials_at_once = 2
 
-    def __init__(self, points: Sequence[TrialPoint], reader: Reader = MatrixReader) -> None:
-        self._experiment, self._reader = points[0].experiment, reader
+    def __init__(self, points: Sequence[TrialPoint], reader: ReaderType = MatrixReader) -> None:
+        self._experiment = points[0].experiment
+        self._reader_type = reader
         self._noises = [point.noise for point in points]
 
-    def program(self, keys: Ints, seeds: Seeds, writes: Seeds | None = None) -> None:
-        writing = None if writes is None else generator(writes[0])
-        (self._key,), rng = keys.astype(np.int64), generator(seeds[0])
-        banks = zip(self._experiment.plan.banks, self._experiment.circuits, strict=True)
-        self._chips = [Chip(bank, circuits, self._key, rng, writing) for bank, circuits in banks]
+    def program(self, keys: Ints, seeds: Seeds, write_seeds: Seeds | None = None) -> None:
+        """Make every bank of one chip."""
+        (self._key,) = keys.astype(np.int64)
+        rng = generator(seeds[0])
+        write_rng = None if write_seeds is None else generator(write_seeds[0])
+        self._banks = [
+            Chip(bank, circuits, self._key, rng, write_rng)
+            for bank, circuits in self._experiment.banks_with_circuits
+        ]
 
     def apply(self, owners: Ints, operands: Ints, seeds: Seeds) -> Attempt:
-        plan, reads = self._experiment.plan, []
-        exact = inner_product(operands, self._key) * plan.divisor
-        for operand, rng in zip(operands, map(generator, seeds), strict=True):
-            reads.append([self._reader(chip, input_bits(chip.bank, operand), rng) for chip in self._chips])
+        """Drive the chip with each input, and return the function that reads it."""
+        exact_products = inner_product(operands, self._key) * self._experiment.plan.divisor
+        readers_by_input = [
+            self._make_readers(operand, generator(seed))
+            for operand, seed in zip(operands, seeds, strict=True)
+        ]
 
-        def product(point: int, n: int, rng: np.random.Generator) -> Ints:
-            banks = zip(self._chips, reads[n], strict=True)
-            return np.add.reduce(
-                [
-                    np.asarray(chip.bank.product.output_map @ read(self._noises[point], rng))
-                    for chip, read in banks
-                ]
-            )
-
-        def attempt(pairs: Ints, seeds: Seeds, doubt: FindUndecided) -> Ints:
+        def attempt(pairs: Ints, noise_seeds: Seeds, find_undecided: FindUndecided) -> Ints:
             products = [
-                product(point, n, generator(seed)) for (point, n), seed in zip(pairs, seeds, strict=True)
+                self._read_product(readers_by_input[input_index], self._noises[point], generator(seed))
+                for (point, input_index), seed in zip(pairs, noise_seeds, strict=True)
             ]
-            return np.array(products) - exact[pairs[:, 1]]
+            return np.array(products) - exact_products[pairs[:, 1]]
 
         return attempt
+
+    def _make_readers(self, operand: Ints, rng: np.random.Generator) -> list[Reader]:
+        """Return a reader for each bank, with this input applied."""
+        return [self._reader_type(chip, input_bits(chip.bank, operand), rng) for chip in self._banks]
+
+    def _read_product(self, readers: list[Reader], noise: ReadNoise, rng: np.random.Generator) -> Ints:
+        """Read each bank once, and return the product that they make together, shape (degree,)."""
+        parts = [
+            np.asarray(chip.bank.product.output_map @ read(noise, rng))
+            for chip, read in zip(self._banks, readers, strict=True)
+        ]
+        return np.add.reduce(parts)

@@ -1,11 +1,14 @@
-"""All of a chip's reads as matrix products, and one noise draw a read.
+"""Reads a chip with matrix products, and one noise draw a read.
 
-It departs from the reference in two ways, both far below sampling error. A read's noise passes through
-the TIA by the slope at its level. And where the cells' law is not normal, each conducting cell draws on
-its own but carries the read's rms current.
+It departs from the cell-by-cell reader in two ways, both far below sampling error. A read's noise passes
+through the TIA by the slope at its level. And where the cells' distribution is not normal, each conducting
+cell draws on its own but carries the read's rms current.
+
+Analog values are in ON-cell currents, and variances in their squares.
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,30 +18,49 @@ from device_models.array_types import Bools, Floats, Ints
 from device_models.compiled import compiled
 from saber_link.chip.chip import Chip, ChipColumns, ChipSacs
 from saber_link.chip.circuits import ReadNoise
+from saber_link.mapping.plan import Bank
 
 Grid = NDArray[Any]
-"""Broadcasts to (blocks, groups, cycles, columns)."""
+"""A grid has a value for every read that could be made. It broadcasts to (blocks, groups, cycles, columns)."""
 
 
 @compiled(fastmath=True)
-def _add_gaussian(means: Floats, variances: Floats, rng: np.random.Generator) -> Floats:
+def _draw_flat_normals(means: Floats, variances: Floats, rng: np.random.Generator) -> Floats:
     values = np.empty_like(means)
-    for n in range(means.size):
-        values[n] = means[n] + np.sqrt(variances[n]) * rng.standard_normal()
+    for index in range(means.size):
+        values[index] = means[index] + np.sqrt(variances[index]) * rng.standard_normal()
     return values
 
 
-def _gaussian(means: Floats, variances: Floats, rng: np.random.Generator) -> Floats:
-    return _add_gaussian(means.ravel(), variances.ravel(), rng).reshape(means.shape)
+def _draw_normals(means: Floats, variances: Floats, rng: np.random.Generator) -> Floats:
+    """Return a normal draw for each mean and variance, without the temporary arrays that numpy would make."""
+    return _draw_flat_normals(means.ravel(), variances.ravel(), rng).reshape(means.shape)
 
 
-def _grid(chip: Chip, per_column: Floats) -> Grid:
-    """From shape (copies, blocks, groups, columns)."""
-    copies = chip.bank.reads.copy_of_cycle if len(per_column) > 1 else slice(None)
-    return np.moveaxis(per_column[copies], 0, 2)
+def _as_grid(bank: Bank, per_column: Floats) -> Grid:
+    """Return values of shape (copies, blocks, groups, columns) as a grid, where each cycle has its copy's."""
+    copy_of_cycle = bank.reads.copy_of_cycle if len(per_column) > 1 else slice(None)
+    return np.moveaxis(per_column[copy_of_cycle], 0, 2)
 
 
-class _Sensed:
+def _planned_reads(bank: Bank, grid: Grid) -> NDArray[Any]:
+    """Return a grid's values for the reads that the plan makes, shape (reads, output columns)."""
+    reads = bank.reads
+    output_columns = bank.product.output_columns
+    bit_slices = bank.layout.bit_slices
+    blocks, groups, cycles, _ = grid.shape
+    used_columns = grid[..., : output_columns * bit_slices]
+    by_bit_slice = used_columns.reshape(blocks, groups, cycles, output_columns, bit_slices)
+    # The remainders let an axis of length 1 broadcast.
+    return by_bit_slice[reads.block, reads.group % groups, reads.cycle % cycles, :, reads.bit_slice]
+
+
+def _weighted_sums(sacs: ChipSacs, values: Floats) -> Floats:
+    """Return the signals at a round's amplifiers, shape (sums, output columns), from the stage before."""
+    return np.add.reduceat(sacs.weights * values[sacs.plan.source], sacs.plan.starts)
+
+
+class _TiaOutputs:
     """The TIA outputs of some columns under one input, split into what stays and what each read draws."""
 
     def __init__(
@@ -46,128 +68,157 @@ class _Sensed:
         chip: Chip,
         columns: ChipColumns,
         bits: Bools,
-        pick: Callable[[Grid], Grid],
+        select: Callable[[Grid], NDArray[Any]],
         rng: np.random.Generator,
     ) -> None:
+        """Work out all that stays. ``select`` takes the reads that are wanted out of a grid."""
         circuits = chip.circuits
-        self._groups, self._bits = chip.bank.layout.groups, bits.astype(np.float32)
-        self._cell, self._columns, self._pick = circuits.cell, columns, pick
-        count, signal = self._sum(columns.on), self._sum(columns.currents)
+        bank = chip.bank
+        self._groups = bank.layout.groups
+        self._bits = bits.astype(np.float32)
+        self._cell = circuits.cell
+        self._columns = columns
+        self._select = select
+
+        count = self._sum_active(columns.on)
+        signal = self._sum_active(columns.currents)
         sensitivity = circuits.column.sensitivity(count)
         for copy, errors in enumerate(columns.fixed_errors):
-            cycles = np.flatnonzero(chip.bank.reads.copy_of_cycle == copy)
-            factor = np.broadcast_to(sensitivity, count.shape)[:, :, cycles]
-            signal[:, :, cycles] += factor * self._sum(errors, cycles)
+            cycles = np.flatnonzero(bank.reads.copy_of_cycle == copy)
+            copy_sensitivity = np.broadcast_to(sensitivity, count.shape)[:, :, cycles]
+            signal[:, :, cycles] += copy_sensitivity * self._sum_active(errors, cycles)
         if circuits.column.residual_variance:
-            signal = _gaussian(signal, count * circuits.column.residual_variance, rng)
-        load = circuits.column.loaded(_grid(chip, columns.load), count)
-        tias = columns.tias.map(lambda each: _grid(chip, each))
-        variance = circuits.tia.noise_variance(load, _grid(chip, columns.thermal_power))
-        level, slope = circuits.tia.output_and_slope(signal, load, tias)
-        self._level = pick(level)
-        self._variance = pick(np.broadcast_to(variance, level.shape))
-        self._power_gain = (slope * sensitivity) ** 2
-        self._powers: dict[bool, Floats] = {}
-        self._numbers: dict[bool, Ints] = {}
+            signal = _draw_normals(signal, count * circuits.column.residual_variance, rng)
 
-    def _sum(self, cells: Floats | Bools, cycles: Ints | slice = slice(None)) -> Grid:
-        """Over the active rows of each read."""
-        bits, values = self._bits[:, cycles], cells.astype(np.float32, copy=False)
-        sums = np.empty((len(cells), len(self._groups), bits.shape[1], cells.shape[2]), dtype=np.float32)
-        for index, rows in enumerate(self._groups):
-            np.matmul(bits[:, :, rows], values[:, rows], out=sums[:, index])
+        load = circuits.column.loaded(_as_grid(bank, columns.load), count)
+        tias = columns.tias.map(partial(_as_grid, bank))
+        circuit_variance = circuits.tia.noise_variance(load, _as_grid(bank, columns.thermal_power))
+        level, slope = circuits.tia.output_and_slope(signal, load, tias)
+        self._level = select(level)
+        self._circuit_variance = select(np.broadcast_to(circuit_variance, level.shape))
+        self._power_gain = (slope * sensitivity) ** 2
+        # These are kept for ON (True) and OFF (False) cells, and worked out only if their noise needs them.
+        self._unit_variances: dict[bool, Floats] = {}
+        self._active_counts: dict[bool, Ints] = {}
+
+    def _sum_active(self, per_cell: Floats | Bools, cycles: Ints | slice = slice(None)) -> Grid:
+        """Sum values of shape (blocks, rows, columns) over the active rows of each read in these cycles."""
+        bits = self._bits[:, cycles]
+        values = per_cell.astype(np.float32, copy=False)
+        blocks, _, columns = values.shape
+        sums = np.empty((blocks, len(self._groups), bits.shape[1], columns), dtype=np.float32)
+        for group, rows in enumerate(self._groups):
+            np.matmul(bits[:, :, rows], values[:, rows], out=sums[:, group])
         return sums
 
-    def _power(self, on: bool) -> Floats:
-        """The output variance that a sigma of 1 on the ON or the OFF cells would give."""
-        if on not in self._powers:
-            squares = self._columns.currents**2
-            squares *= self._columns.on == on
-            self._powers[on] = self._pick(self._power_gain * self._sum(squares))
-        return self._powers[on]
+    def _unit_variance(self, on: bool) -> Floats:
+        """Return the output variance that a read sigma of 1 on the ON or the OFF cells would give."""
+        if on not in self._unit_variances:
+            squared_currents = self._columns.currents**2
+            squared_currents *= self._columns.on == on  # This masks much faster than an assignment would.
+            self._unit_variances[on] = self._select(self._power_gain * self._sum_active(squared_currents))
+        return self._unit_variances[on]
 
-    def _number(self, on: bool) -> Ints:
-        if on not in self._numbers:
-            self._numbers[on] = self._pick(self._sum(self._columns.on == on)).astype(np.int64)
-        return self._numbers[on]
+    def _active_count(self, on: bool) -> Ints:
+        """Return the number of ON or OFF cells in the active rows of each read."""
+        if on not in self._active_counts:
+            counts = self._sum_active(self._columns.on == on)
+            self._active_counts[on] = self._select(counts).astype(np.int64)
+        return self._active_counts[on]
 
     def moments(self, noise: ReadNoise) -> tuple[Floats, Floats]:
-        sigmas = (True, noise.cells.on), (False, noise.cells.off)
-        variance = self._variance + sum(sigma**2 * self._power(on) for on, sigma in sigmas if sigma)
+        """Return the mean and the variance of each output, from read to read."""
+        sigmas = {True: noise.cells.on, False: noise.cells.off}
+        cell_variance = sum(sigma**2 * self._unit_variance(on) for on, sigma in sigmas.items() if sigma)
+        variance = self._circuit_variance + cell_variance
         return self._level, variance + noise.tia**2 * (self._level**2 + variance)
 
     def draw(self, noise: ReadNoise, rng: np.random.Generator) -> Floats:
-        output, variance = self._level, self._variance
-        for on, error in zip((True, False), self._cell.reading(noise.cells), strict=True):
-            if not error.is_normal:
-                rms = np.sqrt(self._power(on) / np.maximum(self._number(on), 1))
-                output = output + rms * error.draw_sums(rng, self._number(on))
-            elif error.sigma:
-                variance = variance + error.sigma**2 * self._power(on)
+        """Return each output with fresh noise. All of its normal parts are drawn as one."""
+        output = self._level
+        variance = self._circuit_variance
+        for on, read_error in zip((True, False), self._cell.reading(noise.cells), strict=True):
+            if not read_error.is_normal:
+                cell_count = self._active_count(on)
+                rms_current = np.sqrt(self._unit_variance(on) / np.maximum(cell_count, 1))
+                output = output + rms_current * read_error.draw_sums(rng, cell_count)
+            elif read_error.sigma:
+                variance = variance + read_error.sigma**2 * self._unit_variance(on)
         if noise.tia:
             variance = variance + noise.tia**2 * (output**2 + variance)
-        return _gaussian(output, variance, rng) if variance.any() else output
+        if not variance.any():
+            return output
+        return _draw_normals(output, variance, rng)
 
 
 class MatrixReader:
-    """One chip with one input applied. Calling it reads the product, shape (lanes,), with fresh noise."""
+    """One chip with one input applied. Each call reads the product with fresh noise."""
 
     def __init__(self, chip: Chip, bits: Bools, rng: np.random.Generator) -> None:
+        """Apply an input, and work out all that does not change from one attempt to the next.
+
+        Args:
+            chip: The bank that is read.
+            bits: Which rows are driven, shape (blocks, cycles, rows).
+            rng: Draws the column model's residual, which is fixed per chip and input.
+        """
         self._chip = chip
-        reads, layout, trim = chip.bank.reads, chip.bank.layout, chip.trim
-        output_columns = chip.bank.product.output_columns
+        bank = chip.bank
+        reads = bank.reads
+        plan = bank.conversions
+        self._columns = _TiaOutputs(chip, chip.columns, bits, partial(_planned_reads, bank), rng)
+        self._reference = None
+        if chip.reference:
+            self._reference = _TiaOutputs(chip, chip.reference, bits, np.asarray, rng)
 
-        def pick(grid: Grid) -> Grid:
-            """The plan's reads out of a grid, shape (reads, lanes)."""
-            bit_slices = grid[..., : output_columns * layout.bit_slices].reshape(
-                *grid.shape[:3], output_columns, layout.bit_slices
-            )
-            group, cycle = (
-                reads.group % grid.shape[1],
-                reads.cycle % grid.shape[2],
-            )  # An axis of 1 broadcasts.
-            return bit_slices[reads.block, group, cycle, :, reads.bit_slice]
+        group_starts = [rows.start for rows in bank.layout.groups]
+        active_by_group = np.add.reduceat(bits, group_starts, axis=2, dtype=np.int64)
+        active_rows = active_by_group[reads.block, reads.cycle, reads.group]
 
-        self._pick = pick
-        self._columns = _Sensed(chip, chip.columns, bits, pick, rng)
-        self._reference = _Sensed(chip, chip.reference, bits, np.asarray, rng) if chip.reference else None
-        counts = np.add.reduceat(bits, [rows.start for rows in layout.groups], axis=2, dtype=np.int64)
-        active = counts[reads.block, reads.cycle, reads.group]
-        flipped = pick(chip.program.flipped[:, :, None])
-        self._sign = 1 - 2 * flipped.astype(np.int8)
-        # A flipped column's count is the active rows less its reading.
-        self._digital = np.einsum("r,rl->l", reads.weight * active, flipped)
-        self._digital -= layout.encoding.offset * (counts.sum(axis=(0, 2)) << np.arange(bits.shape[1])).sum()
-        self._gain = pick(_grid(chip, trim.gain))
-        self._shift = self._gain * pick(_grid(chip, trim.offset))
-        self._shift += trim.leak * active[:, None].astype(np.float32)
-        plan = chip.bank.conversions
-        self._factors = (plan.weight * plan.step)[:, None] * (
-            np.ones(output_columns, np.int8) if chip.sacs else self._sign
-        )
+        # Calibration turns a TIA's output into gain * output - shift.
+        self._gain = _planned_reads(bank, _as_grid(bank, chip.trim.gain))
+        self._shift = self._gain * _planned_reads(bank, _as_grid(bank, chip.trim.offset))
+        self._shift += chip.trim.leak * active_rows[:, None].astype(np.float32)
+        # A converter rounds down, so half a code is added to make it round to the nearest.
         self._zero_level = (chip.adc_offsets + (plan.zero_code + 0.5))[plan.route]
-        self._digital -= plan.zero_code * self._factors.sum(axis=0)
+
+        # A flipped column's count is the number of active rows less its reading. The minus sign is applied
+        # in analog ahead of a SAC, and otherwise to the converter's code.
+        flipped = _planned_reads(bank, chip.program.flipped[:, :, None])
+        self._flip_signs = 1 - 2 * flipped.astype(np.int8)
+        code_signs = np.ones(bank.product.output_columns, np.int8) if chip.sacs else self._flip_signs
+        self._code_weights = (plan.weight * plan.step)[:, None] * code_signs
+
+        # Logic adds the flipped columns' active rows, and takes off the encoding's and converters' zeros.
+        input_total = (active_by_group.sum(axis=(0, 2)) << np.arange(bits.shape[1])).sum()
+        self._digital_part = np.einsum("r,rc->c", reads.weight * active_rows, flipped)
+        self._digital_part -= bank.layout.encoding.offset * input_total
+        self._digital_part -= plan.zero_code * self._code_weights.sum(axis=0)
 
     def __call__(self, noise: ReadNoise, rng: np.random.Generator) -> Ints:
-        votes = self._chip.bank.conversions.votes
-        codes, *more = (self._convert(self.analog(noise, rng), rng) for _ in range(votes.max()))
-        if more:
-            codes[votes > 1] = np.sort(np.array([codes, *more])[:, votes > 1], axis=0)[len(more) // 2]
-        total: Ints = np.einsum("nl,nl->l", self._factors, codes)
-        return (total + self._digital) % self._chip.bank.product.modulus
+        """Return the bank's product as the chip computes it, shape (output columns,)."""
+        bank = self._chip.bank
+        votes = bank.conversions.votes
+        passes = [self._convert(self.analog(noise, rng), rng) for _ in range(votes.max())]
+        codes = passes[0]
+        if len(passes) > 1:
+            voted = votes > 1
+            ballots = np.sort(np.array(passes)[:, voted], axis=0)
+            codes[voted] = ballots[(len(passes) - 1) // 2]
+        weighted_codes: Ints = np.einsum("nc,nc->c", self._code_weights, codes)
+        return (weighted_codes + self._digital_part) % bank.product.modulus
 
     def analog(self, noise: ReadNoise, rng: np.random.Generator) -> Floats:
-        """What reaches the converters, shape (conversions, lanes)."""
+        """Return one draw of what reaches the converters, shape (conversions, output columns)."""
         values = self._columns.draw(noise, rng)
         if self._reference:
-            values = values - self._spread(self._reference.draw(noise, rng))
-        values = self._trimmed(values)
+            values = values - self._reference_by_read(self._reference.draw(noise, rng))
+        values = self._calibrated(values)
         for sacs in self._chip.sacs:
             if sacs.write_sigma:
-                values = values * (
-                    1 + self._chip.circuits.cell.weight_law.draw(rng, sacs.write_sigma, values.shape)
-                )
-            output = sacs.model.output(self._signal(sacs, values), sacs.load, sacs.made)
+                distribution = self._chip.circuits.cell.weight_law
+                values = values * (1 + distribution.draw(rng, sacs.write_sigma, values.shape))
+            output = sacs.model.output(_weighted_sums(sacs, values), sacs.load, sacs.made)
             if sacs.noise_sigma.any():
                 output = output + sacs.noise_sigma * rng.standard_normal(output.shape)
             if noise.tia and sacs is not self._chip.sacs[-1]:
@@ -176,37 +227,48 @@ class MatrixReader:
         return values
 
     def moments(self, noise: ReadNoise) -> tuple[Floats, Floats]:
-        """Its mean and variance, with the SACs taken as linear for the noise."""
+        """Return the mean and the variance of ``analog``, with the SACs taken as linear for the noise."""
         mean, variance = self._columns.moments(noise)
         if self._reference:
-            baseline, more = map(self._spread, self._reference.moments(noise))
-            mean, variance = mean - baseline, variance + more
-        mean, variance = self._trimmed(mean), self._gain**2 * variance
+            reference_mean, reference_variance = self._reference.moments(noise)
+            mean = mean - self._reference_by_read(reference_mean)
+            variance = variance + self._reference_by_read(reference_variance)
+        mean = self._calibrated(mean)
+        variance = self._gain**2 * variance
         for sacs in self._chip.sacs:
             variance = variance + sacs.write_sigma**2 * (mean**2 + variance)
-            output, slope = sacs.model.output_and_slope(self._signal(sacs, mean), sacs.load, sacs.made)
+            output, slope = sacs.model.output_and_slope(_weighted_sums(sacs, mean), sacs.load, sacs.made)
             variance = np.add.reduceat(sacs.weights**2 * variance[sacs.plan.source], sacs.plan.starts)
             variance = slope**2 * variance + sacs.noise_sigma**2
             if sacs is not self._chip.sacs[-1]:
                 variance += noise.tia**2 * (output**2 + variance)
-            mean, variance = sacs.trim.gain * (output - sacs.trim.offset), sacs.trim.gain**2 * variance
+            mean = sacs.trim.gain * (output - sacs.trim.offset)
+            variance = sacs.trim.gain**2 * variance
         return mean, variance
 
-    def _spread(self, by_array: Floats) -> Floats:
-        return self._pick(np.repeat(by_array, self._chip.bank.layout.columns, axis=3))
+    def _reference_by_read(self, by_array: Grid) -> Floats:
+        """Give each read the value of its array's reference column, shape (reads, output columns)."""
+        bank = self._chip.bank
+        return _planned_reads(bank, np.repeat(by_array, bank.layout.columns, axis=3))
 
-    def _trimmed(self, outputs: Floats) -> Floats:
-        values = self._gain * outputs
+    def _calibrated(self, tia_outputs: Floats) -> Floats:
+        """Return the reads after their trims, and with the signs of their flips if they go on to SACs."""
+        values = self._gain * tia_outputs
         values -= self._shift
-        return values * self._sign if self._chip.sacs else values
-
-    @staticmethod
-    def _signal(sacs: ChipSacs, values: Floats) -> Floats:
-        return np.add.reduceat(sacs.weights * values[sacs.plan.source], sacs.plan.starts)
+        if self._chip.sacs:
+            return values * self._flip_signs
+        return values
 
     def _convert(self, values: Floats, rng: np.random.Generator) -> Ints:
-        chip, plan, adc = self._chip, self._chip.bank.conversions, self._chip.circuits.adc
-        levels = self._zero_level + (values / plan.step if plan.step > 1 else values)
-        if adc is None:
-            return np.floor(np.clip(levels, 0, 2**plan.bits - 1) if plan.clips else levels).astype(np.int64)
-        return adc.convert(rng, levels, plan.route, chip.adc_weights)
+        """Return the converters' codes for values of shape (conversions, output columns)."""
+        chip = self._chip
+        plan = chip.bank.conversions
+        adc = chip.circuits.adc
+        if plan.step > 1:
+            values = values / plan.step
+        levels = self._zero_level + values
+        if adc is not None:
+            return adc.convert(rng, levels, plan.route, chip.adc_weights)
+        if plan.clips:
+            levels = np.clip(levels, 0, 2**plan.bits - 1)
+        return np.floor(levels).astype(np.int64)
