@@ -1,29 +1,58 @@
-"""Chooses the engine for a point."""
+"""Chooses the engine for a point, from what each fast engine says that it supports."""
+
+from collections.abc import Sequence
+from typing import ClassVar, Protocol
 
 from saber_link.chip.experiment import Experiment, TrialPoint
 from saber_link.engines.dense.engine import DenseEngine
-from saber_link.engines.linear import LinearEngine, is_linear
-from saber_link.engines.protocol import EngineType
-from saber_link.engines.sparse.engine import SparseEngine, can_thin, unit_chips, worth_thinning
+from saber_link.engines.linear import LinearEngine
+from saber_link.engines.protocol import Engine, EngineType
+from saber_link.engines.sparse.engine import SparseEngine, unit_chips
+from saber_link.engines.support import Support
+
+
+class FastEngine(Engine, Protocol):
+    """An engine that is right for only some points, and says which."""
+
+    support: ClassVar[Support]
+
+    def __init__(self, points: Sequence[TrialPoint]) -> None: ...
+
+    @staticmethod
+    def pays_off(point: TrialPoint) -> bool:
+        """Return whether it is faster than the dense engine at a point that it supports."""
+
+
+FAST_ENGINES: tuple[type[FastEngine], ...] = (LinearEngine, SparseEngine)
+"""These are tried in order."""
+
+_LEAST_TRIALS_TO_HIDE_A_CHIP = 10
+"""Drawing a chip's cell errors takes about as long as this many of the sparse engine's trials on it."""
 
 
 def engine_for(point: TrialPoint) -> EngineType:
-    """For a point with one tile."""
-    if is_linear(point):
-        return LinearEngine
-    return SparseEngine if can_thin(point) and worth_thinning(point) else DenseEngine
+    """Return the first fast engine that supports a point with one tile and pays off, or else the dense one."""
+    for engine in FAST_ENGINES:
+        if engine.support.covers(point) and engine.pays_off(point):
+            return engine
+    return DenseEngine
 
 
 def relatives(point: TrialPoint) -> tuple[bool, bool, Experiment]:
-    """The same for points that can share their keys, ciphertexts and chips."""
-    thins = can_thin(point)
-    return thins, is_linear(point), unit_chips(point.experiment)[0] if thins else point.experiment
+    """Return a value that is the same for points that can share their keys, ciphertexts and chips."""
+    is_sparse = SparseEngine.support.covers(point)
+    is_linear = LinearEngine.support.covers(point)
+    chips = point.experiment
+    if is_sparse:
+        chips, _ = unit_chips(chips)
+    return is_sparse, is_linear, chips
 
 
 def is_quick(point: TrialPoint) -> bool:
-    """Whether a trial should take about a millisecond or less, judged without a pilot."""
+    """Return whether a trial should take about a millisecond or less, judged without a pilot."""
+    if LinearEngine.support.covers(point):
+        return True
     experiment = point.experiment
-    redraws_cells = (experiment.decryptions_per_chip < 10 or experiment.encrypts) and any(
-        c.has_cell_errors for c in experiment.circuits
-    )
-    return is_linear(point) or (can_thin(point) and not redraws_cells)
+    has_cell_errors = any(circuits.has_cell_errors for circuits in experiment.circuits)
+    writes_often = experiment.encrypts or experiment.decryptions_per_chip < _LEAST_TRIALS_TO_HIDE_A_CHIP
+    return SparseEngine.support.covers(point) and not (has_cell_errors and writes_often)

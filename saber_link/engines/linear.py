@@ -1,171 +1,307 @@
-"""The engine for SACs of perfect circuits. Their sums are linear, so a conversion's noise is drawn once."""
+"""The engine for SACs of perfect circuits. Their sums are linear, so a conversion's noise is drawn once.
+
+Four moments of each node pass through the rounds of sums. A read of ``count`` conducting cells starts with a
+value and a mean of ±count, a cell variance of count, and no TIA variance. A sum of terms with nominal weights
+``w`` and programmed weights ``w'`` then has
+
+    exact value   = sum of w  * exact value
+    mean          = sum of w' * mean
+    cell variance = sum of w'^2 * cell variance
+    TIA variance  = sum of w'^2 * (TIA variance + mean^2)
+
+The variances are for a relative sigma of 1, so one pass serves a whole sweep of read noise. Values are in
+ON-cell currents.
+"""
 
 from collections.abc import Sequence
+from typing import ClassVar
 
 import numpy as np
 
 from device_models.array_types import Bools, Floats, Ints
 from device_models.compiled import compiled
-from error_models.column import IdealColumn
 from saber_link.chip.circuits import Circuits
 from saber_link.chip.experiment import TrialPoint
 from saber_link.engines.bitpack import count_reads, pack_cells, pack_inputs
 from saber_link.engines.protocol import BATCH_BYTES, Attempt, FindUndecided
-from saber_link.mapping.plan import Bank
+from saber_link.engines.support import PLAN_FEATURES, TRIAL_FEATURES, Support, any_value, takes_no_votes
+from saber_link.mapping.plan import Bank, Round
 from saber_link.numerics.kernels import kernel
 from saber_link.numerics.random_streams import Seeds, derive, normals
 from saber_link.schemes.operations import POLICIES
 
-_EXACT, _MEAN, _OF_CELLS, _OF_TIAS = range(4)
-"""A node's faultless value, its value without noise, and its variance for a sigma of 1 on either."""
+# An array of moments has these along its first axis, and then nodes and output columns.
+_MOMENTS = 4
+_EXACT, _MEAN, _CELL_VARIANCE, _TIA_VARIANCE = range(_MOMENTS)
+# A round's table of terms has these columns: the node that a term takes, its nominal weight, the row of weight
+# errors that it uses, and the sum that it enters.
+_SOURCE, _WEIGHT, _CELL, _SUM = range(4)
+
+_MOST_TIA_SIGMA = 0.05
+"""The moments leave out products of the TIA's noise with other noise, which are negligible up to here."""
 
 
-def is_linear(point: TrialPoint) -> bool:
-    experiment, noise = point
-    retries_differ = experiment.max_retries and any(POLICIES[experiment.policy])
-    one_input = experiment.decryptions_per_chip == 1 and not (retries_differ or experiment.encrypts)
-    return noise.tia <= 0.05 and all(
-        bank.rounds
-        and isinstance(own.column, IdealColumn)
-        and not own.faults
-        and not (bank.rounds[0].rewritten and own.sac_weight_sigma)
-        and bank.conversions.votes.max() == 1
-        and own.cell.reading(noise.cells).are_normal
-        and own.cell.programming(own.programming).are_normal
-        # Cells that are read only once may as well be drawn as a sum.
-        and (not own.programming or (one_input and bank.reads.copies == bank.product.cycles))
-        for bank, own in zip(experiment.banks, experiment.circuits, strict=True)
+def _sums_in_analog(point: TrialPoint) -> bool:
+    return all(bank.rounds for bank in point.experiment.banks)
+
+
+def _weight_errors_are_fixed(point: TrialPoint) -> bool:
+    """Return False for a buffer with errors, whose cells would draw them anew on each attempt."""
+    return not any(
+        bank.rounds[0].rewritten and circuits.sac_weight_sigma
+        for bank, circuits in point.experiment.banks_with_circuits
     )
 
 
+def _cell_errors_are_normal(point: TrialPoint) -> bool:
+    return all(
+        circuits.cell.reading(point.noise.cells).are_normal
+        and circuits.cell.programming(circuits.programming).are_normal
+        for circuits in point.experiment.circuits
+    )
+
+
+def _misprogrammed_cells_are_read_once(point: TrialPoint) -> bool:
+    """Return whether each cell with a programming error meets one bit of one input.
+
+    Only then may those errors be drawn as one sum for each conversion.
+    """
+    experiment = point.experiment
+    retries_change_input = experiment.max_retries > 0 and any(POLICIES[experiment.policy])
+    one_input = experiment.decryptions_per_chip == 1 and not retries_change_input and not experiment.encrypts
+    return all(
+        one_input and bank.reads.copies == bank.product.cycles
+        for bank, circuits in experiment.banks_with_circuits
+        if circuits.programming
+    )
+
+
+_SUPPORT = Support(
+    features={
+        **TRIAL_FEATURES,
+        **PLAN_FEATURES,
+        **any_value(
+            "circuits.cell.shapes",
+            "circuits.cell.devices",
+            "circuits.cell.tolerance",
+            "circuits.programming.on",
+            "circuits.sac_weight_sigma",
+            "noise.cells.on",
+        ),
+        # These have no effect, since it supports only OFF cells that pass nothing.
+        **any_value("circuits.cell.r_on", "circuits.programming.off", "noise.cells.off"),
+        "noise.tia": lambda sigma: sigma <= _MOST_TIA_SIGMA,
+    },
+    conditions=(
+        _sums_in_analog,
+        takes_no_votes,
+        _weight_errors_are_fixed,
+        _cell_errors_are_normal,
+        _misprogrammed_cells_are_read_once,
+    ),
+)
+
+
 @compiled(inline="always")
-def _add(
-    sums: Floats, node: int, output_column: int, nominal: float, weight: float, term: tuple[float, ...]
+def _add_term(
+    sums: Floats, node: int, column: int, nominal_weight: float, weight: float, term: tuple[float, ...]
 ) -> None:
-    sums[_EXACT, node, output_column] += nominal * term[_EXACT]
-    sums[_MEAN, node, output_column] += weight * term[_MEAN]
-    sums[_OF_CELLS, node, output_column] += weight * weight * term[_OF_CELLS]
-    sums[_OF_TIAS, node, output_column] += weight * weight * (term[_OF_TIAS] + term[_MEAN] * term[_MEAN])
+    """Add a term's four moments to those of one sum, by the equations above."""
+    sums[_EXACT, node, column] += nominal_weight * term[_EXACT]
+    sums[_MEAN, node, column] += weight * term[_MEAN]
+    sums[_CELL_VARIANCE, node, column] += weight * weight * term[_CELL_VARIANCE]
+    sums[_TIA_VARIANCE, node, column] += weight * weight * (term[_TIA_VARIANCE] + term[_MEAN] * term[_MEAN])
 
 
 @kernel
-def _first_round(
-    terms: Ints, errors: Floats, counts: Ints, flipped: Bools, reads: Ints, sums: Floats
+def _sum_reads(
+    terms: Ints, weight_errors: Floats, counts: Ints, flipped: Bools, read_sites: Ints, sums: Floats
 ) -> None:
-    """``terms`` are rows of source, weight, cell and sum."""
+    """Add up the moments of the first round in ``sums``, from each read's count.
+
+    ``read_sites`` has each read's block, group and bit slice, which index ``flipped``.
+    """
     for index in range(len(terms)):
-        read, nominal, cell, node = terms[index, 0], terms[index, 1], terms[index, 2], terms[index, 3]
-        flips = flipped[reads[read, 0], reads[read, 1], reads[read, 2]]
-        for output_column in range(sums.shape[2]):
-            count = 1.0 * counts[read, output_column]
-            value = -count if flips[output_column] else count
-            _add(
-                sums,
-                node,
-                output_column,
-                nominal,
-                nominal * (1.0 + errors[cell, output_column]),
-                (value, value, count, 0.0),
-            )
+        read = terms[index, _SOURCE]
+        nominal_weight = terms[index, _WEIGHT]
+        cell = terms[index, _CELL]
+        node = terms[index, _SUM]
+        flips = flipped[read_sites[read, 0], read_sites[read, 1], read_sites[read, 2]]
+        for column in range(sums.shape[2]):
+            count = float(counts[read, column])
+            value = -count if flips[column] else count
+            weight = nominal_weight * (1.0 + weight_errors[cell, column])
+            _add_term(sums, node, column, nominal_weight, weight, (value, value, count, 0.0))
 
 
 @kernel
-def _later_round(terms: Ints, errors: Floats, nodes: Floats, sums: Floats) -> None:
+def _sum_nodes(terms: Ints, weight_errors: Floats, sources: Floats, sums: Floats) -> None:
+    """Add up the moments of a later round in ``sums``, from those of the round before."""
     for index in range(len(terms)):
-        n, nominal, cell, node = terms[index, 0], terms[index, 1], terms[index, 2], terms[index, 3]
-        for output_column in range(sums.shape[2]):
+        source = terms[index, _SOURCE]
+        nominal_weight = terms[index, _WEIGHT]
+        cell = terms[index, _CELL]
+        node = terms[index, _SUM]
+        for column in range(sums.shape[2]):
             term = (
-                nodes[0, n, output_column],
-                nodes[1, n, output_column],
-                nodes[2, n, output_column],
-                nodes[3, n, output_column],
+                sources[_EXACT, source, column],
+                sources[_MEAN, source, column],
+                sources[_CELL_VARIANCE, source, column],
+                sources[_TIA_VARIANCE, source, column],
             )
-            _add(sums, node, output_column, nominal, nominal * (1.0 + errors[cell, output_column]), term)
+            weight = nominal_weight * (1.0 + weight_errors[cell, column])
+            _add_term(sums, node, column, nominal_weight, weight, term)
 
 
 @kernel
-def _convert(sums: Floats, sigmas: Floats, noise: Floats, weights: Ints, adc: Floats, errors: Ints) -> None:
-    step, lowest, highest = adc[0], adc[1], adc[2]
+def _add_conversion_errors(
+    moments: Floats, squared_sigmas: Floats, draws: Floats, weights: Ints, adc: Floats, errors: Ints
+) -> None:
+    """Convert each node with its noise, and add its weighted error to that of its output column.
+
+    Args:
+        moments: Those of the last round, shape (4, conversions, output columns).
+        squared_sigmas: The squares of the cells' read sigma and of the TIA's.
+        draws: Standard normals, shape (conversions, output columns).
+        weights: The digital factor on each conversion.
+        adc: The converters' step, and their lowest and highest value.
+        errors: The totals, shape (output columns,).
+    """
+    step = adc[0]
+    lowest = adc[1]
+    highest = adc[2]
     for node in range(len(weights)):
-        for output_column in range(len(errors)):
-            variance = (
-                sigmas[0] * sums[_OF_CELLS, node, output_column]
-                + sigmas[1] * sums[_OF_TIAS, node, output_column]
-            )
-            level = sums[_MEAN, node, output_column] + np.sqrt(variance) * noise[node, output_column]
-            value = min(max(np.floor(level / step + 0.5) * step, lowest), highest)
-            errors[output_column] += weights[node] * np.int64(value - sums[_EXACT, node, output_column])
+        for column in range(len(errors)):
+            cell_variance = squared_sigmas[0] * moments[_CELL_VARIANCE, node, column]
+            tia_variance = squared_sigmas[1] * moments[_TIA_VARIANCE, node, column]
+            level = moments[_MEAN, node, column] + np.sqrt(cell_variance + tia_variance) * draws[node, column]
+            rounded = np.floor(level / step + 0.5) * step
+            value = min(max(rounded, lowest), highest)
+            errors[column] += weights[node] * np.int64(value - moments[_EXACT, node, column])
 
 
-class _Chips:
+class _LinearBank:
+    """One bank of a batch of chips: their cells, and the errors of their SACs' weights."""
+
     def __init__(self, bank: Bank, circuits: Circuits, keys: Ints, seeds: Seeds) -> None:
-        self.bank, self._programming, self._cells = bank, circuits.programming.on, pack_cells(bank, keys)
-        self._terms, self._errors, sigma = [], [], np.array(circuits.sac_weight_sigma, np.float32)
-        for index, sums in enumerate(bank.rounds):
-            nodes = np.searchsorted(sums.starts, np.arange(len(sums.source)), "right") - 1
-            self._terms.append(np.column_stack([sums.source, sums.weight, sums.cell * bool(sigma), nodes]))
-            size = (int(sums.cell.max()) * bool(sigma) + 1) * bank.product.output_columns
-            drawn = circuits.cell.weight_law.from_normal(normals(derive(seeds, index), size), sigma)
-            self._errors.append(
-                np.ascontiguousarray(drawn, np.float32).reshape(len(keys), -1, bank.product.output_columns)
-            )
+        self._bank = bank
+        self._circuits = circuits
+        self._cells = pack_cells(bank, keys)
+        self._rounds = [self._draw_round(plan, derive(seeds, index)) for index, plan in enumerate(bank.rounds)]
 
-    def sums(self, owners: Ints, operands: Ints, seeds: Seeds) -> Floats:
-        """Shape (inputs, 4, conversions, lanes)."""
-        bank, output_columns = self.bank, self.bank.product.output_columns
-        counts, results = count_reads(bank, self._cells, owners, pack_inputs(bank, operands)), []
-        reads = np.column_stack([bank.reads.block, bank.reads.group, bank.reads.bit_slice])
-        for own, chip in zip(counts, owners, strict=True):
-            first, *later = (np.zeros((4, len(sums.starts), output_columns)) for sums in bank.rounds)
-            _first_round(self._terms[0], self._errors[0][chip], own, self._cells.flipped[chip], reads, first)
-            for terms, errors, sums in zip(self._terms[1:], self._errors[1:], later, strict=True):
-                _later_round(terms, errors[chip], first, sums)
-                first = sums
-            results.append(first)
-        sums = np.array(results)
-        if self._programming:
-            fixed = normals(seeds, sums[0, 0].size).reshape(sums[:, 0].shape)
-            sums[:, _MEAN] += self._programming * np.sqrt(sums[:, _OF_CELLS]) * fixed
+    def _draw_round(self, plan: Round, seeds: Seeds) -> tuple[Ints, Floats]:
+        """Return a round's table of terms, and its weights' errors, shape (chips, cells, output columns)."""
+        output_columns = self._bank.product.output_columns
+        sigma = np.array(self._circuits.sac_weight_sigma, np.float32)
+        # Exact weights can all use one row of errors, which is zero.
+        cell_of_term = plan.cell if sigma else np.zeros_like(plan.cell)
+        sum_of_term = np.searchsorted(plan.starts, np.arange(len(plan.source)), "right") - 1
+        terms = np.column_stack([plan.source, plan.weight, cell_of_term, sum_of_term])
+
+        cell_count = int(cell_of_term.max()) + 1
+        draws = normals(seeds, cell_count * output_columns)
+        errors = np.ascontiguousarray(self._circuits.cell.weight_law.from_normal(draws, sigma), np.float32)
+        return terms, errors.reshape(len(seeds), cell_count, output_columns)
+
+    def moments(self, owners: Ints, operands: Ints, seeds: Seeds) -> Floats:
+        """Return the moments of what reaches the converters, shape (inputs, 4, conversions, output columns)."""
+        bank = self._bank
+        counts = count_reads(bank, self._cells, owners, pack_inputs(bank, operands))
+        read_sites = np.column_stack([bank.reads.block, bank.reads.group, bank.reads.bit_slice])
+        moments = np.array(
+            [
+                self._sum_rounds(chip, input_counts, read_sites)
+                for chip, input_counts in zip(owners, counts, strict=True)
+            ]
+        )
+        programming_sigma = self._circuits.programming.on
+        if programming_sigma:
+            draws = self._conversion_normals(seeds)
+            moments[:, _MEAN] += programming_sigma * np.sqrt(moments[:, _CELL_VARIANCE]) * draws
+        return moments
+
+    def _sum_rounds(self, chip: int, counts: Ints, read_sites: Ints) -> Floats:
+        """Return the moments of the last round, given the counts of one input's reads on one chip."""
+        output_columns = self._bank.product.output_columns
+        previous = None
+        for plan, (terms, weight_errors) in zip(self._bank.rounds, self._rounds, strict=True):
+            sums = np.zeros((_MOMENTS, len(plan.starts), output_columns))
+            if previous is None:
+                _sum_reads(terms, weight_errors[chip], counts, self._cells.flipped[chip], read_sites, sums)
+            else:
+                _sum_nodes(terms, weight_errors[chip], previous, sums)
+            previous = sums
         return sums
 
-    def errors(self, sums: Floats, sigmas: Floats, inputs: Ints, seeds: Seeds) -> Ints:
-        plan, output_columns = self.bank.conversions, self.bank.product.output_columns
-        adc = np.array([plan.step, *(plan.span if plan.clips else (-np.inf, np.inf))], float)
-        noises = normals(seeds, sums[0, 0].size).reshape(len(seeds), -1, output_columns)
-        errors = np.zeros((len(seeds), output_columns), np.int64)
-        for pair, n in enumerate(inputs):
-            _convert(sums[n], sigmas[pair] ** 2, noises[pair], plan.weight, adc, errors[pair])
-        return np.asarray(self.bank.product.output_map @ errors.T).T
+    def _conversion_normals(self, seeds: Seeds) -> Floats:
+        """Return standard normals of shape (seeds, conversions, output columns)."""
+        conversions = len(self._bank.conversions.weight)
+        output_columns = self._bank.product.output_columns
+        return normals(seeds, conversions * output_columns).reshape(len(seeds), conversions, output_columns)
+
+    def errors(self, moments: Floats, sigmas: Floats, inputs: Ints, seeds: Seeds) -> Ints:
+        """Return this bank's part of the products' errors in one attempt, shape (pairs, degree).
+
+        Args:
+            moments: What the method of that name returned.
+            sigmas: The cells' read sigma and the TIA's for each pair of point and input, shape (pairs, 2).
+            inputs: Each pair's index into ``moments``.
+            seeds: The seed of each pair's noise.
+        """
+        plan = self._bank.conversions
+        product = self._bank.product
+        lowest, highest = plan.span if plan.clips else (-np.inf, np.inf)
+        adc = np.array([plan.step, lowest, highest], float)
+        squared_sigmas = sigmas**2
+        draws = self._conversion_normals(seeds)
+        errors = np.zeros((len(seeds), product.output_columns), np.int64)
+        for pair, input_index in enumerate(inputs):
+            _add_conversion_errors(
+                moments[input_index], squared_sigmas[pair], draws[pair], plan.weight, adc, errors[pair]
+            )
+        return np.asarray(product.output_map @ errors.T).T
 
 
 class LinearEngine:
-    """For points that differ only in read noise."""
+    """The ``Engine`` for SACs of perfect circuits. Its points may differ only in read noise."""
+
+    support: ClassVar[Support] = _SUPPORT
+
+    @staticmethod
+    def pays_off(point: TrialPoint) -> bool:
+        """Return True, since its work does not grow with the noise."""
+        return True
 
     def __init__(self, points: Sequence[TrialPoint]) -> None:
         self._experiment = points[0].experiment
         self._sigmas = np.array([(noise.cells.on, noise.tia) for _, noise in points])
+
         banks = self._experiment.plan.banks
         reads = sum(len(bank.reads.weight) * bank.product.output_columns for bank in banks)
-        sums = sum(len(bank.conversions.weight) * bank.product.output_columns for bank in banks)
-        self.chips_at_once = self.trials_at_once = max(
-            1, BATCH_BYTES // (4 * reads + sums * (32 + 8 * len(points)))
-        )
+        conversions = sum(len(bank.conversions.weight) * bank.product.output_columns for bank in banks)
+        # A read takes up to 4 bytes. A conversion takes 8 for each moment, and 8 for each point's noise.
+        bytes_per_trial = 4 * reads + 8 * (_MOMENTS + len(points)) * conversions
+        self.trials_at_once = max(1, BATCH_BYTES // bytes_per_trial)
+        self.chips_at_once = self.trials_at_once
 
-    def program(self, keys: Ints, seeds: Seeds, writes: Seeds | None = None) -> None:
-        banks = enumerate(zip(self._experiment.plan.banks, self._experiment.circuits, strict=True))
-        self._chips = [
-            _Chips(bank, circuits, keys, derive(seeds, index)) for index, (bank, circuits) in banks
+    def program(self, keys: Ints, seeds: Seeds, write_seeds: Seeds | None = None) -> None:
+        """Make a chip for each key. Programming errors are drawn later, with the chip's only input."""
+        self._banks = [
+            _LinearBank(bank, circuits, keys, derive(seeds, index))
+            for index, (bank, circuits) in enumerate(self._experiment.banks_with_circuits)
         ]
 
     def apply(self, owners: Ints, operands: Ints, seeds: Seeds) -> Attempt:
-        sums = [chips.sums(owners, operands, derive(seeds, index)) for index, chips in enumerate(self._chips)]
+        """Work out the moments of every conversion, and return the function that draws their noise."""
+        banks = self._banks
+        moments = [bank.moments(owners, operands, derive(seeds, index)) for index, bank in enumerate(banks)]
 
-        def attempt(pairs: Ints, seeds: Seeds, doubt: FindUndecided) -> Ints:
-            point, inputs = pairs.T
-            banks = enumerate(zip(self._chips, sums, strict=True))
-            parts = [
-                chips.errors(own, self._sigmas[point], inputs, derive(seeds, n)) for n, (chips, own) in banks
+        def attempt(pairs: Ints, noise_seeds: Seeds, find_undecided: FindUndecided) -> Ints:
+            points, inputs = pairs.T
+            errors_by_bank = [
+                bank.errors(moments[index], self._sigmas[points], inputs, derive(noise_seeds, index))
+                for index, bank in enumerate(banks)
             ]
-            return np.ascontiguousarray(np.add.reduce(parts))
+            return np.ascontiguousarray(np.add.reduce(errors_by_bank))
 
         return attempt
