@@ -1,12 +1,10 @@
 """The ADCs of a batch of chips, in the form that the sparse engine's kernels use. All values are in codes."""
 
-import math
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from device_models.array_types import Floats, Ints
-from device_models.compiled import compiled
+from device_models.array_types import Floats
 from saber_link.numerics.kernels import kernel
 
 ROUNDING_MARGIN = 1e-5
@@ -51,44 +49,3 @@ class Converters(NamedTuple):
         threshold_errors = np.empty(offsets.shape, np.float32)
         _fill_converters(np.ascontiguousarray(weights.mT), offsets, by_converter, threshold_errors)
         return cls(by_converter, offsets, threshold_errors)
-
-
-@compiled(inline="always")
-def code_at(level: float, converters: Converters, chip: int, converter: int, code_range: tuple[int, int]) -> int:
-    """Return the code that one converter gives, without noise.
-
-    The level includes the converter's offset, and the half code that makes it round to the nearest.
-    """
-    weights = converters.weights
-    bits = weights.shape[2]
-    nearest = min(max(math.floor(level + 0.5), code_range[0] + 1), code_range[1])
-    if converters.threshold_errors[chip, converter] < 0.5:
-        # Only the nearest threshold can decide, which is the one between the codes nearest - 1 and nearest.
-        threshold = 0.0 if bits else float(nearest)
-        for bit in range(bits):
-            threshold += weights[chip, converter, bit] * ((nearest >> bit) & 1)
-        return nearest - int(level < threshold)
-
-    # This is successive approximation, in arithmetic because a branch on each bit would be mispredicted.
-    code = 0
-    residue = level
-    for bit in range(bits - 1, -1, -1):
-        code_bit = int(residue > weights[chip, converter, bit])
-        residue = residue - code_bit * weights[chip, converter, bit]
-        code = 2 * code + code_bit
-    return code
-
-
-@compiled()
-def codes_of(
-    levels: Floats, chips: Ints, adcs: Ints, converters: Converters, code_range: tuple[int, int]
-) -> Ints:
-    """Return the code of each level, from the converter with that index on that chip."""
-    offsets = converters.offsets
-    codes = np.empty(len(levels), np.int64)
-    for index in range(len(levels)):
-        chip = chips[index]
-        converter = adcs[index]
-        level = levels[index] + 0.5 + offsets[chip, converter]
-        codes[index] = code_at(level, converters, chip, converter, code_range)
-    return codes

@@ -1,215 +1,390 @@
 """Draws only the reads whose noise is large enough to matter, and brackets their codes.
 
-A read's noise is the normal whose two tails hold a uniform draw, so only small draws can give a misread. A
-bucket's worst read says how small, and geometric jumps at that chance land on every read with such a draw.
+A read's noise is the normal whose two tails hold a uniform draw, so only small draws can give a misread:
+
+    size of the noise, in sigmas = -ndtri(draw / 2)
+
+A bucket's worst read says how small, and geometric jumps at that chance land on every read with such a draw.
+Those reads are the suspects. The bounds then give each the lowest and the highest code that it can have.
+
+Levels and errors are in codes. In the kernels, a column is an output column, and unsigned indices spare a
+check for negative ones.
 """
 
 import math
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import erfc, ndtri
 
 from device_models.array_types import Bools, Floats, Ints
 from device_models.compiled import compiled
-from saber_link.engines.sparse.bounds import Limits
-from saber_link.engines.sparse.buckets import Applied, Wiring
+from saber_link.engines.sparse.bounds import ReadBounds
+from saber_link.engines.sparse.buckets import (
+    BIT_SLICE,
+    BLOCK,
+    CELL_ERROR,
+    COUNT,
+    CYCLE,
+    GROUP,
+    ROUTE,
+    THRESHOLD_ERROR,
+    WEIGHT,
+    PlanTables,
+    SortedReads,
+)
+from saber_link.engines.sparse.converters import Converters
 from saber_link.numerics.kernels import kernel
 from saber_link.numerics.random_streams import Seeds, uniform, word
 
-_STEPS, _DEEPEST = 32, 12
-"""Depths are rounded down to this many steps a sigma, and to at most that many sigmas."""
-_CHANCES = erfc(np.arange(_STEPS * _DEEPEST + 1) / _STEPS / math.sqrt(2))
-_HAZARDS = -np.log1p(-np.minimum(_CHANCES, 1 - 1e-16))
-_SHIFT, _FIRST = 46, (1023 - 170) << 6
-_SIZES = -ndtri((np.arange(_FIRST, (1023 << 6) + 2) << _SHIFT).view(np.float64).clip(max=1) / 2)
-"""The noise for a draw's exponent and next six bits, which brackets it without a logarithm."""
+# A bucket's margin to the nearest threshold is rounded down to this many steps a sigma, and to at most that
+# many sigmas. Rounding down costs only time.
+_STEPS_PER_SIGMA = 32
+_MOST_SIGMAS = 12
+_TAIL_CHANCES = erfc(np.arange(_STEPS_PER_SIGMA * _MOST_SIGMAS + 1) / _STEPS_PER_SIGMA / math.sqrt(2))
+"""For each step, this is the chance that a read's noise is larger in size."""
+_HAZARDS = -np.log1p(-np.minimum(_TAIL_CHANCES, 1 - 1e-16))
+"""An exponential wait that is used up at this rate per read ends on each read with that chance."""
+
+# A draw's exponent and next six bits index a table, which brackets its noise without a logarithm.
+_MANTISSA_BITS = 52
+_EXPONENT_BIAS = 1023
+_TABLE_BITS = 6
+_LEAST_EXPONENT = -170
+"""No draw is smaller: a uniform is at least 2**-53, and the chance of 12 sigmas is above 2**-108."""
+_DROPPED_BITS = _MANTISSA_BITS - _TABLE_BITS
+_FIRST_ENTRY = (_EXPONENT_BIAS + _LEAST_EXPONENT) << _TABLE_BITS
+_ENTRY_OF_ONE = _EXPONENT_BIAS << _TABLE_BITS
+_TABLE_DRAWS = (np.arange(_FIRST_ENTRY, _ENTRY_OF_ONE + 2) << _DROPPED_BITS).view(np.float64)
+_NOISE_SIZES = -ndtri(_TABLE_DRAWS.clip(max=1) / 2)
+"""In sigmas, a draw's noise is at most its own entry, and at least the next."""
+
+_CACHE_LINE_BYTES = 64
+# These are the columns of a table of suspects.
+_SITE, _DRAW = range(2)
+# These are the first axis of ``brackets``.
+_LEAST, _MOST = range(2)
 
 
-@kernel
-def _arrange(by_bit: Floats, offsets: Floats, by_converter: Floats, reach: Floats) -> None:
-    for chip in range(len(reach)):
-        for converter in range(reach.shape[1]):
-            total = size = 0.0
-            for bit in range(by_bit.shape[1]):
-                by_converter[chip, converter, bit] = weight = by_bit[chip, bit, converter]
-                total, size = total + weight - (1 << bit), size + abs(weight - (1 << bit))
-            reach[chip, converter] = abs(total / 2 - offsets[chip, converter]) + size / 2 + 1e-5
+class AttemptBatch(NamedTuple):
+    """One attempt at each of some pairs of a point and an input."""
 
-
-class Converters(NamedTuple):
-    weights: Floats
-    """Shape (chips, converters, bits). An ideal converter has no bits."""
-    offsets: Floats
-    reach: Floats
-    """No threshold is farther than this from its place. Shape (chips, converters), like ``offsets``."""
-
-    @classmethod
-    def of(cls, weights: Floats, offsets: Floats) -> Self:
-        by_converter, reach = np.empty(weights.shape, np.float32), np.empty(offsets.shape, np.float32)
-        _arrange(np.ascontiguousarray(weights.mT), offsets, by_converter, reach)
-        return cls(by_converter, offsets, reach)
-
-
-class Attempts(NamedTuple):
     pairs: Ints
-    """Rows of point and input."""
+    """Each row has a point's index and an input's index."""
     seeds: Seeds
-    scales: Floats
-    """On the cells' errors, by point."""
+    """Each pair's noise has its own seed."""
+    error_scales: Floats
+    """Each point has this factor on the chips' cell errors."""
 
 
-def noise_of(draws: Floats) -> Floats:
-    """In sigmas, from draws that carry its sign."""
-    return -np.sign(draws) * ndtri(np.abs(draws) / 2)
+class UncertainReads(NamedTuple):
+    """Reads whose code the bounds leave open. Each field has shape (reads,), and is stored as floats."""
+
+    pair: Floats
+    read: Floats
+    output_column: Floats
+    weight: Floats
+    """This is the read's weight in the product, with the sign of its flip."""
+    least_code_error: Floats
+    most_code_error: Floats
+    signed_draw: Floats
+    """This is its uniform draw, with the sign of its noise."""
+
+
+_UNCERTAIN_COLUMNS = len(UncertainReads._fields)
+
+
+def noise_of(signed_draws: Floats) -> Floats:
+    """Return the noise in sigmas, from uniform draws that carry its sign."""
+    return -np.sign(signed_draws) * ndtri(np.abs(signed_draws) / 2)
+
+
+# numba renews a kernel's cached code only when the kernel's own file changes. So these helpers, which are
+# compiled into the kernels below, stay in this file.
+@compiled(inline="always")
+def _table_entry(draw: float) -> np.uint64:
+    """Return a draw's index into _NOISE_SIZES."""
+    return np.uint64((np.float64(draw).view(np.int64) >> _DROPPED_BITS) - _FIRST_ENTRY)
 
 
 @compiled(inline="always")
-def _code(level: float, converters: Converters, chip: int, converter: int, limits: tuple[int, int]) -> int:
-    weights, nearest = converters.weights, min(max(math.floor(level + 0.5), limits[0] + 1), limits[1])
-    if converters.reach[chip, converter] < 0.5:  # Then only the nearest threshold can decide.
-        threshold = 0.0 if weights.shape[2] else 1.0 * nearest
-        for bit in range(weights.shape[2]):
-            threshold += weights[chip, converter, bit] * (nearest >> bit & 1)
-        return nearest - (level < threshold)
+def _code_at(level: float, converters: Converters, chip: int, converter: int, code_range: tuple[int, int]) -> int:
+    """Return the code that one converter gives, without noise.
+
+    The level includes the converter's offset, and the half code that makes it round to the nearest.
+    """
+    weights = converters.weights
+    bits = weights.shape[2]
+    nearest = min(max(math.floor(level + 0.5), code_range[0] + 1), code_range[1])
+    if converters.threshold_errors[chip, converter] < 0.5:
+        # Only the nearest threshold can decide, which is the one between the codes nearest - 1 and nearest.
+        threshold = 0.0 if bits else float(nearest)
+        for bit in range(bits):
+            threshold += weights[chip, converter, bit] * ((nearest >> bit) & 1)
+        return nearest - int(level < threshold)
+
+    # This is successive approximation, in arithmetic because a branch on each bit would be mispredicted.
     code = 0
-    for bit in range(weights.shape[2] - 1, -1, -1):
-        keep = int(level > weights[chip, converter, bit])
-        level, code = level - keep * weights[chip, converter, bit], 2 * code + keep
+    residue = level
+    for bit in range(bits - 1, -1, -1):
+        code_bit = int(residue > weights[chip, converter, bit])
+        residue = residue - code_bit * weights[chip, converter, bit]
+        code = 2 * code + code_bit
     return code
 
 
 @compiled()
 def codes_of(
-    levels: Floats, chips: Ints, adcs: Ints, converters: Converters, limits: tuple[int, int]
+    levels: Floats, chips: Ints, adcs: Ints, converters: Converters, code_range: tuple[int, int]
 ) -> Ints:
-    codes, offsets = np.empty(len(levels), np.int64), converters.offsets
-    for n in range(len(levels)):
-        codes[n] = _code(levels[n] + 0.5 + offsets[chips[n], adcs[n]], converters, chips[n], adcs[n], limits)
+    """Return the code of each level, from the converter with that index on that chip."""
+    offsets = converters.offsets
+    codes = np.empty(len(levels), np.int64)
+    for index in range(len(levels)):
+        chip = chips[index]
+        converter = adcs[index]
+        level = levels[index] + 0.5 + offsets[chip, converter]
+        codes[index] = _code_at(level, converters, chip, converter, code_range)
     return codes
 
 
 @kernel
-def _warm(values: Floats | Ints) -> float:
-    """Streams an array into the cache, which is far faster than missing it line by line."""
-    total, flat = 0.0, values.flat
-    for index in range(0, values.size, 64 // values.itemsize):
+def _prefetch(values: Floats | Ints) -> float:
+    """Stream an array into the cache, which is far faster than missing it line by line.
+
+    The caller must store the result, or the compiler will drop the loop.
+    """
+    total = 0.0
+    flat = values.flat
+    for index in range(0, values.size, _CACHE_LINE_BYTES // values.itemsize):
         total += float(flat[index])
     return total
 
 
 @kernel
-def _suspects(
-    applied: Applied, n: int, wiring: Wiring, limits: Limits, scale: float, seed: np.uint64, found: Floats
+def _find_suspects(
+    tables: PlanTables,
+    sorted_reads: SortedReads,
+    input_index: int,
+    bounds: ReadBounds,
+    error_scale: float,
+    seed: np.uint64,
+    suspects: Floats,
 ) -> int:
-    """Fills rows of ``found`` with the place and the draw of each read that its own count does not clear."""
-    starts, worst, order, counts = applied.starts[n], applied.worst[n], applied.order[n], applied.counts[n]
-    depth, output_columns, (miss, gain_error, _, most_sigma) = wiring.depth, wiring.adc.shape[1], limits
-    wait, position, kept = -math.log(uniform(seed, 0)), 1, 0
+    """Fill rows of ``suspects`` with the site and the draw of each read of one input that may be misread.
+
+    Returns the number of rows filled.
+    """
+    starts = sorted_reads.starts[input_index]
+    worst = sorted_reads.worst[input_index]
+    order = sorted_reads.order[input_index]
+    counts = sorted_reads.counts[input_index]
+    segment_reads = tables.segment_reads
+    columns = tables.adc.shape[1]
+    level_error, gain_error, _, most_sigma = bounds
+
+    wait = -math.log(uniform(seed, 0))
+    stream_position = 1
+    suspect_count = 0
     for bucket in range(len(worst)):
-        place, last = starts[bucket] * depth - 1, starts[bucket + 1] * depth - 1
-        if place == last:
+        # Places number the reads in sorted order. This one is just before the bucket's first.
+        place = starts[bucket] * segment_reads - 1
+        last_place = starts[bucket + 1] * segment_reads - 1
+        if place == last_place:
             continue
-        most = int(worst[bucket, 0])
-        room = 0.5 - worst[bucket, 1] - (1 + gain_error[most]) * scale * worst[bucket, 2]
-        level = int(min(max(room - miss[most], 0.0) / most_sigma[most], _DEEPEST) * _STEPS)
-        hazard, spacing, chance = _HAZARDS[level], 1 / _HAZARDS[level], _CHANCES[level]
-        while wait < (last - place) * hazard:
-            place = min(place + 1 + int(wait * spacing), last)
-            wait, draw = -math.log(uniform(seed, position)), uniform(seed, position + 1) * chance
-            unit, within = divmod(np.uint32(place), np.uint32(depth))
-            site = np.uint64(order[unit] + within * output_columns)
-            count, step = counts[site], np.uint64((np.float64(draw).view(np.int64) >> _SHIFT) - _FIRST)
-            found[np.uint64(kept), 0], found[np.uint64(kept), 1] = np.int64(site), draw
-            kept, position = kept + (_SIZES[step] * most_sigma[count] + miss[count] >= room), position + 2
-        wait = max(wait - (last - place) * hazard, 0.0)
-    return kept
+        most_count = int(worst[bucket, COUNT])
+        cell_error = (1 + gain_error[most_count]) * error_scale * worst[bucket, CELL_ERROR]
+        margin = 0.5 - worst[bucket, THRESHOLD_ERROR] - cell_error
+        margin_sigmas = max(margin - level_error[most_count], 0.0) / most_sigma[most_count]
+        step = int(min(margin_sigmas, _MOST_SIGMAS) * _STEPS_PER_SIGMA)
+        chance = _TAIL_CHANCES[step]
+        hazard = _HAZARDS[step]
+        mean_jump = 1 / hazard
+
+        while wait < (last_place - place) * hazard:
+            place = min(place + 1 + int(wait * mean_jump), last_place)
+            wait = -math.log(uniform(seed, stream_position))
+            draw = uniform(seed, stream_position + 1) * chance
+            stream_position += 2
+            unit, read_in_unit = divmod(np.uint32(place), np.uint32(segment_reads))
+            site = np.uint64(order[unit] + read_in_unit * columns)
+            # The row is written in any case, to avoid a branch. It is kept unless its own count clears it.
+            suspects[np.uint64(suspect_count), _SITE] = np.int64(site)
+            suspects[np.uint64(suspect_count), _DRAW] = draw
+            count = counts[site]
+            largest_error = _NOISE_SIZES[_table_entry(draw)] * most_sigma[count] + level_error[count]
+            suspect_count += largest_error >= margin
+        # An exponential wait has no memory, so what is left of it serves the next bucket.
+        wait = max(wait - (last_place - place) * hazard, 0.0)
+    return suspect_count
 
 
 @kernel
-def _bracket(
-    wiring: Wiring,
+def _bracket_suspects(
+    tables: PlanTables,
     flipped: Bools,
     converters: Converters,
-    applied: Applied,
-    limits: Limits,
-    attempts: Attempts,
-    first: int,
+    sorted_reads: SortedReads,
+    bounds: ReadBounds,
+    batch: AttemptBatch,
+    pair: int,
+    suspects: Floats,
     brackets: Ints,
-    found: Floats,
-    doubts: Floats,
+    uncertain: Floats,
+) -> int:
+    """Add one pair's suspects to ``brackets``, and fill rows of ``uncertain`` with those whose code is open.
+
+    Returns the number of rows filled.
+    """
+    reads, adcs, outputs, factors, code_range, _, ring = tables
+    level_error, gain_error, least_sigma, most_sigma = bounds
+    cell_errors = sorted_reads.cell_errors
+    error_scale = batch.error_scales[batch.pairs[pair, 0]]
+    input_index = batch.pairs[pair, 1]
+    chip = sorted_reads.owners[input_index]
+    sign_seed = ~batch.seeds[pair]
+    half_ring = (ring - 1) // 2
+
+    uncertain_count = 0
+    for index in range(len(suspects)):
+        site = np.uint32(np.int64(suspects[index, _SITE]))
+        draw = suspects[index, _DRAW]
+        read, column = divmod(site, np.uint32(adcs.shape[1]))
+        block = reads[read, BLOCK]
+        group = reads[read, GROUP]
+        bit_slice = reads[read, BIT_SLICE]
+        converter = adcs[reads[read, ROUTE], column]
+        offset = converters.offsets[chip, converter]
+        count = sorted_reads.counts[input_index, site]
+        cell_error = 0.0
+        if cell_errors.size:
+            cycle = reads[read, CYCLE]
+            cell_error = error_scale * cell_errors[block, group, input_index, cycle, bit_slice, column]
+
+        # The level at the converter lies within level ± slack.
+        sign = 1 - 2 * np.int64(word(sign_seed, int(site)) & np.uint64(1))
+        entry = _table_entry(draw)
+        least_noise = _NOISE_SIZES[entry + np.uint64(1)] * least_sigma[count]
+        most_noise = _NOISE_SIZES[entry] * most_sigma[count]
+        level = count + 0.5 + cell_error + offset + sign * (least_noise + most_noise) / 2
+        slack = level_error[count] + gain_error[count] * abs(cell_error) + (most_noise - least_noise) / 2
+        if abs(level - count - 0.5 - offset) + slack + converters.threshold_errors[chip, converter] < 0.5:
+            continue
+        least_code_error = _code_at(level - slack, converters, chip, converter, code_range) - count
+        most_code_error = _code_at(level + slack, converters, chip, converter, code_range) - count
+        if not (least_code_error | most_code_error):
+            continue
+
+        flip_sign = 1 - 2 * flipped[chip, block, group, bit_slice, column]
+        weight = reads[read, WEIGHT] * flip_sign
+        for term in range(outputs.shape[1]):
+            output = outputs[column, term]
+            # The factor is centred on zero, to keep sums small.
+            factor = (factors[column, term] * weight + half_ring) % ring - half_ring
+            brackets[_LEAST, pair, output] += min(factor * least_code_error, factor * most_code_error)
+            brackets[_MOST, pair, output] += max(factor * least_code_error, factor * most_code_error)
+
+        # These are the fields of UncertainReads. The row is written in any case, to avoid a branch.
+        row = uncertain[uncertain_count]
+        row[0] = pair
+        row[1] = read
+        row[2] = column
+        row[3] = weight
+        row[4] = least_code_error
+        row[5] = most_code_error
+        row[6] = sign * draw
+        uncertain_count += least_code_error != most_code_error
+    return uncertain_count
+
+
+@kernel
+def _bracket_pairs(
+    tables: PlanTables,
+    flipped: Bools,
+    converters: Converters,
+    sorted_reads: SortedReads,
+    bounds: ReadBounds,
+    batch: AttemptBatch,
+    first_pair: int,
+    brackets: Ints,
+    suspects: Floats,
+    uncertain: Floats,
 ) -> tuple[int, int]:
-    """From the first pair on, while ``doubts`` has room. Returns the next pair and the rows filled."""
-    (reads, adcs, outputs, factors, code_limits, _, ring), (pairs, seeds, scales) = wiring, attempts
-    offsets, errors, counts, doubted = converters.offsets, applied.errors, applied.counts, 0
-    reaches, half = converters.reach, (ring - 1) // 2
-    for pair in range(first, len(pairs)):
-        point, n, seed = pairs[pair, 0], pairs[pair, 1], seeds[pair]
-        if pair == first or n != pairs[pair - 1, 1]:
-            weights, reach = converters.weights[applied.chips[n]], reaches[applied.chips[n]]
-            found[0, 0] = _warm(counts[n]) + _warm(weights) + _warm(reach) + _warm(offsets[applied.chips[n]])
-        own = Limits(limits[0][point], limits[1][point], limits[2][point], limits[3][point])
-        size = _suspects(applied, n, wiring, own, scales[point], seed, found)
-        if doubted + size > len(doubts):
-            return pair, doubted
-        chip, (miss, gain_error, least_sigma, most_sigma) = applied.chips[n], own
-        for index in range(size):
-            site, draw = np.uint32(np.int64(found[index, 0])), found[index, 1]
-            (read, output_column), count = divmod(site, np.uint32(adcs.shape[1])), counts[n, site]
-            block, group, cycle, bit_slice = reads[read, 0], reads[read, 1], reads[read, 2], reads[read, 3]
-            error = (
-                scales[point] * errors[block, group, n, cycle, bit_slice, output_column]
-                if errors.size
-                else 0.0
+    """Bracket pairs from the first on, while ``uncertain`` has room. ``suspects`` is scratch space.
+
+    Returns the next pair, and the number of rows filled.
+    """
+    pairs, seeds, error_scales = batch
+    filled = 0
+    for pair in range(first_pair, len(pairs)):
+        point = pairs[pair, 0]
+        input_index = pairs[pair, 1]
+        if pair == first_pair or input_index != pairs[pair - 1, 1]:
+            chip = sorted_reads.owners[input_index]
+            suspects[0, 0] = (
+                _prefetch(sorted_reads.counts[input_index])
+                + _prefetch(converters.weights[chip])
+                + _prefetch(converters.threshold_errors[chip])
+                + _prefetch(converters.offsets[chip])
             )
-            sign, converter = (
-                1 - 2 * np.int64(word(~seed, int(site)) & np.uint64(1)),
-                adcs[reads[read, 5], output_column],
-            )
-            step = np.uint64((np.float64(draw).view(np.int64) >> _SHIFT) - _FIRST)
-            small, large = _SIZES[step + np.uint64(1)] * least_sigma[count], _SIZES[step] * most_sigma[count]
-            level = count + 0.5 + error + offsets[chip, converter] + sign * (small + large) / 2
-            slack = miss[count] + gain_error[count] * abs(error) + (large - small) / 2
-            if abs(level - count - 0.5 - offsets[chip, converter]) + slack + reaches[chip, converter] < 0.5:
-                continue
-            low = _code(level - slack, converters, chip, converter, code_limits) - count
-            high = _code(level + slack, converters, chip, converter, code_limits) - count
-            if not (low | high):
-                continue
-            weight = reads[read, 4] * (1 - 2 * flipped[chip, block, group, bit_slice, output_column])
-            for k in range(outputs.shape[1]):
-                factor = (
-                    factors[output_column, k] * weight + half
-                ) % ring - half  # Centred, to keep sums small.
-                one, other = factor * low, factor * high
-                brackets[0, pair, outputs[output_column, k]] += min(one, other)
-                brackets[1, pair, outputs[output_column, k]] += max(one, other)
-            row = doubts[doubted]
-            row[0], row[1], row[2], row[3] = pair, read, output_column, weight
-            row[4], row[5], row[6] = low, high, sign * draw
-            doubted += low != high
-    return len(pairs), doubted
+        point_bounds = ReadBounds(
+            bounds.level_error[point],
+            bounds.gain_error[point],
+            bounds.least_sigma[point],
+            bounds.most_sigma[point],
+        )
+        suspect_count = _find_suspects(
+            tables, sorted_reads, input_index, point_bounds, error_scales[point], seeds[pair], suspects
+        )
+        if filled + suspect_count > len(uncertain):
+            return pair, filled
+        filled += _bracket_suspects(
+            tables,
+            flipped,
+            converters,
+            sorted_reads,
+            point_bounds,
+            batch,
+            pair,
+            suspects[:suspect_count],
+            brackets,
+            uncertain[filled:],
+        )
+    return len(pairs), filled
 
 
 def thin(
-    wiring: Wiring,
+    tables: PlanTables,
     flipped: Bools,
     converters: Converters,
-    applied: Applied,
-    limits: Limits,
-    attempts: Attempts,
+    sorted_reads: SortedReads,
+    bounds: ReadBounds,
+    batch: AttemptBatch,
     brackets: Ints,
 ) -> Floats:
-    """Adds the least and the most error of each output to ``brackets``, shape (2, pairs, outputs).
+    """Add the least and the most error that one bank gives each output to ``brackets``.
 
-    Returns the reads whose code is in doubt: rows of pair, read, lane, signed weight, least and most miss,
-    and the draw with the noise's sign.
+    Args:
+        tables: The bank's plan.
+        flipped: Its flipped columns, as in ``PackedCells``.
+        converters: Its ADCs.
+        sorted_reads: The reads of the inputs that the batch names.
+        bounds: Those of every point, each of shape (points, counts).
+        batch: The attempts to make.
+        brackets: The totals over banks, shape (2, pairs, degree).
+
+    Returns:
+        A row for each read whose code is still open, with the fields of ``UncertainReads`` as its columns.
     """
-    sites, done, parts = applied.counts.shape[1], 0, []
-    while done < len(attempts.pairs):
-        found, doubts = np.empty((sites, 2)), np.empty((sites, 7))
-        done, rows = _bracket(
-            wiring, flipped, converters, applied, limits, attempts, done, brackets, found, doubts
+    sites = sorted_reads.counts.shape[1]
+    parts = []
+    next_pair = 0
+    while next_pair < len(batch.pairs):
+        # With a row for every site, there is room for at least one pair.
+        suspects = np.empty((sites, 2))
+        uncertain = np.empty((sites, _UNCERTAIN_COLUMNS))
+        next_pair, filled = _bracket_pairs(
+            tables, flipped, converters, sorted_reads, bounds, batch, next_pair, brackets, suspects, uncertain
         )
-        parts.append(doubts[:rows])
+        parts.append(uncertain[:filled])
     return np.concatenate(parts)
