@@ -1,6 +1,8 @@
 """Many chips of a bank without SACs, whose columns are worked out only when one of their reads is asked for.
 
-They are equal in distribution to ``Chip``, and a read passes through the same models as in ``ArrayEngine``.
+They are equal in distribution to ``Chip``, and a read passes through the same models as in ``MatrixReader``.
+A TIA is drawn from a seed that its chip and column fix, so it is the same whenever it is asked for.
+Conductances and currents are in units of an ON cell's.
 """
 
 from dataclasses import dataclass
@@ -10,166 +12,235 @@ from typing import NamedTuple
 import numpy as np
 
 from device_models.array_types import Bools, Floats, Ints
-from device_models.compiled import compiled
+from error_models.amplifier import AmplifierInstances
 from error_models.column import ColumnModel
 from error_models.wire_loads import bit_line_loads, word_line_loads
-from saber_link.chip.calibration import Trim, adc_offsets, amplifier_trim, column_reach, column_trim
+from saber_link.chip.calibration import Trim, adc_offsets, amplifier_trim, column_trim, column_trim_range
 from saber_link.chip.chip import Rng, draw_cell_errors
 from saber_link.chip.circuits import Circuits
-from saber_link.engines.bitpack import loads_along_rows, pack_cells, rows_of
+from saber_link.engines.bitpack import pack_cells
+from saber_link.engines.sparse.column_kernels import (
+    ColumnSums,
+    column_sums,
+    packed_word_line_loads,
+    unpack_rows,
+)
 from saber_link.mapping.plan import Bank
 from saber_link.mapping.programming import program
 from saber_link.numerics.random_streams import Seeds, derive, generator, normals
 
+# These label the random streams that are derived from a chip's seed.
 _CELLS, _TIAS, _ADCS = range(3)
+_SINGLE_PRECISION_BITS = 24
 
 
 class SelectedReads(NamedTuple):
-    """Some reads, each of one lane."""
+    """Some reads, each of one output column of one chip. Shapes are (reads,) unless stated."""
 
     chip: Ints
     read: Ints
+    """This is its index in the plan's reads."""
     output_column: Ints
     active: Ints
-    """Packed rows, shape (reads, words)."""
+    """These are the driven rows, packed, shape (reads, words)."""
     seeds: Seeds
-    """Of the input, which fixes the model's residual."""
-    scale: Floats
-    """On the chip's cell errors."""
+    """This is the seed of its input, which fixes the column model's residual."""
+    error_scale: Floats
+    """This is the factor on its chip's cell errors."""
+
+
+class VarianceParts(NamedTuple):
+    """The variance of some reads' noise, by its source. All but the first are for a relative sigma of 1."""
+
+    circuits: Floats
+    """This is the circuits' own noise."""
+    on_cells: Floats
+    off_cells: Floats
+    tia: Floats
+    """This is the extra TIA noise, so it is the square of the output."""
 
 
 @dataclass(frozen=True)
 class ReadLevels:
-    """What reaches the converter."""
+    """What some reads bring to their converters. Shapes are (reads,) unless stated."""
 
     count: Ints
+    """This is the number of conducting cells, which a faultless read returns."""
     level: Floats
-    """Without noise."""
-    variances: Floats
-    """The circuits' own, then for a sigma of 1 on ON cells, OFF cells and the TIA. Shape (4, reads)."""
+    """This is the calibrated value, without noise."""
+    variances: VarianceParts
     gain: Floats
-    """From the column's current to the level."""
+    """This is the slope from the column's current to the level."""
     transfers: Floats
-    """Of each cell, shape (rows, reads)."""
+    """This is the share of each cell's current that reaches the TIA, shape (rows, reads)."""
 
 
 @lru_cache(maxsize=8)
 def _word_line_weights(columns: int, driver_share: float) -> Floats:
+    """Return the load at each position of a word line from an ON cell at each other, as a matrix."""
     return word_line_loads(np.eye(columns, dtype=np.float32), columns, columns, driver_share)
 
 
-def _on_a_grid(errors: Floats, step: float) -> Floats:
-    """Sums of these are exact in single precision, so they do not depend on how BLAS orders them."""
+def _rounded_for_exact_sums(errors: Floats, terms: int) -> Floats:
+    """Round errors to a grid on which sums of that many are exact in single precision.
+
+    Such sums do not depend on how BLAS orders them, and so not on what else is in a batch.
+    """
+    largest = max(float(errors.max()), -float(errors.min()), 1e-20)
+    step = 2.0 ** (np.ceil(np.log2(largest * terms)) - _SINGLE_PRECISION_BITS)
     return np.rint(errors * np.float32(1 / step)) * np.float32(step)
 
 
-@compiled(fastmath=True)
-def _sums(targets: Floats, active: Bools, grouped: Bools, transfers: Floats) -> Floats:
-    """From shape (rows, reads), of each read: its count, its current, and its ON and OFF cells' squared
-    currents. Then the conductance of its column and of its group, that group's current, and its active rows.
-    """
-    sums = np.zeros((8, targets.shape[1]))
-    for row in range(len(targets)):
-        for n in range(targets.shape[1]):
-            current = targets[row, n] * transfers[row, n] if active[row, n] else 0.0
-            lit = 1.0 if (targets[row, n] == 1) & active[row, n] else 0.0
-            sums[0, n] += lit
-            sums[1, n] += current
-            sums[2, n] += current * current * lit
-            sums[3, n] += current * current * (1 - lit)
-        for n in range(targets.shape[1]):
-            near = targets[row, n] if grouped[row, n] else 0.0
-            sums[4, n] += targets[row, n]
-            sums[5, n] += near
-            sums[6, n] += near * transfers[row, n]
-            sums[7, n] += active[row, n]
-    return sums
-
-
 class LazyChips:
+    """One bank of a batch of chips.
+
+    Attributes:
+        cells: Their programmed cells.
+        cell_errors: For each chip, every cell's fixed error together with its selector's, shape (blocks,
+            rows, bit slices, output columns). The list is empty if cells are made perfectly.
+        adc_weights: The converters' bit weights in codes, shape (chips, converters, bits). An ideal converter
+            has no bits.
+        adc_offsets: Their offsets after calibration in codes, shape (chips, converters).
+    """
+
     def __init__(
-        self, bank: Bank, circuits: Circuits, keys: Ints, seeds: Seeds, writes: Seeds | None = None
+        self, bank: Bank, circuits: Circuits, keys: Ints, seeds: Seeds, write_seeds: Seeds | None = None
     ) -> None:
-        self.bank, self.circuits, self._seeds = bank, circuits, seeds
+        """Make a chip for each key. The arguments are as in ``Engine.program``."""
+        self.bank = bank
+        self.circuits = circuits
+        self._seeds = seeds
         self.cells = pack_cells(bank, keys)
-        self.adc_weights, self.adc_offsets = self._converters(derive(seeds, _ADCS))
-        self.errors: list[Floats] = []
-        """Per chip, each cell's with its selector's, shape (blocks, rows, planes, lanes)."""
-        self._by_selectors: list[Floats] = []
-        for chip, seed in enumerate(derive(seeds, _CELLS)) if circuits.has_cell_errors else ():
-            self._draw_cells(keys[chip], generator(seed), None if writes is None else generator(writes[chip]))
+        self.adc_weights, self.adc_offsets = self._draw_adcs(derive(seeds, _ADCS))
+        self.cell_errors: list[Floats] = []
+        self._selector_errors: list[Floats] = []
+        if circuits.has_cell_errors:
+            for chip, seed in enumerate(derive(seeds, _CELLS)):
+                write_rng = None if write_seeds is None else generator(write_seeds[chip])
+                self._add_cell_errors(keys[chip], generator(seed), write_rng)
 
-    @cached_property
-    def _reach(self) -> Trim:
-        return column_reach(self.circuits, self.bank.layout)
-
-    def _draw_cells(self, key: Ints, rng: Rng, writing: Rng | None) -> None:
-        layout, output_columns = self.bank.layout, self.bank.product.output_columns
+    def _add_cell_errors(self, key: Ints, rng: Rng, write_rng: Rng | None) -> None:
+        """Draw the cell errors of the next chip."""
+        layout = self.bank.layout
+        output_columns = self.bank.product.output_columns
         on = program(self.bank, key).on[..., : output_columns * layout.bit_slices]
-        on = np.ascontiguousarray(on.reshape(layout.blocks, layout.rows, output_columns, -1).swapaxes(2, 3))
-        own, by_selectors = draw_cell_errors(self.circuits, on, rng, writing)
-        own += by_selectors
-        largest = max(float(own.max()), -float(own.min()), 1e-20)
-        self.errors.append(_on_a_grid(own, 2.0 ** (np.ceil(np.log2(largest * layout.rows)) - 24)))
-        self._by_selectors.append(np.broadcast_to(by_selectors, on.shape))
+        on = on.reshape(layout.blocks, layout.rows, output_columns, layout.bit_slices)
+        on = np.ascontiguousarray(on.swapaxes(2, 3))
+        errors, selector_errors = draw_cell_errors(self.circuits, on, rng, write_rng)
+        errors += selector_errors
+        self.cell_errors.append(_rounded_for_exact_sums(errors, layout.rows))
+        self._selector_errors.append(np.broadcast_to(selector_errors, on.shape))
 
-    def _converters(self, seeds: Seeds) -> tuple[Floats, Floats]:
-        """Bit weights (chips, converters, bits) and offsets (chips, converters). An ideal one has no bits."""
-        count, adc = int(self.bank.conversions.adc.max()) + 1, self.circuits.adc
-        if adc is None:
-            return np.zeros((len(seeds), count, 0), np.float32), np.zeros((len(seeds), count), np.float32)
-        weights, offsets = adc.mix(normals(seeds, count * adc.freedom).reshape(len(seeds), -1, count).mT)
+    def _draw_adcs(self, seeds: Seeds) -> tuple[Floats, Floats]:
+        """Return ``adc_weights`` and ``adc_offsets``."""
+        chips = len(seeds)
+        converters = int(self.bank.conversions.adc.max()) + 1
+        model = self.circuits.adc
+        if model is None:
+            return np.zeros((chips, converters, 0), np.float32), np.zeros((chips, converters), np.float32)
+        draws = normals(seeds, converters * model.freedom).reshape(chips, model.freedom, converters)
+        weights, offsets = model.mix(draws.mT)
         return weights, adc_offsets(self.circuits, offsets)
 
-    def _transfers(self, targets: Floats, connected: Bools, sites: Ints, columns: Ints) -> Floats:
-        model, layout, leak = self.circuits.column, self.bank.layout, self.circuits.cell.leak
+    def sense(self, selected: SelectedReads) -> ReadLevels:
+        """Work out some reads through the full models of their columns, TIAs and trims."""
+        circuits = self.circuits
+        model = circuits.column
+        sums, transfers, active = self._sum_cells(selected)
+
+        sensitivity = model.sensitivity(sums.on_count)
+        signal = sums.current
+        if self.cell_errors:
+            errors = self._delivered_errors(selected, transfers.T)
+            signal += sensitivity * selected.error_scale * np.einsum("nr,rn->n", errors, active)
+        residuals = normals(derive(selected.seeds, selected.read, selected.output_column), 1)[:, 0]
+        signal += np.sqrt(sums.on_count * model.residual_variance) * residuals
+
+        tias = self._tias(selected)
+        connected_conductance = sums.group_conductance if model.gated else sums.column_conductance
+        rest_load, thermal_power = circuits.tia_source(connected_conductance)
+        load = model.loaded(rest_load, sums.on_count)
+        output, slope = circuits.tia.output_and_slope(signal, load, tias)
+
+        trim = self._calibrate(sums, rest_load, tias)
+        level = trim.gain * (output - trim.offset) - trim.leak * sums.active_rows
+        gain = trim.gain * slope * sensitivity
+        variances = VarianceParts(
+            circuits=circuits.tia.noise_variance(load, thermal_power) * trim.gain**2,
+            on_cells=gain**2 * sums.on_squares,
+            off_cells=gain**2 * sums.off_squares,
+            tia=(trim.gain * output) ** 2,
+        )
+        return ReadLevels(sums.on_count.astype(np.int64), level, variances, gain, transfers)
+
+    def _locate(self, selected: SelectedReads) -> tuple[Ints, Ints, Ints]:
+        """Return each read's block, its bit slice, and its column in that block."""
+        block = self.bank.reads.block[selected.read]
+        bit_slice = self.bank.reads.bit_slice[selected.read]
+        return block, bit_slice, selected.output_column * self.bank.layout.bit_slices + bit_slice
+
+    def _sum_cells(self, selected: SelectedReads) -> tuple[ColumnSums, Floats, Bools]:
+        """Return the sums down each read's column, and its transfers and active rows, shape (rows, reads)."""
+        layout = self.bank.layout
+        block, bit_slice, column = self._locate(selected)
+        group = self.bank.reads.group[selected.read]
+        on = unpack_rows(self.cells.on[selected.chip, block, bit_slice, :, selected.output_column], layout.rows)
+        targets = np.maximum(on, self.circuits.cell.leak)
+        active = unpack_rows(selected.active & self.cells.masks[block, group], layout.rows)
+
+        rows_per_group = layout.groups[0].stop
+        group_of_row = np.arange(layout.rows) // rows_per_group
+        rows_by_group = group_of_row[:, None] == np.arange(len(layout.groups))
+        in_group = rows_by_group.take(group, axis=1)
+
+        transfers = self._transfers(targets, in_group, np.column_stack([selected.chip, block]), column)
+        return column_sums(targets, active, in_group, transfers), transfers, active
+
+    def _transfers(self, targets: Floats, in_group: Bools, sites: Ints, columns: Ints) -> Floats:
+        """Return the share of each cell's current that IR drop leaves, shape (rows, reads)."""
+        model = self.circuits.column
         if not isinstance(model, ColumnModel):
             return np.ones_like(targets)
+        layout = self.bank.layout
+        leak = self.circuits.cell.leak
         weights = _word_line_weights(layout.columns, model.range.driver_share)
-        word = loads_along_rows(self.cells.on, sites, columns, weights, leak, layout.rows)
-        bit = bit_line_loads((targets * connected if model.gated else targets)[None])[0]
-        return model.transfers_at(targets, bit, word)
+        word_line = packed_word_line_loads(self.cells.on, sites, columns, weights, leak, layout.rows)
+        connected = targets * in_group if model.gated else targets
+        bit_line = bit_line_loads(connected[None])[0]
+        return model.transfers_at(targets, bit_line, word_line)
 
-    def _cell_errors(self, chosen: SelectedReads, block: Ints, bit_slice: Ints, transfers: Floats) -> Floats:
+    def _delivered_errors(self, selected: SelectedReads, transfers: Floats) -> Floats:
+        """Return each cell's extra current at the TIA. It has shape (reads, rows), as ``transfers`` has."""
+        block, bit_slice, _ = self._locate(selected)
         errors = np.zeros_like(transfers)
-        for chip, (both, by_selectors) in enumerate(zip(self.errors, self._by_selectors, strict=True)):
-            own = np.flatnonzero(chosen.chip == chip)
-            cells = block[own], slice(None), bit_slice[own], chosen.output_column[own]
-            errors[own] = (both[cells] - by_selectors[cells]) * transfers[own] + by_selectors[cells]
+        for chip, total_errors in enumerate(self.cell_errors):
+            on_chip = np.flatnonzero(selected.chip == chip)
+            cells = (block[on_chip], slice(None), bit_slice[on_chip], selected.output_column[on_chip])
+            # A selector's error is a current already, so only the cell's own is scaled by its transfer.
+            selector_errors = self._selector_errors[chip][cells]
+            errors[on_chip] = (total_errors[cells] - selector_errors) * transfers[on_chip] + selector_errors
         return errors
 
-    def sense(self, chosen: SelectedReads) -> ReadLevels:
-        circuits, layout, reads = self.circuits, self.bank.layout, self.bank.reads
-        model, tia, leak = circuits.column, circuits.tia, circuits.cell.leak
-        block, group, bit_slice = (axis[chosen.read] for axis in (reads.block, reads.group, reads.bit_slice))
-        column, rows = chosen.output_column * layout.bit_slices + bit_slice, self.cells.masks[block, group]
-        on = rows_of(self.cells.on[chosen.chip, block, bit_slice, :, chosen.output_column], layout.rows)
-        grouped = (
-            np.arange(layout.rows)[:, None] // layout.groups[0].stop == np.arange(len(layout.groups))
-        ).take(group, axis=1)
-        active, targets = rows_of(chosen.active & rows, layout.rows), np.maximum(on, leak)
-        transfers = self._transfers(targets, grouped, np.column_stack([chosen.chip, block]), column)
-        count, signal, of_on, of_off, total, wanted, delivered, driven = _sums(
-            targets, active, grouped, transfers
-        )
-        sensitivity = model.sensitivity(count)
-        if self.errors:
-            errors = self._cell_errors(chosen, block, bit_slice, transfers.T)
-            signal += sensitivity * chosen.scale * np.einsum("nr,rn->n", errors, active)
-        residual = normals(derive(chosen.seeds, chosen.read, chosen.output_column), 1)[:, 0]
-        signal += np.sqrt(count * model.residual_variance) * residual
+    def _tias(self, selected: SelectedReads) -> AmplifierInstances:
+        """Return the fixed errors of each read's TIA."""
+        block, _, column = self._locate(selected)
+        seeds = derive(self._seeds[selected.chip], _TIAS, block, column)
+        draws = normals(seeds, len(AmplifierInstances._fields))
+        return self.circuits.tia.mix(draws.T.astype(float))
 
-        made = tia.mix(normals(derive(self._seeds[chosen.chip], _TIAS, block, column), 3).T.astype(float))
-        rest, power = model.source(wanted if model.gated else total)
-        load, typical = model.loaded(rest, 1.0 * count), np.full((), layout.typical_count)
-        output, slope = tia.output_and_slope(signal, load, made)
-        share = np.divide(delivered, wanted, out=np.ones_like(wanted), where=wanted > 0)
-        amplifier = amplifier_trim(tia, typical, (rest, model.loaded(rest, typical)), made)
-        trim = column_trim(circuits.calibration, amplifier, share, leak)
-        if circuits.calibration == "trim":
-            trim = trim.settable(self._reach, circuits.trim_bits)
+    def _calibrate(self, sums: ColumnSums, rest_load: Floats, tias: AmplifierInstances) -> Trim:
+        """Return the correction of each read's column, as ``ChipColumns.calibrate`` sets it."""
+        circuits = self.circuits
+        intended = sums.group_conductance
+        delivered_share = np.divide(sums.group_current, intended, out=np.ones_like(intended), where=intended > 0)
+        typical = np.full((), self.bank.layout.typical_count)
+        driven_load = circuits.column.loaded(rest_load, typical)
+        tia_trim = amplifier_trim(circuits.tia, typical, (rest_load, driven_load), tias)
+        trim = column_trim(circuits.calibration, tia_trim, delivered_share, circuits.cell.leak)
+        if circuits.calibration != "trim":
+            return trim
+        return trim.quantized(self._trim_range, circuits.trim_bits)
 
-        gain, own = trim.gain * slope * sensitivity, tia.noise_variance(load, power * circuits.thermal_noise)
-        variances = own * trim.gain**2, gain**2 * of_on, gain**2 * of_off, (trim.gain * output) ** 2
-        level = trim.gain * (output - trim.offset) - trim.leak * driven
-        return ReadLevels(count.astype(np.int64), level, np.array(variances), gain, transfers)
+    @cached_property
+    def _trim_range(self) -> Trim:
+        return column_trim_range(self.circuits, self.bank.layout)
