@@ -72,7 +72,9 @@ def _group_words(layout: Layout) -> tuple[Ints, Ints]:
     ends = np.cumsum(layout.heights, axis=1)[..., None]
     starts = ends - layout.heights[..., None]
     masks = _pack_words((rows >= starts) & (rows < ends))
-    spans = np.array([(group.start // WORD_BITS, math.ceil(group.stop / WORD_BITS)) for group in layout.groups])
+    spans = np.array(
+        [(group.start // WORD_BITS, math.ceil(group.stop / WORD_BITS)) for group in layout.groups]
+    )
     return masks, spans
 
 
@@ -167,7 +169,9 @@ def pack_cells(bank: Bank, keys: Ints) -> PackedCells:
     output_columns = bank.product.output_columns
     codes = np.ascontiguousarray(cell_codes(bank, keys))
     codes = np.pad(codes, ((0, 0), (0, 1)))  # The spare code of 0 is for unused cells.
-    on = np.empty((chips, layout.blocks, layout.bit_slices, words_per_column(layout), output_columns), np.uint64)
+    on = np.empty(
+        (chips, layout.blocks, layout.bit_slices, words_per_column(layout), output_columns), np.uint64
+    )
     _pack_columns(codes, _new_cells(bank), on)
 
     flipped = np.zeros((chips, layout.blocks, len(layout.groups), layout.bit_slices, output_columns), bool)
@@ -196,7 +200,9 @@ def _pack_rows(values: Ints, inputs: Ints) -> None:
 def pack_inputs(bank: Bank, operands: Ints) -> Ints:
     """Return the driven rows that ``input_bits`` gives, packed, shape (inputs, blocks, cycles, words)."""
     layout = bank.layout
-    inputs = np.empty((len(operands), layout.blocks, bank.product.cycles, words_per_column(layout)), np.uint64)
+    inputs = np.empty(
+        (len(operands), layout.blocks, bank.product.cycles, words_per_column(layout)), np.uint64
+    )
     _pack_rows(row_values(bank, operands), inputs)
     return inputs
 

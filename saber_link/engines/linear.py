@@ -187,7 +187,9 @@ class _LinearBank:
         self._bank = bank
         self._circuits = circuits
         self._cells = pack_cells(bank, keys)
-        self._rounds = [self._draw_round(plan, derive(seeds, index)) for index, plan in enumerate(bank.rounds)]
+        self._rounds = [
+            self._draw_round(plan, derive(seeds, index)) for index, plan in enumerate(bank.rounds)
+        ]
 
     def _draw_round(self, plan: Round, seeds: Seeds) -> tuple[Ints, Floats]:
         """Return a round's table of terms, and its weights' errors, shape (chips, cells, output columns)."""

@@ -92,7 +92,9 @@ def total_variance(parts: VarianceParts, sigmas: Floats, circuits: Circuits) -> 
 def fixed_cell_sigmas(circuits: Circuits) -> CellSigmas:
     """Return about the rms of a cell's fixed relative error, from all of its causes."""
     tolerance = circuits.cell.tolerance or np.inf
-    programming = CellSigmas(min(circuits.programming.on, tolerance), min(circuits.programming.off, tolerance))
+    programming = CellSigmas(
+        min(circuits.programming.on, tolerance), min(circuits.programming.off, tolerance)
+    )
     selectors = CellSigmas(circuits.column.selector_sigma, circuits.column.selector_sigma)
     faults = circuits.faults
     stuck = CellSigmas(on=np.sqrt(faults.stuck_on + faults.stuck_off))

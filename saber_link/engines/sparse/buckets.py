@@ -207,7 +207,12 @@ def _sort_inputs(tables: PlanTables, threshold_errors: Floats, sorted_reads: Sor
 
 
 def sort_reads(
-    tables: PlanTables, threshold_errors: Floats, owners: Ints, inputs: Ints, counts: Ints, cell_errors: Floats
+    tables: PlanTables,
+    threshold_errors: Floats,
+    owners: Ints,
+    inputs: Ints,
+    counts: Ints,
+    cell_errors: Floats,
 ) -> SortedReads:
     """Return the reads of some inputs, sorted into buckets.
 

@@ -1,224 +1,249 @@
 """The fast engine, for designs that convert each column and whose misreads are rare.
 
-Thinning finds the few reads that can go wrong, and brackets their codes. Only those whose code is in doubt,
+Thinning finds the few reads that can go wrong, and brackets their codes. Only those whose code is uncertain,
 and could change the verdict on their message, are worked out through the full models.
 """
 
 from collections.abc import Sequence
+from itertools import pairwise
+from typing import ClassVar
 
 import numpy as np
-from scipy.special import erfc
 
 from device_models.array_types import Bools, Floats, Ints
 from device_models.cell import CellSigmas
 from device_models.shapes import distribution_of
-from error_models.column import IdealColumn
-from saber_link.chip.circuits import Circuits, ReadNoise
+from saber_link.chip.circuits import Circuits
 from saber_link.chip.experiment import Experiment, TrialPoint
 from saber_link.engines.bitpack import count_reads, pack_inputs, unpack_words
 from saber_link.engines.protocol import BATCH_BYTES, Attempt, FindUndecided
-from saber_link.engines.sparse.bounds import Bounds, Limits, sigmas_of, total_variance
-from saber_link.engines.sparse.buckets import sort_reads, wiring_of
+from saber_link.engines.sparse.applicability import SUPPORT, worth_thinning
+from saber_link.engines.sparse.bounds import ReadBounds, bounds_by_bank, noise_sigmas, total_variance
+from saber_link.engines.sparse.buckets import BLOCK, CYCLE, ROUTE, plan_tables, sort_reads
+from saber_link.engines.sparse.converters import Converters
 from saber_link.engines.sparse.lazy_chips import LazyChips, SelectedReads
-from saber_link.engines.sparse.thinning import Attempts, Converters, codes_of, noise_of, thin
-from saber_link.numerics.memo import by_repr
+from saber_link.engines.sparse.thinning import AttemptBatch, UncertainReads, codes_of, noise_of, thin
+from saber_link.engines.support import Support
 from saber_link.numerics.modular_pmf import centred
 from saber_link.numerics.random_streams import Seeds, derive
 
 _READS_AT_ONCE = 1200
+"""This many reads are worked out together, so that the arrays of their cells stay near the cache."""
+_MOST_PAIRS = 4096
+"""A batch has at most this many pairs of point and input, each of which holds two errors for every output."""
 
 
-@by_repr
-def _bounds(experiment: Experiment) -> list[Bounds]:
-    banks = zip(experiment.plan.banks, experiment.circuits, strict=True)
-    return [Bounds(experiment.scheme, bank, circuits) for bank, circuits in banks]
-
-
-def _fixed_spread(circuits: Circuits) -> CellSigmas:
-    faults = circuits.faults
-    other = circuits.column.selector_sigma
-    programming, most = circuits.programming, circuits.cell.tolerance or np.inf
-    return (
-        CellSigmas(min(programming.on, most), min(programming.off, most))
-        + CellSigmas(other, other)
-        + faults.drift
-        + CellSigmas(np.sqrt(faults.stuck_on + faults.stuck_off))
-    )
-
-
-def _limits(point: TrialPoint) -> list[tuple[Limits, int]]:
-    """For each bank, with a count that few of its reads exceed."""
-    experiment, noise = point
-    banks = zip(_bounds(experiment.without_cell_errors()), experiment.circuits, strict=True)
-    return [(bounds.limits(_fixed_spread(own), noise), bounds.usual_count) for bounds, own in banks]
-
-
-def _knows_noise(circuits: Circuits, noise: ReadNoise) -> bool:
-    """Whether a read's noise is normal, or else only a sum of cells whose law is tabulated."""
-    errors = circuits.cell.reading(noise.cells)
-    alone = isinstance(circuits.column, IdealColumn) and not noise.tia
-    return errors.are_normal or (alone and bool(errors.on.law.sum_from_normal))
-
-
-def _of_law(circuits: Circuits, normals: Floats, counts: Ints) -> Floats:
-    """The noise of reads, in their sigmas, at these quantiles."""
-    if of_sum := distribution_of(circuits.cell.shapes.read).sum_from_normal:
-        for count in np.unique(counts[counts > 0]).tolist():
-            normals[counts == count] = of_sum(normals[counts == count], count * circuits.cell.devices)
-    return normals
-
-
-def can_thin(point: TrialPoint) -> bool:
-    """Whether this engine is right for a point at all."""
-    experiment, noise = point
-    return all(
-        not bank.rounds
-        and bank.conversions.step == 1
-        and own.calibration != "reference"
-        and bank.conversions.votes.max() == 1
-        and _knows_noise(own, noise)
-        # Each decision draws its own noise, but if that is small only the closest one matters.
-        and not (own.adc and own.adc.comparator_noise > 0.1)
-        for bank, own in zip(experiment.banks, experiment.circuits, strict=True)
-    )
-
-
-def worth_thinning(point: TrialPoint) -> bool:
-    """Whether its bounds are tight, and few reads come near them."""
-    for (limits, count), circuits in zip(_limits(point), point.experiment.circuits, strict=True):
-        sigma = np.hypot(limits.most_sigma[count], _fixed_spread(circuits).on * np.sqrt(count))
-        if limits.miss[count] > 0.2 or erfc((0.5 - limits.miss[count]) / sigma / np.sqrt(2)) > 0.08:
-            return False
-    return True
+def _errors_scale_with_sigma(circuits: Circuits) -> bool:
+    """Return whether all of the cells' fixed errors are proportional to the programming sigma."""
+    if circuits.faults or circuits.column.selector_sigma or circuits.cell.tolerance:
+        return False
+    shapes = circuits.cell.shapes
+    return distribution_of(shapes.programming).scales and distribution_of(shapes.off_programming).scales
 
 
 def unit_chips(experiment: Experiment) -> tuple[Experiment, float]:
-    """Chips that a sweep of programming sigma can share, and the scale on their errors."""
-    spread = experiment.circuits[0].programming
-    scale = max(spread.on, spread.off)
-    if not scale or any(
-        own.programming != spread
-        or own.faults
-        or own.column.selector_sigma
-        or own.cell.tolerance
-        or not all(distribution_of(shape).scales for shape in own.cell.shapes[:2])
-        for own in experiment.circuits
-    ):
+    """Return the chips that a sweep of programming sigma can share, and this point's factor on their errors.
+
+    The larger of their ON and OFF sigmas is 1. An experiment whose errors do not simply scale is returned as
+    it is, with a factor of 1.
+    """
+    sigmas = experiment.circuits[0].programming
+    scale = max(sigmas.on, sigmas.off)
+    can_share = all(
+        circuits.programming == sigmas and _errors_scale_with_sigma(circuits)
+        for circuits in experiment.circuits
+    )
+    if not scale or not can_share:
         return experiment, 1.0
-    return experiment.programmed(CellSigmas(spread.on / scale, spread.off / scale)), scale
+    return experiment.programmed(CellSigmas(sigmas.on / scale, sigmas.off / scale)), scale
 
 
-class _Driven:
-    """One bank's chips under some inputs."""
+def _shaped_noise(circuits: Circuits, normals: Floats, noisy_cells: Ints) -> Floats:
+    """Return the noise of reads in their sigmas, at the quantiles of these normals, which it overwrites.
+
+    Where the cells' distribution is not normal, a read's noise is the sum of that of its noisy cells.
+    """
+    sum_from_normal = distribution_of(circuits.cell.shapes.read).sum_from_normal
+    if sum_from_normal is None:
+        return normals
+    for count in np.unique(noisy_cells[noisy_cells > 0]).tolist():
+        has_count = noisy_cells == count
+        normals[has_count] = sum_from_normal(normals[has_count], count * circuits.cell.devices)
+    return normals
+
+
+def _sum_cell_errors(chips: LazyChips, owners: Ints, inputs: Ints) -> Floats:
+    """Return each read's sum of fixed cell errors, as in ``SortedReads``.
+
+    All the reads of a chip's inputs are one matrix product for each group of rows.
+    """
+    layout = chips.bank.layout
+    cycles = chips.bank.product.cycles
+    output_columns = chips.bank.product.output_columns
+    blocks, groups = layout.heights.shape
+    if not chips.cell_errors:
+        return np.empty((blocks, groups, 0, cycles, layout.bit_slices, output_columns), np.float32)
+
+    # A drive is one cycle of one input.
+    drives = len(owners) * cycles
+    columns = layout.bit_slices * output_columns
+    bits = unpack_words(inputs, layout.rows).swapaxes(0, 1).astype(np.float32, order="C")
+    bits = bits.reshape(blocks, drives, layout.rows)
+    first_drives = np.searchsorted(owners, np.arange(len(chips.cell_errors) + 1)) * cycles
+    sums = np.empty((blocks, groups, drives, columns), np.float32)
+    for errors, (start, end) in zip(chips.cell_errors, pairwise(first_drives), strict=True):
+        by_column = errors.reshape(blocks, layout.rows, columns)
+        for group, rows in enumerate(layout.groups):
+            np.matmul(bits[:, start:end, rows], by_column[:, rows], out=sums[:, group, start:end])
+    return sums.reshape(blocks, groups, len(owners), cycles, layout.bit_slices, output_columns)
+
+
+class _DrivenBank:
+    """One bank of a batch of chips, with some inputs applied."""
 
     def __init__(
         self, chips: LazyChips, converters: Converters, owners: Ints, operands: Ints, seeds: Seeds
     ) -> None:
-        self._chips, self._converters, self._seeds = chips, converters, seeds
-        self._wiring, inputs = wiring_of(chips.bank, bool(chips.errors)), pack_inputs(chips.bank, operands)
-        counts, errors = (
-            count_reads(chips.bank, chips.cells, owners, inputs),
-            self._sum_errors(owners, inputs),
-        )
-        self._applied = sort_reads(self._wiring, converters.reach, owners, inputs, counts, errors)
-
-    def _sum_errors(self, owners: Ints, inputs: Ints) -> Floats:
-        """All reads of a chip's inputs as one matrix product per group of rows."""
-        layout, product = self._chips.bank.layout, self._chips.bank.product
-        count, columns = len(owners) * bool(self._chips.errors), layout.bit_slices * product.output_columns
-        sums = np.empty((*layout.heights.shape, count * product.cycles, columns), np.float32)
-        if count:
-            bits = unpack_words(inputs, layout.rows).swapaxes(0, 1).astype(np.float32, order="C")
-            bits, ends = bits.reshape(layout.blocks, -1, layout.rows), np.arange(len(self._chips.errors) + 1)
-            ends = np.searchsorted(owners, ends) * product.cycles
-            for errors, own in zip(self._chips.errors, map(slice, ends[:-1], ends[1:]), strict=True):
-                for group, rows in enumerate(layout.groups):
-                    cells = errors.reshape(layout.blocks, layout.rows, columns)[:, rows]
-                    np.matmul(bits[:, own, rows], cells, out=sums[:, group, own])
-        return sums.reshape(
-            *layout.heights.shape, count, product.cycles, layout.bit_slices, product.output_columns
+        self._chips = chips
+        self._converters = converters
+        self._input_seeds = seeds
+        self._tables = plan_tables(chips.bank, bool(chips.cell_errors))
+        inputs = pack_inputs(chips.bank, operands)
+        counts = count_reads(chips.bank, chips.cells, owners, inputs)
+        cell_errors = _sum_cell_errors(chips, owners, inputs)
+        self._reads = sort_reads(
+            self._tables, converters.threshold_errors, owners, inputs, counts, cell_errors
         )
 
-    def bracket(self, limits: Limits, attempts: Attempts, brackets: Ints) -> Floats:
-        state = self._wiring, self._chips.cells.flipped, self._converters, self._applied
-        return thin(*state, limits, attempts, brackets)
+    def bracket(self, bounds: ReadBounds, batch: AttemptBatch, brackets: Ints) -> Floats:
+        """Add this bank's errors to ``brackets``, and return its table of uncertain reads. See ``thin``."""
+        flipped = self._chips.cells.flipped
+        return thin(self._tables, flipped, self._converters, self._reads, bounds, batch, brackets)
 
     def settle(
-        self, doubts: Floats, matters: Bools, noises: Floats, scales: Floats, pairs: Ints, errors: Ints
+        self, table: Floats, undecided: Bools, batch: AttemptBatch, sigmas: Floats, errors: Ints
     ) -> None:
-        """Works out the reads that matter, and raises ``errors`` from the least that they could give."""
-        wiring, applied = self._wiring, self._applied
-        pair, output_column = doubts[:, 0].astype(np.intp), doubts[:, 2].astype(np.intp)
-        doubts = doubts[matters[pair[:, None], wiring.outputs[output_column]].any(axis=1)]
-        for start in range(0, len(doubts), _READS_AT_ONCE):
-            part = doubts[start : start + _READS_AT_ONCE]
-            pair, read, output_column, weight, low, high, _ = part.T.astype(np.int64)
-            (point, n), (block, _, cycle, _, _, route) = pairs[pair].T, wiring.reads[read].T
-            chosen = SelectedReads(
-                applied.chips[n],
-                read,
-                output_column,
-                applied.inputs[n, block, cycle],
-                self._seeds[n],
-                scales[point],
-            )
-            sensed = self._chips.sense(chosen)
-            sigma = np.sqrt(total_variance(sensed.variances, noises[point], self._chips.circuits))
-            summed = sensed.count * (noises[point, 0] > 0)
-            level = sensed.level + sigma * _of_law(self._chips.circuits, noise_of(part[:, 6]), summed)
-            codes = codes_of(
-                level, chosen.chip, wiring.adc[route, output_column], self._converters, wiring.code_limits
-            )
-            factors, miss = (
-                centred(wiring.factors[output_column] * weight[:, None], wiring.ring),
-                np.clip(codes - sensed.count, low, high),
-            )
-            more = factors * miss[:, None] - np.minimum(factors * low[:, None], factors * high[:, None])
-            np.add.at(errors, (pair[:, None], wiring.outputs[output_column]), more)
+        """Work out the uncertain reads that matter, and raise ``errors`` from the least that they could give.
+
+        Args:
+            table: What ``bracket`` returned.
+            undecided: The outputs that the verdicts depend on, shape (pairs, degree).
+            batch: The attempts that were bracketed.
+            sigmas: The read noise of each point, as rows of ``noise_sigmas``.
+            errors: The lower brackets, shape (pairs, degree).
+        """
+        uncertain = UncertainReads(*table.T)
+        outputs = self._tables.outputs[uncertain.output_column.astype(np.intp)]
+        matters = undecided[uncertain.pair.astype(np.intp)[:, None], outputs].any(axis=1)
+        table = table[matters]
+        for start in range(0, len(table), _READS_AT_ONCE):
+            piece = UncertainReads(*table[start : start + _READS_AT_ONCE].T)
+            self._raise_errors(piece, self._code_errors(piece, batch, sigmas), errors)
+
+    def _code_errors(self, uncertain: UncertainReads, batch: AttemptBatch, sigmas: Floats) -> Ints:
+        """Return each read's code less its count, from the full models and the noise that it has drawn."""
+        circuits = self._chips.circuits
+        point, input_index = batch.pairs[uncertain.pair.astype(np.int64)].T
+        read = uncertain.read.astype(np.int64)
+        read_rows = self._tables.reads[read]
+        selected = SelectedReads(
+            chip=self._reads.owners[input_index],
+            read=read,
+            output_column=uncertain.output_column.astype(np.int64),
+            active=self._reads.inputs[input_index, read_rows[:, BLOCK], read_rows[:, CYCLE]],
+            seeds=self._input_seeds[input_index],
+            error_scale=batch.error_scales[point],
+        )
+        sensed = self._chips.sense(selected)
+
+        rms_noise = np.sqrt(total_variance(sensed.variances, sigmas[point], circuits))
+        on_sigma = sigmas[point, 0]
+        noisy_cells = np.where(on_sigma > 0, sensed.count, 0)
+        noise = rms_noise * _shaped_noise(circuits, noise_of(uncertain.signed_draw), noisy_cells)
+        adcs = self._tables.adc[read_rows[:, ROUTE], selected.output_column]
+        codes = codes_of(sensed.level + noise, selected.chip, adcs, self._converters, self._tables.code_range)
+        return codes - sensed.count
+
+    def _raise_errors(self, uncertain: UncertainReads, code_errors: Ints, errors: Ints) -> None:
+        """Replace, in ``errors``, the least that each read could add by what it does add."""
+        pair = uncertain.pair.astype(np.int64)[:, None]
+        weight = uncertain.weight.astype(np.int64)[:, None]
+        least = uncertain.least_code_error.astype(np.int64)[:, None]
+        most = uncertain.most_code_error.astype(np.int64)[:, None]
+        output_column = uncertain.output_column.astype(np.int64)
+        factors = centred(self._tables.factors[output_column] * weight, self._tables.ring)
+        # Verdicts already rest on the brackets, so the rare code that lies outside its own is held to it.
+        actual = factors * np.clip(code_errors[:, None], least, most)
+        assumed = np.minimum(factors * least, factors * most)
+        np.add.at(errors, (pair, self._tables.outputs[output_column]), actual - assumed)
+
+
+def _stacked_bounds(points: Sequence[TrialPoint]) -> list[ReadBounds]:
+    """Return the bounds of each bank, with a first axis of points."""
+    by_point = [bounds_by_bank(point) for point in points]
+    stacked = []
+    for bank_entries in zip(*by_point, strict=True):
+        point_bounds = [bounds for bounds, _ in bank_entries]
+        fields = zip(*point_bounds, strict=True)
+        stacked.append(ReadBounds(*map(np.array, fields)))
+    return stacked
 
 
 class SparseEngine:
-    """For points that ``unit_chips`` takes to the same experiment."""
+    """The ``Engine`` for rare misreads. ``unit_chips`` must take all of its points to the same experiment."""
+
+    support: ClassVar[Support] = SUPPORT
+
+    @staticmethod
+    def pays_off(point: TrialPoint) -> bool:
+        """Return whether so few reads come near a threshold that thinning saves time."""
+        return worth_thinning(point)
 
     def __init__(self, points: Sequence[TrialPoint]) -> None:
-        self._experiment = experiment = unit_chips(points[0].experiment)[0]
-        self._scales = np.array([unit_chips(point.experiment)[1] for point in points])
-        self._noises = np.array([sigmas_of(point.noise) for point in points])
-        by_bank = zip(*([limits for limits, _ in _limits(point)] for point in points), strict=True)
-        self._limits = [Limits(*map(np.array, zip(*own, strict=True))) for own in by_bank]
-        banks, with_errors = experiment.plan.banks, any(own.has_cell_errors for own in experiment.circuits)
+        self._experiment, _ = unit_chips(points[0].experiment)
+        self._error_scales = np.array([unit_chips(point.experiment)[1] for point in points])
+        self._sigmas = np.array([noise_sigmas(point.noise) for point in points])
+        self._bounds = _stacked_bounds(points)
+
+        banks = self._experiment.plan.banks
         cells = sum(bank.product.placement.size * bank.layout.bit_slices for bank in banks)
         reads = sum(len(bank.reads.weight) * bank.product.output_columns for bank in banks)
-        self.chips_at_once = max(1, BATCH_BYTES // (4 * cells if with_errors else cells // 8))
-        self.trials_at_once = max(
-            1, min(BATCH_BYTES // (4 * reads if with_errors else reads // 8), 4096 // len(points))
-        )
+        # Each cell and read is allowed a single-precision float if cells have errors, and otherwise a bit.
+        has_cell_errors = any(circuits.has_cell_errors for circuits in self._experiment.circuits)
+        bits_each = 32 if has_cell_errors else 1
+        bytes_per_chip = cells * bits_each // 8
+        bytes_per_trial = reads * bits_each // 8
+        self.chips_at_once = max(1, BATCH_BYTES // bytes_per_chip)
+        self.trials_at_once = max(1, min(BATCH_BYTES // bytes_per_trial, _MOST_PAIRS // len(points)))
 
-    def program(self, keys: Ints, seeds: Seeds, writes: Seeds | None = None) -> None:
-        banks = enumerate(zip(self._experiment.plan.banks, self._experiment.circuits, strict=True))
-        self._chips = [
-            LazyChips(
-                bank, circuits, keys, derive(seeds, index), None if writes is None else derive(writes, index)
-            )
-            for index, (bank, circuits) in banks
-        ]
-        self._converters = [Converters.of(own.adc_weights, own.adc_offsets) for own in self._chips]
+    def program(self, keys: Ints, seeds: Seeds, write_seeds: Seeds | None = None) -> None:
+        """Make a chip for each key."""
+        self._banks = []
+        for index, (bank, circuits) in enumerate(self._experiment.banks_with_circuits):
+            bank_write_seeds = None if write_seeds is None else derive(write_seeds, index)
+            chips = LazyChips(bank, circuits, keys, derive(seeds, index), bank_write_seeds)
+            self._banks.append((chips, Converters.of(chips.adc_weights, chips.adc_offsets)))
 
     def apply(self, owners: Ints, operands: Ints, seeds: Seeds) -> Attempt:
+        """Count and sort the reads of each input, and return the function that draws their misreads."""
         banks = [
-            _Driven(chips, converters, owners, operands, derive(seeds, index))
-            for index, (chips, converters) in enumerate(zip(self._chips, self._converters, strict=True))
+            _DrivenBank(chips, converters, owners, operands, derive(seeds, index))
+            for index, (chips, converters) in enumerate(self._banks)
         ]
+        degree = operands.shape[2]
 
-        def attempt(pairs: Ints, seeds: Seeds, doubt: FindUndecided) -> Ints:
-            brackets = np.zeros((2, len(pairs), operands.shape[2]), np.int32)
-            doubts = [
-                bank.bracket(limits, Attempts(pairs, derive(seeds, index), self._scales), brackets)
-                for index, (bank, limits) in enumerate(zip(banks, self._limits, strict=True))
-            ]
-            matters, errors = doubt(*brackets), brackets[0]
-            for bank, own in zip(banks, doubts, strict=True):
-                bank.settle(own, matters, self._noises, self._scales, pairs, errors)
+        def attempt(pairs: Ints, noise_seeds: Seeds, find_undecided: FindUndecided) -> Ints:
+            brackets = np.zeros((2, len(pairs), degree), np.int32)
+            unsettled = []
+            for index, bank in enumerate(banks):
+                batch = AttemptBatch(pairs, derive(noise_seeds, index), self._error_scales)
+                uncertain = bank.bracket(self._bounds[index], batch, brackets)
+                unsettled.append((bank, batch, uncertain))
+
+            errors, most_errors = brackets  # Errors start at their least, and settling raises them.
+            undecided = find_undecided(errors, most_errors)
+            for bank, batch, uncertain in unsettled:
+                bank.settle(uncertain, undecided, batch, self._sigmas, errors)
             return errors
 
         return attempt

@@ -184,7 +184,9 @@ class LazyChips:
         layout = self.bank.layout
         block, bit_slice, column = self._locate(selected)
         group = self.bank.reads.group[selected.read]
-        on = unpack_rows(self.cells.on[selected.chip, block, bit_slice, :, selected.output_column], layout.rows)
+        on = unpack_rows(
+            self.cells.on[selected.chip, block, bit_slice, :, selected.output_column], layout.rows
+        )
         targets = np.maximum(on, self.circuits.cell.leak)
         active = unpack_rows(selected.active & self.cells.masks[block, group], layout.rows)
 
@@ -232,7 +234,9 @@ class LazyChips:
         """Return the correction of each read's column, as ``ChipColumns.calibrate`` sets it."""
         circuits = self.circuits
         intended = sums.group_conductance
-        delivered_share = np.divide(sums.group_current, intended, out=np.ones_like(intended), where=intended > 0)
+        delivered_share = np.divide(
+            sums.group_current, intended, out=np.ones_like(intended), where=intended > 0
+        )
         typical = np.full((), self.bank.layout.typical_count)
         driven_load = circuits.column.loaded(rest_load, typical)
         tia_trim = amplifier_trim(circuits.tia, typical, (rest_load, driven_load), tias)

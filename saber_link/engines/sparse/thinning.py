@@ -108,7 +108,9 @@ def _table_entry(draw: float) -> np.uint64:
 
 
 @compiled(inline="always")
-def _code_at(level: float, converters: Converters, chip: int, converter: int, code_range: tuple[int, int]) -> int:
+def _code_at(
+    level: float, converters: Converters, chip: int, converter: int, code_range: tuple[int, int]
+) -> int:
     """Return the code that one converter gives, without noise.
 
     The level includes the converter's offset, and the half code that makes it round to the nearest.
