@@ -107,7 +107,7 @@ def amplifier_trim_range(
 
 
 def column_trim_range(circuits: Circuits, layout: Layout) -> Trim:
-    """Return the range of a column's trim, which is designed for the farthest column with half its cells ON."""
+    """Return the range of a column's trim, designed for the farthest column with half of all cells ON."""
     column = circuits.column
     connected_rows = layout.heights.max() if column.gated else layout.rows
     rest_load, _ = column.source(np.array([connected_rows / 2]))

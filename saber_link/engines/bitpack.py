@@ -17,7 +17,7 @@ from saber_link.numerics.kernels import kernel, popcount
 
 WORD_BITS = 64
 _UNUSED = -1
-"""This marks a cell that holds no value of the key. As an index, it picks a spare code of 0 after the last."""
+"""This marks a cell that holds no value of the key. As an index, it picks a spare last code of 0."""
 
 
 class PackedCells(NamedTuple):
@@ -184,7 +184,7 @@ def pack_cells(bank: Bank, keys: Ints) -> PackedCells:
 
 @kernel
 def _pack_rows(values: Ints, inputs: Ints) -> None:
-    """Fill ``inputs`` from values of shape (inputs, blocks, rows), whose bit c drives their row in cycle c."""
+    """Fill ``inputs`` from values of shape (inputs, blocks, rows), whose bit c drives a row in cycle c."""
     input_count, blocks, cycles, words = inputs.shape
     for input_index in range(input_count):
         for block in range(blocks):

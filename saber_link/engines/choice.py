@@ -31,7 +31,10 @@ _LEAST_TRIALS_TO_HIDE_A_CHIP = 10
 
 
 def engine_for(point: TrialPoint) -> EngineType:
-    """Return the first fast engine that supports a point with one tile and pays off, or else the dense one."""
+    """Return the engine for a point with one tile.
+
+    It is the first fast engine that supports the point and pays off there, or else the dense engine.
+    """
     for engine in FAST_ENGINES:
         if engine.support.covers(point) and engine.pays_off(point):
             return engine

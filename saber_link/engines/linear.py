@@ -33,8 +33,8 @@ from saber_link.schemes.operations import POLICIES
 # An array of moments has these along its first axis, and then nodes and output columns.
 _MOMENTS = 4
 _EXACT, _MEAN, _CELL_VARIANCE, _TIA_VARIANCE = range(_MOMENTS)
-# A round's table of terms has these columns: the node that a term takes, its nominal weight, the row of weight
-# errors that it uses, and the sum that it enters.
+# A round's table of terms has these columns: the node that a term takes, its nominal weight, the row of
+# weight errors that it uses, and the sum that it enters.
 _SOURCE, _WEIGHT, _CELL, _SUM = range(4)
 
 _MOST_TIA_SIGMA = 0.05
@@ -206,7 +206,7 @@ class _LinearBank:
         return terms, errors.reshape(len(seeds), cell_count, output_columns)
 
     def moments(self, owners: Ints, operands: Ints, seeds: Seeds) -> Floats:
-        """Return the moments of what reaches the converters, shape (inputs, 4, conversions, output columns)."""
+        """Return the moments at the converters, shape (inputs, 4, conversions, output columns)."""
         bank = self._bank
         counts = count_reads(bank, self._cells, owners, pack_inputs(bank, operands))
         read_sites = np.column_stack([bank.reads.block, bank.reads.group, bank.reads.bit_slice])

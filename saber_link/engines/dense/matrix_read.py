@@ -21,7 +21,7 @@ from saber_link.chip.circuits import ReadNoise
 from saber_link.mapping.plan import Bank
 
 Grid = NDArray[Any]
-"""A grid has a value for every read that could be made. It broadcasts to (blocks, groups, cycles, columns)."""
+"""A grid has a value for every possible read. It broadcasts to (blocks, groups, cycles, columns)."""
 
 
 @compiled(fastmath=True)

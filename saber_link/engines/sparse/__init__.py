@@ -7,5 +7,6 @@ Start with ``engine``, which takes an attempt through the other modules:
 3. ``thinning`` draws only the reads whose noise could cross one, and brackets their codes.
 4. ``lazy_chips`` works out, through the full models, the few whose code is uncertain and matters.
 
-``converters`` holds the ADCs for steps 2 to 4, and ``applicability`` says which points the engine is for.
+``converters`` holds the ADCs' errors, ``column_kernels`` has the loops of step 4, and ``applicability`` says
+which points the engine is for.
 """

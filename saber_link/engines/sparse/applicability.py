@@ -24,7 +24,7 @@ def _converts_each_read(point: TrialPoint) -> bool:
 
 
 def _noise_has_known_quantiles(point: TrialPoint) -> bool:
-    """Return whether a read's noise is normal, or else only a sum of cells whose distribution is tabulated."""
+    """Return whether a read's noise is normal, or only a sum of cells whose distribution is tabulated."""
     experiment, noise = point
     for circuits in experiment.circuits:
         read_errors = circuits.cell.reading(noise.cells)

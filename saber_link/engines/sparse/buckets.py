@@ -18,6 +18,9 @@ from device_models.array_types import Floats, Ints
 from device_models.compiled import compiled
 from saber_link.mapping.plan import Bank
 
+# These indices are compiled into the kernels of thinning.py too, and numba renews those only when that file
+# changes. So after changing an index, touch that file.
+
 # These are the columns of PlanTables.reads.
 BLOCK, GROUP, CYCLE, BIT_SLICE, WEIGHT, ROUTE = range(6)
 
@@ -44,7 +47,7 @@ class PlanTables(NamedTuple):
     adc: Ints
     """This is the physical converter, shape (routes, output columns)."""
     outputs: Ints
-    """These are the coefficients that each output column adds to, shape (output columns, most that any has)."""
+    """These are the coefficients that each output column adds to, shape (output columns, terms)."""
     factors: Ints
     """These are the factors with which it adds to them, in the same shape. Spare entries are 0."""
     code_range: tuple[int, int]

@@ -15,8 +15,8 @@ ROUNDING_MARGIN = 1e-5
 def _fill_converters(by_bit: Floats, offsets: Floats, by_converter: Floats, threshold_errors: Floats) -> None:
     """Copy weights of shape (chips, bits, converters) to ``by_converter``, and fill ``threshold_errors``.
 
-    A threshold is the sum of some bits' weights. So its error is half the sum of all the bits' errors, give or
-    take at most half the sum of their sizes.
+    A threshold is the sum of some bits' weights. So its error is half the sum of all the bits' errors, give
+    or take at most half the sum of their sizes.
     """
     chips, bits, converters = by_bit.shape
     for chip in range(chips):

@@ -49,12 +49,11 @@ def unit_chips(experiment: Experiment) -> tuple[Experiment, float]:
     """
     sigmas = experiment.circuits[0].programming
     scale = max(sigmas.on, sigmas.off)
-    can_share = all(
-        circuits.programming == sigmas and _errors_scale_with_sigma(circuits)
-        for circuits in experiment.circuits
-    )
-    if not scale or not can_share:
+    if not scale:
         return experiment, 1.0
+    for circuits in experiment.circuits:
+        if circuits.programming != sigmas or not _errors_scale_with_sigma(circuits):
+            return experiment, 1.0
     return experiment.programmed(CellSigmas(sigmas.on / scale, sigmas.off / scale)), scale
 
 

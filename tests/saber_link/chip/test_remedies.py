@@ -27,17 +27,18 @@ def errors_of(cell, sigma, faults=Faults()):  # noqa: B008
 
 
 def test_verified_cells_follow_a_truncated_normal():
-    cell, law = Cell(tolerance=0.04), stats.truncnorm(-0.8, 0.8, scale=0.05)
-    assert stats.kstest(errors_of(cell, 0.05), law.cdf).pvalue > 1e-3
+    cell = Cell(tolerance=0.04)
+    distribution = stats.truncnorm(-0.8, 0.8, scale=0.05)
+    assert stats.kstest(errors_of(cell, 0.05), distribution.cdf).pvalue > 1e-3
     assert cell.programming(CellSigmas(0.05)).on.accepted == pytest.approx(2 * stats.norm.cdf(0.8) - 1)
     assert cell.programming(CellSigmas(0.05)).on.shares(np.array([-1.0, 2])) == pytest.approx(
-        law.ppf(stats.norm.cdf([-1, 2]))
+        distribution.ppf(stats.norm.cdf([-1, 2]))
     )
 
 
-@pytest.mark.parametrize("law", DISTRIBUTIONS)
-def test_the_tabulated_law_of_verified_cells_is_the_drawn_one(law):
-    cell = Cell(shapes=CellShapes.all(law), devices=3, tolerance=0.3)
+@pytest.mark.parametrize("distribution", DISTRIBUTIONS)
+def test_the_tabulated_distribution_of_verified_cells_is_the_drawn_one(distribution):
+    cell = Cell(shapes=CellShapes.all(distribution), devices=3, tolerance=0.3)
     drawn, shares = errors_of(cell, 0.15), cell.programming(CellSigmas(0.15)).on.shares(NORMALS)
     mean = MASSES @ shares
     assert (drawn.mean(), drawn.std()) == pytest.approx(

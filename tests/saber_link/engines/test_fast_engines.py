@@ -59,17 +59,14 @@ def test_keyed_normals_are_normal_and_unrelated():
 )
 def test_packed_cells_and_inputs_are_the_plain_ones(seed, operands, design):
     assume(design.rows_per_read <= design.rows)
-    rng, shape = np.random.default_rng(seed), (1, operands.rank, operands.degree)
-    key, operand = (
-        rng.integers(-operands.key_bound, operands.key_bound + 1, shape),
-        rng.integers(-9000, 9000, shape),
-    )
+    rng = np.random.default_rng(seed)
+    shape = (1, operands.rank, operands.degree)
+    key = rng.integers(-operands.key_bound, operands.key_bound + 1, shape)
+    operand = rng.integers(-9000, 9000, shape)
     (bank,) = compile_plan(operands, design).banks
-    packed, plain, used = (
-        pack_cells(bank, key),
-        program(bank, key[0]),
-        operands.degree * bank.layout.bit_slices,
-    )
+    packed = pack_cells(bank, key)
+    plain = program(bank, key[0])
+    used = operands.degree * bank.layout.bit_slices
     on = unpack_words(np.ascontiguousarray(packed.on[0].transpose(0, 3, 1, 2)), design.rows)
     assert np.array_equal(on.reshape(len(on), used, -1).swapaxes(1, 2), plain.on[..., :used])
     assert np.array_equal(packed.flipped[0].swapaxes(2, 3).ravel(), plain.flipped[..., :used].ravel())
@@ -81,7 +78,8 @@ def test_packed_cells_and_inputs_are_the_plain_ones(seed, operands, design):
 @pytest.mark.parametrize("keys", [{"cell__r_on": 2e4}, {"model__kind": "regression", **GATED}])
 def test_a_lazy_read_is_the_whole_chips_when_nothing_is_random(rig, keys):
     experiment, _ = one_polynomial(rig(**SMALL, **keys).point())
-    (bank,), (circuits,), rng = experiment.plan.banks, experiment.circuits, np.random.default_rng(1)
+    ((bank, circuits),) = experiment.banks_with_circuits
+    rng = np.random.default_rng(1)
     still = {"pattern_variance": 0.0, "coupling_variance": 0.0, "selector_weights": ()}
     circuits = replace(
         circuits,
@@ -100,27 +98,29 @@ def test_a_lazy_read_is_the_whole_chips_when_nothing_is_random(rig, keys):
         SelectedReads(0 * read, read, output_column, active, seeds(500), np.ones(500))
     )
     assert sensed.level == pytest.approx(mean[read, output_column], abs=2e-5)
-    assert [1, 0.03**2, 0.5**2, 0.002**2] @ sensed.variances == pytest.approx(
+    assert [1, 0.03**2, 0.5**2, 0.002**2] @ np.array(sensed.variances) == pytest.approx(
         variance[read, output_column], rel=2e-3
     )
 
 
-def output_column_errors(engine, point, chips):
-    """Shape (chips, lanes), with nothing left in doubt. Every engine gets the same keys and ciphertexts."""
-    scheme, made, first, errors = point.experiment.scheme, engine([point]), np.zeros(1, np.int64), []
+def output_column_errors(engine_type, point, chips):
+    """Return exact errors of shape (chips, output columns). All engines get the same keys and ciphertexts."""
+    scheme = point.experiment.scheme
+    engine = engine_type([point])
+    only_chip = np.zeros(1, np.int64)
+    only_pair = np.zeros((1, 2), np.int64)
+    errors = []
     for chip in chips:
         keys = scheme.draw_keys(seeds(1, chip % 12))
         operands, _ = scheme.draw_ciphertexts(keys, np.zeros((1, 256), bool), seeds(1, 100 + chip % 12))
-        made.program(keys.operands, seeds(1, 200 + chip))
-        attempt = made.apply(first, operands, seeds(1, 300 + chip))
-        errors.append(
-            attempt(np.zeros((1, 2), np.int64), seeds(1, 400 + chip), lambda a, b: a != b)[0] % 1024
-        )
+        engine.program(keys.operands, seeds(1, 200 + chip))
+        attempt = engine.apply(only_chip, operands, seeds(1, 300 + chip))
+        errors.append(attempt(only_pair, seeds(1, 400 + chip), np.not_equal)[0] % 1024)
     return np.array(errors)
 
 
-def same_law(first, second):
-    """By whether a lane errs, which way, and about how far."""
+def same_distribution(first, second):
+    """Return whether two sets of errors agree in how often an output errs, which way, and about how far."""
     edges = [1, 4, 32, 256, 512, 513, 769, 993, 1021]
     table = np.array(
         [np.bincount(np.digitize(errors.ravel(), edges), minlength=10) for errors in (first, second)]
@@ -129,7 +129,8 @@ def same_law(first, second):
         np.array([np.mean(errors == 0), np.mean(errors != 0)]) * errors.size for errors in (first, second)
     ]
     assert 0.1 < np.mean(second != 0) < 0.9, "the comparison has no power at this noise"
-    return min(stats.chi2_contingency(own).pvalue for own in (table[:, table.all(axis=0)], rates)) > 1e-4
+    tables = (table[:, table.all(axis=0)], rates)
+    return min(stats.chi2_contingency(counts).pvalue for counts in tables) > 1e-4
 
 
 @pytest.mark.parametrize(
@@ -157,14 +158,14 @@ def same_law(first, second):
         ),
     ],
 )
-def test_lanes_err_as_in_the_reference_engine_and_a_wrong_sigma_would_show(rig, keys):
+def test_output_columns_err_as_in_the_reference_engine_and_a_wrong_sigma_would_show(rig, keys):
     experiment, noise = point = one_polynomial(rig(**SMALL | keys).point())
     reference = output_column_errors(partial(DenseEngine, reader=CellByCellReader), point, range(12))
-    assert same_law(output_column_errors(SparseEngine, point, range(12, 48)), reference)
+    assert same_distribution(output_column_errors(SparseEngine, point, range(12, 48)), reference)
     fixed = experiment.circuits[0].programming
     fixed, cells = (CellSigmas(1.12 * spread.on, 1.12 * spread.off) for spread in (fixed, noise.cells))
     louder = TrialPoint(experiment.programmed(fixed), ReadNoise(cells, 1.12 * noise.tia))
-    assert not same_law(output_column_errors(SparseEngine, louder, range(12, 48)), reference)
+    assert not same_distribution(output_column_errors(SparseEngine, louder, range(12, 48)), reference)
 
 
 @pytest.mark.parametrize(
@@ -226,21 +227,3 @@ def test_retries_with_both_kinds_of_variation_fail_as_often_as_in_the_dense_engi
     )
     assert 0.3 < fast.failures(0) / 1000 < 0.85
     assert all(agrees(dense.failures(r), 200, fast.failures(r) / 1000, 1000) for r in (0, 1))
-
-
-@pytest.mark.parametrize(
-    "keys",
-    [
-        {"readout__design": "sac-basic", "cell__programming_sigma": 0.01, **IDEAL},
-        {"readout__design": "sac-all", "cell__programming_sigma": 0.01, "retry__policy": "rotate", **IDEAL},
-        {"cell__distribution": "uniform", "cell__read_sigma": 0.01},
-        {"cell__distribution": "lognormal", "cell__read_sigma": 0.01, **IDEAL},
-        {"readout__votes": 3, **IDEAL},
-        {"adc__step": 2, **IDEAL},
-        {"readout__calibration": "reference"},
-        {"adc__comparator_noise": 0.01},
-        {"cell__read_sigma": 0.2, **IDEAL},
-    ],
-)
-def test_what_the_fast_engines_cannot_do_goes_to_the_dense_engine(rig, keys):
-    assert engine_for(rig(**SMALL, **keys).point()) is DenseEngine

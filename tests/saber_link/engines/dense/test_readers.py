@@ -1,4 +1,4 @@
-"""The campaign engine against the cell-by-cell one, and both against closed forms."""
+"""The dense engine's matrix reader against the cell-by-cell one, and both against closed forms."""
 
 from dataclasses import replace
 
@@ -17,21 +17,23 @@ from saber_link.mapping.design import Design, Operands
 from saber_link.mapping.programming import input_bits
 from saber_link.numerics.polynomials import inner_product
 
-ENGINES = [MatrixReader, CellByCellReader]
+READERS = [MatrixReader, CellByCellReader]
 SMALL = {"array__rows": 32, "array__columns": 16}
 TOY = Operands(degree=128, rank=1, modulus=16, key_bound=4)
 
 
-def output_column_errors(engine, design, circuits, noise, repeats, seed=1):
-    """Shape (repeats, lanes), for one chip and one input."""
-    (bank,), rng = compile_plan(TOY, design).banks, np.random.default_rng(seed)
-    key, operand = rng.integers(-4, 5, (1, 128)), rng.integers(16, size=(1, 128))
-    read = engine(Chip(bank, circuits, key, rng), input_bits(bank, operand), rng)
+def output_column_errors(reader, design, circuits, noise, repeats, seed=1):
+    """Return errors of shape (repeats, output columns), for one chip and one input."""
+    (bank,) = compile_plan(TOY, design).banks
+    rng = np.random.default_rng(seed)
+    key = rng.integers(-4, 5, (1, 128))
+    operand = rng.integers(16, size=(1, 128))
+    read = reader(Chip(bank, circuits, key, rng), input_bits(bank, operand), rng)
     return (np.array([read(noise, rng) for _ in range(repeats)]) - inner_product(operand, key)) % 16
 
 
 def differ(first, second):
-    """Whether two engines' lanes go wrong at different rates, lane by lane or overall."""
+    """Return whether two readers' output columns go wrong at different rates, one by one or overall."""
     (a, n), (b, m) = ((np.mean(errors != 0, axis=0), len(errors)) for errors in (first, second))
     pooled = (a * n + b * m) / (n + m)
     variance = pooled * (1 - pooled) * (1 / n + 1 / m) + 1e-6
@@ -94,8 +96,8 @@ def differ(first, second):
     ],
 )
 def test_engines_agree_and_a_wrong_sigma_would_show(rig, keys):
-    made = rig(**SMALL, **keys)
-    experiment, noise = made.experiment(), made.crossbar.noise
+    hardware = rig(**SMALL, **keys)
+    experiment, noise = hardware.experiment(), hardware.crossbar.noise
     setup = experiment.design, experiment.circuits[0]
     reference = output_column_errors(CellByCellReader, *setup, noise, 100)
     assert not differ(output_column_errors(MatrixReader, *setup, noise, 400), reference)
@@ -103,33 +105,33 @@ def test_engines_agree_and_a_wrong_sigma_would_show(rig, keys):
     assert differ(output_column_errors(MatrixReader, *setup, louder, 400), reference)
 
 
-@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("reader", READERS)
 @pytest.mark.parametrize(
     ("distribution", "rate"),
     [("normal", 2 * stats.norm.sf(2.5)), ("uniform", 2 * stats.irwinhall(4).sf(2 + 0.5 / (0.1 * 12**0.5)))],
 )
-def test_misread_rate_of_four_cells_follows_their_law(engine, distribution, rate):
+def test_misread_rate_of_four_cells_follows_their_distribution(reader, distribution, rate):
     (bank,) = compile_plan(
         Operands(degree=512, rank=1, modulus=2, key_bound=1), Design(512, 128, 512, flip=False)
     ).banks
     rng, operand = np.random.default_rng(1), 1 * (np.arange(512) < 4)[None]
     chip = Chip(bank, Circuits(Cell(shapes=CellShapes.all(distribution))), np.ones((1, 512), dtype=int), rng)
-    read = engine(chip, input_bits(bank, operand), rng)
+    read = reader(chip, input_bits(bank, operand), rng)
     assert np.mean([read(ReadNoise(CellSigmas(0.1)), rng) for _ in range(600)]) == pytest.approx(
         rate, rel=0.08
     )
 
 
-@pytest.mark.parametrize("engine", ENGINES)
-def test_fixed_errors_repeat_and_belong_to_their_chip(rig, engine):
-    made = rig(
+@pytest.mark.parametrize("reader", READERS)
+def test_fixed_errors_repeat_and_belong_to_their_chip(rig, reader):
+    hardware = rig(
         **SMALL,
         cell__programming_sigma=0.07,
         cell__thermal_noise=False,
         tia__level="ideal",
         adc__level="ideal",
     )
-    experiment = made.experiment()
+    experiment = hardware.experiment()
     (circuits,) = experiment.circuits
     rough = replace(
         circuits,
@@ -138,7 +140,7 @@ def test_fixed_errors_repeat_and_belong_to_their_chip(rig, engine):
     )
     for fixed in (circuits, rough):
         first, second = (
-            output_column_errors(engine, experiment.design, fixed, ReadNoise(), 3, seed) for seed in (1, 2)
+            output_column_errors(reader, experiment.design, fixed, ReadNoise(), 3, seed) for seed in (1, 2)
         )
         assert first.any()
         assert (first == first[0]).all()
@@ -146,8 +148,8 @@ def test_fixed_errors_repeat_and_belong_to_their_chip(rig, engine):
 
 
 def test_shared_hardware_shares_its_errors(rig):
-    made = rig(**SMALL, readout__design="sac-basic", cell__programming_sigma=0.01, adc__columns_per_adc=4)
-    experiment = made.experiment()
+    hardware = rig(**SMALL, readout__design="sac-basic", cell__programming_sigma=0.01, adc__columns_per_adc=4)
+    experiment = hardware.experiment()
     chip = Chip(
         experiment.plan.banks[0],
         experiment.circuits[0],
@@ -155,9 +157,8 @@ def test_shared_hardware_shares_its_errors(rig):
         np.random.default_rng(1),
     )
     (sacs,) = chip.sacs
-    assert len(np.unique(sacs.made.offset)) == pytest.approx(
-        24 * 256, abs=3
-    )  # One SAC per block and lane serves all ten cycles.
+    # One SAC for each block and output column serves all ten cycles.
+    assert len(np.unique(sacs.made.offset)) == pytest.approx(24 * 256, abs=3)
     assert len(np.unique(sacs.weights)) == pytest.approx(24 * 256 * 4, rel=0.01)
     assert len(np.unique(chip.adc_weights[:, -1])) == 24 * 256 // 4
 
@@ -171,13 +172,15 @@ def test_sac_all_programs_each_cycles_copy_apart():
     assert correlations == pytest.approx(np.eye(4), abs=0.05)
 
 
-@pytest.mark.parametrize("engine", ENGINES)
-def test_stuck_and_drifted_cells_change_the_product(engine):
-    (bank,), rng = compile_plan(TOY, Design(flip=False)).banks, np.random.default_rng(1)
-    key, operand = rng.integers(-4, 5, (1, 128)), rng.integers(16, size=(1, 128))
+@pytest.mark.parametrize("reader", READERS)
+def test_stuck_and_drifted_cells_change_the_product(reader):
+    (bank,) = compile_plan(TOY, Design(flip=False)).banks
+    rng = np.random.default_rng(1)
+    key = rng.integers(-4, 5, (1, 128))
+    operand = rng.integers(16, size=(1, 128))
 
     def product(faults):
-        return engine(Chip(bank, Circuits(faults=faults), key, rng), input_bits(bank, operand), rng)(
+        return reader(Chip(bank, Circuits(faults=faults), key, rng), input_bits(bank, operand), rng)(
             ReadNoise(), rng
         )
 
