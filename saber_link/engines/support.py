@@ -91,7 +91,8 @@ def features_of(point: TrialPoint) -> Iterator[tuple[str, Any]]:
 
 def _changed_fields(settings: Any, prefix: str) -> Iterator[tuple[str, Any]]:
     """Yield the path and value of each field of a dataclass that is not at its default."""
-    for name, default in _defaults(type(settings)).items():
+    settings_class: type = type(settings)
+    for name, default in _defaults(settings_class).items():
         yield from _changes(prefix + name, getattr(settings, name), default)
 
 
@@ -102,7 +103,8 @@ def _changes(path: str, value: Any, default: Any) -> Iterator[tuple[str, Any]]:
     such as a fitted model in place of an ideal one, is yielded whole.
     """
     if type(value) is type(default) and dataclasses.is_dataclass(default):
-        for name in _defaults(type(default)):
+        for field in dataclasses.fields(default):
+            name = field.name
             yield from _changes(f"{path}.{name}", getattr(value, name), getattr(default, name))
     elif default is dataclasses.MISSING or value != default:
         yield path, value

@@ -182,9 +182,9 @@ class Pilot:
 
     def _sigma_range(self, output_error: Floats, noise: ReadNoise) -> tuple[Floats, Floats]:
         """Return the least and the most rms noise at each count, given how far the output can be from it."""
-        counts = self._counts
+        counts = self._counts.astype(float)
         least_parts = VarianceParts(
-            circuits=self._least_circuit_variance,
+            circuits=np.full(len(counts), self._least_circuit_variance),
             on_cells=counts * np.maximum(1 - self._power_error, 0),
             off_cells=np.zeros(len(counts)),
             tia=np.maximum(counts - output_error, 0) ** 2,

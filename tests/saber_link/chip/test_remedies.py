@@ -62,6 +62,7 @@ def test_sums_of_uniform_cells_stay_within_what_thinning_assumes(count):
     assert exact == pytest.approx(stats.norm.sf(normals[:90]), rel=0.02)
 
 
+@pytest.mark.slow
 def test_four_cells_a_bit_halve_the_sigma(rig):
     def rate(**keys):
         return failure_tail(rig(model__kind="ideal", retry__max=0, **keys).point()).rates[0]
@@ -83,6 +84,7 @@ def test_a_vote_is_wrong_when_two_of_three_reads_err_the_same_way(engine):
     assert rate == pytest.approx(2 * stats.binom.sf(1, 3, stats.norm.sf(1.25)), rel=0.08)
 
 
+@pytest.mark.slow
 def test_votes_cure_read_noise_and_not_programming(rig):
     def rate(kind, votes):
         keys = {f"cell__{kind}_sigma": 0.016, "readout__votes": votes, "retry__max": 0}

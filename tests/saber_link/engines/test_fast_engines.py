@@ -75,7 +75,14 @@ def test_packed_cells_and_inputs_are_the_plain_ones(seed, operands, design):
     )
 
 
-@pytest.mark.parametrize("keys", [{"cell__r_on": 2e4}, {"model__kind": "regression", **GATED}])
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"cell__read_sigma": 0.02},
+        pytest.param({"cell__r_on": 2e4}, marks=pytest.mark.slow),
+        pytest.param({"model__kind": "regression", **GATED}, marks=pytest.mark.slow),
+    ],
+)
 def test_a_lazy_read_is_the_whole_chips_when_nothing_is_random(rig, keys):
     experiment, _ = one_polynomial(rig(**SMALL, **keys).point())
     ((bank, circuits),) = experiment.banks_with_circuits
@@ -136,22 +143,33 @@ def same_distribution(first, second):
 @pytest.mark.parametrize(
     "keys",
     [
-        {"cell__read_sigma": 0.05},
-        {"cell__programming_sigma": 0.058, "cell__distribution": "uniform"},
-        {"cell__read_sigma": 0.035, "cell__programming_sigma": 0.035, "model__kind": "regression"},
+        pytest.param({"cell__read_sigma": 0.05}, marks=pytest.mark.slow),
+        pytest.param(
+            {"cell__programming_sigma": 0.058, "cell__distribution": "uniform"}, marks=pytest.mark.slow
+        ),
+        pytest.param(
+            {"cell__read_sigma": 0.035, "cell__programming_sigma": 0.035, "model__kind": "regression"},
+            marks=pytest.mark.slow,
+        ),
         pytest.param(
             {"cell__read_sigma": 0.085, "cell__programming_sigma": 0.035, **GATED}, marks=pytest.mark.slow
         ),
         pytest.param({"tia__noise_sigma": 0.015, "readout__calibration": "none"}, marks=pytest.mark.slow),
-        {"cell__read_sigma": 0.03, "adc__mismatch_sigma": 0.07, "adc__columns_per_adc": 1},
-        {"cell__off_read_sigma": 0.04, "cell__r_off": 2e6},
+        pytest.param(
+            {"cell__read_sigma": 0.03, "adc__mismatch_sigma": 0.07, "adc__columns_per_adc": 1},
+            marks=pytest.mark.slow,
+        ),
+        pytest.param({"cell__off_read_sigma": 0.04, "cell__r_off": 2e6}, marks=pytest.mark.slow),
         {"cell__read_sigma": 0.045, "array__rows": 100, "array__rows_per_read": 70, "adc__bits": 5, **IDEAL},
-        {
-            "cell__programming_sigma": 0.055,
-            "cell__distribution": "lognormal",
-            "cell__stuck_on": 1e-4,
-            **IDEAL,
-        },
+        pytest.param(
+            {
+                "cell__programming_sigma": 0.055,
+                "cell__distribution": "lognormal",
+                "cell__stuck_on": 1e-4,
+                **IDEAL,
+            },
+            marks=pytest.mark.slow,
+        ),
         # With so little current, thermal noise is a large part of a read's noise.
         pytest.param(
             {"cell__read_sigma": 0.045, "cell__r_on": 1e7, "cell__r_off": 1e9}, marks=pytest.mark.slow
@@ -178,12 +196,15 @@ def test_output_columns_err_as_in_the_reference_engine_and_a_wrong_sigma_would_s
             "sac__weight_sigma": 0.0006,
             "adc__bits": 9,
         },
-        {
-            "readout__design": "sac-all",
-            "cell__programming_sigma": 0.004,
-            "sac__weight_sigma": 0,
-            "adc__step": 64,
-        },
+        pytest.param(
+            {
+                "readout__design": "sac-all",
+                "cell__programming_sigma": 0.004,
+                "sac__weight_sigma": 0,
+                "adc__step": 64,
+            },
+            marks=pytest.mark.slow,
+        ),
         {"readout__design": "sac-all", "tia__noise_sigma": 0.0004, "sac__weight_sigma": 0.0004},
         # Each of those two alone, since a wrong size of one hides behind the other.
         {"readout__design": "sac-all", "tia__noise_sigma": 0.0006, "sac__weight_sigma": 0},
@@ -204,14 +225,8 @@ def test_sums_drawn_once_err_as_in_the_reference_engine_and_a_wrong_sigma_would_
     assert same.pvalue > 1e-3 > 100 * louder.pvalue
 
 
-@pytest.mark.parametrize(
-    "policy",
-    [
-        pytest.param("repeat", marks=pytest.mark.slow),
-        pytest.param("resend", marks=pytest.mark.slow),
-        "rotate",
-    ],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("policy", ["repeat", "resend", "rotate"])
 def test_retries_with_both_kinds_of_variation_fail_as_often_as_in_the_dense_engine(rig, agrees, policy):
     keys = {
         "cell__read_sigma": 0.02,

@@ -45,19 +45,25 @@ def differ(first, second):
 @pytest.mark.parametrize(
     "keys",
     [
-        {"cell__read_sigma": 0.06},
+        pytest.param({"cell__read_sigma": 0.06}, marks=pytest.mark.slow),
         {"cell__read_sigma": 0.07, "cell__distribution": "uniform", "model__kind": "ideal"},
-        {
-            "cell__read_sigma": 0.1,
-            "cell__distribution": "lognormal",
-            "model__kind": "ideal",
-            "array__rows_per_read": 8,
-        },
-        {"cell__off_read_sigma": 0.05, "cell__r_off": 2e6},
-        {"cell__read_sigma": 0.04, "cell__programming_sigma": 0.04, "model__kind": "regression"},
-        {"cell__read_sigma": 0.05, "readout__calibration": "reference"},
-        {"cell__read_sigma": 0.06, "readout__calibration": "none"},
-        {"tia__noise_sigma": 0.02},
+        pytest.param(
+            {
+                "cell__read_sigma": 0.1,
+                "cell__distribution": "lognormal",
+                "model__kind": "ideal",
+                "array__rows_per_read": 8,
+            },
+            marks=pytest.mark.slow,
+        ),
+        pytest.param({"cell__off_read_sigma": 0.05, "cell__r_off": 2e6}, marks=pytest.mark.slow),
+        pytest.param(
+            {"cell__read_sigma": 0.04, "cell__programming_sigma": 0.04, "model__kind": "regression"},
+            marks=pytest.mark.slow,
+        ),
+        pytest.param({"cell__read_sigma": 0.05, "readout__calibration": "reference"}, marks=pytest.mark.slow),
+        pytest.param({"cell__read_sigma": 0.06, "readout__calibration": "none"}, marks=pytest.mark.slow),
+        pytest.param({"tia__noise_sigma": 0.02}, marks=pytest.mark.slow),
         pytest.param(
             {
                 "cell__read_sigma": 0.09,
@@ -67,7 +73,7 @@ def differ(first, second):
             },
             marks=pytest.mark.slow,
         ),
-        {"cell__read_sigma": 0.005, "readout__design": "sac-basic"},
+        pytest.param({"cell__read_sigma": 0.005, "readout__design": "sac-basic"}, marks=pytest.mark.slow),
         {
             "tia__noise_sigma": 0.001,
             "sac__weight_sigma": 0.001,
