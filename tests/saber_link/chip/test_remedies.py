@@ -27,17 +27,18 @@ def errors_of(cell, sigma, faults=Faults()):  # noqa: B008
 
 
 def test_verified_cells_follow_a_truncated_normal():
-    cell, law = Cell(tolerance=0.04), stats.truncnorm(-0.8, 0.8, scale=0.05)
-    assert stats.kstest(errors_of(cell, 0.05), law.cdf).pvalue > 1e-3
+    cell = Cell(tolerance=0.04)
+    distribution = stats.truncnorm(-0.8, 0.8, scale=0.05)
+    assert stats.kstest(errors_of(cell, 0.05), distribution.cdf).pvalue > 1e-3
     assert cell.programming(CellSigmas(0.05)).on.accepted == pytest.approx(2 * stats.norm.cdf(0.8) - 1)
     assert cell.programming(CellSigmas(0.05)).on.shares(np.array([-1.0, 2])) == pytest.approx(
-        law.ppf(stats.norm.cdf([-1, 2]))
+        distribution.ppf(stats.norm.cdf([-1, 2]))
     )
 
 
-@pytest.mark.parametrize("law", DISTRIBUTIONS)
-def test_the_tabulated_law_of_verified_cells_is_the_drawn_one(law):
-    cell = Cell(shapes=CellShapes.all(law), devices=3, tolerance=0.3)
+@pytest.mark.parametrize("distribution", DISTRIBUTIONS)
+def test_the_tabulated_distribution_of_verified_cells_is_the_drawn_one(distribution):
+    cell = Cell(shapes=CellShapes.all(distribution), devices=3, tolerance=0.3)
     drawn, shares = errors_of(cell, 0.15), cell.programming(CellSigmas(0.15)).on.shares(NORMALS)
     mean = MASSES @ shares
     assert (drawn.mean(), drawn.std()) == pytest.approx(
@@ -61,6 +62,7 @@ def test_sums_of_uniform_cells_stay_within_what_thinning_assumes(count):
     assert exact == pytest.approx(stats.norm.sf(normals[:90]), rel=0.02)
 
 
+@pytest.mark.slow
 def test_four_cells_a_bit_halve_the_sigma(rig):
     def rate(**keys):
         return failure_tail(rig(model__kind="ideal", retry__max=0, **keys).point()).rates[0]
@@ -82,6 +84,7 @@ def test_a_vote_is_wrong_when_two_of_three_reads_err_the_same_way(engine):
     assert rate == pytest.approx(2 * stats.binom.sf(1, 3, stats.norm.sf(1.25)), rel=0.08)
 
 
+@pytest.mark.slow
 def test_votes_cure_read_noise_and_not_programming(rig):
     def rate(kind, votes):
         keys = {f"cell__{kind}_sigma": 0.016, "readout__votes": votes, "retry__max": 0}
