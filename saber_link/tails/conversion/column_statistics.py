@@ -1,0 +1,152 @@
+"""The states of a column that is converted on its own, which are its counts, and its error in each."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from device_models.array_types import Floats
+from saber_link.chip.circuits import Circuits, ReadNoise
+from saber_link.tails.conversion.cell_errors import cell_error, fixed_cell_errors
+from saber_link.tails.conversion.circuit_moments import CircuitErrors
+from saber_link.tails.conversion.distributions import CellSums, ErrorDistribution, Normal, SummedCells
+from saber_link.tails.conversion.read_counts import CountDistribution
+from saber_link.tails.conversion.states import ConversionStates
+
+_SMALL_OFF_CELL_ERROR = 0.002
+"""OFF cells are taken as one normal error while each adds no more than this, in ON-cell currents rms."""
+_MIN_OFF_PROBABILITY_RATIO = 0.3
+"""The OFF cells' binomial probability is at least this times the input's density, which bounds its size."""
+
+
+class _DrivenCells:
+    """The ON and OFF cells that a read drives, for each count."""
+
+    def __init__(self, counts: CountDistribution, circuit: CircuitErrors, leak: float) -> None:
+        """Fit a binomial distribution to the number of driven OFF cells, with its true mean and variance.
+
+        With d for the density, that mean is m = d * (height - stored), and that variance is
+        m * (1 - d) + d**2 * var(stored). So the binomial has p = d * (1 - d * var(stored) / m) and n = m / p.
+        """
+        self._circuit = circuit
+        self._leak = leak
+        self._on_cells = np.arange(len(counts.probabilities))
+
+        mean_off_cells = (counts.height - counts.mean_stored) * counts.density
+        overall_mean = max(float(counts.probabilities @ mean_off_cells), 1e-9)
+        excess_spread = counts.density * counts.stored_variance / overall_mean
+        self._off_probability = counts.density * max(1 - excess_spread, _MIN_OFF_PROBABILITY_RATIO)
+        self._off_cells = np.rint(mean_off_cells / self._off_probability).astype(int)
+
+    def total_error(
+        self, on_parts: Sequence[Floats], off_parts: Sequence[Floats], on_is_normal: bool, variance: Floats
+    ) -> ErrorDistribution:
+        """Return the sum of these cells' errors and of a normal error, for each count.
+
+        Args:
+            on_parts: The parts of an ON cell's relative error, as ``CellError`` has them.
+            off_parts: The same for an OFF cell.
+            on_is_normal: Whether an ON cell's error is normal, so that only its variance is needed.
+            variance: That of the normal error, in ON-cell currents squared, shape (counts,).
+        """
+        gains = np.sqrt(self._circuit.on_gain)
+        on_cells = SummedCells(on_parts, self._on_cells, gains)
+        off_cells = SummedCells(off_parts, self._off_cells, self._leak * gains, self._off_probability)
+
+        tabulated = []
+        if on_is_normal:
+            variance = variance + on_cells.variance
+        else:
+            tabulated.append(on_cells)
+        if off_cells.sigma * self._leak > _SMALL_OFF_CELL_ERROR:
+            tabulated.append(off_cells)
+        else:
+            variance = variance + off_cells.sigma**2 * self._circuit.off_power
+        return CellSums(tabulated, variance) if tabulated else Normal(variance)
+
+
+def circuit_variances(circuit: CircuitErrors, circuits: Circuits, noise: ReadNoise) -> tuple[Floats, Floats]:
+    """Return the fixed and the fresh variance that a column has even with perfect cells.
+
+    They are the fitted circuits' own, plus the selectors' mismatch and the TIA's relative noise. Both are in
+    ON-cell currents squared, shape (counts,).
+    """
+    count = np.arange(len(circuit.bias))
+    fixed = circuit.fixed_variance + circuits.column.selector_sigma**2 * count * circuit.on_gain
+    fresh = circuit.fresh_variance + circuit.tia_gain * (noise.tia * count) ** 2
+    return fixed, fresh
+
+
+def _chip_variance(fixed: ErrorDistribution, circuit: CircuitErrors, mean_stored: Floats) -> Floats:
+    """Return the part of the fixed variance that another input meets again, shape (counts,).
+
+    That is all of the circuits' part. Of the cells' part it is count / stored, the fraction of the column's
+    ON cells that a read drives.
+    """
+    count = np.arange(len(mean_stored))
+    stored = np.maximum(mean_stored, np.maximum(count, 1))
+    cell_variance = fixed.variance - circuit.fixed_variance
+    return circuit.fixed_variance + cell_variance * count / stored
+
+
+def column_states(
+    counts: CountDistribution,
+    output_columns: int,
+    circuit: CircuitErrors,
+    circuits: Circuits,
+    noise: ReadNoise,
+) -> ConversionStates:
+    """Return the states of a column's conversion. In the state with a count of n:
+
+    - the bias is the circuits', plus the mean shift of n ON cells and of the driven OFF cells;
+    - the fixed error is those cells' programming errors and drift, plus the circuits' fixed error;
+    - the fresh error is those cells' read noise, plus the circuits' noise.
+
+    Args:
+        counts: The distribution of the read's count.
+        output_columns: The number of output columns that one input drives together.
+        circuit: What the fitted circuits add, by count.
+        circuits: The bank's models and the variation of its cells.
+        noise: The noise that is new in every read.
+    """
+    cell = circuits.cell
+    count = np.arange(len(counts.probabilities))
+    driven = _DrivenCells(counts, circuit, cell.leak)
+    fixed_circuit_variance, fresh_circuit_variance = circuit_variances(circuit, circuits, noise)
+
+    cells = fixed_cell_errors(circuits)
+    fixed = driven.total_error(
+        on_parts=cells.on_programming.parts + cells.drift.parts,
+        off_parts=cells.off_programming.parts + cells.drift.parts,
+        on_is_normal=not cells.drift.parts and cell.programming(circuits.programming).on.is_normal,
+        variance=fixed_circuit_variance,
+    )
+    read_errors = cell.reading(noise.cells)
+    fresh = driven.total_error(
+        on_parts=cell_error(read_errors.on).parts,
+        off_parts=cell_error(read_errors.off).parts,
+        on_is_normal=read_errors.on.is_normal,
+        variance=fresh_circuit_variance,
+    )
+
+    bias = circuit.bias + cells.on_shift * count * np.sqrt(circuit.on_gain)
+    if cell.leak:
+        off_cells = circuit.off_power / cell.leak**2
+        bias = bias + cells.off_shift * cell.leak * off_cells
+    on_programming_variance = cells.on_programming.variance * count * circuit.on_gain
+    off_programming_variance = cells.off_programming.variance * circuit.off_power
+    return ConversionStates(
+        probabilities=counts.probabilities,
+        given_condition=counts.given_input_weight,
+        condition_probabilities=counts.input_weight_probabilities,
+        run_length=output_columns,
+        bias=bias,
+        fixed=fixed,
+        fresh=fresh,
+        chip_variance=_chip_variance(fixed, circuit, counts.mean_stored),
+        column_kinds=[
+            (probabilities, _chip_variance(fixed, circuit, mean_stored))
+            for probabilities, mean_stored in counts.column_kinds
+        ],
+        adc_variance=circuit.adc_variance,
+        programming_variance=on_programming_variance + off_programming_variance,
+    )

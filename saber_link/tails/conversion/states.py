@@ -1,0 +1,54 @@
+"""What is known of a conversion before it is quantized: its states, and its analog error in each."""
+
+from dataclasses import dataclass
+
+from device_models.array_types import Floats
+from saber_link.tails.conversion.distributions import ErrorDistribution
+
+
+@dataclass(frozen=True)
+class ConversionStates:
+    """The states that keys and inputs put a conversion in.
+
+    A column's states are its counts, and those of a SAC are bins of how large its error is. In each state,
+
+        analog error = bias + fixed error + fresh error.
+
+    Errors are in ON-cell currents, and variances in their squares. Arrays have shape (states,) unless
+    another is given.
+    """
+
+    probabilities: Floats
+    """P(state)."""
+    given_condition: Floats
+    """P(state | condition), shape (conditions, states).
+
+    A condition, such as the number of rows that an input drives, is common to a run of output columns.
+    """
+    condition_probabilities: Floats
+    """P(condition), shape (conditions,)."""
+    run_length: int
+    """The number of output columns in such a run."""
+    bias: Floats
+    """The mean error."""
+    fixed: ErrorDistribution
+    """The error that stays the same for one chip and one input."""
+    fresh: ErrorDistribution
+    """The error that is new in every read."""
+    chip_variance: Floats
+    """The part of the fixed variance that another input to the same chip meets again."""
+    column_kinds: list[tuple[Floats, Floats]]
+    """For each kind of column that a chip may have: P(state and kind), and the kind's ``chip_variance``."""
+    adc_variance: Floats
+    """The part of the fixed variance that all conversions of one ADC meet, as if it had one threshold."""
+    programming_variance: Floats
+    """The part of the fixed variance that writing the cells again would draw anew."""
+    across_groups_fraction: float = 0.0
+    """The fraction of ``chip_variance`` that other groups of rows meet too."""
+    flip_probability: float = 0.0
+    """The probability that a group of rows meets that fraction with the other sign."""
+
+    @property
+    def mean_chip_variance(self) -> float:
+        """``chip_variance`` averaged over the states."""
+        return float(self.probabilities @ self.chip_variance)
