@@ -1,4 +1,8 @@
-"""Everything that can put an error into an operation's outputs, grouped by what the causes have in common."""
+"""Everything that can put an error into an operation's outputs, grouped by what the causes have in common.
+
+An operation makes thousands of conversions, but only a few kinds. Each kind of code error, hit and cause is
+one object, compared by identity, and counters say how many there are of each.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator
@@ -10,196 +14,304 @@ from device_models.array_types import Floats, Ints
 from saber_link.chip.experiment import TrialPoint
 from saber_link.mapping.plan import Bank
 from saber_link.numerics.modular_pmf import centred
-from saber_link.tails.circuit_moments import circuit_errors
-from saber_link.tails.code_errors import CertainErrors, Misreads
-from saber_link.tails.column_statistics import column_states, read_counts
-from saber_link.tails.distributions import Median
-from saber_link.tails.operand_statistics import input_densities
-from saber_link.tails.outputs import Effect, Output, drives_of
-from saber_link.tails.sac_statistics import clipping_law, sum_states
+from saber_link.tails.conversion.circuit_moments import circuit_errors
+from saber_link.tails.conversion.code_errors import CodeErrors, Misreads, StuckOrClippingErrors
+from saber_link.tails.conversion.column_statistics import column_states
+from saber_link.tails.conversion.distributions import Median
+from saber_link.tails.conversion.operand_statistics import input_densities
+from saber_link.tails.conversion.read_counts import count_distribution
+from saber_link.tails.conversion.sac_statistics import clipping_errors, sac_states
+from saber_link.tails.conversion.states import ConversionStates
+from saber_link.tails.outputs import Effect, OutputKind, input_kinds
 
-Errors = Misreads | CertainErrors
-_WIDEST_MISS, _INPUT_BITS = 512, 10
+_MAX_COLUMN_ERROR = 64
+"""The largest code error of a column that is listed, in ON-cell currents."""
+_MAX_SAC_ERROR = 512
+"""The same after SACs, or half of the scheme's modulus if that is more. It never exceeds half of the bank's."""
+_MAX_INPUT_BITS = 10
+"""For a stuck cell, every combination of at most this many bits of its row's input is listed."""
 
 
 @dataclass(frozen=True, eq=False)
 class Hit:
-    """What a conversion's misses do to one output."""
+    """What the code errors of a conversion, or of a stuck cell, do to one output."""
 
-    errors: Errors
-    output: Output
+    errors: CodeErrors
+    output: OutputKind
     weight: float
-    """The shift that a miss of one gives."""
+    """The shift of the output's phase that a code error of 1 gives."""
     shifts: Ints
-    """For each miss."""
+    """The shift that each code error gives, shape (code errors,)."""
 
 
 @dataclass(frozen=True, eq=False)
 class Cause:
-    errors: Errors
+    """One conversion or stuck cell, with all the outputs that its code error reaches."""
+
+    errors: CodeErrors
     hits: tuple[tuple[Hit, float], ...]
-    """With the number of outputs that get each."""
+    """Each hit, with the number of outputs that get it."""
 
 
 CauseGroups = Counter[tuple[Cause, ...]]
+"""The kinds of group of causes, and how many groups there are of each kind."""
 
 
 @dataclass(frozen=True)
 class Causes:
-    """Each counter has the kinds of group, and how many of each there are."""
+    """The causes of one tile, grouped in each of the ways in which they can go wrong together."""
 
     by_input: CauseGroups = field(default_factory=Counter)
-    """Groups of one lane that one input drives."""
+    """Groups of one output column that one vector of input bits drives."""
     by_hardware: CauseGroups = field(default_factory=Counter)
     """Groups that meet the same cells."""
     by_converter: CauseGroups = field(default_factory=Counter)
-    """Groups that one real converter makes."""
+    """Groups that one real ADC converts. There are none if the ADCs are ideal."""
     row_groups: dict[tuple[Cause, ...], int] = field(default_factory=dict)
-    """For those of ``by_hardware`` that are conversions: the groups of rows that their line serves."""
+    """For the groups of ``by_hardware`` that are conversions: how many groups of rows their line serves."""
 
-    @property
-    def numbers(self) -> Counter[Cause]:
-        numbers = Counter[Cause]()
-        for group, number in self.by_input.items():
-            numbers.update({cause: number * times for cause, times in Counter(group).items()})
-        return numbers
-
-
-class _Finder:
-    """Makes each law, hit and cause once, for all banks that have it."""
-
-    def __init__(self, point: TrialPoint, phases: Floats, laws: dict[Hashable, list[Errors]]) -> None:
-        self._experiment, self._noise = point
-        self._drives, self._banks = drives_of(self._experiment, phases), self._experiment.plan.banks
-        self._laws = laws
-        self._hits: dict[Hashable, Hit] = {}
-        self._causes: dict[Hashable, Cause] = {}
-        self.found = Causes()
-
-    def _hit(self, errors: Errors, weight: int, effect: Effect) -> Hit:
-        ring, output = self._banks[0].product.ring, effect.output
-        factor = int(centred(np.array(weight * effect.factor), ring))
-        if (key := (errors, output, factor, effect.gain)) not in self._hits:
-            size, shifts = len(output.phases), np.rint(centred(errors.misses * factor, ring) * effect.gain)
-            shifts = shifts if output.wraps else np.clip(shifts, -size // 2, size // 2)
-            unit = (
-                (factor * effect.gain + size / 2) % size - size / 2 if output.wraps else factor * effect.gain
-            )
-            self._hits[key] = Hit(errors, output, unit, shifts.astype(np.int64))
-        return self._hits[key]
-
-    def _cause(self, errors: Errors, weight: int, effects: tuple[Effect, ...]) -> Cause:
-        if (key := (errors, weight, effects)) not in self._causes:
-            hits = tuple((self._hit(errors, weight, effect), effect.times) for effect in effects)
-            self._causes[key] = Cause(errors, hits)
-        return self._causes[key]
-
-    def _new_laws(self, index: int, node: int, bit_slice: int, height: int, density: float) -> list[Errors]:
-        scheme, bank, circuits = self._experiment.scheme, self._banks[index], self._experiment.circuits[index]
-        plan, errors = bank.conversions, circuit_errors(self._experiment, index)
-        if bank.rounds:
-            states = sum_states(scheme, bank, node, errors, circuits, self._noise)
-        else:
-            counts = read_counts(scheme, bank, bit_slice, height, density)
-            states = column_states(counts, bank.product.output_columns, errors, circuits, self._noise)
-        if (votes := int(plan.votes[node])) > 1:
-            states = replace(states, fresh=Median(states.fresh, votes))
-        if not bank.rounds:
-            return [Misreads(states, plan, errors.thresholds, 64)]
-        most = min(bank.product.modulus // 2, max(_WIDEST_MISS, scheme.operands.modulus // 2))
-        clipping = (
-            [CertainErrors(1.0, *clipping_law(scheme, bank, node, most))]
-            if plan.clips and not plan.covers
-            else []
-        )
-        return [Misreads(states, plan, None, most), *clipping]
-
-    def _conversions(self, index: int) -> Iterator[tuple[int, Ints, Errors]]:
-        """Those that the modulus does not hide, with their reads."""
-        bank = self._banks[index]
-        reads, plan, matrix = bank.reads, bank.conversions, bank.stages[-1]
-        sizes = bank.product.key_bound, bank.product.modulus * bool(bank.rounds), plan.step, plan.span
-        for node in np.flatnonzero(plan.weight % bank.product.modulus).tolist():
-            terms = slice(*matrix.indptr[node : node + 2])
-            own, gains = matrix.indices[terms], matrix.data[terms]
-            heights = bank.layout.heights[reads.block[own], reads.group[own]]
-            densities = input_densities(bank)[reads.cycle[own]]
-            columns = (part.tolist() for part in (reads.bit_slice[own], heights, densities, gains))
-            parts = tuple(sorted(zip(*columns, strict=True)))
-            if (kind := (sizes, bank.layout.groups[0].stop, plan.votes[node], parts)) not in self._laws:
-                self._laws[kind] = self._new_laws(index, node, *parts[0][:3])
-            yield from ((node, own, law) for law in self._laws[kind])
-
-    def _stuck_cells(self, index: int) -> Iterator[tuple[Cause, int]]:
-        bank, circuits = self._banks[index], self._experiment.circuits[index]
-        effects = tuple(
-            effect._replace(times=effect.times * drive.products)
-            for drive in self._drives
-            for effect in drive.effects[index]
-        )
-        for (bit_slice, height, *weights), number in _columns(bank).items():
-            counts, faults = read_counts(self._experiment.scheme, bank, bit_slice, height), circuits.faults
-            on = float(counts.chances @ counts.stored) / height
-            chance = 1 - (1 - on * faults.stuck_off - (1 - on) * faults.stuck_on) ** circuits.cell.devices
-            misses, times = np.unique(_sums_of(weights) % bank.product.modulus, return_counts=True)
-            yield self._cause(CertainErrors(chance, misses, times / times.sum()), 1, effects), number * height
-
-    def add_bank(self, index: int) -> None:
-        bank, circuits, found = self._banks[index], self._experiment.circuits[index], self.found
-        reads, plan, output_columns = bank.reads, bank.conversions, bank.product.output_columns
-        inputs, lines, routes = (defaultdict[Hashable, list[Cause]](list) for _ in range(3))
-        for node, own, law in self._conversions(index):
-            first, alone = own[0], isinstance(law, CertainErrors) and node + 1
-            for number, drive in enumerate(self._drives):
-                if reads.cycle[own].max() < drive.first_cycle:
-                    continue
-                cause = self._cause(law, int(plan.weight[node]), drive.effects[index])
-                for product in range(drive.products):
-                    place = reads.block[first], reads.group[first], reads.cycle[first]
-                    inputs[alone, number, product, place].append(cause)
-                    lines[alone, plan.line[node], reads.group[first]].append(cause)
-                    routes[int(plan.route[node])] += [cause] * bool(circuits.adc and not alone)
-        for groups, counter in ((inputs, found.by_input), (lines, found.by_hardware)):
-            counter.update(
-                {
-                    group: number * output_columns
-                    for group, number in Counter(map(tuple, groups.values())).items()
-                }
-            )
-        found.row_groups.update({tuple(line): len(bank.layout.groups) for line in lines.values()})
-        converters = defaultdict[int, list[Cause]](list)
-        for route, causes in routes.items():
-            for converter in plan.adc[route].tolist() if causes else ():  # type: ignore[call-overload]
-                converters[converter] += causes
-        found.by_converter.update(map(tuple, converters.values()))
-        for cause, cells in (
-            self._stuck_cells(index) if circuits.faults.stuck_on or circuits.faults.stuck_off else ()
-        ):
-            found.by_input[cause,] = found.by_hardware[cause,] = cells * output_columns
+    def counts(self) -> Counter[Cause]:
+        """Return how many there are of each cause in one attempt."""
+        counts = Counter[Cause]()
+        for group, group_count in self.by_input.items():
+            for cause in group:
+                counts[cause] += group_count
+        return counts
 
 
-def _columns(bank: Bank) -> Counter[tuple[int, ...]]:
-    """Kinds of a lane's groups of cells: their plane, their height and the weights of their reads."""
-    reads, columns = bank.reads, defaultdict[tuple[int, ...], list[int]](list)
-    for *column, weight in zip(
-        reads.block, reads.group, reads.bit_slice, reads.copy_of_cycle[reads.cycle], reads.weight, strict=True
-    ):
-        columns[tuple(map(int, column))].append(int(weight))
-    return Counter((c[2], int(bank.layout.heights[c[:2]]), *weights) for c, weights in columns.items())
+def _reads_of(bank: Bank, conversion: int) -> tuple[Ints, Ints]:
+    """Return the indices of the reads that a conversion sums, and the gain on each."""
+    matrix = bank.stages[-1]
+    terms = slice(matrix.indptr[conversion], matrix.indptr[conversion + 1])
+    return matrix.indices[terms], matrix.data[terms]
 
 
-def _sums_of(weights: list[int]) -> Ints:
-    """Of either sign, for every input of its row. Of many weights, the least are taken as never driven."""
-    own = sorted(weights, key=abs)[-_INPUT_BITS:]
-    sums = (np.arange(1 << len(own))[:, None] >> np.arange(len(own)) & 1) @ own
+def _describe_reads(bank: Bank, conversion: int) -> tuple[tuple[int, int, float, int], ...]:
+    """Return the bit slice, height, input density and gain of each read of a conversion, sorted."""
+    reads = bank.reads
+    indices, gains = _reads_of(bank, conversion)
+    bit_slices = reads.bit_slice[indices].tolist()
+    heights = bank.layout.heights[reads.block[indices], reads.group[indices]].tolist()
+    densities = input_densities(bank)[reads.cycle[indices]].tolist()
+    return tuple(sorted(zip(bit_slices, heights, densities, gains.tolist(), strict=True)))
+
+
+def _after_voting(states: ConversionStates, votes: int) -> ConversionStates:
+    """Return the states of the median of so many conversions, which differ only in their fresh error."""
+    if votes > 1:
+        return replace(states, fresh=Median(states.fresh, votes))
+    return states
+
+
+class _ConversionErrors:
+    """Works out the code errors of each kind of conversion once, for all the banks of a tile that have it."""
+
+    def __init__(self, point: TrialPoint) -> None:
+        self._experiment = point.experiment
+        self._noise = point.noise
+        self._banks = point.experiment.plan.banks
+        self._by_kind: dict[Hashable, list[CodeErrors]] = {}
+
+    def of(self, bank_index: int, conversion: int) -> list[CodeErrors]:
+        """Return a conversion's misreads and then, if a SAC's converter is too narrow, its clipping."""
+        bank = self._banks[bank_index]
+        adc = bank.conversions
+        reads = _describe_reads(bank, conversion)
+        modulus = bank.product.modulus if bank.rounds else None  # A column's errors do not depend on it.
+        rows_per_read = bank.layout.groups[0].stop
+        votes = int(adc.votes[conversion])
+        kind = (bank.product.key_bound, modulus, adc.step, adc.span, rows_per_read, votes, reads)
+        if kind not in self._by_kind:
+            if bank.rounds:
+                self._by_kind[kind] = self._of_sac(bank_index, conversion, votes)
+            else:
+                bit_slice, height, density, _ = reads[0]
+                self._by_kind[kind] = [self._of_column(bank_index, bit_slice, height, density, votes)]
+        return self._by_kind[kind]
+
+    def _of_column(self, bank_index: int, bit_slice: int, height: int, density: float, votes: int) -> Misreads:
+        """Return the misreads of a column, which include any clipping."""
+        bank = self._banks[bank_index]
+        circuits = self._experiment.circuits[bank_index]
+        circuit = circuit_errors(self._experiment, bank_index)
+        counts = count_distribution(self._experiment.scheme, bank, bit_slice, height, density)
+        states = column_states(counts, bank.product.output_columns, circuit, circuits, self._noise)
+        states = _after_voting(states, votes)
+        return Misreads(states, bank.conversions, circuit.threshold_errors, _MAX_COLUMN_ERROR)
+
+    def _of_sac(self, bank_index: int, conversion: int, votes: int) -> list[CodeErrors]:
+        """Return the misreads of a conversion after SACs, and any clipping as an error of its own."""
+        scheme = self._experiment.scheme
+        bank = self._banks[bank_index]
+        circuits = self._experiment.circuits[bank_index]
+        circuit = circuit_errors(self._experiment, bank_index)
+        states = sac_states(scheme, bank, conversion, circuit, circuits, self._noise)
+        states = _after_voting(states, votes)
+
+        adc = bank.conversions
+        max_error = min(bank.product.modulus // 2, max(_MAX_SAC_ERROR, scheme.operands.modulus // 2))
+        errors: list[CodeErrors] = [Misreads(states, adc, None, max_error)]
+        if adc.clips and not adc.covers:
+            code_errors, pmf = clipping_errors(scheme, bank, conversion, max_error)
+            errors.append(StuckOrClippingErrors(1.0, code_errors, pmf))
+        return errors
+
+
+def _cell_column_kinds(bank: Bank) -> Counter[tuple[int, int, tuple[int, ...]]]:
+    """Count one output column's groups of cells by their bit slice, height and the weights of their reads."""
+    reads = bank.reads
+    copies = reads.copy_of_cycle[reads.cycle]
+    places = np.column_stack([reads.block, reads.group, reads.bit_slice, copies]).tolist()
+    weights_by_place = defaultdict[tuple[int, ...], list[int]](list)
+    for place, weight in zip(places, reads.weight.tolist(), strict=True):
+        weights_by_place[tuple(place)].append(weight)
+
+    kinds = Counter[tuple[int, int, tuple[int, ...]]]()
+    for (block, group, bit_slice, _), weights in weights_by_place.items():
+        height = int(bank.layout.heights[block, group])
+        kinds[bit_slice, height, tuple(weights)] += 1
+    return kinds
+
+
+def _stuck_cell_sums(weights: Iterable[int]) -> Ints:
+    """Return the errors of a stuck cell whose reads have these weights: either sign, and each input of its row.
+
+    Of many weights, the smallest are taken as never driven.
+    """
+    largest = sorted(weights, key=abs)[-_MAX_INPUT_BITS:]
+    inputs = np.arange(1 << len(largest))
+    input_bits = (inputs[:, None] >> np.arange(len(largest))) & 1
+    sums = input_bits @ largest
     return np.append(sums, -sums)
 
 
-def find_causes(point: TrialPoint, phase_laws: Iterable[Floats]) -> Iterator[Causes]:
-    """For a point with one tile, and each law of its message's phases."""
-    laws: dict[Hashable, list[Errors]] = {}
-    for phases in phase_laws:
-        finder = _Finder(point, phases, laws)
-        for index in range(len(point.experiment.circuits)):
-            finder.add_bank(index)
-        yield finder.found
+class _CauseFinder:
+    """Collects the causes of one tile, for one distribution of its message's phases."""
+
+    def __init__(self, point: TrialPoint, phases: Floats, conversion_errors: _ConversionErrors) -> None:
+        self._experiment = point.experiment
+        self._banks = point.experiment.plan.banks
+        self._inputs = input_kinds(point.experiment, phases)
+        self._conversion_errors = conversion_errors
+        self._known_hits: dict[Hashable, Hit] = {}
+        self._known_causes: dict[Hashable, Cause] = {}
+        self._causes = Causes()
+
+    def find(self) -> Causes:
+        """Return the causes of every bank."""
+        for bank_index, circuits in enumerate(self._experiment.circuits):
+            self._add_conversions(bank_index)
+            if circuits.faults.stuck_on or circuits.faults.stuck_off:
+                self._add_stuck_cells(bank_index)
+        return self._causes
+
+    def _hit(self, errors: CodeErrors, weight: int, effect: Effect) -> Hit:
+        """Return the hit of a code error e, which shifts a phase by (e * weight * factor mod ring) * gain."""
+        ring = self._banks[0].product.ring
+        output = effect.output
+        factor = int(centred(np.array(weight * effect.factor), ring))
+        key = (errors, output, factor, effect.gain)
+        if key not in self._known_hits:
+            size = output.ring_size
+            shifts = np.rint(centred(errors.code_errors * factor, ring) * effect.gain)
+            unit_shift = factor * effect.gain
+            if output.wraps:
+                unit_shift = (unit_shift + size / 2) % size - size / 2
+            else:
+                shifts = np.clip(shifts, -size // 2, size // 2)
+            self._known_hits[key] = Hit(errors, output, unit_shift, shifts.astype(np.int64))
+        return self._known_hits[key]
+
+    def _cause(self, errors: CodeErrors, weight: int, effects: tuple[Effect, ...]) -> Cause:
+        """Return the cause for code errors that enter an output column with this digital weight."""
+        key = (errors, weight, effects)
+        if key not in self._known_causes:
+            hits = tuple((self._hit(errors, weight, effect), effect.outputs_reached) for effect in effects)
+            self._known_causes[key] = Cause(errors, hits)
+        return self._known_causes[key]
+
+    def _conversion_causes(self, bank_index: int) -> Iterator[tuple[int, int, tuple[int, int], Cause]]:
+        """Yield the causes in one output column, leaving out conversions that the modulus hides.
+
+        Yields:
+            The conversion; its first read; the input, as its kind and its number in that kind; and the cause.
+        """
+        bank = self._banks[bank_index]
+        weights = bank.conversions.weight
+        for conversion in np.flatnonzero(weights % bank.product.modulus).tolist():
+            reads, _ = _reads_of(bank, conversion)
+            last_cycle = bank.reads.cycle[reads].max()
+            for errors in self._conversion_errors.of(bank_index, conversion):
+                for kind_index, inputs in enumerate(self._inputs):
+                    if last_cycle < inputs.first_cycle:
+                        continue
+                    cause = self._cause(errors, int(weights[conversion]), inputs.effects[bank_index])
+                    for product in range(inputs.products):
+                        yield conversion, reads[0], (kind_index, product), cause
+
+    def _add_conversions(self, bank_index: int) -> None:
+        """Add a bank's conversions to each of the groupings."""
+        bank = self._banks[bank_index]
+        reads = bank.reads
+        has_real_adcs = self._experiment.circuits[bank_index].adc is not None
+        by_input = defaultdict[Hashable, list[Cause]](list)
+        by_line = defaultdict[Hashable, list[Cause]](list)
+        by_route = defaultdict[int, list[Cause]](list)
+        for conversion, read, which_input, cause in self._conversion_causes(bank_index):
+            is_misread = isinstance(cause.errors, Misreads)
+            kept_apart = None if is_misread else conversion  # Clipping joins no other conversion's group.
+            group = reads.group[read]
+            by_input[kept_apart, which_input, reads.block[read], group, reads.cycle[read]].append(cause)
+            by_line[kept_apart, bank.conversions.line[conversion], group].append(cause)
+            if is_misread and has_real_adcs:
+                by_route[int(bank.conversions.route[conversion])].append(cause)
+
+        for causes in by_input.values():
+            self._causes.by_input[tuple(causes)] += bank.product.output_columns
+        for causes in by_line.values():
+            self._causes.by_hardware[tuple(causes)] += bank.product.output_columns
+            self._causes.row_groups[tuple(causes)] = len(bank.layout.groups)
+        self._add_converters(bank, by_route)
+
+    def _add_converters(self, bank: Bank, by_route: dict[int, list[Cause]]) -> None:
+        """Group causes by their ADC. A route leads each output column's conversions to one ADC."""
+        by_converter = defaultdict[int, list[Cause]](list)
+        for route, causes in by_route.items():
+            for converter in bank.conversions.adc[route].tolist():
+                by_converter[converter] += causes
+        self._causes.by_converter.update(tuple(causes) for causes in by_converter.values())
+
+    def _add_stuck_cells(self, bank_index: int) -> None:
+        """Add each of a bank's cells as a group of its own.
+
+        A device is wrong with probability q = P(ON) * stuck_off + P(OFF) * stuck_on. A cell counts as wholly
+        wrong if any of its devices is, which has probability 1 - (1 - q) ** devices.
+        """
+        bank = self._banks[bank_index]
+        circuits = self._experiment.circuits[bank_index]
+        faults = circuits.faults
+        effects = []  # Every input meets the same stuck cell.
+        for inputs in self._inputs:
+            for effect in inputs.effects[bank_index]:
+                effects.append(effect._replace(outputs_reached=effect.outputs_reached * inputs.products))
+
+        for (bit_slice, height, weights), columns in _cell_column_kinds(bank).items():
+            counts = count_distribution(self._experiment.scheme, bank, bit_slice, height)
+            on_probability = float(counts.probabilities @ counts.mean_stored) / height
+            device_is_right = 1 - on_probability * faults.stuck_off - (1 - on_probability) * faults.stuck_on
+            fault_probability = 1 - device_is_right**circuits.cell.devices
+
+            sums = _stuck_cell_sums(weights) % bank.product.modulus
+            code_errors, occurrences = np.unique(sums, return_counts=True)
+            errors = StuckOrClippingErrors(fault_probability, code_errors, occurrences / occurrences.sum())
+            group = (self._cause(errors, 1, tuple(effects)),)
+            cells = columns * height * bank.product.output_columns
+            self._causes.by_input[group] = cells
+            self._causes.by_hardware[group] = cells
+
+
+def find_causes(point: TrialPoint, phase_pmfs: Iterable[Floats]) -> Iterator[Causes]:
+    """Yield the causes of a point with one tile, for each distribution of its message's phases."""
+    conversion_errors = _ConversionErrors(point)
+    for phases in phase_pmfs:
+        yield _CauseFinder(point, phases, conversion_errors).find()

@@ -1,106 +1,191 @@
-"""A line meets the same cells and weights in every cycle, so its errors add up in step and not at random.
+"""Errors that add up in step and not at random, because a line meets the same cells and weights in every cycle.
 
-The part of each conversion's error that belongs to the chip is one normal. A cycle with fewer live planes
-has a part of the error of a cycle with more, so those normals form a chain.
+A line is the wire from one column or SAC to its converter. The part of each of its conversions' errors that
+belongs to the chip is taken as one normal variable. A cycle with fewer live bit slices has a part of the error
+of a cycle with more, so those variables form a Markov chain, in the order of their variances.
 """
 
 from collections.abc import Collection, Sequence
 from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 from scipy.stats import binom, norm
 
 from device_models.array_types import Floats
-from saber_link.numerics.modular_pmf import convolve, convolve_power, wrap_pmf
-from saber_link.tails.causes import Causes, Hit
-from saber_link.tails.code_errors import OF_CHIP, Misreads
-from saber_link.tails.column_statistics import States
-from saber_link.tails.outputs import Output
+from saber_link.numerics.modular_pmf import FLOOR, convolve, convolve_power, wrap_pmf
+from saber_link.tails.causes import Cause, Causes, Hit
+from saber_link.tails.conversion.code_errors import CHIP_SIGMAS, Misreads
+from saber_link.tails.outputs import OutputKind
+from saber_link.tails.precision import TINY
 
-Line = Sequence[tuple[Misreads, Hit]]
-"""The conversions of one SAC or column and group of rows, with what each does to one output."""
-
-
-def _of_chip(states: States) -> float:
-    return float(states.chances @ states.of_chip)
+_FULLY_CORRELATED = 0.98
+"""Two conversions that share at least this fraction of the chip's variance are taken to share all of it."""
+_NEGLIGIBLE_FLIPS = 1e-4
+"""A number of flipped groups that is less likely than this is left out."""
 
 
-def _signed(line: Line, plain: int, flipped: int, modulus: int) -> Floats:
-    """The law of the sum of a line's errors over groups of rows that share its normals, with either sign."""
-    chances = norm.pdf(OF_CHIP) / norm.pdf(OF_CHIP).sum()
-    joint, before = np.outer(np.eye(modulus)[0], chances), 0.0
-    for misreads, hit in sorted(line, key=lambda pair: _of_chip(pair[0].states)):
-        if 0 < (kept := before / (before := max(_of_chip(misreads.states), 1e-300))) < 0.98:
-            moves = norm.pdf(OF_CHIP, np.sqrt(kept) * OF_CHIP[:, None], np.sqrt(1 - kept))
-            joint = joint @ (moves / moves.sum(axis=1, keepdims=True))
-        laws = np.array([wrap_pmf(hit.shifts, law, modulus) for law in misreads.same_cells.laws[0]])
-        for own in [laws] * plain + [laws[::-1]] * flipped:
-            joint = np.sum(
-                [own[:, k] * np.roll(joint, k, axis=0) for k in np.flatnonzero(laws.any(axis=0))], axis=0
-            )
-            joint[joint < 1e-150] = 0
+class _LineConversion(NamedTuple):
+    """One conversion of a line, with what it does to the output."""
+
+    misreads: Misreads
+    hit: Hit
+
+    @property
+    def chip_variance(self) -> float:
+        """The variance of the chip's part of its error, in ON-cell currents squared."""
+        return self.misreads.states.mean_chip_variance
+
+
+class _LineKind(NamedTuple):
+    """Some lines that are alike. Each group of rows of a column or SAC counts as a line."""
+
+    conversions: list[_LineConversion]
+    lines_per_output: int
+    groups_in_step: int
+    """As many groups of rows as would give their true variance if they shared all of the chip's error."""
+
+
+def _chain_step(shared_fraction: float) -> Floats:
+    """Return P(next z | z) on ``CHIP_SIGMAS``, for next z = sqrt(f) * z + sqrt(1 - f) * a new normal.
+
+    Here f is ``shared_fraction``. The shape is (values of z, values of the next z).
+    """
+    means = np.sqrt(shared_fraction) * CHIP_SIGMAS[:, None]
+    densities = norm.pdf(CHIP_SIGMAS, means, np.sqrt(1 - shared_fraction))
+    return densities / densities.sum(axis=1, keepdims=True)
+
+
+def _add_shift(joint: Floats, shift_pmfs: Floats) -> Floats:
+    """Return P(sum of shifts, z) after one more shift, whose distribution depends on z.
+
+    ``joint`` and the result have shape (phases, values of z), and ``shift_pmfs`` (values of z, phases).
+    """
+    shifts = np.flatnonzero(shift_pmfs.any(axis=0))
+    joint = np.sum([shift_pmfs[:, shift] * np.roll(joint, shift, axis=0) for shift in shifts], axis=0)
+    joint[joint < FLOOR] = 0
+    return joint
+
+
+def _sum_given_flips(
+    conversions: Sequence[_LineConversion], plain_groups: int, flipped_groups: int, ring_size: int
+) -> Floats:
+    """Return the distribution of the sum of a line's shifts over some groups of rows, shape (phases,).
+
+    The groups share the chip's errors, which are z sigmas for a plain group and -z for a flipped one.
+    """
+    joint = np.zeros((ring_size, len(CHIP_SIGMAS)))
+    joint[0] = norm.pdf(CHIP_SIGMAS) / norm.pdf(CHIP_SIGMAS).sum()
+    previous_variance = 0.0
+    for conversion in sorted(conversions, key=lambda conversion: conversion.chip_variance):
+        variance = max(conversion.chip_variance, TINY)
+        shared_fraction = previous_variance / variance
+        previous_variance = variance
+        if 0 < shared_fraction < _FULLY_CORRELATED:
+            joint = joint @ _chain_step(shared_fraction)
+
+        (code_error_pmfs,) = conversion.misreads.same_cells.pmfs
+        shift_pmfs = np.array([wrap_pmf(conversion.hit.shifts, pmf, ring_size) for pmf in code_error_pmfs])
+        for _ in range(plain_groups):
+            joint = _add_shift(joint, shift_pmfs)
+        for _ in range(flipped_groups):
+            joint = _add_shift(joint, shift_pmfs[::-1])
     return joint.sum(axis=1)
 
 
-def _in_step(line: Line, groups: int, modulus: int) -> Floats:
-    counts = np.arange(groups + 1)
-    chances = binom.pmf(
-        counts, groups, max(line, key=lambda pair: _of_chip(pair[0].states))[0].states.flipped
-    )
-    fewer = np.bincount(np.minimum(counts, groups - counts), chances)  # Only whether signs differ matters.
-    kept = np.flatnonzero(fewer > 1e-4).tolist()
-    return np.average([_signed(line, groups - k, k, modulus) for k in kept], axis=0, weights=fewer[kept])
+def _sum_in_step(conversions: Sequence[_LineConversion], groups: int, ring_size: int) -> Floats:
+    """Return ``_sum_given_flips`` averaged over a binomial number of flipped groups, shape (phases,)."""
+    largest = max(conversions, key=lambda conversion: conversion.chip_variance)
+    flipped = np.arange(groups + 1)
+    probabilities = binom.pmf(flipped, groups, largest.misreads.states.flip_probability)
+    # Only whether signs differ matters, so count the groups that have the rarer sign.
+    minority_probabilities = np.bincount(np.minimum(flipped, groups - flipped), probabilities)
+    minorities = np.flatnonzero(minority_probabilities > _NEGLIGIBLE_FLIPS).tolist()
+    sums = [_sum_given_flips(conversions, groups - minority, minority, ring_size) for minority in minorities]
+    return np.average(sums, axis=0, weights=minority_probabilities[minorities])
 
 
-class Coherence:
-    """Of some hits on one output, for causes that each hit it at most once."""
+def _conversions_among(group: Sequence[Cause], hits: Collection[Hit]) -> list[_LineConversion]:
+    """Return the misreads of a group of causes that give one of these hits."""
+    conversions = []
+    for cause in group:
+        for hit, _ in cause.hits:
+            if hit in hits and isinstance(hit.errors, Misreads):
+                conversions.append(_LineConversion(hit.errors, hit))
+    return conversions
 
-    def __init__(self, causes: Causes, output: Output, wanted: Collection[Hit]) -> None:
+
+class CorrelatedErrors:
+    """The sum of some hits on one output, line by line. Each cause must hit that output at most once."""
+
+    def __init__(self, causes: Causes, output: OutputKind, hits: Collection[Hit]) -> None:
         self._output = output
-        self._lines: list[tuple[Line, int, int]] = []
-        """With their number, and so many groups of rows as would give their variance by sharing all."""
+        self._lines: list[_LineKind] = []
         for group, row_groups in causes.row_groups.items():
-            hits = (hit for cause in group for hit, _ in cause.hits if hit in wanted)
-            if line := [(hit.errors, hit) for hit in hits if isinstance(hit.errors, Misreads)]:
-                together = round(1 + (row_groups - 1) * max(own.states.across_groups for own, _ in line))
-                self._lines.append((line, max(causes.by_hardware[group] // output.number, 1), together))
+            conversions = _conversions_among(group, hits)
+            if not conversions:
+                continue
+            # The sum of n errors that share a fraction f has 1 + (n - 1) * f times the variance.
+            shared = max(conversion.misreads.states.across_groups_fraction for conversion in conversions)
+            groups_in_step = round(1 + (row_groups - 1) * shared)
+            lines_per_output = max(causes.by_hardware[group] // output.count, 1)
+            self._lines.append(_LineKind(conversions, lines_per_output, groups_in_step))
 
     def matters(self) -> bool:
-        return any(
-            len(line) * together > 1 and _of_chip(own.states)
-            for line, _, together in self._lines
-            for own, _ in line
-        )
+        """Return whether any error of the chip's enters more than one of these conversions."""
+        for line in self._lines:
+            has_several = len(line.conversions) * line.groups_in_step > 1
+            if has_several and any(conversion.chip_variance for conversion in line.conversions):
+                return True
+        return False
 
-    def chance(self) -> float:
-        """That these errors turn the output wrong."""
-        output, size, laws = self._output, len(self._output.phases), []
-        for line, number, together in self._lines:
-            whole, rest = divmod(number, together)
-            parts = (together, whole), (rest, 1)
-            laws += [
-                convolve_power(_in_step(line, groups, size), count)
-                for groups, count in parts
-                if groups * count
-            ]
-        return output.wrong(
-            convolve(reduce(convolve, laws), output.phases * (np.arange(size) < output.right))
-        )
+    def wrong_probability(self) -> float:
+        """Return the probability that these errors turn a right output wrong.
 
-    def persistence(self, new_input: bool, depth: float) -> float:
-        """The part of a coefficient's analog variance that a retry meets again, so many sigmas out."""
+        Lines are put in sets of ``groups_in_step``, and the sets are independent of each other.
+        """
+        output = self._output
+        sums = []
+        for line in self._lines:
+            full_sets, left_over = divmod(line.lines_per_output, line.groups_in_step)
+            if full_sets:
+                one_set = _sum_in_step(line.conversions, line.groups_in_step, output.ring_size)
+                sums.append(convolve_power(one_set, full_sets))
+            if left_over:
+                sums.append(_sum_in_step(line.conversions, left_over, output.ring_size))
+        total = reduce(convolve, sums)
+        return output.wrong_probability(convolve(total, output.right_part(output.phases)))
+
+    def lasting_fraction(self, new_input: bool, depth: float) -> float:
+        """Return the fraction of the output's analog variance that a retry meets again.
+
+        With w for the weights and c for the chip's variances, the chip's part of a line's variance is
+        sum over i and j of w_i * w_j * min(c_i, c_j). Every other part is a sum of w_i**2 times a variance.
+
+        Args:
+            new_input: Whether a retry has another input. Then only the chip's part lasts.
+            depth: How many sigmas out the errors lie that make the output wrong.
+        """
         of_chip = of_input = fresh = of_counts = 0.0
-        for line, number, together in self._lines:
-            weights, states = np.array([abs(hit.weight) for _, hit in line]), [own.states for own, _ in line]
-            shared, squares = np.array([_of_chip(own) for own in states]), number * weights**2
-            of_chip += number * together * weights @ np.minimum.outer(shared, shared) @ weights
-            of_input += squares @ ([own.chances @ own.fixed.variance for own in states] - shared)
-            of_input += squares @ [(own.step**2 - 1) / 12 for own, _ in line]
-            fresh += squares @ [own.chances @ own.fresh.variance for own in states]
-            # The chip's part is in proportion to the counts, which a new input changes.
-            of_counts += (
-                depth**2 * squares @ (shared - [(own.chances @ own.of_chip**0.5) ** 2 for own in states])
-            )
+        for conversions, lines, groups_in_step in self._lines:
+            all_states = [conversion.misreads.states for conversion in conversions]
+            weights = np.array([abs(conversion.hit.weight) for conversion in conversions])
+            powers = lines * weights**2
+
+            chip_variances = np.array([conversion.chip_variance for conversion in conversions])
+            covariances = np.minimum.outer(chip_variances, chip_variances)
+            of_chip += (lines * groups_in_step * weights) @ covariances @ weights
+
+            fixed_variances = np.array([states.probabilities @ states.fixed.variance for states in all_states])
+            rounding_variances = [(conversion.misreads.step**2 - 1) / 12 for conversion in conversions]
+            of_input += powers @ (fixed_variances - chip_variances)
+            of_input += powers @ rounding_variances
+            fresh += powers @ [states.probabilities @ states.fresh.variance for states in all_states]
+
+            # The chip's part is in proportion to the counts, which a new input changes. So far out, that
+            # adds depth**2 times the variance of its sigma.
+            squared_means = [(states.probabilities @ states.chip_variance**0.5) ** 2 for states in all_states]
+            of_counts += (depth**2 * powers) @ (chip_variances - squared_means)
         if new_input:
             return float(of_chip / (of_chip + of_input + fresh + of_counts))
         return float((of_chip + of_input) / (of_chip + of_input + fresh))

@@ -1,7 +1,7 @@
-"""The values that an operation must keep right, and how the lanes of its banks reach them."""
+"""The values that an operation must keep right, and how the errors of its banks' output columns reach them."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,81 +9,133 @@ import numpy as np
 
 from device_models.array_types import Floats, Ints
 from saber_link.chip.experiment import Experiment
-from saber_link.mapping.plan import Plan
+from saber_link.mapping.plan import Bank, Plan
 from saber_link.schemes.operations import OPERATIONS
+
+_RING_ROUNDING_STEPS = 8
+"""The ring of a value that must round exactly is cut down to this many rounding steps."""
+
+Gains = Sequence[tuple[float, float]]
+"""The factors with which a coefficient's error enters outputs, each with how many outputs get it."""
+_UNIT_GAIN: Gains = ((1, 1),)
 
 
 @dataclass(frozen=True, eq=False)
-class Output:
-    """Some values that are alike. Each is a phase on a ring, to which errors add."""
+class OutputKind:
+    """Some outputs that are alike. Each is a phase on a ring, to which errors add."""
 
     phases: Floats
-    right: int
-    """Phases below this are right."""
-    number: int
+    """The probability of each phase in exact arithmetic, shape (phases,)."""
+    right_phases: int
+    """Phases below this are right, and the others wrong."""
+    count: int
+    """The number of such outputs in an operation."""
     wraps: bool = True
     """If not, the ring is only the part that matters, and a larger error counts as half of it."""
 
-    def wrong(self, phases: Floats) -> float:
-        return float(phases[self.right :].sum())
+    @property
+    def ring_size(self) -> int:
+        """The number of phases."""
+        return len(self.phases)
+
+    def wrong_probability(self, phases: Floats) -> float:
+        """Return the probability that an output is wrong, if its phase has this distribution."""
+        return float(phases[self.right_phases :].sum())
+
+    def right_part(self, phases: Floats) -> Floats:
+        """Return a distribution of phases with the probabilities of the wrong ones set to 0."""
+        return np.where(np.arange(self.ring_size) < self.right_phases, phases, 0.0)
 
 
 class Effect(NamedTuple):
-    """A lane's error times the factor, modulo the plan's ring, times the gain, enters so many outputs."""
+    """One way in which an output column's error e moves outputs: by ``(e * factor mod ring) * gain``."""
 
-    output: Output
+    output: OutputKind
     factor: int
     gain: float
-    times: float
+    outputs_reached: float
+    """How many outputs it moves so, on average."""
 
 
 class InputKind(NamedTuple):
-    """Inputs of one kind."""
+    """Some of an operation's inputs, whose products' errors reach the outputs in the same way."""
 
     products: int
+    """The number of such inputs."""
     first_cycle: int
+    """They drive no row in the cycles before this."""
     effects: list[tuple[Effect, ...]]
-    """Of a lane of each bank."""
+    """For each bank, the effects of an error in one of its output columns."""
 
 
-def _kinds(plan: Plan) -> Ints:
-    """The same for coefficients that take the same factors from the same banks."""
-    by_bank = (abs(bank.product.output_map).tolil().data for bank in plan.banks)
-    factors = [tuple(tuple(sorted(own)) for own in rows) for rows in zip(*by_bank, strict=True)]
-    kinds = list(dict.fromkeys(factors))
-    return np.array([kinds.index(own) for own in factors])
+def _coefficient_kinds(plan: Plan) -> Ints:
+    """Return a label from 0 up for each coefficient of the result, shape (coefficients,).
+
+    Coefficients that take the same factors from the same banks get the same label.
+    """
+    factors_by_bank = [abs(bank.product.output_map).tolil().data for bank in plan.banks]
+    label_of_factors: dict[tuple[tuple[int, ...], ...], int] = {}
+    labels = []
+    for coefficient_factors in zip(*factors_by_bank, strict=True):
+        key = tuple(tuple(sorted(factors)) for factors in coefficient_factors)
+        labels.append(label_of_factors.setdefault(key, len(label_of_factors)))
+    return np.array(labels)
 
 
-def _effects(
-    plan: Plan, outputs: list[Output], gains: tuple[tuple[float, float], ...]
-) -> list[tuple[Effect, ...]]:
-    """The first lane stands for all. ``outputs`` has one for each coefficient."""
-
-    def of_output_column(factors: Ints) -> Iterator[Effect]:
-        reached = Counter((outputs[place], int(factors[place])) for place in np.flatnonzero(factors))
-        for (output, factor), number in reached.items():
-            yield from (Effect(output, factor, gain / plan.divisor, number * times) for gain, times in gains)
-
-    return [tuple(of_output_column(bank.product.output_map[:, [0]].toarray()[:, 0])) for bank in plan.banks]
+def _outputs_by_coefficient(
+    kinds: Ints, phases: Floats, right_phases: int, products: int, wraps: bool
+) -> list[OutputKind]:
+    """Return each coefficient's output, in so many products. Coefficients of one kind get the same object."""
+    sizes = np.bincount(kinds).tolist()
+    outputs = [OutputKind(phases, right_phases, products * size, wraps) for size in sizes]
+    return [outputs[kind] for kind in kinds]
 
 
-def drives_of(experiment: Experiment, phases: Floats) -> list[InputKind]:
-    """For an experiment with one tile, and this law of its message's phases."""
-    plan, scheme = experiment.plan, experiment.scheme
-    kinds, half = _kinds(plan), (len(phases) + 1) // 2
+def _bank_effects(bank: Bank, outputs: list[OutputKind], gains: Gains, divisor: int) -> tuple[Effect, ...]:
+    """Return the effects of an error in a bank's first output column, which stands for all."""
+    factors = bank.product.output_map[:, [0]].toarray()[:, 0]
+    reached = Counter((outputs[index], int(factors[index])) for index in np.flatnonzero(factors))
+    effects = []
+    for (output, factor), coefficients in reached.items():
+        for gain, outputs_per_coefficient in gains:
+            effects.append(Effect(output, factor, gain / divisor, coefficients * outputs_per_coefficient))
+    return tuple(effects)
 
-    def by_kind(phases: Floats, right: int, products: int, wraps: bool) -> list[Output]:
-        outputs = [Output(phases, right, products * size, wraps) for size in np.bincount(kinds).tolist()]
-        return [outputs[kind] for kind in kinds]
 
+def _effects(plan: Plan, outputs: list[OutputKind], gains: Gains) -> list[tuple[Effect, ...]]:
+    """Return the effects of each bank, given the output of each coefficient."""
+    return [_bank_effects(bank, outputs, gains, plan.divisor) for bank in plan.banks]
+
+
+def input_kinds(experiment: Experiment, phases: Floats) -> list[InputKind]:
+    """Return the kinds of input of an experiment with one tile, with the outputs that their errors reach.
+
+    - A decryption has one input, and its outputs are the phases of the message's bits.
+    - An encryption has a kind of input for each of the scheme's passes. Its outputs are the phases of the
+      message that the receiver decrypts.
+    - An encapsulation must give the exact ciphertext, so its outputs are the sums before they are rounded.
+
+    Args:
+        experiment: The design and the operation.
+        phases: The distribution of a message bit's phase in exact arithmetic, shape (modulus,).
+    """
+    plan = experiment.plan
+    kinds = _coefficient_kinds(plan)
+    half_ring = (len(phases) + 1) // 2
     if not experiment.encrypts:
-        return [InputKind(1, 0, _effects(plan, by_kind(phases, half, 1, True), ((1, 1),)))]
-    received, drives = [Output(phases, half, len(kinds))] * len(kinds), []
-    for products, first_cycle, step, gains in scheme.passes:
-        outputs = received
-        if OPERATIONS[experiment.operation].compares:  # A sum lies anywhere in its rounding step.
-            right = step >> first_cycle
-            outputs = by_kind((np.arange(8 * right) < right) / right, right, products, False)
-            gains = ((2.0**-first_cycle, 1),)
-        drives.append(InputKind(products, first_cycle, _effects(plan, outputs, gains)))
-    return drives
+        outputs = _outputs_by_coefficient(kinds, phases, half_ring, products=1, wraps=True)
+        return [InputKind(products=1, first_cycle=0, effects=_effects(plan, outputs, _UNIT_GAIN))]
+
+    received_bits = [OutputKind(phases, half_ring, count=len(kinds))] * len(kinds)
+    inputs = []
+    for products, first_cycle, rounding_step, receiver_gains in experiment.scheme.passes:
+        if OPERATIONS[experiment.operation].compares:
+            # A sum lies anywhere in its rounding step, and is right as long as it stays there.
+            step = rounding_step >> first_cycle
+            uniform_in_step = (np.arange(_RING_ROUNDING_STEPS * step) < step) / step
+            sums = _outputs_by_coefficient(kinds, uniform_in_step, step, products, wraps=False)
+            effects = _effects(plan, sums, [(2.0**-first_cycle, 1)])
+        else:
+            effects = _effects(plan, received_bits, receiver_gains)
+        inputs.append(InputKind(products, first_cycle, effects))
+    return inputs

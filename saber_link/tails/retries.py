@@ -1,114 +1,229 @@
-"""How a trial's attempts fail together, given each cause's chance and what the attempts have in common."""
+"""How a trial's attempts fail together, given each cause's probability and what the attempts have in common.
+
+Given what they share, attempts fail independently. So the distribution of failed attempts is a binomial one,
+averaged over what is shared. That gives only its shape: it is then scaled to the probability of failing one
+attempt that ``attribution`` found.
+"""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from functools import cache, reduce
 from itertools import chain
+from typing import Literal
 
 import numpy as np
 
 from device_models.array_types import Floats
-from saber_link.tails.attribution import Share, spoils
+from saber_link.tails.attribution import FailureShare, harm_by_lasting_phase
 from saber_link.tails.causes import Cause, CauseGroups, Hit
-from saber_link.tails.code_errors import Misreads
-from saber_link.tails.distributions import Normal
+from saber_link.tails.conversion.code_errors import ConditionalErrors, Misreads, error_probability
+from saber_link.tails.conversion.distributions import Normal
 from saber_link.tails.failed_attempts import any_of, calibrated, either, independent, scaled
+from saber_link.tails.precision import TINY
 
-_PHASE_BINS, _CODE_PLACES = 128, 17
-Chances = Mapping[Cause, float]
+_PHASE_BINS = 128
+"""The lasting part of a phase is followed in at most this many bins."""
+_PLACES_IN_CODE = 17
+"""The true value's place within a coarse code is followed at no more than this many points."""
+_STRAY_CELL_DRIVEN = 0.5
+"""The probability that an input drives any one cell."""
+
+CauseProbabilities = Mapping[Cause, float]
+"""The probability that each cause fails one attempt."""
+InCommon = Literal["new_input", "new_write", "same_state", "same_converter"]
+"""What attempts have in common, as the name of the attribute of ``Misreads`` that describes it."""
 
 
-def _with_same_input(hit: Hit, share: Share, attempts: int) -> Floats:
-    """Shape (settings, attempts + 1), up to a factor on all but the first."""
-    errors, spoiled = hit.errors, spoils(hit, share)
-    # Each bin of phases is stood for by the one that fails most, with a mass that gives the bin's failures.
-    failures = share.kept * (errors.law @ spoiled)
+def _conditional_errors(cause: Cause, in_common: InCommon) -> ConditionalErrors:
+    """Return a cause's code errors given what attempts have in common. They have a single state."""
+    return getattr(cause.errors, in_common)
+
+
+def _binned_harms(hit: Hit, share: FailureShare) -> tuple[Floats, Floats]:
+    """Return ``harm_by_lasting_phase`` for a few phases that stand for all, and the mass of each.
+
+    A bin of phases is stood for by the one that fails most, with a mass that gives the whole bin's failures.
+    Bins whose harms are the same are merged. The shapes are (code errors, bins) and (bins,).
+    """
+    harms = harm_by_lasting_phase(hit, share)
+    failures = share.lasting_phase * (hit.errors.pmf @ harms)
     bins = np.array_split(np.arange(len(failures)), min(_PHASE_BINS, len(failures)))
-    phases = [own[failures[own].argmax()] for own in bins]
-    masses = share.kept[phases] * [failures[own].sum() for own in bins] / np.maximum(failures[phases], 1e-300)
-    spoiled, kinds = np.unique(spoiled[:, phases], axis=1, return_inverse=True)
-    masses, shared = np.bincount(kinds.ravel(), masses), errors.same_input
-    # A repeat also has its true value at the same place in a coarse code.
-    places = np.unique(np.linspace(-(errors.step // 2), errors.step // 2, _CODE_PLACES).round())
-    by_state = np.zeros((len(shared.values), attempts + 1))
-    for misses in (np.flatnonzero((errors.misses - place) % errors.step == 0) for place in places):
-        for state, (values, laws) in enumerate(zip(shared.values, shared.laws, strict=True)):
-            chances = np.minimum(errors.step * laws[:, misses] @ spoiled[misses], 1)
-            by_state[state] += values @ (masses @ independent(chances, attempts))
-    return shared.states @ by_state
+    worst_phases = [phases[failures[phases].argmax()] for phases in bins]
+    bin_failures = [failures[phases].sum() for phases in bins]
+    masses = share.lasting_phase[worst_phases] * bin_failures / np.maximum(failures[worst_phases], TINY)
+    distinct_harms, merged_bin = np.unique(harms[:, worst_phases], axis=1, return_inverse=True)
+    return distinct_harms, np.bincount(merged_bin.ravel(), masses)
 
 
-class Retries:
-    """Its methods give a distribution of kills for each kind of group."""
+def _failed_with_same_input(hit: Hit, share: FailureShare, attempts: int) -> Floats:
+    """Return the distribution of the attempts that one hit fails, if they all have the same input.
 
-    def __init__(self, causes: Chances, shares: Mapping[Hit, Share]) -> None:
-        """A cause's most harmful hit shows how its failures go together, and so does any hit much like it."""
-        alike: dict[object, Hit] = {}
-        self._shown = {}
-        for cause in causes:
-            hit = max((hit for hit, _ in cause.hits), key=lambda hit: shares[hit].chance)
-            octave = math.frexp(hit.weight)[1] if isinstance(hit.errors, Misreads) else None
-            self._shown[cause] = alike.setdefault(
-                (hit.errors, hit.output.right, octave, not shares[hit].chance), hit
-            )
-        self._repeated = cache(lambda hit, attempts: _with_same_input(hit, shares[hit], attempts))
-        self._spoiled = cache(lambda hit: spoils(hit, shares[hit]) @ shares[hit].kept)
+    They share the conversion's state, its fixed error, the lasting phase, and the true value's place in a
+    coarse code. That place allows only one in every ``step`` code errors.
 
-    def repeating(self, groups: CauseGroups, chances: Chances, attempts: int) -> list[Floats]:
-        """For groups that one input drives in every attempt."""
-        kills = []
-        for group, number in groups.items():
-            first = group[0].errors
-            settings, run = (
-                (first.states.settings, first.states.run) if isinstance(first, Misreads) else (np.ones(1), 1)
-            )
-            each = (calibrated(self._repeated(self._shown[c], attempts), settings, chances[c]) for c in group)
-            kills.append(any_of(settings @ any_of(reduce(either, each), run), number // run))
-        return kills
+    Returns:
+        Shape (conditions, attempts + 1), up to a factor on all entries but that for no failure.
+    """
+    errors = hit.errors
+    conditional = errors.same_input
+    harms, phase_masses = _binned_harms(hit, share)
+    half_step = errors.step // 2
+    places = np.unique(np.linspace(-half_step, half_step, _PLACES_IN_CODE).round())
 
-    def _given(self, cause: Cause, chance: float, what: str, attempts: int) -> Floats:
-        """The chance that it fails an attempt, for each value of what is shared."""
-        errors, shared = cause.errors, getattr(cause.errors, what)
-        chances = shared.laws[0] @ self._spoiled(self._shown[cause])
-        if not (mean := float(shared.values[0] @ chances)):
-            return np.full(len(chances), chance)
-        factor = chance / mean
-        if what != "new_input" or not isinstance(errors, Misreads) or isinstance(errors.states.fixed, Normal):
-            return np.minimum(chances * factor, 1)
-        if (
-            factor < 1
-        ):  # Cells with lighter tails than these normal ones make a bad column rarer, not less bad.
-            return chances * (factor if attempts == 1 else 1)
-        # With heavier tails a bad column is one with a stray cell, which half of the inputs drive.
-        stray = 0.5 * chance / max(float(errors.law[errors.misses != 0].sum()), chance)
-        return np.clip(chances * factor, chances, np.maximum(chances, stray))
+    failed_by_state = np.zeros((len(conditional.pmfs), attempts + 1))
+    for place in places:
+        allowed = np.flatnonzero((errors.code_errors - place) % errors.step == 0)
+        for state, pmfs in enumerate(conditional.pmfs):
+            # One attempt's probability of failing, shape (fixed errors, phase bins).
+            probabilities = np.minimum((errors.step * pmfs[:, allowed]) @ harms[allowed], 1)
+            failed_by_fixed_error = phase_masses @ independent(probabilities, attempts)
+            failed_by_state[state] += conditional.value_probabilities[state] @ failed_by_fixed_error
+    return conditional.state_probabilities @ failed_by_state
 
-    def sharing(self, groups: CauseGroups, chances: Chances, what: str, attempts: int) -> list[Floats]:
-        """For groups whose causes and attempts have only one thing in common, which ``what`` names."""
-        given = {c: self._given(c, chances[c], what, attempts) for c in dict.fromkeys(chain(*groups))}
-        kills = []
-        for group, number in groups.items():
-            values = getattr(group[0].errors, what).values[0]
-            together = reduce(lambda a, b: a + b * (1 - a), (given[cause] for cause in group))
-            wanted, found = (
-                sum(chances[cause] for cause in group),
-                sum(values @ given[cause] for cause in group),
-            )
-            own = scaled(values @ independent(together, attempts), wanted / found if found else 1)
-            kills.append(any_of(own, number))
-        return kills
 
-    def clustering(self, groups: CauseGroups, chances: Chances) -> float:
-        """Failed attempts over fatal misreads: bad cells are misread again and again in one attempt."""
-        analog = CauseGroups(
-            {group: number for group, number in groups.items() if isinstance(group[0].errors, Misreads)}
-        )
-        if not any(c.errors.states.of_chip.any() for c in chain(*analog) if isinstance(c.errors, Misreads)):
+def _representative_hits(causes: CauseProbabilities, shares: Mapping[Hit, FailureShare]) -> dict[Cause, Hit]:
+    """Return, for each cause, a hit that shows how its failures go together.
+
+    That is its most harmful hit, or to save work an earlier one with the same errors and octave of weight.
+    """
+    first_of_kind: dict[Hashable, Hit] = {}
+    representatives = {}
+    for cause in causes:
+        worst = max((hit for hit, _ in cause.hits), key=lambda hit: shares[hit].probability)
+        octave = math.frexp(worst.weight)[1] if isinstance(worst.errors, Misreads) else None
+        is_harmless = not shares[worst].probability
+        kind = (worst.errors, worst.output.right_phases, octave, is_harmless)
+        representatives[cause] = first_of_kind.setdefault(kind, worst)
+    return representatives
+
+
+def _rescale_for_non_normal_cells(
+    misreads: Misreads, given_value: Floats, probability: float, factor: float, attempts: int
+) -> Floats:
+    """Correct P(failure | chip's error), which takes that error as normal, for cells that are not.
+
+    Args:
+        misreads: The cause's errors.
+        given_value: The probabilities for normal cells, shape (values of the chip's error,).
+        probability: The true probability that the cause fails an attempt.
+        factor: That probability over the mean of ``given_value``.
+        attempts: The number of attempts in a trial.
+    """
+    if factor < 1:
+        # Lighter tails make a bad column rarer, not less bad. The caller then scales how common it is.
+        return given_value * factor if attempts == 1 else given_value
+    # With heavier tails a bad column is one with a stray cell, which only some inputs drive.
+    with_stray_cell = _STRAY_CELL_DRIVEN * probability / max(error_probability(misreads), probability)
+    return np.clip(given_value * factor, given_value, np.maximum(given_value, with_stray_cell))
+
+
+def _union(first: Floats, second: Floats) -> Floats:
+    """Return the probability of either of two independent events, without losing a tiny one."""
+    return first + second * (1 - first)
+
+
+class RetryModel:
+    """Gives the distribution of failed attempts, shape (attempts + 1,), for each kind of group of causes.
+
+    Each distribution is that of all the groups of its kind together.
+    """
+
+    def __init__(self, causes: CauseProbabilities, shares: Mapping[Hit, FailureShare]) -> None:
+        @cache
+        def failed_with_same_input(hit: Hit, attempts: int) -> Floats:
+            return _failed_with_same_input(hit, shares[hit], attempts)
+
+        @cache
+        def harm_by_code_error(hit: Hit) -> Floats:
+            return harm_by_lasting_phase(hit, shares[hit]) @ shares[hit].lasting_phase
+
+        self._representatives = _representative_hits(causes, shares)
+        self._failed_with_same_input = failed_with_same_input
+        self._harm_by_code_error = harm_by_code_error
+
+    def repeating(self, groups: CauseGroups, probabilities: CauseProbabilities, attempts: int) -> list[Floats]:
+        """Return the distributions for groups that the same input drives in every attempt.
+
+        The groups in a run of output columns share a condition, such as the input's weight. So they are
+        combined for each condition, that is averaged over, and then the runs are combined.
+        """
+        distributions = []
+        for group, count in groups.items():
+            errors = group[0].errors
+            if isinstance(errors, Misreads):
+                conditions = errors.states.condition_probabilities
+                run_length = errors.states.run_length
+            else:
+                conditions = np.ones(1)
+                run_length = 1
+
+            by_cause = []
+            for cause in group:
+                failed = self._failed_with_same_input(self._representatives[cause], attempts)
+                by_cause.append(calibrated(failed, conditions, probabilities[cause]))
+            one_group = reduce(either, by_cause)
+            one_run = conditions @ any_of(one_group, run_length)
+            distributions.append(any_of(one_run, count // run_length))
+        return distributions
+
+    def _given_shared_value(
+        self, cause: Cause, probability: float, in_common: InCommon, attempts: int
+    ) -> Floats:
+        """Return P(the cause fails an attempt | shared value), with a mean of about ``probability``."""
+        conditional = _conditional_errors(cause, in_common)
+        given_value = conditional.pmfs[0] @ self._harm_by_code_error(self._representatives[cause])
+        mean = float(conditional.value_probabilities[0] @ given_value)
+        if not mean:
+            return np.full(len(given_value), probability)
+
+        factor = probability / mean
+        errors = cause.errors
+        shares_cells = in_common == "new_input"
+        if shares_cells and isinstance(errors, Misreads) and not isinstance(errors.states.fixed, Normal):
+            return _rescale_for_non_normal_cells(errors, given_value, probability, factor, attempts)
+        return np.minimum(given_value * factor, 1)
+
+    def sharing(
+        self, groups: CauseGroups, probabilities: CauseProbabilities, in_common: InCommon, attempts: int
+    ) -> list[Floats]:
+        """Return the distributions for groups whose causes and attempts have only one value v in common.
+
+        For one group, P(k fail) = sum over v of P(v) * Binomial(k; attempts, P(any cause fails one | v)).
+        """
+        distinct_causes = dict.fromkeys(chain(*groups))
+        given_value = {
+            cause: self._given_shared_value(cause, probabilities[cause], in_common, attempts)
+            for cause in distinct_causes
+        }
+        distributions = []
+        for group, count in groups.items():
+            value_probabilities = _conditional_errors(group[0], in_common).value_probabilities[0]
+            any_cause_fails = reduce(_union, (given_value[cause] for cause in group))
+            one_group = value_probabilities @ independent(any_cause_fails, attempts)
+
+            wanted_total = sum(probabilities[cause] for cause in group)
+            actual_total = sum(value_probabilities @ given_value[cause] for cause in group)
+            correction = wanted_total / actual_total if actual_total else 1
+            distributions.append(any_of(scaled(one_group, correction), count))
+        return distributions
+
+    def clustering_factor(self, groups: CauseGroups, probabilities: CauseProbabilities) -> float:
+        """Return how often groups that meet the same cells fail an attempt, over how often independent ones do.
+
+        It is at most 1: a bad cell is misread again and again in one attempt, which still fails only once.
+        """
+        analog = {group: count for group, count in groups.items() if isinstance(group[0].errors, Misreads)}
+        misreads = (cause.errors for cause in chain(*analog) if isinstance(cause.errors, Misreads))
+        if not any(errors.states.chip_variance.any() for errors in misreads):
             return 1.0
-        kills = self.sharing(CauseGroups(analog.keys()), chances, "new_input", 1)
-        together = sum(number * own[1] for number, own in zip(analog.values(), kills, strict=True))
-        apart = sum(
-            -number * math.expm1(sum(math.log1p(-chances[cause]) for cause in group))
-            for group, number in analog.items()
-        )
-        return min(together / apart, 1.0) if together else 1.0
+
+        one_of_each = CauseGroups(analog.keys())
+        distributions = self.sharing(one_of_each, probabilities, "new_input", attempts=1)
+        clustered = sum(count * failed[1] for count, failed in zip(analog.values(), distributions, strict=True))
+        if not clustered:
+            return 1.0
+        if_independent = []
+        for group, count in analog.items():
+            log_all_pass = sum(math.log1p(-probabilities[cause]) for cause in group)
+            if_independent.append(-count * math.expm1(log_all_pass))
+        return min(clustered / sum(if_independent), 1.0)
