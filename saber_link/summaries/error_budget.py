@@ -1,4 +1,4 @@
-"""Which part of the hardware a design's errors come from, found by making the others perfect."""
+"""Which part of the hardware a design's errors come from, found by making the other parts perfect."""
 
 import math
 from collections.abc import Collection
@@ -19,72 +19,119 @@ from saber_link.engines.dense.matrix_read import MatrixReader
 from saber_link.mapping.programming import input_bits
 
 PARTS = ("cells", "wires", "tia", "sac", "adc")
+"""The parts among which the error budget is divided."""
 _CHIPS = 3
+"""The number of chips, each with one key and one input, over which an error is averaged."""
+_RANDOM_STREAM = 3
+"""Keeps these chips' random numbers apart from others that come from the same seed."""
 
 
-def _perfect(circuits: Circuits, parts: Collection[str]) -> Circuits:
-    column, tia = circuits.column, circuits.tia
+def _with_perfect_cells(circuits: Circuits) -> Circuits:
+    """Return circuits whose cells have no leakage, variation, faults or thermal noise."""
+    column = circuits.column
+    if isinstance(column, ColumnModel):
+        column = column.with_perfect_cells()
+    return replace(
+        circuits,
+        cell=replace(circuits.cell, r_off=math.inf),
+        column=column,
+        programming=CellSigmas(),
+        faults=Faults(),
+        thermal_noise=False,
+    )
+
+
+def _with_perfect_parts(circuits: Circuits, parts: Collection[str]) -> Circuits:
+    """Return one bank's circuits with these parts made perfect."""
     if "cells" in parts:
-        cell = replace(circuits.cell, r_off=math.inf)
-        column = column.with_perfect_cells() if isinstance(column, ColumnModel) else column
-        circuits = replace(
-            circuits, cell=cell, programming=CellSigmas(), faults=Faults(), thermal_noise=False
-        )
-    if "wires" in parts and isinstance(column, ColumnModel):
-        column = column.with_perfect_wires()
-    if "tia" in parts and isinstance(tia, AmplifierModel):
-        tia = IdealAmplifier(float(tia.noise_bandwidth(np.zeros(1))[0]))
+        circuits = _with_perfect_cells(circuits)
+    if "wires" in parts and isinstance(circuits.column, ColumnModel):
+        circuits = replace(circuits, column=circuits.column.with_perfect_wires())
+    if "tia" in parts and isinstance(circuits.tia, AmplifierModel):
+        # A perfect TIA keeps its bandwidth, so that it passes as much of the cells' thermal noise.
+        bandwidth = float(circuits.tia.noise_bandwidth(np.zeros(1))[0])
+        circuits = replace(circuits, tia=IdealAmplifier(bandwidth))
     if "sac" in parts:
         circuits = replace(circuits, sacs=(), sac_weight_sigma=0.0)
-    return replace(circuits, column=column, tia=tia, adc=None if "adc" in parts else circuits.adc)
+    if "adc" in parts:
+        circuits = replace(circuits, adc=None)
+    return circuits
 
 
 def with_perfect(
     experiment: Experiment, noise: ReadNoise, parts: Collection[str]
 ) -> tuple[Experiment, ReadNoise]:
+    """Return an experiment and its read noise with some of ``PARTS`` made perfect."""
     design = experiment.design
     if "adc" in parts:
         design = replace(design, real_adc=False, adc_step=None, adc_bits=None, columns_per_adc=1)
-    circuits = tuple(_perfect(own, parts) for own in experiment.circuits)
-    quieter = ReadNoise(
-        CellSigmas() if "cells" in parts else noise.cells, 0.0 if "tia" in parts else noise.tia
-    )
-    return replace(experiment, design=design, circuits=circuits), quieter
+    if "cells" in parts:
+        noise = replace(noise, cells=CellSigmas())
+    if "tia" in parts:
+        noise = replace(noise, tia=0.0)
+    circuits = tuple(_with_perfect_parts(bank_circuits, parts) for bank_circuits in experiment.circuits)
+    return replace(experiment, design=design, circuits=circuits), noise
+
+
+def _threshold_and_noise_variance(chip: Chip, exact: Floats, rng: np.random.Generator) -> float:
+    """Return the variance that a real ADC adds to an ideal one's, in LSB squared.
+
+    The exact values are dithered over one code and converted. The ideal quantizer's mean squared error on
+    the same levels is then taken from the real one's.
+    """
+    model = chip.circuits.adc
+    if not model:
+        return 0.0
+    adc = chip.bank.conversions
+    dithered = exact / adc.step + adc.zero_code + rng.random(exact.shape)
+    levels = np.clip(dithered, 1, 2**adc.bits - 1)
+    codes = model.convert(rng, levels + chip.adc_offsets[adc.route], adc.route, chip.adc_weights)
+    real_error = np.mean((codes + 0.5 - levels) ** 2)
+    ideal_error = np.mean((np.floor(levels) + 0.5 - levels) ** 2)
+    return max(real_error - ideal_error, 0)
 
 
 def _adc_variance(chip: Chip, exact: Floats, rng: np.random.Generator) -> float:
-    """Of its thresholds and noise, found by dithering, with a coarse step's rounding and any clipping."""
-    plan, model = chip.bank.conversions, chip.circuits.adc
-    clipping = np.mean((exact - np.clip(exact, *plan.span)) ** 2) if plan.clips else 0.0
-    own = 0.0
-    if model:
-        levels = np.clip(exact / plan.step + plan.zero_code + rng.random(exact.shape), 1, 2**plan.bits - 1)
-        codes = model.convert(rng, levels + chip.adc_offsets[plan.route], plan.route, chip.adc_weights)
-        own = max(np.mean((codes + 0.5 - levels) ** 2) - np.mean((np.floor(levels) + 0.5 - levels) ** 2), 0)
-    return float(own * plan.step**2 + (plan.step**2 - 1) / 12 + clipping)
+    """Return the mean squared error of a chip's converters, in ON-cell currents squared.
+
+    It is that of their thresholds and noise, plus (step**2 - 1) / 12 for rounding whole numbers to a coarse
+    step, plus that of any clipping. ``exact`` has shape (conversions, output columns).
+    """
+    adc = chip.bank.conversions
+    thresholds_and_noise = _threshold_and_noise_variance(chip, exact, rng) * adc.step**2
+    rounding = (adc.step**2 - 1) / 12
+    clipping = np.mean((exact - np.clip(exact, *adc.span)) ** 2) if adc.clips else 0.0
+    return float(thresholds_and_noise + rounding + clipping)
 
 
 def _is_perfect(circuits: Circuits) -> bool:
-    return isinstance(circuits.column, IdealColumn) and not (
-        circuits.has_cell_errors or circuits.sac_weight_sigma
-    )
+    """Return whether these are the ideal model's circuits, with no fixed error in cells or SAC weights."""
+    has_fixed_errors = circuits.has_cell_errors or circuits.sac_weight_sigma
+    return isinstance(circuits.column, IdealColumn) and not has_fixed_errors
+
+
+def _mean_squared_errors(experiment: Experiment, noise: ReadNoise, rng: np.random.Generator) -> list[float]:
+    """Draw one chip, key and input, and return each bank's mean squared error in ON-cell currents squared."""
+    key, (operand,) = real_operands(experiment.scheme, rng)
+    squared_errors = []
+    for bank, circuits in zip(experiment.banks, experiment.circuits, strict=True):
+        bits = input_bits(bank, widened(operand, experiment.scheme, bank, rng))
+        chip = Chip(bank, circuits, key, rng)
+        perfect_chip = Chip(bank, Circuits(), key, rng)
+        exact = MatrixReader(perfect_chip, bits, rng).analog(ReadNoise(), rng)
+        levels = MatrixReader(chip, bits, rng).analog(noise, rng)
+        squared_errors.append(np.mean((levels - exact) ** 2) + _adc_variance(chip, exact, rng))
+    return squared_errors
 
 
 def error_rms(experiment: Experiment, noise: ReadNoise, part: str) -> float:
-    """At the converters' inputs, in ON-cell currents, when only this part is imperfect."""
-    alone, noise = with_perfect(experiment, noise, set(PARTS) - {part})
-    variances = []
-    if not (noise.cells or noise.tia or part == "adc") and all(map(_is_perfect, alone.circuits)):
+    """Return the rms error at the converters' inputs, in ON-cell currents, if only this part is imperfect."""
+    experiment, noise = with_perfect(experiment, noise, set(PARTS) - {part})
+    has_noise = noise.cells or noise.tia
+    if part != "adc" and not has_noise and all(map(_is_perfect, experiment.circuits)):
         return 0.0
-    for number in range(_CHIPS):
-        rng = np.random.default_rng(np.random.SeedSequence(experiment.seed, spawn_key=(3, number)))
-        key, (operand,) = real_operands(experiment.scheme, rng)
-        for bank, circuits in zip(alone.banks, alone.circuits, strict=True):
-            bits, chip = (
-                input_bits(bank, widened(operand, experiment.scheme, bank, rng)),
-                Chip(bank, circuits, key, rng),
-            )
-            exact = MatrixReader(Chip(bank, Circuits(), key, rng), bits, rng).analog(ReadNoise(), rng)
-            analog = np.mean((MatrixReader(chip, bits, rng).analog(noise, rng) - exact) ** 2)
-            variances.append(analog + _adc_variance(chip, exact, rng))
-    return math.sqrt(np.mean(variances))
+    squared_errors = []
+    for chip_index in range(_CHIPS):
+        seed = np.random.SeedSequence(experiment.seed, spawn_key=(_RANDOM_STREAM, chip_index))
+        squared_errors += _mean_squared_errors(experiment, noise, np.random.default_rng(seed))
+    return math.sqrt(np.mean(squared_errors))

@@ -7,135 +7,204 @@ import numpy as np
 
 from device_models.array_types import Floats
 from device_models.cell import ConductanceError
-from error_models.amplifier import IdealAmplifier
+from error_models.amplifier import AnyAmplifier, IdealAmplifier
 from error_models.exports.portable import NORMALS, Quantizer, Stage
 from saber_link.chip.chip import ChipSacs
-from saber_link.chip.experiment import TrialPoint
-from saber_link.tails.circuit_moments import circuit_errors, threshold_errors
-from saber_link.tails.column_statistics import column_states, read_counts
-from saber_link.tails.distributions import MASSES
-from saber_link.tails.distributions import NORMALS as FINE_NORMALS
+from saber_link.chip.experiment import Experiment, TrialPoint
+from saber_link.tails.conversion.circuit_moments import adc_noise_variance, adc_threshold_errors, circuit_errors
+from saber_link.tails.conversion.column_statistics import circuit_variances, column_states
+from saber_link.tails.conversion.distributions import MASSES as FINE_MASSES
+from saber_link.tails.conversion.distributions import NORMALS as FINE_NORMALS
+from saber_link.tails.conversion.read_counts import count_distribution
 
-_INSTANCES, _DRAWS, _MOST_THRESHOLDS = 20_000, 2_000_000, 256
+_SAMPLED_CELLS = 2_000_000
+_SAMPLED_SIGMAS = 4
+"""So many cells give their quantiles out to this many sigmas."""
+_POINTS_PER_SIGMA = 8
+"""The number of points of ``NORMALS`` in one sigma."""
+_SAMPLED_SACS = 20_000
+_SAC_SIGNAL_POINTS = 33
+_MAX_THRESHOLDS = 256
+"""The table of a wider ADC has only this many steps, evenly spread."""
+_SAMPLED_CODES = 4096
+"""The variance of a wider ADC's thresholds is averaged over this many random codes."""
 
 
 def rounded(values: Floats) -> list[float]:
+    """Return values to seven significant digits, as a flat list. Adding 0.0 turns -0.0 into 0.0."""
     return [float(f"{value:.7g}") + 0.0 for value in np.ravel(values)]
 
 
-def _stage(name: str, meaning: str, inputs: Floats, mean: Floats, fixed: Floats, fresh: Floats) -> Stage:
-    """From variances."""
-    sigmas = (rounded(np.sqrt(np.maximum(np.broadcast_to(own, inputs.shape), 0))) for own in (fixed, fresh))
-    curves = {
-        "inputs": rounded(inputs),
-        "mean": rounded(mean),
-        "fixed_sigma": next(sigmas),
-        "noise_sigma": next(sigmas),
-    }
-    return Stage(name=name, meaning=meaning, **curves)
+def _sample_cell_errors(error: ConductanceError, drift: Floats | None) -> Floats:
+    """Draw cells' relative errors: the mean over their devices of (1 + error) * drift factor - 1."""
+    rng = np.random.default_rng(0)
+    drift_quantiles = np.ones(1) if drift is None else drift
+    drift_normals = np.linspace(NORMALS[0], NORMALS[-1], len(drift_quantiles))
+    errors = np.zeros(_SAMPLED_CELLS)
+    for _ in range(error.devices):
+        factors = np.interp(rng.standard_normal(_SAMPLED_CELLS), drift_normals, drift_quantiles)
+        errors += ((1 + error.draw_device(rng, _SAMPLED_CELLS)) * factors - 1) / error.devices
+    return errors
+
+
+def _sampled_quantiles(samples: Floats) -> Floats:
+    """Return the quantiles of some samples at ``NORMALS``.
+
+    Beyond ``_SAMPLED_SIGMAS`` they go straight on, with the slope of the last sigma on that side.
+    """
+    inner_normals = NORMALS[np.abs(NORMALS) <= _SAMPLED_SIGMAS]
+    probabilities = np.interp(inner_normals, FINE_NORMALS, np.cumsum(FINE_MASSES))
+    inner = np.quantile(samples, probabilities)
+    low_slope = inner[_POINTS_PER_SIGMA] - inner[0]
+    high_slope = inner[-1] - inner[-1 - _POINTS_PER_SIGMA]
+    slopes = np.where(NORMALS < 0, low_slope, high_slope)
+    sigmas_beyond = NORMALS - np.clip(NORMALS, -_SAMPLED_SIGMAS, _SAMPLED_SIGMAS)
+    return np.interp(NORMALS, inner_normals, inner) + slopes * sigmas_beyond
 
 
 def distribution_table(
     error: ConductanceError, drift: Floats | None = None
 ) -> tuple[float, float, list[float]]:
-    """A relative error's mean, sigma and law. That law and the factor ``drift`` are at ``NORMALS``."""
+    """Return the distribution of a cell's relative error.
+
+    Args:
+        error: The cell's programming error or read error.
+        drift: The quantiles, at ``NORMALS``, of a factor on each device's conductance.
+
+    Returns:
+        The mean, the sigma, and the quantiles at ``NORMALS`` in sigmas from the mean.
+    """
     if error.is_normal and drift is None:
         return 0.0, error.sigma, rounded(NORMALS)
     if error.devices == 1 and drift is None:
-        fine, values = error.shares(FINE_NORMALS), error.shares(NORMALS)
-        mean, sigma = float(MASSES @ fine), float(MASSES @ (fine - MASSES @ fine) ** 2) ** 0.5
-    else:  # Sums and products have no closed form. Beyond the draws their law goes straight on.
-        rng, factors = np.random.default_rng(0), np.ones(1) if drift is None else drift
-        drawn = np.zeros(_DRAWS)
-        for _ in range(error.devices):
-            factor = np.interp(rng.standard_normal(_DRAWS), np.linspace(-8, 8, len(factors)), factors)
-            drawn += ((1 + error.draw_device(rng, _DRAWS)) * factor - 1) / error.devices
-        near = NORMALS[np.abs(NORMALS) <= 4]
-        known, mean, sigma = (
-            np.quantile(drawn, np.interp(near, FINE_NORMALS, np.cumsum(MASSES))),
-            drawn.mean(),
-            drawn.std(),
-        )
-        slopes = np.where(NORMALS < 0, known[8] - known[0], known[-1] - known[-9])
-        values = np.interp(NORMALS, near, known) + slopes * (NORMALS - np.clip(NORMALS, -4, 4))
-    return float(mean), float(sigma), rounded((values - mean) / (sigma or 1))
+        fine_quantiles = error.shares(FINE_NORMALS)
+        mean = float(FINE_MASSES @ fine_quantiles)
+        sigma = float(FINE_MASSES @ (fine_quantiles - mean) ** 2) ** 0.5
+        quantiles = error.shares(NORMALS)
+    else:  # Sums and products have no closed form.
+        samples = _sample_cell_errors(error, drift)
+        mean = float(samples.mean())
+        sigma = float(samples.std())
+        quantiles = _sampled_quantiles(samples)
+    return mean, sigma, rounded((quantiles - mean) / (sigma or 1))
 
 
-def _column(point: TrialPoint, name: str) -> Stage:
-    """``column`` has perfect cells and no ADC, and ``read`` has both."""
-    (experiment, noise), summed = point, bool(point.experiment.banks[0].rounds)
-    design, circuits = (
-        replace(experiment.design, readout="column", votes=1),
-        replace(experiment.circuits[0], sacs=()),
+def _stage(
+    name: str, meaning: str, inputs: Floats, mean: Floats, fixed_variance: Floats, fresh_variance: Floats
+) -> Stage:
+    """Return a stage's table. All is in ON-cell currents or their squares, and broadcasts to ``inputs``."""
+
+    def sigmas(variance: Floats) -> list[float]:
+        return rounded(np.sqrt(np.maximum(np.broadcast_to(variance, inputs.shape), 0)))
+
+    return Stage(
+        name=name,
+        meaning=meaning,
+        inputs=rounded(inputs),
+        mean=rounded(mean),
+        fixed_sigma=sigmas(fixed_variance),
+        noise_sigma=sigmas(fresh_variance),
     )
-    if summed or name == "column":
-        design, circuits = (
-            replace(design, real_adc=False, adc_step=None, adc_bits=None),
-            replace(circuits, adc=None),
-        )
-    alone = replace(experiment, design=design, circuits=(circuits,))
-    bank, errors = alone.banks[0], circuit_errors(alone, 0)
-    count = 1.0 * np.arange(len(errors.bias))
-    if name == "column":
-        meaning = "A column's wires, TIA and calibration. It takes the count plus the cells' errors."
-        fixed = errors.fixed + circuits.column.selector_sigma**2 * count * errors.on_gain
-        return _stage(
-            name,
-            meaning,
-            count,
-            count + errors.bias,
-            fixed,
-            errors.fresh + errors.tia_gain * (noise.tia * count) ** 2,
-        )
-    counts = read_counts(experiment.scheme, bank, 0, int(bank.layout.heights.max()))
-    states = column_states(counts, bank.product.output_columns, errors, circuits, noise)
+
+
+def _column_readout(experiment: Experiment, with_adc: bool) -> Experiment:
+    """Return the experiment with each column of its first bank converted once, with no SACs."""
+    design = replace(experiment.design, readout="column", votes=1)
+    circuits = replace(experiment.circuits[0], sacs=())
+    if not with_adc:
+        design = replace(design, real_adc=False, adc_step=None, adc_bits=None)
+        circuits = replace(circuits, adc=None)
+    return replace(experiment, design=design, circuits=(circuits,))
+
+
+def _column_stage(point: TrialPoint) -> Stage:
+    """Return the table of a column with perfect cells and no ADC, by count."""
+    experiment = _column_readout(point.experiment, with_adc=False)
+    circuit = circuit_errors(experiment, 0)
+    fixed_variance, fresh_variance = circuit_variances(circuit, experiment.circuits[0], point.noise)
+    count = np.arange(len(circuit.bias), dtype=float)
+    meaning = "A column's wires, TIA and calibration. It takes the count plus the cells' errors."
+    return _stage("column", meaning, count, count + circuit.bias, fixed_variance, fresh_variance)
+
+
+def _read_stage(point: TrialPoint) -> Stage:
+    """Return the table of a column with its cells' errors, and with its ADC unless SACs come between."""
+    has_sacs = bool(point.experiment.banks[0].rounds)
+    experiment = _column_readout(point.experiment, with_adc=not has_sacs)
+    bank = experiment.banks[0]
+    circuit = circuit_errors(experiment, 0)
+    counts = count_distribution(experiment.scheme, bank, 0, int(bank.layout.heights.max()))
+    states = column_states(counts, bank.product.output_columns, circuit, experiment.circuits[0], point.noise)
+
+    # Thresholds that are too high act as a level that is too low.
+    count = np.arange(len(circuit.bias), dtype=float)
+    threshold_shift = (circuit.threshold_errors[:-1] + circuit.threshold_errors[1:]) / 2
+    mean = count + states.bias - threshold_shift
     meaning = (
         "A whole read before rounding, with its cells' errors taken as normal. Its input is the true count."
     )
-    mean = count + states.bias - (errors.thresholds[:-1] + errors.thresholds[1:]) / 2
-    return _stage(name, meaning, count, mean, states.fixed.variance, states.fresh.variance)
+    return _stage("read", meaning, count, mean, states.fixed.variance, states.fresh.variance)
 
 
-def _sacs(point: TrialPoint) -> Iterator[Stage]:
-    bank, circuits, rng = point.experiment.banks[0], point.experiment.circuits[0], np.random.default_rng(0)
-    typical, most = (
-        np.full((len(bank.reads.weight), 1), bank.layout.typical_count),
-        bank.layout.max_counts.max(),
-    )
+def _trimmed_outputs(sacs: ChipSacs, model: AnyAmplifier, node: int, signals: Floats) -> Floats:
+    """Return the calibrated outputs of every instance of one SAC, shape (signals, instances)."""
+    instances = sacs.made.map(lambda parameter: parameter[node])
+    signal_by_instance = signals[:, None] + np.zeros_like(instances.offset)
+    outputs = model.output(signal_by_instance, sacs.load[node], instances)
+    return sacs.trim.gain[node] * (outputs - sacs.trim.offset[node])
+
+
+def _sac_stages(point: TrialPoint) -> Iterator[Stage]:
+    """Yield a table for each round of SACs, from many instances of its most heavily loaded one."""
+    bank = point.experiment.banks[0]
+    circuits = point.experiment.circuits[0]
+    rng = np.random.default_rng(0)
     models = circuits.sacs or (IdealAmplifier(),) * len(bank.rounds)
-    for number, (plan, model) in enumerate(zip(bank.rounds, models, strict=True), start=1):
-        sacs, node = ChipSacs(plan, _INSTANCES, typical, model, circuits, rng), int(plan.loads.argmax())
-        signal, typical = (
-            most * abs(bank.stages[number]).sum(axis=1).max() * np.linspace(-1, 1, 33),
-            sacs.typical,
-        )
-        gain, offset = sacs.trim.gain[node], sacs.trim.offset[node]
-        made = sacs.made.map(lambda each, node=node: each[node])  # type: ignore[misc]
-        outputs = gain * (model.output(signal[:, None] + 0.0 * made.offset, sacs.load[node], made) - offset)
-        extra = point.noise.tia * signal * (number < len(bank.rounds))
+    typical_inputs = np.full((len(bank.reads.weight), 1), bank.layout.typical_count)
+    for number, (sums, model) in enumerate(zip(bank.rounds, models, strict=True), start=1):
+        sacs = ChipSacs(sums, _SAMPLED_SACS, typical_inputs, model, circuits, rng)
+        typical_inputs = sacs.typical
+        node = int(sums.loads.argmax())
+        full_scale = bank.layout.max_counts.max() * abs(bank.stages[number]).sum(axis=1).max()
+        signals = full_scale * np.linspace(-1, 1, _SAC_SIGNAL_POINTS)
+        outputs = _trimmed_outputs(sacs, model, node, signals)
+
+        fresh_variance = np.mean(sacs.trim.gain[node] ** 2) * sacs.noise_sigma[node] ** 2
+        if number < len(bank.rounds):  # The TIAs' relative noise acts after each round but the last.
+            fresh_variance = fresh_variance + (point.noise.tia * signals) ** 2
         meaning = f"Round {number} of SACs, calibrated. It takes the sum with the weights as programmed."
-        fresh = np.mean(gain**2) * sacs.noise_sigma[node] ** 2 + extra**2
-        yield _stage(f"sac{number}", meaning, signal, outputs.mean(axis=1), outputs.var(axis=1), fresh)
+        yield _stage(f"sac{number}", meaning, signals, outputs.mean(axis=1), outputs.var(axis=1), fresh_variance)
 
 
-def _adc(point: TrialPoint) -> tuple[Stage, Quantizer]:
-    plan, circuits = point.experiment.banks[0].conversions, point.experiment.circuits[0]
-    codes = np.linspace(0, 2**plan.bits, min(2**plan.bits, _MOST_THRESHOLDS) + 1).astype(int)
-    mean, variance = threshold_errors(circuits, codes)
-    if 2**plan.bits > _MOST_THRESHOLDS:  # Codes with few bits set would not be typical.
-        variance = threshold_errors(circuits, np.random.default_rng(0).integers(2**plan.bits, size=4096))[
-            1
-        ].mean()
-    inputs, adc = (codes - plan.zero_code - 0.5) * plan.step, circuits.adc
-    fresh = np.array(adc.sigmas.sampling_noise**2 + adc.comparator_noise**2 if adc else 0.0)
-    meaning = "The converter's thresholds and noise, as an error of its input. It is rounded afterwards."
-    stage = _stage(
-        "adc", meaning, inputs, inputs - plan.step * mean, plan.step**2 * variance, plan.step**2 * fresh
+def _adc_stage(point: TrialPoint) -> Stage:
+    """Return the table of the ADC's errors, with an entry at each threshold."""
+    adc = point.experiment.banks[0].conversions
+    circuits = point.experiment.circuits[0]
+    code_count = 2**adc.bits
+    codes = np.linspace(0, code_count, min(code_count, _MAX_THRESHOLDS) + 1).astype(int)
+    threshold_means, threshold_variances = adc_threshold_errors(circuits, codes)
+    if code_count > _MAX_THRESHOLDS:  # Evenly spread codes have few bits set, so they would not be typical.
+        random_codes = np.random.default_rng(0).integers(code_count, size=_SAMPLED_CODES)
+        _, sampled_variances = adc_threshold_errors(circuits, random_codes)
+        threshold_variances = sampled_variances.mean()
+
+    thresholds = (codes - adc.zero_code - 0.5) * adc.step
+    return _stage(
+        name="adc",
+        meaning="The converter's thresholds and noise, as an error of its input. It is rounded afterwards.",
+        inputs=thresholds,
+        mean=thresholds - adc.step * threshold_means,
+        fixed_variance=adc.step**2 * threshold_variances,
+        fresh_variance=adc.step**2 * np.array(adc_noise_variance(circuits)),
     )
-    return stage, Quantizer(step=plan.step, lowest=plan.span[0], highest=plan.span[1])
 
 
 def stage_tables(point: TrialPoint) -> tuple[list[Stage], Quantizer]:
-    """Of the first bank of a point with one tile."""
-    adc, quantizer = _adc(point)
-    return [_column(point, "column"), *_sacs(point), adc, _column(point, "read")], quantizer
+    """Return the stages and the quantizer of the first bank of a point with one tile.
+
+    The stages are in the order of the signal. The last, ``read``, sums up a whole column.
+    """
+    adc = point.experiment.banks[0].conversions
+    lowest, highest = adc.span
+    stages = [_column_stage(point), *_sac_stages(point), _adc_stage(point), _read_stage(point)]
+    return stages, Quantizer(step=adc.step, lowest=lowest, highest=highest)
