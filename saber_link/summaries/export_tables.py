@@ -11,7 +11,11 @@ from error_models.amplifier import AnyAmplifier, IdealAmplifier
 from error_models.exports.portable import NORMALS, Quantizer, Stage
 from saber_link.chip.chip import ChipSacs
 from saber_link.chip.experiment import Experiment, TrialPoint
-from saber_link.tails.conversion.circuit_moments import adc_noise_variance, adc_threshold_errors, circuit_errors
+from saber_link.tails.conversion.circuit_moments import (
+    adc_noise_variance,
+    adc_threshold_errors,
+    circuit_errors,
+)
 from saber_link.tails.conversion.column_statistics import circuit_variances, column_states
 from saber_link.tails.conversion.distributions import MASSES as FINE_MASSES
 from saber_link.tails.conversion.distributions import NORMALS as FINE_NORMALS
@@ -173,7 +177,9 @@ def _sac_stages(point: TrialPoint) -> Iterator[Stage]:
         if number < len(bank.rounds):  # The TIAs' relative noise acts after each round but the last.
             fresh_variance = fresh_variance + (point.noise.tia * signals) ** 2
         meaning = f"Round {number} of SACs, calibrated. It takes the sum with the weights as programmed."
-        yield _stage(f"sac{number}", meaning, signals, outputs.mean(axis=1), outputs.var(axis=1), fresh_variance)
+        yield _stage(
+            f"sac{number}", meaning, signals, outputs.mean(axis=1), outputs.var(axis=1), fresh_variance
+        )
 
 
 def _adc_stage(point: TrialPoint) -> Stage:

@@ -129,7 +129,9 @@ class _ConversionErrors:
                 self._by_kind[kind] = [self._of_column(bank_index, bit_slice, height, density, votes)]
         return self._by_kind[kind]
 
-    def _of_column(self, bank_index: int, bit_slice: int, height: int, density: float, votes: int) -> Misreads:
+    def _of_column(
+        self, bank_index: int, bit_slice: int, height: int, density: float, votes: int
+    ) -> Misreads:
         """Return the misreads of a column, which include any clipping."""
         bank = self._banks[bank_index]
         circuits = self._experiment.circuits[bank_index]

@@ -176,7 +176,9 @@ class CorrelatedErrors:
             covariances = np.minimum.outer(chip_variances, chip_variances)
             of_chip += (lines * groups_in_step * weights) @ covariances @ weights
 
-            fixed_variances = np.array([states.probabilities @ states.fixed.variance for states in all_states])
+            fixed_variances = np.array(
+                [states.probabilities @ states.fixed.variance for states in all_states]
+            )
             rounding_variances = [(conversion.misreads.step**2 - 1) / 12 for conversion in conversions]
             of_input += powers @ (fixed_variances - chip_variances)
             of_input += powers @ rounding_variances

@@ -141,7 +141,9 @@ class RetryModel:
         self._failed_with_same_input = failed_with_same_input
         self._harm_by_code_error = harm_by_code_error
 
-    def repeating(self, groups: CauseGroups, probabilities: CauseProbabilities, attempts: int) -> list[Floats]:
+    def repeating(
+        self, groups: CauseGroups, probabilities: CauseProbabilities, attempts: int
+    ) -> list[Floats]:
         """Return the distributions for groups that the same input drives in every attempt.
 
         The groups in a run of output columns share a condition, such as the input's weight. So they are
@@ -219,7 +221,9 @@ class RetryModel:
 
         one_of_each = CauseGroups(analog.keys())
         distributions = self.sharing(one_of_each, probabilities, "new_input", attempts=1)
-        clustered = sum(count * failed[1] for count, failed in zip(analog.values(), distributions, strict=True))
+        clustered = sum(
+            count * failed[1] for count, failed in zip(analog.values(), distributions, strict=True)
+        )
         if not clustered:
             return 1.0
         if_independent = []

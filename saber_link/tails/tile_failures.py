@@ -67,13 +67,17 @@ def _scheme_failures(scheme_noise: OwnNoise, resends: bool, attempts: int) -> Fl
     return scaled(exactly(attempts, attempts), float(key_probabilities @ scheme_noise.failures))
 
 
-def _hits_that_add_up(hits: Mapping[Hit, int], shares: Mapping[Hit, FailureShare], has_sacs: bool) -> set[Hit]:
+def _hits_that_add_up(
+    hits: Mapping[Hit, int], shares: Mapping[Hit, FailureShare], has_sacs: bool
+) -> set[Hit]:
     """Return the hits whose errors make an output wrong by their sum, and not one at a time.
 
     After SACs that is every misread. For columns it is the low-significance misreads, if they matter.
     """
     failures = {
-        hit: count * shares[hit].probability for hit, count in hits.items() if isinstance(hit.errors, Misreads)
+        hit: count * shares[hit].probability
+        for hit, count in hits.items()
+        if isinstance(hit.errors, Misreads)
     }
     if has_sacs:
         return set(failures)
@@ -111,7 +115,8 @@ class TileFailures:
 
         # Each cause's probability of failing an attempt, first on its own and then among the others.
         self._alone = {
-            cause: min(failure_probability(cause, self._shares), ALMOST_CERTAIN) for cause in self._cause_counts
+            cause: min(failure_probability(cause, self._shares), ALMOST_CERTAIN)
+            for cause in self._cause_counts
         }
         self._retries = RetryModel(self._alone, self._shares)
         self._clustered = self._with_clustering()
@@ -170,7 +175,9 @@ class TileFailures:
 
     def _rates_repeating(self, attempts: int) -> Floats:
         """Return the rates if every attempt has the same cells and the same input."""
-        return self._rates(self._retries.repeating(self._causes.by_input, self._clustered, attempts), attempts)
+        return self._rates(
+            self._retries.repeating(self._causes.by_input, self._clustered, attempts), attempts
+        )
 
     def _rates_sharing(
         self, groups: CauseGroups, probabilities: CauseProbabilities, in_common: InCommon, attempts: int
@@ -178,7 +185,9 @@ class TileFailures:
         """Return the rates if the attempts, and the causes in each group, have only this in common."""
         return self._rates(self._retries.sharing(groups, probabilities, in_common, attempts), attempts)
 
-    def _estimates_for_changing_attempts(self, new_input: bool, rewritten: bool, attempts: int) -> list[Floats]:
+    def _estimates_for_changing_attempts(
+        self, new_input: bool, rewritten: bool, attempts: int
+    ) -> list[Floats]:
         """Return estimates of the rates if each attempt has a new input, new programming errors, or both."""
         by_hardware = self._causes.by_hardware
         if not rewritten:

@@ -210,7 +210,9 @@ class Misreads:
         sigmas = _FINE_CHIP_SIGMAS if is_short_column else CHIP_SIGMAS
         kind_probabilities = [probabilities.sum() for probabilities, _ in kinds]
         masses = np.outer(kind_probabilities, norm.pdf(sigmas)).ravel()
-        pmfs = [self._given_shared_normal(probabilities, variance, sigmas) for probabilities, variance in kinds]
+        pmfs = [
+            self._given_shared_normal(probabilities, variance, sigmas) for probabilities, variance in kinds
+        ]
         return _sharing_one_value(masses / masses.sum(), np.vstack(pmfs))
 
     @cached_property

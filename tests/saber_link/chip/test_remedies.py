@@ -14,7 +14,7 @@ from saber_link.engines.dense.matrix_read import MatrixReader
 from saber_link.mapping.compiler import compile_plan
 from saber_link.mapping.design import Design, Operands
 from saber_link.mapping.programming import input_bits
-from saber_link.tails.distributions import MASSES, NORMALS
+from saber_link.tails.conversion.distributions import MASSES, NORMALS
 from saber_link.tails.failure_rate import failure_tail
 from saber_link.trials.spread import spread_rows
 from saber_link.trials.tally import Tally

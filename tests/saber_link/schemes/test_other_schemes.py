@@ -15,8 +15,8 @@ from saber_link import get_scheme
 from saber_link.mapping.compiler import compile_plan
 from saber_link.mapping.design import Design
 from saber_link.numerics.random_streams import derive
+from saber_link.tails.conversion.operand_statistics import input_densities
 from saber_link.tails.failure_rate import failure_tail
-from saber_link.tails.operand_statistics import input_densities
 
 DATA = Path(__file__).parents[4] / "shared" / "data" / "mlkem"
 # From kyber-py 1.2.0, which matches NIST's vectors, on the random bytes 0, 1, 2, ...

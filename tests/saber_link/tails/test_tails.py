@@ -14,7 +14,7 @@ from saber_link.chip.patterns import real_operands
 from saber_link.mapping.programming import input_bits, program
 from saber_link.numerics.modular_pmf import convolve_power
 from saber_link.schemes.crc import _blind_spots, syndromes
-from saber_link.tails.distributions import NORMALS, CellSums, Summed
+from saber_link.tails.conversion.distributions import NORMALS, CellSums, Summed
 from saber_link.tails.failed_attempts import any_of, either, independent, leading
 from saber_link.tails.failure_rate import failure_tail
 
