@@ -23,7 +23,7 @@ _WRITE_SERIES_LENGTH = 50
 
 
 class SimulatedCosts(NamedTuple):
-    """The joules of one use of a bank's circuits, and the seconds of a conversion, where ngspice gave them."""
+    """The joules of one use of each circuit, and the seconds of a conversion, where ngspice gave them."""
 
     column: float | None = None
     tia: float | None = None
@@ -130,7 +130,7 @@ class BankCosts:
         return int((sum_bits + comparisons * bank.conversions.bits).sum()) + reduction_bits
 
     def _multiplier_bits(self) -> int:
-        """Return the bits that are added to evaluate an input, interpolate, and remove an encoding's offset."""
+        """Return the bits added to evaluate an input, to interpolate, and to remove an encoding's offset."""
         product = self._bank.product
         # Each coefficient that the bank reaches is merged into the result, with those of other banks.
         merges = int(np.count_nonzero(np.diff(product.output_map.indptr)))
@@ -236,7 +236,7 @@ class BankCosts:
         return Cost(counts, energy, seconds)
 
     def _bits_to_prepare_key(self) -> int:
-        """Return the bits that are added to evaluate a key, and to work out flips and trims from its pattern."""
+        """Return the bits added to evaluate a key, and to work out flips and trims from its pattern."""
         layout = self._bank.layout
         additions_per_bit = self.build.trim_bits
         if layout.flip:

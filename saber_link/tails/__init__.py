@@ -47,5 +47,5 @@ Conventions:
 - A ``pmf`` is an array of the probability of each value. Phi is the standard normal CDF.
 - The *hazard* of a probability p is -ln(1 - p). The hazards of independent causes add up.
 - Probabilities are added and multiplied, and a small one is never found as 1 minus a large one. That is why
-  there are no FFTs, and why ``log1p`` and ``expm1`` are everywhere. ``precision`` has the guards against 0 and 1.
+  there are no FFTs, and why ``log1p`` and ``expm1`` are everywhere. ``precision`` guards against 0 and 1.
 """

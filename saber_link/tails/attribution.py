@@ -179,7 +179,7 @@ def failure_probability(cause: Cause, shares: Mapping[Hit, FailureShare]) -> flo
 
 
 def harm_by_lasting_phase(hit: Hit, share: FailureShare) -> Floats:
-    """Return P(the hit turns a right output wrong | code error, lasting phase), shape (code errors, phases)."""
+    """Return P(a right output turns wrong | code error, lasting phase), shape (code errors, phases)."""
     output = hit.output
     phase = np.arange(output.ring_size)
     shifted = (phase + hit.shifts[:, None]) % output.ring_size

@@ -27,7 +27,7 @@ from saber_link.tails.outputs import Effect, OutputKind, input_kinds
 _MAX_COLUMN_ERROR = 64
 """The largest code error of a column that is listed, in ON-cell currents."""
 _MAX_SAC_ERROR = 512
-"""The same after SACs, or half of the scheme's modulus if that is more. It never exceeds half of the bank's."""
+"""The same after SACs, or half of the scheme's modulus if that is more, but at most half of the bank's."""
 _MAX_INPUT_BITS = 10
 """For a stuck cell, every combination of at most this many bits of its row's input is listed."""
 
@@ -176,9 +176,9 @@ def _cell_column_kinds(bank: Bank) -> Counter[tuple[int, int, tuple[int, ...]]]:
 
 
 def _stuck_cell_sums(weights: Iterable[int]) -> Ints:
-    """Return the errors of a stuck cell whose reads have these weights: either sign, and each input of its row.
+    """Return the errors of a stuck cell whose reads have these weights, for each input of its row.
 
-    Of many weights, the smallest are taken as never driven.
+    Each comes with either sign. Of many weights, the smallest are taken as never driven.
     """
     largest = sorted(weights, key=abs)[-_MAX_INPUT_BITS:]
     inputs = np.arange(1 << len(largest))

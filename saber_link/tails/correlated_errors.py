@@ -1,8 +1,8 @@
-"""Errors that add up in step and not at random, because a line meets the same cells and weights in every cycle.
+"""Errors that add up in step, not at random, because a line meets the same cells and weights in every cycle.
 
 A line is the wire from one column or SAC to its converter. The part of each of its conversions' errors that
-belongs to the chip is taken as one normal variable. A cycle with fewer live bit slices has a part of the error
-of a cycle with more, so those variables form a Markov chain, in the order of their variances.
+belongs to the chip is taken as one normal variable. A cycle with fewer live bit slices has a part of the
+error of a cycle with more, so those variables form a Markov chain, in the order of their variances.
 """
 
 from collections.abc import Collection, Sequence

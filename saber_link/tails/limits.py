@@ -1,4 +1,4 @@
-"""Recognizes the designs for which sampling or an independent estimate has shown the computed tail to be wrong.
+"""The designs for which sampling or an independent estimate has shown the computed tail to be wrong.
 
 docs/tails.md lists them under "Where it is unreliable".
 """

@@ -1,4 +1,4 @@
-"""The values that an operation must keep right, and how the errors of its banks' output columns reach them."""
+"""The values that an operation must keep right, and how errors in its output columns reach them."""
 
 from collections import Counter
 from collections.abc import Sequence

@@ -210,7 +210,7 @@ class RetryModel:
         return distributions
 
     def clustering_factor(self, groups: CauseGroups, probabilities: CauseProbabilities) -> float:
-        """Return how often groups that meet the same cells fail an attempt, over how often independent ones do.
+        """Return how often causes that meet the same cells fail an attempt, relative to independent ones.
 
         It is at most 1: a bad cell is misread again and again in one attempt, which still fails only once.
         """

@@ -1,4 +1,4 @@
-"""How often one tile goes wrong, attempt after attempt: its causes, their shares and its retries put together."""
+"""How often one tile goes wrong, attempt after attempt, from its causes and what its attempts share."""
 
 import math
 from collections.abc import Mapping
@@ -122,7 +122,7 @@ class TileFailures:
         self._clustered = self._with_clustering()
 
     def _sum_in_step(self, output: OutputKind) -> None:
-        """Scale the shares of hits that are correlated, so that they add up to the hazard of their true sum."""
+        """Scale the shares of correlated hits, so that they add up to the hazard of their true sum."""
         hits = self._hits[output]
         has_sacs = bool(self._experiment.banks[0].rounds)
         summed_hits = _hits_that_add_up(hits, self._shares, has_sacs)
@@ -199,7 +199,7 @@ class TileFailures:
         return estimates
 
     def _estimates_from_sums(self, new_input: bool, attempts: int) -> list[Floats]:
-        """Return an estimate of the rates for each sum in step, taken as one normal error that partly lasts."""
+        """Return the rates that each sum in step gives, taken as one normal error that partly lasts."""
         estimates = []
         for errors, probability, output_count in self._sums_in_step:
             if probability:

@@ -53,7 +53,7 @@ def cell_error(error: ConductanceError, gain: float = 1.0) -> CellError:
 
 
 def _drift_error(circuits: Circuits) -> CellError:
-    """Return a cell's drift. Each device changes by ``(age / 1 s) ** -exponent - 1``, with a normal exponent."""
+    """Return a cell's drift. Each device changes by (age / 1 s) ** -exponent - 1, for a normal exponent."""
     faults = circuits.faults
     devices = circuits.cell.devices
     exponents = faults.drift_exponent + faults.drift_sigma * NORMALS

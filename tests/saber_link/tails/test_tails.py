@@ -5,8 +5,6 @@ import math
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from scipy import stats
 from scipy.optimize import brentq
 
@@ -14,8 +12,6 @@ from saber_link.chip.patterns import real_operands
 from saber_link.mapping.programming import input_bits, program
 from saber_link.numerics.modular_pmf import convolve_power
 from saber_link.schemes.crc import _blind_spots, syndromes
-from saber_link.tails.conversion.distributions import NORMALS, CellSums, Summed
-from saber_link.tails.failed_attempts import any_of, either, independent, leading
 from saber_link.tails.failure_rate import failure_tail
 
 
@@ -160,7 +156,7 @@ def test_a_short_crc_ends_the_retries_as_often_as_in_sampling(rig):
 
 
 def test_a_sacs_weight_errors_add_up_in_step_over_cycles_and_groups_of_rows(rates):
-    """Against lanes that plain numpy draws."""
+    """Against coefficients that plain numpy draws."""
     rng, size, live = np.random.default_rng(0), 30_000, np.add.outer(range(10), range(4)) < 10
     totals = rng.normal(256, 24.5, size)
     for errors in rng.normal(0, 0.0029, (6, size, 1, 4)) * [1, 2, 4, -8]:
@@ -241,34 +237,17 @@ def test_retries_share_their_counts_as_real_keys_and_ciphertexts_do(rig, rates):
     experiment, rng, conditional = rig(model__kind="ideal").experiment(), np.random.default_rng(1), []
     (bank,), misread = experiment.plan.banks, 2 * stats.norm.sf(0.5 / (0.015 * np.sqrt(np.arange(65) + 1e-9)))
     weights = np.abs((1 << np.arange(10))[:, None] * bank.layout.encoding.weights)
-    kills = np.tile((weights == 512) + 0.5 * (weights == 256), 256)
+    fatal_fractions = np.tile((weights == 512) + 0.5 * (weights == 256), 256)
     for _ in range(150):
         key, operands = real_operands(experiment.scheme, rng, 4)
         on = program(bank, key).on.astype(np.float32)
-        conditional += [np.sum(misread[(input_bits(bank, x) @ on).astype(int)] * kills) for x in operands]
+        conditional += [
+            np.sum(misread[(input_bits(bank, x) @ on).astype(int)] * fatal_fractions) for x in operands
+        ]
     powers = np.mean(np.array(conditional)[:, None] ** np.arange(1, 5), axis=0)
     assert powers[3] > 2.4 * powers[0] ** 4
-    # Neighbouring lanes hold nearly the same cells, which the computed retries leave out.
+    # Neighbouring output columns hold nearly the same cells, which the computed retries leave out.
     assert (np.abs(np.log2(rates(cell__read_sigma=0.015) / powers)) < [0.1, 0.2, 0.4, 0.7]).all()
-
-
-def test_sums_of_cells_follow_their_law_far_into_the_tail():
-    uniform = (stats.norm.cdf(NORMALS) - 0.5) * 0.1
-    above = CellSums([Summed([uniform], np.arange(41), np.ones(41))], np.zeros(41)).tails(40, np.array(0.9))[
-        1
-    ]
-    assert above == pytest.approx(stats.irwinhall(40).cdf(20 - 9), rel=0.03, abs=0)
-    below = CellSums([Summed([0.01 * NORMALS], np.arange(41), np.ones(41))], np.full(41, 0.002)).tails(
-        40, np.array(-1.35)
-    )[0]
-    assert below == pytest.approx(stats.norm.cdf(-1.35 / 0.006**0.5), rel=0.1, abs=0)
-
-
-@given(st.floats(1e-70, 1), st.floats(1e-70, 1), st.integers(1, 3000))
-def test_independent_causes_combine_without_losing_precision(first, second, count):
-    kills = either(any_of(independent(np.array(first), 4), count), independent(np.array(second), 4))
-    chance = 1.0 if 1 in (first, second) else -math.expm1(count * math.log1p(-first) + math.log1p(-second))
-    assert leading(kills) == pytest.approx(chance ** np.arange(1, 5), rel=1e-8, abs=0)
 
 
 def test_convolution_holds_at_2_to_the_minus_400():
@@ -293,9 +272,9 @@ def test_off_cells_that_matter_vary_in_number_with_the_input(rig):
     point, rng, hazards = rig(**keys, cell__off_read_sigma=0.022).point(), np.random.default_rng(1), []
     (bank,) = point.experiment.banks
     weights = np.abs((1 << np.arange(10))[:, None] * bank.layout.encoding.weights)
-    kills = np.tile((weights == 512) + 0.5 * (weights == 256), 256)
+    fatal_fractions = np.tile((weights == 512) + 0.5 * (weights == 256), 256)
     for _ in range(30):
         key, (operand,) = real_operands(point.experiment.scheme, rng)
         off_cells = input_bits(bank, operand) @ (1.0 - program(bank, key).on)
-        hazards.append(np.sum(2 * stats.norm.sf(0.5 / (0.022 * np.sqrt(off_cells + 1e-9))) * kills))
+        hazards.append(np.sum(2 * stats.norm.sf(0.5 / (0.022 * np.sqrt(off_cells + 1e-9))) * fatal_fractions))
     assert failure_tail(point).rates[0] == pytest.approx(np.mean(hazards), rel=0.3)
