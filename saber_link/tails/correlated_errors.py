@@ -74,7 +74,7 @@ def _sum_given_flips(
 
     The groups share the chip's errors, which are z sigmas for a plain group and -z for a flipped one.
     """
-    joint = np.zeros((ring_size, len(CHIP_SIGMAS)))
+    joint: Floats = np.zeros((ring_size, len(CHIP_SIGMAS)))
     joint[0] = norm.pdf(CHIP_SIGMAS) / norm.pdf(CHIP_SIGMAS).sum()
     previous_variance = 0.0
     for conversion in sorted(conversions, key=lambda conversion: conversion.chip_variance):

@@ -52,7 +52,7 @@ def _binned_harms(hit: Hit, share: FailureShare) -> tuple[Floats, Floats]:
     bin_failures = [failures[phases].sum() for phases in bins]
     masses = share.lasting_phase[worst_phases] * bin_failures / np.maximum(failures[worst_phases], TINY)
     distinct_harms, merged_bin = np.unique(harms[:, worst_phases], axis=1, return_inverse=True)
-    return distinct_harms, np.bincount(merged_bin.ravel(), masses)
+    return distinct_harms, np.bincount(merged_bin.ravel(), masses).astype(float)
 
 
 def _failed_with_same_input(hit: Hit, share: FailureShare, attempts: int) -> Floats:
@@ -204,7 +204,7 @@ class RetryModel:
             one_group = value_probabilities @ independent(any_cause_fails, attempts)
 
             wanted_total = sum(probabilities[cause] for cause in group)
-            actual_total = sum(value_probabilities @ given_value[cause] for cause in group)
+            actual_total = float(sum(value_probabilities @ given_value[cause] for cause in group))
             correction = wanted_total / actual_total if actual_total else 1
             distributions.append(any_of(scaled(one_group, correction), count))
         return distributions

@@ -47,14 +47,14 @@ class CountDistribution:
     """For each range of stored ON cells: P(count and range), and ``mean_stored`` within the range."""
 
 
-def _log_binomial(size: Ints | int, taken: Ints) -> Floats:
+def _log_binomial(size: Ints | int, taken: Ints | int) -> Floats:
     """Return ln C(size, taken), which is minus infinity where there is no such choice."""
     is_possible = (taken >= 0) & (taken <= size)
     logarithms = gammaln(size + 1) - gammaln(np.abs(taken) + 1) - gammaln(np.abs(size - taken) + 1)
     return np.where(is_possible, logarithms, -np.inf)
 
 
-def _hypergeometric(counts: Ints, stored: Ints, height: int, input_weight: Ints) -> Floats:
+def _hypergeometric(counts: Ints, stored: Ints, height: int, input_weight: int) -> Floats:
     """Return P(count | stored, weight) = C(stored, count) C(off, weight - count) / C(height, weight).
 
     Here ``off`` is ``height - stored``. The arguments broadcast.
@@ -78,7 +78,7 @@ def _stored_pmf(scheme: Scheme, bank: Bank, bit_slice: int, height: int) -> Floa
     on_cells = np.arange(height + 1)
     unflipped = (occurrences / occurrences.sum()) @ binom.pmf(on_cells, height, on_probabilities[:, None])
     is_flipped = bank.layout.flip & (on_cells > height // 2)
-    return np.bincount(np.where(is_flipped, height - on_cells, on_cells), unflipped)
+    return np.bincount(np.where(is_flipped, height - on_cells, on_cells), unflipped).astype(float)
 
 
 def _within_range(joint: Floats, stored: Ints) -> tuple[Floats, Floats]:
@@ -118,7 +118,8 @@ def count_distribution(
     input_weights = np.arange(0, height + 1, math.ceil(height / _MAX_INPUT_WEIGHTS))
     input_weight_masses = binom.pmf(input_weights, height, density)
     given_input_weight = [
-        stored_pmf @ _hypergeometric(counts, stored[:, None], height, weight) for weight in input_weights
+        stored_pmf @ _hypergeometric(counts, stored[:, None], height, weight)
+        for weight in input_weights.tolist()
     ]
     return CountDistribution(
         height=height,
