@@ -1,4 +1,4 @@
-"""Names for the array types that every stage passes around."""
+"""Short names for the types of the numpy arrays that all packages pass around."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""The one way to compile a loop with numba."""
+"""The decorator with which every package compiles its hot loops with numba."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
@@ -14,7 +14,7 @@ def compiled(**options: Any) -> Callable[[Function], Function]:
     def decorate(function: Function) -> Function:
         try:
             return cast(Function, njit(cache=True, **options)(function))
-        except RuntimeError:  # numba may write neither beside the source nor in the home folder.
+        except RuntimeError:  # Neither the source's folder nor the home folder can be written to.
             return cast(Function, njit(**options)(function))
 
     return decorate

@@ -1,12 +1,25 @@
-"""Laws for a cell's relative conductance error.
+"""The distributions of a cell's relative conductance error, which ``cell.distribution`` chooses from.
 
-Every law has mean 0 and standard deviation sigma, so changing the law changes only the shape.
+Every distribution has mean 0 and standard deviation sigma, so changing it changes only the shape.
+
+To add a distribution, this file is the only code to change:
+
+1. Write a function like ``_lognormal_from_normal``, which turns standard normals into errors at the same
+   quantiles. It must rise with the normal, and stay finite out to 30 sigmas either way.
+2. List it in ``DISTRIBUTIONS``, as ``"name": Distribution.from_quantiles(your_function)``.
+
+Campaigns then accept the name, and the benches, engines, tails and exports all use it. To test it, give its
+SciPy equivalent in ``EXPECTED`` in ``tests/device_models/test_variation.py``. To tell users of it, name it in
+the description of ``cell.distribution`` in the campaign's schema, and run ``make docs``.
+
+A family whose skew and tails are fitted to measurements belongs in ``device_models.shapes`` instead.
 """
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
+from typing import Self
 
 import numpy as np
 from scipy.interpolate import BSpline
@@ -15,79 +28,120 @@ from scipy.special import ndtr, ndtri
 from device_models.array_types import Floats, Ints
 
 Size = int | tuple[int, ...]
+"""The length or the shape of an array to draw."""
+
+_UNIFORM_WIDTH = math.sqrt(12)
+"""A uniform distribution is this many of its sigmas wide."""
+_SUM_TABLE_SIGMAS = 13
+"""Sums of uniform errors are tabulated this far out, where a normal's tail is below 1e-38."""
+_SUM_TABLE_POINTS = 600
+_LEAST_PROBABILITY = 1e-300
+"""A tail is taken as no less, so that its normal quantile is finite."""
 
 
 @dataclass(frozen=True)
 class Distribution:
+    """A distribution of relative errors with mean 0, for any sigma.
+
+    The last three fields only allow faster engines. Their defaults are always safe.
+    """
+
     draw: Callable[[np.random.Generator, float, Size], Floats]
-    """Independent relative errors of a given sigma."""
+    """``draw(rng, sigma, size)`` returns independent errors, as float32."""
     from_normal: Callable[[Floats, Floats], Floats]
-    """The errors at the quantiles of standard normals, given their sigmas."""
+    """``from_normal(normals, sigmas)`` returns the errors at the quantiles of these standard normals."""
     scales: bool = False
-    """Whether its errors are proportional to sigma, so that one draw serves a sweep."""
+    """This says that the errors are proportional to sigma, so that one draw serves a sweep."""
     gaussian: bool = False
-    """Whether a sum of errors may be drawn as one Gaussian."""
+    """This says that a sum of errors may be drawn as one Gaussian."""
     sum_from_normal: Callable[[Floats, int], Floats] | None = None
-    """A sum of so many errors, in its sigmas, at the quantiles of standard normals. It has their signs, and
-    at most 1 + 0.4 / count times their size."""
+    """``sum_from_normal(normals, count)`` returns sums of ``count`` errors at the normals' quantiles.
+
+    The sums are in their own sigmas. The sparse engine relies on each having the sign of its normal, and at
+    most ``1 + 0.4 / count`` times its size.
+    """
+
+    @classmethod
+    def from_quantiles(cls, from_normal: Callable[[Floats, Floats], Floats], scales: bool = False) -> Self:
+        """Return the distribution that is drawn by passing standard normals through ``from_normal``."""
+
+        def draw(rng: np.random.Generator, sigma: float, size: Size) -> Floats:
+            normals = rng.standard_normal(size, np.float32)
+            return from_normal(normals, np.full((), sigma, np.float32))
+
+        return cls(draw, from_normal, scales=scales)
 
     def draw_sums(self, rng: np.random.Generator, sigma: float, counts: Ints) -> Floats:
-        """For each count, the sum of that many independent errors."""
-        flat = counts.ravel()
-        sums = np.zeros(flat.size)
-        filled = np.flatnonzero(flat)
-        if filled.size:
-            ends = np.cumsum(flat[filled])
-            sums[filled] = np.add.reduceat(self.draw(rng, sigma, int(ends[-1])), ends - flat[filled])
+        """Return, for each count, the sum of that many independent errors."""
+        flat_counts = counts.ravel()
+        sums = np.zeros(flat_counts.size)
+        nonzero = np.flatnonzero(flat_counts)
+        if nonzero.size:
+            ends = np.cumsum(flat_counts[nonzero])
+            starts = ends - flat_counts[nonzero]
+            errors = self.draw(rng, sigma, int(ends[-1]))
+            sums[nonzero] = np.add.reduceat(errors, starts)
         return sums.reshape(counts.shape)
 
 
-def _normal(rng: np.random.Generator, sigma: float, shape: Size) -> Floats:
-    errors = rng.standard_normal(shape, dtype=np.float32)
+def _draw_normal(rng: np.random.Generator, sigma: float, size: Size) -> Floats:
+    errors = rng.standard_normal(size, dtype=np.float32)
     errors *= sigma
     return errors
 
 
-def _uniform(rng: np.random.Generator, sigma: float, shape: Size) -> Floats:
-    errors = rng.random(shape, dtype=np.float32)
+def _draw_uniform(rng: np.random.Generator, sigma: float, size: Size) -> Floats:
+    errors = rng.random(size, dtype=np.float32)
     errors -= 0.5
-    errors *= math.sqrt(12) * sigma
+    errors *= _UNIFORM_WIDTH * sigma
     return errors
 
 
+def _uniform_from_normal(normals: Floats, sigmas: Floats) -> Floats:
+    return (ndtr(normals) - 0.5) * _UNIFORM_WIDTH * sigmas
+
+
 @cache
-def _uniform_sums(count: int) -> tuple[Floats, Floats]:
-    """Sizes of a normal, and of the sum with the same tail. That sum's density is a B-spline."""
-    sizes = np.linspace(0, min(math.sqrt(3 * count) * (1 - 1e-9), 13), 600)
-    below = BSpline.basis_element(np.arange(count + 1)).antiderivative()
-    return -ndtri(np.maximum(below(count / 2 - sizes * math.sqrt(count / 12)), 1e-300)), sizes
+def _uniform_sum_table(count: int) -> tuple[Floats, Floats]:
+    """Return sizes of a standard normal, and the sizes of a sum of uniform errors that have the same tails.
+
+    Both are in their own sigmas. The density of a sum of ``count`` uniforms on 0..1 is the B-spline with the
+    knots 0, 1, ..., count. Its mean is count / 2 and its variance count / 12.
+    """
+    largest_sum = math.sqrt(3 * count) * (1 - 1e-9)  # Just inside the end, where the tail is not yet zero.
+    sum_sizes = np.linspace(0, min(largest_sum, _SUM_TABLE_SIGMAS), _SUM_TABLE_POINTS)
+    cumulative = BSpline.basis_element(np.arange(count + 1)).antiderivative()
+    tails = cumulative(count / 2 - sum_sizes * math.sqrt(count / 12))
+    normal_sizes = -ndtri(np.maximum(tails, _LEAST_PROBABILITY))
+    return normal_sizes, sum_sizes
 
 
-def _uniform_sum(normals: Floats, count: int) -> Floats:
-    return np.sign(normals) * np.interp(np.abs(normals), *_uniform_sums(count))
-
-
-def _lognormal(rng: np.random.Generator, sigma: float, shape: Size) -> Floats:
-    return _lognormal_of(_normal(rng, 1, shape), np.full((), sigma, np.float32))
+def _uniform_sum_from_normal(normals: Floats, count: int) -> Floats:
+    normal_sizes, sum_sizes = _uniform_sum_table(count)
+    return np.sign(normals) * np.interp(np.abs(normals), normal_sizes, sum_sizes)
 
 
 def log_factors(normals: Floats, sigmas: Floats) -> Floats:
-    """The logarithms of lognormal factors whose mean is 1."""
+    """Return the logarithms of lognormal factors with mean 1 and these sigmas, at the normals' quantiles.
+
+    The logarithm is normal, with variance ``v = ln(1 + sigma**2)`` and mean ``-v / 2``.
+    """
     log_variance = np.log1p(sigmas**2)
     return normals * np.sqrt(log_variance) - log_variance / 2
 
 
-def _lognormal_of(normals: Floats, sigmas: Floats) -> Floats:
+def _lognormal_from_normal(normals: Floats, sigmas: Floats) -> Floats:
     return np.expm1(log_factors(normals, sigmas))
 
 
 DISTRIBUTIONS = {
-    "normal": Distribution(_normal, np.multiply, scales=True, gaussian=True),
+    "normal": Distribution(draw=_draw_normal, from_normal=np.multiply, scales=True, gaussian=True),
     "uniform": Distribution(
-        _uniform,
-        lambda normals, sigmas: (ndtr(normals) - 0.5) * math.sqrt(12) * sigmas,
+        draw=_draw_uniform,
+        from_normal=_uniform_from_normal,
         scales=True,
-        sum_from_normal=_uniform_sum,
+        sum_from_normal=_uniform_sum_from_normal,
     ),
-    "lognormal": Distribution(_lognormal, _lognormal_of),
+    "lognormal": Distribution.from_quantiles(_lognormal_from_normal),
 }
+"""These are the values of ``cell.distribution``."""

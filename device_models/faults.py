@@ -1,4 +1,4 @@
-"""What happens to a cell beyond its variation: it may be stuck, and it drifts."""
+"""What happens to a cell beyond its variation: it may be stuck at one level, and it drifts with age."""
 
 import math
 from dataclasses import dataclass
@@ -11,37 +11,57 @@ from device_models.cell import CellSigmas
 
 @dataclass(frozen=True)
 class Faults:
-    """A cell's conductance goes as ``(age / 1 s) ** -exponent``, with an exponent of its own."""
+    """The stuck-at faults and the drift of an array's cells.
+
+    A cell's conductance goes as ``(age / 1 s) ** -exponent``. Each cell draws its own exponent, from a normal
+    distribution with the mean ``drift_exponent`` and the standard deviation ``drift_sigma``.
+    """
 
     stuck_on: float = 0.0
-    """The share of cells that are ON whatever was programmed."""
+    """This share of the cells is ON, whatever was programmed."""
     stuck_off: float = 0.0
+    """This share of the cells is OFF, whatever was programmed."""
     drift_exponent: float = 0.0
     drift_sigma: float = 0.0
     age: float = 1.0
+    """This is the time since programming, in seconds."""
     gains: tuple[float, float] = (1.0, 1.0)
-    """A further factor on all ON cells, and one on all OFF cells."""
+    """These are a further factor on all ON cells, and one on all OFF cells."""
 
     @property
     def drift(self) -> CellSigmas:
-        """The rms of the logarithm of a cell's change."""
-        own = math.hypot(self.drift_exponent, self.drift_sigma) * math.log(self.age)
-        return CellSigmas(*(own + abs(math.log(gain)) for gain in self.gains))
+        """The rms of the logarithm of a cell's change, with the size of its level's log gain added on."""
+        rms_exponent = math.hypot(self.drift_exponent, self.drift_sigma)
+        rms_log_change = rms_exponent * math.log(self.age)
+        on_gain, off_gain = self.gains
+        return CellSigmas(
+            on=rms_log_change + abs(math.log(on_gain)),
+            off=rms_log_change + abs(math.log(off_gain)),
+        )
 
     def __bool__(self) -> bool:
+        """Return whether any cell is stuck or drifts."""
         return bool(self.stuck_on or self.stuck_off or self.drift)
 
     def apply(self, rng: np.random.Generator, conductances: Floats, on: Bools, leak: float) -> Floats:
-        """What cells hold at their age, given what was programmed, both in ON cells."""
+        """Return the conductances that cells hold at their age, in units of an ON cell's.
+
+        Args:
+            rng: The random stream.
+            conductances: What was programmed, in the same unit.
+            on: Which cells were programmed ON, in the same shape.
+            leak: An OFF cell's conductance, in the same unit.
+        """
         if self.gains != (1, 1):
-            conductances = conductances * np.where(on, *np.array(self.gains, np.float32))
+            on_gain, off_gain = np.array(self.gains, np.float32)
+            conductances = conductances * np.where(on, on_gain, off_gain)
         if self.age > 1:
-            exponents = self.drift_exponent + self.drift_sigma * rng.standard_normal(
-                conductances.shape, np.float32
-            )
+            exponents = rng.standard_normal(conductances.shape, np.float32)
+            exponents = self.drift_exponent + self.drift_sigma * exponents
             conductances = conductances * np.exp(-math.log(self.age) * exponents)
         if self.stuck_on or self.stuck_off:
-            fate = rng.random(conductances.shape)
-            stuck = np.where(fate < self.stuck_on, np.float32(1), np.float32(leak))
-            conductances = np.where(fate < self.stuck_on + self.stuck_off, stuck, conductances)
+            # One uniform draw decides both faults: the lowest values are stuck ON, and the next ones OFF.
+            uniforms = rng.random(conductances.shape)
+            stuck_levels = np.where(uniforms < self.stuck_on, np.float32(1), np.float32(leak))
+            conductances = np.where(uniforms < self.stuck_on + self.stuck_off, stuck_levels, conductances)
         return conductances

@@ -7,84 +7,130 @@ import numpy as np
 
 from device_models.array_types import Floats
 
-_SEPARATE = 0.88
-"""Of the variance, between the best two halves. One normal distribution has 0.64, and a uniform one 0.75."""
-_FEWEST = 30
+_FEWEST_VALUES = 30
+"""Fewer values than this say too little about their shape."""
+
+_SEPARATE_SHARE = 0.88
+"""Two groups are separate if over this share of the variance lies between them.
+
+The best split of one normal distribution gives 0.64, and that of a uniform one 0.75.
+"""
+
 _VALLEY_SIGMAS = 5.0
+"""A valley must be this many sigmas of counting noise below the lower peak beside it."""
 _VALLEY_DEPTH = 0.7
 """A valley holds at most this share of what the lower peak beside it does."""
 _LEAST_SIDE = 0.08
-"""The share of the cells that each side of a valley must have. A few stuck cells are a tail."""
-_WIDE = 1.7
-"""The 95th percentile over the 5th."""
+"""Each side of a valley must have this share of the cells. A few stuck cells are a tail."""
+_SEARCHED_QUANTILES = (0.02, 0.98)
+_WINDOW_POSITIONS = 200
+_WINDOW_DIVISORS = np.array([10, 20, 40, 80])
+"""A valley is sought with windows whose half widths are the searched range over each of these."""
+_STEP_GROWTH = 10
+"""An instrument's step grows this much from one decade to the next."""
+
+_WIDE_RATIO = 1.7
+"""Conductances are wide if their 95th percentile is over this many times their 5th."""
+_NORMAL_SPAN_RATIO = 2.44
+"""The central 90% of a normal distribution spans this many times its central half. A uniform one has 1.8."""
+_FLAT_SPAN_RATIO = 2.1
+"""Values are flat only if that ratio is below this, about midway between the two."""
+_SPAN_RATIO_ERROR = 2.3
+"""The standard error of that ratio is this over the root of the number of values."""
+_FLAT_SIGMAS = 3.5
+"""The ratio must also be this many standard errors below a normal distribution's."""
 
 
-def _scales(siemens: Floats) -> tuple[Floats, Floats]:
-    """Levels are spaced evenly either in conductance or in its logarithm."""
+def _on_both_scales(siemens: Floats) -> tuple[Floats, Floats]:
+    """Return the sorted conductances and their sorted logarithms. Levels are evenly spaced in either."""
     return np.sort(siemens), np.sort(np.log(siemens[siemens > 0]))
 
 
+def _splits_in_two(ordered: Floats) -> bool:
+    """Return whether some cut through sorted values has nearly all their variance between its two sides."""
+    size = len(ordered)
+    least_side = size // 10 + 1
+    lower_sizes = np.arange(least_side, size - least_side + 1)
+    if not lower_sizes.size or ordered[0] == ordered[-1]:
+        return False
+    centred = ordered - ordered.mean()
+    lower_sums = np.cumsum(centred)[lower_sizes - 1]
+    squares_between = lower_sums**2 * size / (lower_sizes * (size - lower_sizes))
+    return bool(squares_between.max() > _SEPARATE_SHARE * (centred @ centred))
+
+
 def are_separate(siemens: Floats) -> bool:
-    """Whether the conductances fall into two groups with almost nothing between them."""
-    for values in _scales(siemens):
-        size = len(values)
-        below = np.arange(size // 10 + 1, size - size // 10)
-        if not below.size or values[0] == values[-1]:
-            continue
-        centred = values - values.mean()
-        between = np.cumsum(centred)[below - 1] ** 2 * size / (below * (size - below))
-        if between.max() > _SEPARATE * (centred @ centred):
-            return True
-    return False
+    """Return whether the conductances fall into two groups with almost nothing between them."""
+    return any(_splits_in_two(ordered) for ordered in _on_both_scales(siemens))
 
 
-def _without_steps(siemens: Floats) -> Floats:
-    """Spread equal readings over their instrument's step, whose comb would pass for many peaks."""
-    distinct, starts, counts = np.unique(np.sort(siemens), return_index=True, return_counts=True)
-    gaps = np.diff(distinct, prepend=-np.inf, append=np.inf)
-    widest = 10 * np.minimum(gaps[:-1], gaps[1:])  # A step grows so much from one decade to the next.
-    below = np.minimum(np.append(gaps[1], gaps[1:-1]), widest) / 2
-    above = np.minimum(np.append(gaps[1:-1], gaps[-2]), widest) / 2
-    ranks = np.arange(len(siemens)) - np.repeat(starts, counts)
-    shares = (ranks + 0.5) / np.repeat(counts, counts)
-    spread = np.repeat(distinct - below, counts) + shares * np.repeat(below + above, counts)
-    return np.where(np.repeat(counts, counts) > 1, spread, np.sort(siemens))
+def _dequantized(siemens: Floats) -> Floats:
+    """Return the readings with equal ones spread evenly over their instrument's step.
+
+    The comb of a coarse instrument would otherwise pass for many peaks.
+    """
+    ordered = np.sort(siemens)
+    distinct, starts, counts = np.unique(ordered, return_index=True, return_counts=True)
+
+    # A reading reaches halfway to each neighbour. The first and the last have one, and mirror it.
+    gaps = np.diff(distinct)
+    gap_below = np.append(gaps[0], gaps)
+    gap_above = np.append(gaps, gaps[-1])
+    widest_step = _STEP_GROWTH * np.minimum(gap_below, gap_above)
+    reach_below = np.minimum(gap_below, widest_step) / 2
+    reach_above = np.minimum(gap_above, widest_step) / 2
+
+    ties = np.repeat(counts, counts)
+    rank_in_tie = np.arange(len(siemens)) - np.repeat(starts, counts)
+    step_start = np.repeat(distinct - reach_below, counts)
+    step_width = np.repeat(reach_below + reach_above, counts)
+    spread_out = step_start + (rank_in_tie + 0.5) / ties * step_width
+    return np.where(ties > 1, spread_out, ordered)
+
+
+def _testable_scales(siemens: Floats) -> list[Floats]:
+    """Return the dequantized, sorted values on each scale on which there are enough of them."""
+    return [ordered for ordered in _on_both_scales(_dequantized(siemens)) if len(ordered) >= _FEWEST_VALUES]
 
 
 def _has_valley(ordered: Floats) -> bool:
-    low, high = np.quantile(ordered, [0.02, 0.98])
-    centres = np.linspace(low, high, 200)
+    """Return whether a window that slides over sorted values finds a significant dip between two peaks."""
+    low, high = np.quantile(ordered, _SEARCHED_QUANTILES)
+    centres = np.linspace(low, high, _WINDOW_POSITIONS)
     share_below = np.searchsorted(ordered, centres) / len(ordered)
-    inside = (share_below > _LEAST_SIDE) & (share_below < 1 - _LEAST_SIDE)
-    for half_width in (high - low) / np.array([10, 20, 40, 80]):
-        counts = np.searchsorted(ordered, centres + half_width) - np.searchsorted(
-            ordered, centres - half_width
-        )
-        peaks = np.minimum(np.maximum.accumulate(counts), np.maximum.accumulate(counts[::-1])[::-1])
-        significant = peaks - counts > _VALLEY_SIGMAS * np.sqrt(peaks + counts)
-        if (inside & significant & (counts < _VALLEY_DEPTH * peaks)).any():
+    has_both_sides = (share_below > _LEAST_SIDE) & (share_below < 1 - _LEAST_SIDE)
+    for half_width in (high - low) / _WINDOW_DIVISORS:
+        window_starts = np.searchsorted(ordered, centres - half_width)
+        window_ends = np.searchsorted(ordered, centres + half_width)
+        counts = window_ends - window_starts
+        left_peak = np.maximum.accumulate(counts)
+        right_peak = np.maximum.accumulate(counts[::-1])[::-1]
+        lower_peak = np.minimum(left_peak, right_peak)
+        significant = lower_peak - counts > _VALLEY_SIGMAS * np.sqrt(lower_peak + counts)
+        deep = counts < _VALLEY_DEPTH * lower_peak
+        if (has_both_sides & significant & deep).any():
             return True
     return False
 
 
 def _is_flat(ordered: Floats) -> bool:
-    """The central 90% of a normal distribution spans 2.44 times its central half, and a uniform one's 1.8."""
-    low, first, third, high = np.quantile(ordered, [0.05, 0.25, 0.75, 0.95])
-    sampling_error = 2.3 / np.sqrt(len(ordered))
-    return bool(high - low < (third - first) * min(2.1, 2.44 - 3.5 * sampling_error))
+    """Return whether the values have plainly shorter tails than a normal distribution has."""
+    low, lower_quartile, upper_quartile, high = np.quantile(ordered, [0.05, 0.25, 0.75, 0.95])
+    standard_error = _SPAN_RATIO_ERROR / np.sqrt(len(ordered))
+    largest_ratio = min(_FLAT_SPAN_RATIO, _NORMAL_SPAN_RATIO - _FLAT_SIGMAS * standard_error)
+    return bool(high - low < (upper_quartile - lower_quartile) * largest_ratio)
 
 
 def has_several_peaks(siemens: Floats) -> bool:
-    """Whether these conductances, one for each cell, have a valley that sampling cannot explain."""
-    if len(siemens) < _FEWEST or np.ptp(siemens) == 0:
+    """Return whether these conductances, one for each cell, have a valley that sampling cannot explain."""
+    if len(siemens) < _FEWEST_VALUES or np.ptp(siemens) == 0:
         return False
-    scales = (values for values in _scales(_without_steps(siemens)) if len(values) >= _FEWEST)
-    return are_separate(siemens) or any(map(_has_valley, scales))
+    return are_separate(siemens) or any(_has_valley(ordered) for ordered in _testable_scales(siemens))
 
 
 def is_flat_and_wide(siemens: Floats) -> bool:
-    """Whether they fill a wide range evenly, as many overlapping levels do."""
+    """Return whether these conductances fill a wide range evenly, as many overlapping levels do."""
     low, high = np.quantile(siemens, [0.05, 0.95])
-    if len(siemens) < _FEWEST or high <= _WIDE * low or low == high:
+    if len(siemens) < _FEWEST_VALUES or high <= _WIDE_RATIO * low or low == high:
         return False
-    return any(_is_flat(values) for values in _scales(_without_steps(siemens)) if len(values) >= _FEWEST)
+    return any(_is_flat(ordered) for ordered in _testable_scales(siemens))

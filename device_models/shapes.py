@@ -1,4 +1,10 @@
-"""Laws with a skew and tails of their own, as measured cells have. Each bends a standard normal."""
+"""The shape of a distribution of errors, which may have a skew and heavy tails, as measured cells do.
+
+A ``Shape`` is a plain value that can be stored in a file, and ``distribution_of`` makes it a distribution to
+draw from. It names either one of ``DISTRIBUTIONS``, which have no parameters, or one of ``FAMILIES``, whose
+members transform a standard normal by a skew and a tail weight. ``import-cells`` tries every family that is
+listed here.
+"""
 
 from collections.abc import Callable
 from functools import cache
@@ -7,86 +13,109 @@ from typing import NamedTuple
 import numpy as np
 
 from device_models.array_types import Floats
-from device_models.distributions import DISTRIBUTIONS, Distribution, Size
+from device_models.distributions import DISTRIBUTIONS, Distribution
 
+MAX_SIGMAS = 300.0
+"""Errors are clipped at this many sigmas, since a larger one would leave the circuits' range."""
+
+# A standard normal on a grid, with the probability of each point, over which moments are summed.
 _NORMALS = np.linspace(-9, 9, 1441)
-_MASSES = np.exp(-(_NORMALS**2) / 2) / np.exp(-(_NORMALS**2) / 2).sum()
-FARTHEST = 300.0
-"""Sigmas. Errors stop there, since a larger one would leave the circuits' range."""
+_DENSITIES = np.exp(-(_NORMALS**2) / 2)
+_PROBABILITIES = _DENSITIES / _DENSITIES.sum()
+
+_MAX_ITERATIONS = 60
+_SIGMA_TOLERANCE = 1e-6
+"""A clipped distribution's moments have converged once its sigma changes by less than this share."""
+
+_SAFE_TOTAL_SIGMA = 0.15
+"""Errors whose relative sigmas add up to less are taken never to make a conductance negative."""
+_NEGATIVE_CHECK_DRAWS = 10**6
+_NEGATIVE_ERROR = -1.001
+"""An error of -1 leaves no conductance. The margin lets a shape that is clipped just there pass."""
 
 
 class Family(NamedTuple):
-    bend: Callable[[Floats, float, float], Floats]
-    """Takes normals, a skew and a weight of the tails."""
-    unbend: Callable[[Floats, float, float], Floats]
-    skews: tuple[float, float]
-    weights: tuple[float, float]
+    """A family of distributions, each a rising transform of a standard normal."""
+
+    transform: Callable[[Floats, float, float], Floats]
+    """``transform(normals, skew, weight)`` returns values that do not yet have mean 0 and sigma 1."""
+    inverse: Callable[[Floats, float, float], Floats]
+    """``inverse(values, skew, weight)`` returns the normals that give these values."""
+    skew_range: tuple[float, float]
+    weight_range: tuple[float, float]
 
 
 FAMILIES = {
     "johnson-su": Family(
-        lambda z, skew, weight: np.sinh(weight * z + skew),
-        lambda y, skew, weight: (np.arcsinh(y) - skew) / weight,
-        (-3, 3),
-        (0.1, 1.6),
+        transform=lambda normals, skew, weight: np.sinh(weight * normals + skew),
+        inverse=lambda values, skew, weight: (np.arcsinh(values) - skew) / weight,
+        skew_range=(-3, 3),
+        weight_range=(0.1, 1.6),
     ),
     "sinh-arcsinh": Family(
-        lambda z, skew, weight: np.sinh(weight * np.arcsinh(z) + skew),
-        lambda y, skew, weight: np.sinh((np.arcsinh(y) - skew) / weight),
-        (-1.5, 1.5),
-        (0.3, 4),
+        transform=lambda normals, skew, weight: np.sinh(weight * np.arcsinh(normals) + skew),
+        inverse=lambda values, skew, weight: np.sinh((np.arcsinh(values) - skew) / weight),
+        skew_range=(-1.5, 1.5),
+        weight_range=(0.3, 4),
     ),
 }
 
 
 class Shape(NamedTuple):
-    """A law of mean 0 and sigma 1: one of ``DISTRIBUTIONS``, or of ``FAMILIES`` with these parameters."""
+    """A distribution of mean 0 and sigma 1."""
 
     family: str = "normal"
+    """This is a key of ``FAMILIES``, or one of ``DISTRIBUTIONS``, which ignores the other fields."""
     skew: float = 0.0
     weight: float = 1.0
-    lowest: float = -FARTHEST
-    """In sigmas. It is where the cell would conduct nothing."""
+    """A larger weight makes the tails heavier."""
+    lowest: float = -MAX_SIGMAS
+    """Errors are clipped below this many sigmas, where the cell would conduct nothing."""
 
 
 @cache
-def standardizing(shape: Shape) -> tuple[float, float]:
-    """What to take from its bent normals, and then to divide them by."""
-    values, mean, sigma = FAMILIES[shape.family].bend(_NORMALS, shape.skew, shape.weight), 0.0, np.inf
-    kept = values
-    for _ in range(60):  # Its limits are in sigmas, which they change.
-        before, mean = sigma, float(_MASSES @ kept)
-        sigma = float(np.sqrt(_MASSES @ (kept - mean) ** 2))
-        kept = np.clip(values, mean + shape.lowest * sigma, mean + FARTHEST * sigma)
-        if abs(sigma / before - 1) < 1e-6:
+def unscaled_moments(shape: Shape) -> tuple[float, float]:
+    """Return the mean and sigma of a family's transformed normals, once they are clipped.
+
+    The clipping limits are given in sigmas, and clipping changes the sigma. So the two are iterated.
+    """
+    values = FAMILIES[shape.family].transform(_NORMALS, shape.skew, shape.weight)
+    clipped = values
+    sigma = np.inf
+    for _ in range(_MAX_ITERATIONS):
+        previous_sigma = sigma
+        mean = float(_PROBABILITIES @ clipped)
+        sigma = float(np.sqrt(_PROBABILITIES @ (clipped - mean) ** 2))
+        clipped = np.clip(values, mean + shape.lowest * sigma, mean + MAX_SIGMAS * sigma)
+        if abs(sigma / previous_sigma - 1) < _SIGMA_TOLERANCE:
             break
     return mean, sigma
 
 
 @cache
 def distribution_of(shape: Shape) -> Distribution:
+    """Return the distribution that has this shape."""
     if shape.family in DISTRIBUTIONS:
         return DISTRIBUTIONS[shape.family]
-    (mean, sigma), bend = standardizing(shape), FAMILIES[shape.family].bend
+    unscaled_mean, unscaled_sigma = unscaled_moments(shape)
+    transform = FAMILIES[shape.family].transform
 
     def from_normal(normals: Floats, sigmas: Floats) -> Floats:
-        return sigmas * np.clip(
-            (bend(normals, shape.skew, shape.weight) - mean) / sigma, shape.lowest, FARTHEST
-        )
+        standardized = (transform(normals, shape.skew, shape.weight) - unscaled_mean) / unscaled_sigma
+        return sigmas * np.clip(standardized, shape.lowest, MAX_SIGMAS)
 
-    def draw(rng: np.random.Generator, sigma: float, size: Size) -> Floats:
-        return from_normal(rng.standard_normal(size, np.float32), np.full((), sigma, np.float32))
-
-    return Distribution(draw, from_normal, scales=True)
+    return Distribution.from_quantiles(from_normal, scales=True)
 
 
 @cache
 def goes_negative(*errors: tuple[Shape, float]) -> bool:
-    """Whether errors of these shapes and sigmas take one conductance in a million or so below zero."""
-    if sum(sigma for _, sigma in errors) < 0.15:
+    """Return whether some errors together take about one conductance in a million below zero, or more.
+
+    Args:
+        errors: The shape and the relative sigma of each independent error of a cell.
+    """
+    if sum(sigma for _, sigma in errors) < _SAFE_TOTAL_SIGMA:
         return False
     rng = np.random.default_rng(0)
-    return bool(
-        np.sum([distribution_of(shape).draw(rng, sigma, 10**6) for shape, sigma in errors], axis=0).min()
-        < -1.001
-    )
+    draws = [distribution_of(shape).draw(rng, sigma, _NEGATIVE_CHECK_DRAWS) for shape, sigma in errors]
+    return bool(np.sum(draws, axis=0).min() < _NEGATIVE_ERROR)
