@@ -12,9 +12,11 @@ from device_models.array_types import Bools, Floats
 from device_models.stored import FrozenModel
 
 Kind = Literal["lookup", "regression"]
+"""A lookup model holds its fitted functions as tables, and a regression model as polynomials."""
 
 FORMAT_VERSION = 1
 _HELD_OUT_EVERY = 5
+"""One sample or chip in this many is left out of the fit, and scores it."""
 
 
 class ModelError(ValueError):
@@ -22,19 +24,26 @@ class ModelError(ValueError):
 
 
 class Score(FrozenModel):
-    """The model against ngspice, on samples that it was not fitted to."""
+    """How well a model gives one quantity, against ngspice, on samples that it was not fitted to.
+
+    An error is the model's value less ngspice's, in the quantity's own unit.
+    """
 
     quantity: str
     held_out: int
+    """This many values were compared."""
     bias: float
+    """This is the mean error."""
     rms_error: float
     max_error: float
     r2: float | None
+    """This is the share of ngspice's variance that the model explains, or None if there is no variance."""
     spread_ratio: float | None = None
-    """ngspice's spread over the model's, on the same draws."""
+    """This is ngspice's spread over the model's, on the same draws."""
 
     @classmethod
     def of(cls, quantity: str, actual: Floats, predicted: Floats, spread_ratio: float | None = None) -> Self:
+        """Return the score of some predictions against the actual values."""
         errors = np.asarray(predicted, dtype=float) - actual
         return cls(
             quantity=quantity,
@@ -48,57 +57,70 @@ class Score(FrozenModel):
 
 
 class TailDistribution(FrozenModel):
+    """What a model assumes of errors that are rarer than any sample, and how far that was checked."""
+
     law: str
-    """What the model assumes of errors rarer than any sample."""
+    """This names the assumed distributions, in words."""
     checked_to_sigma: float
-    """The largest draw that was held against ngspice, in standard deviations."""
+    """This is the largest draw that was compared with ngspice, in standard deviations."""
 
 
 class BlockModel(FrozenModel):
+    """The fields that the model of every block has."""
+
     format_version: Literal[1] = 1
     block: str
     kind: Kind
     origin: str = "ngspice"
-    """Of its samples."""
+    """This says where the samples came from."""
     samples: int
+    """This counts all samples, the failed ones too."""
     failed_samples: int
     tail: TailDistribution | None = None
     scores: tuple[Score, ...] = ()
     circuit: dict[str, object] = Field(default_factory=dict)
-    """The settings that it was simulated with, for its reader."""
+    """These are the settings that the block was simulated with, for whoever reads the file."""
 
 
 @dataclass(frozen=True)
 class Samples:
-    """The rows of a bench's table that ran, of which a fifth is held out: whole chips, if it has them."""
+    """The rows of a bench's table whose simulations succeeded."""
 
     table: pd.DataFrame
     total: int
+    """The bench's table had this many rows, the failed ones included."""
 
     @classmethod
     def of(cls, table: pd.DataFrame) -> Self:
-        ran = table["status"] == "ok"
-        if 2 * ran.sum() < len(table):
-            cause = table.loc[~ran, "message"].mode().iloc[0]
+        """Return a table's successful rows, or raise ``ModelError`` if over half of its rows failed."""
+        succeeded = table["status"] == "ok"
+        if 2 * succeeded.sum() < len(table):
+            failed = ~succeeded
+            cause = table.loc[failed, "message"].mode().iloc[0]
             raise ModelError(
-                f"{(~ran).sum()} of {len(table)} simulations failed, too many to fit. Most said: {cause}"
+                f"{failed.sum()} of {len(table)} simulations failed, too many to fit. Most said: {cause}"
             )
-        return cls(table[ran], len(table))
+        return cls(table[succeeded], len(table))
 
     @property
     def failed(self) -> int:
+        """The number of simulations that failed."""
         return self.total - len(self.table)
 
     @property
     def held_out(self) -> Bools:
+        """The fifth of the rows that no fit may use. They are whole chips, if the table has chips."""
         numbers = self.table["chip"].to_numpy() if "chip" in self.table else np.arange(len(self.table))
         return numbers % _HELD_OUT_EVERY == 0
 
     def __getitem__(self, column: str) -> Floats:
-        """Shape (samples,), or (samples, elements) for a column of lists."""
+        """Return a column with the shape (samples,), or (samples, elements) if it holds lists."""
         return np.array(self.table[column].tolist(), dtype=float)
 
 
 def spread_ratio(actual: Floats, predicted_variance: Floats) -> float | None:
-    total = predicted_variance.sum()
-    return float(np.sqrt(np.sum(actual**2) / total)) if total else None
+    """Return the rms of actual deviations over the rms that a model predicts, or None if it predicts none."""
+    total_variance = predicted_variance.sum()
+    if not total_variance:
+        return None
+    return float(np.sqrt(np.sum(actual**2) / total_variance))

@@ -1,4 +1,4 @@
-"""Models as versioned JSON."""
+"""Reads fitted models from their versioned JSON files, and says where a damaged one is damaged."""
 
 import json
 import os
@@ -15,6 +15,7 @@ from error_models.gate import GateModel
 from error_models.model import FORMAT_VERSION, ModelError
 
 Model = ColumnModel | AmplifierModel | AdcModel | GateModel
+"""A file holds one of these, and its field ``block`` says which."""
 
 _ADAPTER: TypeAdapter[Model] = TypeAdapter(Annotated[Model, Field(discriminator="block")])
 
@@ -25,20 +26,26 @@ def load_model(path: str | os.PathLike[str]) -> Model:
 
 
 def parse_model(data: bytes, path: str) -> Model:
+    """Return the model in a file's contents, or raise a ``ModelError`` that names the path."""
     try:
         content = json.loads(data)
     except (ValueError, RecursionError) as error:
         raise ModelError(f"{path} is not JSON: {error}") from None
+
     version = content.get("format_version") if isinstance(content, dict) else None
     if version != FORMAT_VERSION:
         raise ModelError(
             f"{path} has format_version {version}, and this xbarlab reads model format {FORMAT_VERSION}"
         )
+
     try:
         model = _ADAPTER.validate_json(json.dumps(content), strict=True)
     except ValidationError as error:
-        first = error.errors()[0]
-        raise ModelError(f"{path} is damaged at {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
-    if place := first_missing(content, model):
-        raise ModelError(f"{path} is damaged: it has no {place}")
+        first_error = error.errors()[0]
+        field = ".".join(map(str, first_error["loc"]))
+        raise ModelError(f"{path} is damaged at {field}: {first_error['msg']}") from None
+
+    missing_field = first_missing(content, model)
+    if missing_field:
+        raise ModelError(f"{path} is damaged: it has no {missing_field}")
     return model

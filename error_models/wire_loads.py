@@ -1,7 +1,8 @@
-"""How heavily the wires to each cell are loaded, which to first order is the voltage that they drop.
+"""How heavily the wires to each cell are loaded, which to first order gives their IR drop.
 
-A cell's load on a wire is the sum, over the cells on that wire, of their conductance times the
-resistance that they share with it. It is given as a share of the largest possible load.
+A cell's load on a wire is the sum, over all cells on that wire, of their conductance times the resistance
+that they share with it. It is given as a share of the largest possible load, so it runs from 0 to 1. The two
+loads are the features of a column's model.
 """
 
 from collections.abc import Sequence
@@ -13,57 +14,72 @@ from device_models.compiled import compiled
 
 
 def _full_load(cells: int) -> float:
-    """At the far end of a wire of one ohm a pitch whose cells are all ON."""
+    """Return the load at the far end of a wire that has one ohm between cells, when all cells are ON."""
     return cells * (cells + 1) / 2
 
 
 @compiled(fastmath=True)
-def _down_columns(targets: Floats, loads: Floats, first: int, end: int, scale: float) -> None:
+def _fill_bit_line_loads(targets: Floats, loads: Floats, first_row: int, end_row: int, scale: float) -> None:
+    """Fill in the loads of one group of rows, when only that group is connected."""
     arrays, rows, columns = targets.shape
-    for a in range(arrays):
+    for array in range(arrays):
         current = np.zeros(columns)
-        for r in range(first, end):
-            for c in range(columns):
-                current[c] += targets[a, r, c]
-        drop = current * (rows - end)
-        for r in range(end - 1, first - 1, -1):  # From the TIA outwards.
-            for c in range(columns):
-                drop[c] += current[c]
-                loads[a, r, c] = drop[c] * scale
-                current[c] -= targets[a, r, c]
+        for row in range(first_row, end_row):
+            for column in range(columns):
+                current[column] += targets[array, row, column]
+        # The TIA is past the last row, so the group's whole current crosses the rows that follow it.
+        drop = current * (rows - end_row)
+        for row in range(end_row - 1, first_row - 1, -1):  # From the TIA outwards.
+            for column in range(columns):
+                drop[column] += current[column]
+                loads[array, row, column] = drop[column] * scale
+                current[column] -= targets[array, row, column]
 
 
 @compiled(fastmath=True)
-def _along_rows(lines: Floats, pitch: float, driver: float) -> Floats:
+def _loads_along_lines(lines: Floats, pitch_resistance: float, driver_resistance: float) -> Floats:
+    """Return the loads of conductances of shape (word lines, cells), each line driven from its first cell."""
     loads = np.empty_like(lines)
-    for r in range(len(lines)):
+    for line in range(len(lines)):
         current = 0.0
-        for c in range(lines.shape[1]):
-            current += lines[r, c]
-        drop = current * driver
-        for c in range(lines.shape[1]):  # From the driver outwards.
-            drop += current * pitch
-            loads[r, c] = drop
-            current -= lines[r, c]
+        for cell in range(lines.shape[1]):
+            current += lines[line, cell]
+        drop = current * driver_resistance
+        for cell in range(lines.shape[1]):  # From the driver outwards.
+            drop += current * pitch_resistance
+            loads[line, cell] = drop
+            current -= lines[line, cell]
     return loads
 
 
 def bit_line_loads(targets: Floats, groups: Sequence[slice] = (slice(None),)) -> Floats:
-    """For conductances in ON cells, shape (arrays, rows, columns). Each group of rows is connected alone."""
-    targets, rows = np.ascontiguousarray(targets), targets.shape[1]
+    """Return each cell's load on its bit line.
+
+    Args:
+        targets: Conductances in ON cells, of shape (arrays, rows, columns). The result has the same shape.
+        groups: The groups of rows, each of which is connected to the bit lines alone.
+    """
+    targets = np.ascontiguousarray(targets)
+    rows = targets.shape[1]
     loads = np.empty_like(targets)
     for group in groups:
-        _down_columns(targets, loads, *group.indices(rows)[:2], 1 / _full_load(rows))
+        first_row, end_row, _ = group.indices(rows)
+        _fill_bit_line_loads(targets, loads, first_row, end_row, 1 / _full_load(rows))
     return loads
 
 
 def word_line_loads(
     targets: Floats, line_length: int, longest_line: int, driver_share: float = 0.0
 ) -> Floats:
-    """The same shape, where the last axis is cut into word lines of ``line_length`` cells.
+    """Return each cell's load on its word line.
 
-    ``driver_share`` is the part of the largest load that falls on the driver.
+    Args:
+        targets: Conductances in ON cells, of shape (arrays, rows, columns). The result has the same shape.
+        line_length: The last axis is cut into word lines of this many cells.
+        longest_line: A line of this many ON cells has a load of 1 at its far end.
+        driver_share: The part of that largest load which falls on the driver.
     """
     lines = np.ascontiguousarray(targets).reshape(-1, line_length)
-    pitch, driver = (1 - driver_share) / _full_load(longest_line), driver_share / longest_line
-    return _along_rows(lines, pitch, driver).reshape(targets.shape)
+    pitch_resistance = (1 - driver_share) / _full_load(longest_line)
+    driver_resistance = driver_share / longest_line
+    return _loads_along_lines(lines, pitch_resistance, driver_resistance).reshape(targets.shape)
