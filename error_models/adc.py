@@ -1,4 +1,8 @@
-"""The error model of a SAR ADC, in codes: its bit weights, offset and noise.
+"""The error model of a SAR ADC: its bit weights, offset and noise. Levels and errors are in LSB.
+
+From the highest bit down, the converter keeps a bit if
+
+    input + offset + sampling noise + comparator noise > the weights of that bit and of the bits kept so far
 
 Weights and offset are drawn once per converter, sampling noise on each conversion, and comparator noise
 on each decision.
@@ -16,132 +20,196 @@ from error_models._surface import Surface
 from error_models.model import BlockModel
 
 _NOISE_REACH = 8.0
-"""Standard deviations. Noise overturns a wider margin less than once in 1e15."""
+"""Noise overturns a margin of over this many standard deviations less than once in 1e15."""
 
 
 @dataclass(frozen=True)
 class AdcSigmas:
+    """The standard deviations that a converter is given, as opposed to those that are fitted."""
+
     mismatch: float
-    """Of a unit capacitor, relative. The others are in codes."""
+    """This is the relative sigma of a unit capacitor."""
     comparator_noise: float
+    """This is in LSB at the comparator."""
     sampling_noise: float
+    """This is the kT/C noise, in LSB at the input."""
 
 
-def _units(bits: int, like: Floats) -> Floats:
+def _unit_counts(bits: int, like: Floats) -> Floats:
+    """Return the unit capacitors of each bit, and last the one that completes the power of two."""
     return np.append(2.0 ** np.arange(bits), 1).astype(like.dtype)
 
 
 def capacitor_weights(mismatch: Floats) -> Floats:
-    """Each bit's share of the DAC, in codes, from relative errors of shape (..., bits + 1)."""
+    """Return each bit's weight in LSB, which is its capacitor's share of the whole DAC times ``2**bits``.
+
+    Args:
+        mismatch: The capacitors' relative errors, of shape (..., bits + 1). The result has (..., bits).
+    """
     bits = mismatch.shape[-1] - 1
-    capacitors = _units(bits, mismatch) * (1 + mismatch)
+    capacitors = _unit_counts(bits, mismatch) * (1 + mismatch)
     return capacitors[..., :bits] * (2**bits / capacitors.sum(axis=-1, keepdims=True))
 
 
 def decide(levels: Floats, weights: Floats, noise: Floats) -> Ints:
-    """Successive approximation. ``weights`` and ``noise`` have a last axis of bits."""
-    residue, codes = levels.astype(float), np.zeros(levels.shape, dtype=np.int64)
+    """Return the codes that successive approximation gives.
+
+    Args:
+        levels: The inputs in LSB, in any shape.
+        weights: The bits' weights in LSB, of shape (..., bits), with the lowest bit first.
+        noise: What is added to the input at each bit's decision, of shape (..., bits).
+    """
+    residue = levels.astype(float)
+    codes = np.zeros(levels.shape, dtype=np.int64)
     for bit in reversed(range(weights.shape[-1])):
         keep = residue - weights[..., bit] + noise[..., bit] > 0
-        residue -= keep * weights[..., bit]
-        codes += keep * (1 << bit)
+        residue -= np.where(keep, weights[..., bit], 0)
+        codes += np.where(keep, 1 << bit, 0)
     return codes
 
 
 @compiled(fastmath=True)
 def _convert(
-    levels: Floats, lines: Ints, weights: Floats, sampling: float, comparator: float, rng: np.random.Generator
+    levels: Floats,
+    weight_index: Ints,
+    weights: Floats,
+    sampling_sigma: float,
+    comparator_sigma: float,
+    rng: np.random.Generator,
 ) -> Ints:
-    """``decide`` for speed: noise is drawn only for conversions that pass close to a threshold."""
-    bits, output_columns = weights.shape[1:]
-    reach = _NOISE_REACH * np.hypot(sampling, comparator)
+    """Do what ``decide`` does, but draw noise only for conversions that pass close to a threshold."""
+    bits, columns = weights.shape[1:]
+    reach = _NOISE_REACH * np.hypot(sampling_sigma, comparator_sigma)
     codes = np.zeros(levels.shape, dtype=np.int64)
-    residue, margin = np.empty(output_columns), np.empty(output_columns)
+    residue = np.empty(columns)
+    margin = np.empty(columns)
     for row in range(len(levels)):
-        own, code = weights[lines[row]], codes[row]
-        for output_column in range(output_columns):
-            residue[output_column], margin[output_column] = levels[row, output_column], reach
+        row_weights = weights[weight_index[row]]
+        row_codes = codes[row]
+
+        # Convert the whole row without noise, and note how close each conversion comes to a threshold.
+        for column in range(columns):
+            residue[column] = levels[row, column]
+            margin[column] = reach
         for bit in range(bits - 1, -1, -1):
-            for output_column in range(output_columns):
-                trial = residue[output_column] - own[bit, output_column]
-                margin[output_column] = min(margin[output_column], abs(trial))
-                code[output_column] = 2 * code[output_column] + (trial > 0)
-                residue[output_column] = trial if trial > 0 else residue[output_column]
-        for output_column in range(output_columns):
-            if margin[output_column] < reach:
-                left, code[output_column] = levels[row, output_column] + sampling * rng.standard_normal(), 0
+            for column in range(columns):
+                trial = residue[column] - row_weights[bit, column]
+                margin[column] = min(margin[column], abs(trial))
+                row_codes[column] = 2 * row_codes[column] + (trial > 0)
+                residue[column] = trial if trial > 0 else residue[column]
+
+        # Convert the close ones again, with noise.
+        for column in range(columns):
+            if margin[column] < reach:
+                noisy_residue = levels[row, column] + sampling_sigma * rng.standard_normal()
+                row_codes[column] = 0
                 for bit in range(bits - 1, -1, -1):
-                    trial = left - own[bit, output_column]
-                    close = abs(trial) < _NOISE_REACH * comparator
-                    keep = trial + (comparator * rng.standard_normal() if close else 0.0) > 0
-                    code[output_column] = 2 * code[output_column] + keep
-                    left = trial if keep else left
+                    trial = noisy_residue - row_weights[bit, column]
+                    is_close = abs(trial) < _NOISE_REACH * comparator_sigma
+                    noise = comparator_sigma * rng.standard_normal() if is_close else 0.0
+                    keep = trial + noise > 0
+                    row_codes[column] = 2 * row_codes[column] + keep
+                    noisy_residue = trial if keep else noisy_residue
     return codes
 
 
 class AdcModel(BlockModel):
+    """A fitted converter. What is stored "at the comparator" is divided by ``input_gain`` before use."""
+
     block: Literal["adc"] = "adc"
     bits: int = Field(gt=0)
     sigmas: AdcSigmas
     input_gain: float = Field(gt=0)
-    """The share of the input that reaches the comparator past the top plate's parasitic."""
+    """This share of the input reaches the comparator past the top plate's parasitic."""
     bias: float
-    """The offset that all converters share, at the comparator."""
+    """All converters share this offset, at the comparator."""
     offset_weights: tuple[float, ...]
-    """The offset there for one sigma of each thing that varies in the circuit."""
+    """This is the offset at the comparator for one sigma of each mismatch parameter of the circuit."""
     bit_weights: tuple[tuple[float, ...], ...] = ()
-    """What the first of those things add to each bit's weight, in a user's whole converter."""
+    """In a user's whole converter, one sigma of each of the first parameters adds this to each bit's weight."""
     noise_gain: float
+    """This share of the comparator's noise reaches its decision."""
     weight_error: Surface
-    """By bit, relative to its nominal weight, at the comparator."""
+    """By bit, this is the error of its weight at the comparator, relative to its nominal weight."""
     mismatch_error: Surface
-    """By bit, relative to its mismatch, at the comparator."""
+    """By bit, this is the error of its weight at the comparator, relative to its capacitor's mismatch."""
 
     @property
     def comparator_noise(self) -> float:
-        """Referred to the input."""
+        """The sigma of the comparator's noise, referred to the input."""
         return self.sigmas.comparator_noise * self.noise_gain / self.input_gain
 
     @property
     def offset_sigma(self) -> float:
-        """Referred to the input."""
+        """The sigma of the offset between converters, referred to the input."""
         return float(np.linalg.norm(self.offset_weights)) / self.input_gain
 
     def offsets(self, variation: Floats) -> Floats:
-        """Referred to the input, for draws of the circuit's knobs of shape (..., knobs)."""
+        """Return offsets referred to the input, for standard normals of shape (..., mismatch parameters)."""
         return (self.bias + variation @ np.array(self.offset_weights)) / self.input_gain
 
     def mismatch_of(self, normals: Floats) -> Floats:
-        return normals * (self.sigmas.mismatch / np.sqrt(_units(self.bits, normals)))
+        """Return the capacitors' relative errors, for standard normals of shape (..., bits + 1).
+
+        A capacitor of n units has a unit's sigma over sqrt(n).
+        """
+        return normals * (self.sigmas.mismatch / np.sqrt(_unit_counts(self.bits, normals)))
 
     def weights(self, mismatch: Floats, variation: Floats) -> Floats:
+        """Return the bits' weights referred to the input, of shape (..., bits).
+
+        Args:
+            mismatch: The capacitors' relative errors, of shape (..., bits + 1).
+            variation: Standard normals of shape (..., mismatch parameters).
+        """
         bit = np.arange(self.bits, dtype=mismatch.dtype)
-        systematic, follows = (
-            self.weight_error(bit) / self.input_gain,
-            self.mismatch_error(bit) / self.input_gain,
-        )
-        weights = capacitor_weights(mismatch) * (1 + follows) + 2**bit * (systematic - follows)
+        weight_error = self.weight_error(bit) / self.input_gain
+        mismatch_error = self.mismatch_error(bit) / self.input_gain
+        # This is drawn + nominal * weight_error + (drawn - nominal) * mismatch_error, regrouped.
+        drawn = capacitor_weights(mismatch)
+        weights = drawn * (1 + mismatch_error) + 2**bit * (weight_error - mismatch_error)
         if self.bit_weights:
-            weights = weights + variation[..., : len(self.bit_weights)] @ np.array(
-                self.bit_weights, bit.dtype
-            )
+            moving_weights = variation[..., : len(self.bit_weights)]
+            weights = weights + moving_weights @ np.array(self.bit_weights, bit.dtype)
         return weights
 
     @property
     def freedom(self) -> int:
-        """Normals that make one converter. The knobs that only move its offset count as one."""
-        return self.bits + 1 + len(self.bit_weights) + 1
+        """The number of standard normals that make one converter.
+
+        Each capacitor takes one, and so does each mismatch parameter that moves the weights. All the
+        parameters that move only the offset share the last.
+        """
+        capacitors = self.bits + 1
+        return capacitors + len(self.bit_weights) + 1
 
     def mix(self, normals: Floats) -> tuple[Floats, Floats]:
-        """Bit weights (..., bits) and offsets (...), referred to the input, from (..., freedom)."""
-        shaping, variation = len(self.bit_weights), normals[..., self.bits + 1 :]
-        factors = [*self.offset_weights[:shaping], np.linalg.norm(self.offset_weights[shaping:])]
-        offsets = (self.bias + (variation * np.array(factors, normals.dtype)).sum(axis=-1)) / self.input_gain
-        return self.weights(self.mismatch_of(normals[..., : self.bits + 1]), variation), offsets
+        """Return the converters that standard normals of shape (..., freedom) make.
+
+        Returns:
+            Their bit weights, of shape (..., bits), and their offsets, (...), both referred to the input.
+        """
+        capacitors = self.bits + 1
+        mismatch = self.mismatch_of(normals[..., :capacitors])
+        variation = normals[..., capacitors:]
+
+        separate = len(self.bit_weights)
+        pooled_weight = np.linalg.norm(self.offset_weights[separate:])
+        offset_weights = np.array([*self.offset_weights[:separate], pooled_weight], normals.dtype)
+        offsets = (self.bias + (variation * offset_weights).sum(axis=-1)) / self.input_gain
+        return self.weights(mismatch, variation), offsets
 
     def draw(self, rng: np.random.Generator, count: int) -> tuple[Floats, Floats]:
+        """Return the bit weights and the offsets of so many new converters, as ``mix`` does."""
         return self.mix(rng.standard_normal((count, self.freedom)))
 
     def convert(self, rng: np.random.Generator, levels: Floats, lines: Ints, weights: Floats) -> Ints:
-        """Codes for levels (n, lanes) with their offsets. Row i uses weights[lines[i]], (bits, lanes)."""
+        """Return the codes of some levels, with fresh noise on each conversion.
+
+        Args:
+            rng: The random stream.
+            levels: Inputs in LSB with their converters' offsets added, of shape (rows, output columns).
+            lines: For each row of levels, the index of its converters in ``weights``.
+            weights: Bit weights of shape (sets of converters, bits, output columns).
+        """
         return _convert(levels, lines, weights, self.sigmas.sampling_noise, self.comparator_noise, rng)

@@ -1,32 +1,61 @@
-"""A converter's static and dynamic figures, from its model."""
+"""A converter's static and dynamic figures of merit (INL, DNL and ENOB), from its model."""
 
 import numpy as np
 
 from device_models.array_types import Floats
 from error_models.adc import AdcModel
 
+_SINE_SAMPLES = 2000
+_SINE_AMPLITUDES = (0.85, 0.99)
+"""Each converter gets its own amplitude between these shares of full scale.
+
+Peaks that dwell on the middle of one code would flatter it.
+"""
+
 
 def nonlinearity(weights: Floats) -> tuple[Floats, Floats]:
-    """Every code's INL, against the line through the end thresholds, and DNL, for one converter's weights."""
+    """Return one converter's INL and DNL, in LSB of the line through its first and last thresholds.
+
+    Args:
+        weights: Its bit weights, of shape (bits,), with the lowest bit first.
+
+    Returns:
+        The INL of each of the ``2**bits - 1`` thresholds, and the DNL of each code between two of them.
+    """
     codes = np.arange(1, 2 ** len(weights))
-    thresholds = (codes[:, None] >> np.arange(len(weights)) & 1) @ weights
-    thresholds = np.minimum.accumulate(thresholds[::-1])[
-        ::-1
-    ]  # A higher bit decides first, and can hide a code.
-    lsb = (thresholds[-1] - thresholds[0]) / max(len(codes) - 1, 1) or 1.0
-    return (thresholds - thresholds[0]) / lsb - (codes - 1), np.diff(thresholds) / lsb - 1
+    set_bits = (codes[:, None] >> np.arange(len(weights))) & 1
+    dac_levels = set_bits @ weights
+    # A higher bit is decided first and can hide a code, so no code starts above a higher one.
+    thresholds = np.minimum.accumulate(dac_levels[::-1])[::-1]
+
+    steps = max(len(codes) - 1, 1)
+    lsb = (thresholds[-1] - thresholds[0]) / steps or 1.0
+    inl = (thresholds - thresholds[0]) / lsb - (codes - 1)
+    dnl = np.diff(thresholds) / lsb - 1
+    return inl, dnl
 
 
 def effective_bits(model: AdcModel, weights: Floats, rng: np.random.Generator) -> float:
-    """For a sine near full scale, with noise and distortion, for weights of shape (converters, bits)."""
-    phases = rng.uniform(0, 2 * np.pi, (2000, len(weights)))
-    # Peaks that dwell on one code's middle would flatter it, so each converter gets its own amplitude.
-    levels = 2 ** (model.bits - 1) * (1 + rng.uniform(0.85, 0.99, len(weights)) * np.sin(phases))
-    codes = model.convert(
-        rng, levels, np.zeros(len(levels), dtype=int), np.ascontiguousarray(weights.T[None])
-    )
-    errors = [
-        code - np.polyval(np.polyfit(level, code, 1), level)
-        for level, code in zip(levels.T, codes.T, strict=True)
-    ]
+    """Return the effective number of bits for a sine near full scale, with noise and distortion.
+
+        ENOB = bits - log2(rms error / (1 / sqrt(12)))
+
+    The error is in LSB, against each converter's best straight line. An ideal quantizer has 1 / sqrt(12).
+
+    Args:
+        model: The converters' model, which gives their noise.
+        weights: Their bit weights, of shape (converters, bits).
+        rng: The random stream.
+    """
+    converters = len(weights)
+    phases = rng.uniform(0, 2 * np.pi, (_SINE_SAMPLES, converters))
+    amplitudes = rng.uniform(*_SINE_AMPLITUDES, converters)
+    levels = 2 ** (model.bits - 1) * (1 + amplitudes * np.sin(phases))
+    one_set = np.ascontiguousarray(weights.T[None])
+    codes = model.convert(rng, levels, np.zeros(_SINE_SAMPLES, dtype=int), one_set)
+
+    errors = []
+    for converter_levels, converter_codes in zip(levels.T, codes.T, strict=True):
+        best_line = np.polyfit(converter_levels, converter_codes, 1)
+        errors.append(converter_codes - np.polyval(best_line, converter_levels))
     return float(model.bits - np.log2(np.sqrt(12 * np.mean(np.square(errors)))))
