@@ -1,7 +1,11 @@
-"""The error model of a TIA, or of a SAC with its own TIA, in the units of the ideal output.
+"""The error model of a TIA, or of a SAC with its own TIA, and its fit.
 
     output = clip(signal * gain(signal, load) * (1 + gain error) + rest) + noise(load)
     rest = bias(load) + offset + loaded offset * offset_shape(load)
+
+The signal is what a perfect amplifier would put out, and all outputs and errors are in its unit: ON-cell
+currents, times the weights in a SAC. The load is the conductance at the amplifier's input, in ON cells or in
+a SAC's unit weights. The rest is the output with no signal.
 
 The gain holds finite amplification, unfinished settling and compression: fixed per chip and input.
 The offsets and the gain error are drawn once per amplifier, and the noise on each read. A SAC's signal
@@ -16,45 +20,63 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from device_models.array_types import Floats
-from error_models._fitting import Feature, Term, fit_surfaces
+from device_models.array_types import Bools, Floats
+from error_models._fitting import Feature, Term, constants, fit_surfaces
 from error_models._surface import Axis, Surface
 from error_models.model import BlockModel, Kind, ModelError, Samples, Score, TailDistribution, spread_ratio
 
+_FIXED_ERRORS = 3
+"""An instance has this many: its offset, its loaded offset and its gain error."""
+_SLOPE_STEPS = 256
+"""A slope is taken over a step of the linear limit divided by this."""
+_PLAUSIBLE_GAINS = (0.2, 5)
+"""An amplifier whose gain over the intended one is outside this range is taken to be wired wrongly."""
+_LEAST_SCORED_OFFSET = 1e-6
+"""An offset with a smaller sigma is rounding error, and its spread is not scored."""
+_ASSUMED_TAILS = "Gaussian offset and gain error; Gaussian noise from the small-signal spectrum"
+
 
 class AmplifierInstances(NamedTuple):
-    """What is fixed in each of some amplifiers."""
+    """The fixed errors of some manufactured amplifiers. Each array has an entry for each amplifier."""
 
     offset: Floats
     loaded_offset: Floats
-    """The part that the load multiplies, as it does an op-amp's input offset and not a pedestal."""
+    """The load multiplies this part, as it does an op-amp's input offset and not a hold's pedestal."""
     gain_error: Floats
 
     @classmethod
     def nominal(cls, shape: tuple[int, ...] = ()) -> Self:
+        """Return amplifiers without any mismatch."""
         return cls(*(np.zeros(shape, np.float32) for _ in cls._fields))
 
-    def map(self, pick: Callable[[Floats], Floats]) -> Self:
-        return type(self)(*map(pick, self))
+    def map(self, function: Callable[[Floats], Floats]) -> Self:
+        """Return the instances with a function, such as an indexing, applied to each of their arrays."""
+        return type(self)(*map(function, self))
 
 
 @dataclass(frozen=True)
 class AmplifierRange:
+    """What an amplifier's bench simulated."""
+
     linear_limit: float
     """The gain is fitted up to this size of signal. Beyond it, the output runs straight to its rail."""
     signal_limit: float
+    """The model refuses a larger signal."""
     load_limit: float
     weight_sigma_limit: float = 0.0
+    """A SAC's weights had relative sigmas of up to this."""
 
 
 @dataclass(frozen=True)
 class IdealAmplifier:
+    """An amplifier that adds no error. It stands in for an ``AmplifierModel``, which explains the methods."""
+
     noise_bandwidth: float = 0.0
-    """Hertz of the source's noise that reach the sample."""
+    """This many hertz of the source's noise reach the sample."""
     gain_sigma = 0.0
 
     def check(self, weight_sigma: float) -> None:
-        """Everything is in range."""
+        """Accept any sigma."""
 
     def offset_sigma(self, load: float) -> float:
         return 0.0
@@ -65,11 +87,11 @@ class IdealAmplifier:
     def make(self, rng: np.random.Generator, shape: tuple[int, ...]) -> AmplifierInstances:
         return AmplifierInstances.nominal(shape)
 
-    def output(self, signal: Floats, load: Floats, made: AmplifierInstances) -> Floats:
+    def output(self, signal: Floats, load: Floats, instances: AmplifierInstances) -> Floats:
         return signal
 
     def output_and_slope(
-        self, signal: Floats, load: Floats, made: AmplifierInstances
+        self, signal: Floats, load: Floats, instances: AmplifierInstances
     ) -> tuple[Floats, Floats]:
         return signal, np.ones((), dtype=np.float32)
 
@@ -78,153 +100,227 @@ class IdealAmplifier:
 
 
 class AmplifierModel(BlockModel):
+    """A fitted TIA or SAC. The module's docstring gives its equation."""
+
     block: Literal["tia", "sac"]
     range: AmplifierRange
     rails: tuple[float, float]
+    """The output is clipped to these limits."""
     gain: Surface
     bias: Surface
     offset_shape: Surface
     knob_weights: tuple[tuple[float, float, float], ...]
-    """The two offsets and the gain error, for one sigma of each thing that varies in the circuit."""
+    """These are the offset, the loaded offset and the gain error for one sigma of each mismatch parameter."""
     own_noise_variance: Surface
+    """This is the variance that the amplifier's own noise adds to a sample, against the load."""
     noise_bandwidth: Surface
-    """Hertz of the source's noise that reach the sample, times the squared gain."""
+    """This many hertz of the source's noise reach the sample, times the squared gain, against the load."""
     noise_floor: float = Field(ge=0)
-    """Its own noise, rms over the range, against which its misfit is judged."""
+    """This is the rms of its own noise over the range, against which its fit error is judged."""
 
     def check(self, weight_sigma: float) -> None:
-        if weight_sigma > (limit := self.range.weight_sigma_limit):
+        """Raise ``ModelError`` if a SAC's weights vary by more than was simulated."""
+        limit = self.range.weight_sigma_limit
+        if weight_sigma > limit:
             raise ModelError(
                 f"the SAC's weights vary by {weight_sigma:g}, but only up to {limit:g} was simulated"
             )
 
     @property
-    def _weights(self) -> Floats:
-        return np.array(self.knob_weights).reshape(-1, 3)
+    def _mismatch_weights(self) -> Floats:
+        """``knob_weights`` with the shape (mismatch parameters, 3), even if there are none."""
+        return np.array(self.knob_weights).reshape(-1, _FIXED_ERRORS)
 
     @property
     def gain_sigma(self) -> float:
-        return float(np.linalg.norm(self._weights[:, 2]))
+        """The relative sigma of the gain between instances."""
+        gain_weights = self._mismatch_weights[:, 2]
+        return float(np.linalg.norm(gain_weights))
 
     def offset_sigma(self, load: float) -> float:
-        return float(np.linalg.norm(self._weights @ [1, self.offset_shape(np.array([load]))[0], 0]))
+        """Return the sigma of the whole offset between instances, at this load."""
+        load_factor = self.offset_shape(np.array([load]))[0]
+        offset_weights = self._mismatch_weights @ [1, load_factor, 0]
+        return float(np.linalg.norm(offset_weights))
 
     def made_of(self, variation: Floats) -> AmplifierInstances:
-        """The amplifiers that these draws of the circuit's knobs make, shape (..., knobs)."""
-        return AmplifierInstances(*np.moveaxis(variation @ self._weights, -1, 0))
+        """Return the instances that standard normals of shape (..., mismatch parameters) make."""
+        fixed_errors = variation @ self._mismatch_weights
+        return AmplifierInstances(*np.moveaxis(fixed_errors, -1, 0))
 
     def mix(self, normals: Floats) -> AmplifierInstances:
-        """From shape (3, ...): three normals, mixed to the same covariance, stand for any number of knobs."""
-        mixing = np.linalg.qr(np.vstack([self._weights, np.zeros((3, 3))]), mode="r")
-        return AmplifierInstances(*np.tensordot(np.asarray(mixing, normals.dtype).T, normals, axes=1))
+        """Return the instances that standard normals of shape (3, ...) make.
+
+        Three normals stand for any number of mismatch parameters. With the weights W = QR, the errors have
+        the covariance W'W = R'R, which is also that of R' times three normals.
+        """
+        padding = np.zeros((_FIXED_ERRORS, _FIXED_ERRORS))  # R is then square, however few the parameters.
+        triangle = np.linalg.qr(np.vstack([self._mismatch_weights, padding]), mode="r")
+        mixing = np.asarray(triangle, normals.dtype).T
+        return AmplifierInstances(*np.tensordot(mixing, normals, axes=1))
 
     def make(self, rng: np.random.Generator, shape: tuple[int, ...]) -> AmplifierInstances:
-        return self.mix(rng.standard_normal((3, *shape), np.float32))
+        """Return new instances, in an array of this shape."""
+        return self.mix(rng.standard_normal((_FIXED_ERRORS, *shape), np.float32))
 
-    def output(self, signal: Floats, load: Floats, made: AmplifierInstances) -> Floats:
-        """Without noise. The arguments broadcast together."""
-        limit, linear = self.range.signal_limit, self.range.linear_limit
-        Axis(name=f"the {self.block.upper()}'s signal", low=-limit, high=limit).check(signal)
-        output = signal * self.gain(np.clip(signal, -linear, linear), load) * (1 + made.gain_error)
-        output += self.bias(load) + made.offset + made.loaded_offset * self.offset_shape(load)
+    def output(self, signal: Floats, load: Floats, instances: AmplifierInstances) -> Floats:
+        """Return the output without noise. The arguments broadcast together."""
+        signal_limit = self.range.signal_limit
+        linear_limit = self.range.linear_limit
+        Axis(name=f"the {self.block.upper()}'s signal", low=-signal_limit, high=signal_limit).check(signal)
+        gain = self.gain(np.clip(signal, -linear_limit, linear_limit), load)
+        output = signal * gain * (1 + instances.gain_error)
+        output += self.bias(load) + instances.offset + instances.loaded_offset * self.offset_shape(load)
         return np.clip(output, *self.rails, out=output)
 
     def output_and_slope(
-        self, signal: Floats, load: Floats, made: AmplifierInstances
+        self, signal: Floats, load: Floats, instances: AmplifierInstances
     ) -> tuple[Floats, Floats]:
-        """And how much of a small change in the signal reaches the output."""
-        step = self.range.linear_limit / 256
-        output, further = self.output(np.stack([signal, signal + step]), load, made)
-        return output, (further - output) / step
+        """Return the output, and how much of a small change in the signal reaches it."""
+        step = self.range.linear_limit / _SLOPE_STEPS
+        output, stepped_output = self.output(np.stack([signal, signal + step]), load, instances)
+        return output, (stepped_output - output) / step
 
     def noise_variance(self, load: Floats, source_power: Floats | float = 0.0) -> Floats:
-        """At the output, given the source's white noise power per hertz."""
+        """Return the variance of the output's noise, given the source's white noise power per hertz."""
         return np.maximum(self.own_noise_variance(load) + source_power * self.noise_bandwidth(load), 0)
 
 
 AnyAmplifier = AmplifierModel | IdealAmplifier
 
 
-def _fit_rest(
-    kind: Kind, samples: Samples, by_load: Feature, used: Floats
-) -> tuple[Surface, Surface, Floats]:
-    """The bias, the offset's shape, and both offsets' weights."""
-    variation, rest, load = samples["variation"], samples["rest"], samples["load"]
-    constant = Term(np.ones_like(load), (by_load,))
-    terms = [
-        constant,
-        *(
-            Term(factor * mismatch_parameter)
-            for factor in (1, load / load.max())
-            for mismatch_parameter in variation.T
-        ),
+def _require_plausible_gain(samples: Samples, is_linear: Bools) -> None:
+    gains = (samples["output"] - samples["rest"]) / samples["signal"]
+    gain = float(np.median(gains[is_linear]))
+    lowest, highest = _PLAUSIBLE_GAINS
+    if not lowest < gain < highest:
+        raise ModelError(
+            f"its gain is {gain:.3g} times the intended one. Check its pins and its feedback resistance"
+        )
+
+
+def _features(samples: Samples, block: str, limits: AmplifierRange) -> tuple[Feature, Feature]:
+    """Return the signal and the load as features, which are fitted more finely given more samples."""
+    signal_axis = Axis(name="signal", low=-limits.linear_limit, high=limits.linear_limit)
+    signal = np.clip(samples["signal"], signal_axis.low, signal_axis.high)
+    load = samples["load"]
+    load_axis = Axis(name=f"the {block.upper()}'s load", low=0, high=max(limits.load_limit, load.max()))
+
+    training_samples = (~samples.held_out).sum()
+    if training_samples >= 1200:
+        return Feature(signal_axis, signal, knots=25, degree=10), Feature(load_axis, load, knots=7, degree=4)
+    if training_samples >= 500:
+        return Feature(signal_axis, signal, knots=17, degree=8), Feature(load_axis, load, knots=5, degree=3)
+    return Feature(signal_axis, signal, knots=7, degree=4), Feature(load_axis, load, knots=3, degree=2)
+
+
+def _fit_rest(kind: Kind, samples: Samples, by_load: Feature) -> tuple[Surface, Surface, Floats]:
+    """Return the bias, the offset's shape, and the weights of both offsets, (2, mismatch parameters)."""
+    train = ~samples.held_out
+    variation = samples["variation"]
+    rest = samples["rest"]
+    load = samples["load"]
+    bias_term = Term(np.ones_like(load), (by_load,))
+
+    # First find each parameter's two weights, taking the loaded offset as proportional to the load.
+    relative_load = load / load.max()
+    offset_terms = [Term(normals) for normals in variation.T]
+    loaded_offset_terms = [Term(relative_load * normals) for normals in variation.T]
+    _, *surfaces = fit_surfaces(kind, [bias_term, *offset_terms, *loaded_offset_terms], rest, train)
+    weights = np.array(constants(surfaces)).reshape(2, -1)
+
+    # Then, with each sample's offsets known, find how the loaded one really follows the load.
+    offset, loaded_offset = weights @ variation.T
+    terms = [bias_term, Term(loaded_offset, (by_load,))]
+    bias, offset_shape = fit_surfaces(kind, terms, rest - offset, train)
+    return bias, offset_shape, weights
+
+
+def _fit_gain(
+    kind: Kind, samples: Samples, features: tuple[Feature, Feature], is_linear: Bools
+) -> tuple[Surface, list[float]]:
+    """Return the gain, and the relative gain error for one sigma of each mismatch parameter."""
+    response = samples["output"] - samples["rest"]
+    gain_term = Term(samples["signal"], features, ideal=1.0)
+    gain_error_terms = [Term(response * normals) for normals in samples["variation"].T]
+    train = ~samples.held_out & is_linear
+    gain, *gain_errors = fit_surfaces(kind, [gain_term, *gain_error_terms], response, train)
+    return gain, constants(gain_errors)
+
+
+def _fit_against_load(kind: Kind, samples: Samples, by_load: Feature, column: str) -> Surface:
+    """Return one of the table's columns as a function of the load."""
+    term = Term(np.ones_like(by_load.values), (by_load,))
+    (surface,) = fit_surfaces(kind, [term], samples[column], ~samples.held_out)
+    return surface
+
+
+def _scored(model: AmplifierModel, samples: Samples, is_linear: Bools) -> AmplifierModel:
+    """Return the model with its scores on the held-out samples."""
+    test = samples.held_out
+    linear_test = test & is_linear
+    overdriven_test = test & ~is_linear
+    variation = samples["variation"]
+    signal = samples["signal"]
+    load = samples["load"]
+    output = samples["output"]
+    rest = samples["rest"]
+
+    instances = model.made_of(variation)
+    predicted = model.output(signal, load, instances)
+    predicted_rest = model.output(np.zeros_like(signal), load, instances)
+    offset_ratio = None
+    if model.offset_sigma(load.max()) > _LEAST_SCORED_OFFSET:
+        bias = model.bias(load)
+        offset_ratio = spread_ratio((rest - bias)[test], (predicted_rest - bias)[test] ** 2)
+
+    scores = [
+        Score.of("output less rest", (output - rest)[linear_test], (predicted - predicted_rest)[linear_test]),
+        Score.of("rest", rest[test], predicted_rest[test], offset_ratio),
+        Score.of("noise_variance", samples["noise_variance"][test], model.own_noise_variance(load[test])),
+        Score.of("noise_bandwidth", samples["noise_bandwidth"][test], model.noise_bandwidth(load[test])),
     ]
-    weights = np.array([float(part()) for part in fit_surfaces(kind, terms, rest, used)[1:]]).reshape(2, -1)
-    flat, loaded = weights @ variation.T
-    bias, shape = fit_surfaces(kind, [constant, Term(loaded, (by_load,))], rest - flat, used)
-    return bias, shape, weights
+    if overdriven_test.any():
+        scores.append(Score.of("output, overdriven", output[overdriven_test], predicted[overdriven_test]))
+    largest_draw = np.abs(variation[linear_test]).max(initial=0)
+    tail = TailDistribution(law=_ASSUMED_TAILS, checked_to_sigma=largest_draw)
+    return model.model_copy(update={"scores": tuple(scores), "tail": tail})
 
 
 def fit_amplifier(
     kind: Kind, table: pd.DataFrame, block: Literal["tia", "sac"], limits: AmplifierRange
 ) -> AmplifierModel:
+    """Return the scored model of a TIA or a SAC.
+
+    Args:
+        kind: Whether to fit tables or polynomials.
+        table: A row for each instance. It has what was drawn: ``signal``, ``load``, and in ``variation`` a
+            standard normal for each mismatch parameter. And it has what was measured: ``output``, ``rest``,
+            ``noise_variance`` and ``noise_bandwidth``.
+        block: Which of the two it is.
+        limits: The range that the samples were drawn from.
+    """
     samples = Samples.of(table)
-    signal, load, variation, output, rest = (
-        samples[n] for n in ("signal", "load", "variation", "output", "rest")
-    )
-    train, linear = ~samples.held_out, np.abs(signal) <= limits.linear_limit
-    if not 0.2 < (slope := float(np.median(((output - rest) / signal)[linear]))) < 5:
-        raise ModelError(
-            f"its gain is {slope:.3g} times the intended one. Check its pins and its feedback resistance"
-        )
-    # Knots and degree, against signal and then load.
-    sizes = (25, 10, 7, 4) if train.sum() >= 1200 else (17, 8, 5, 3) if train.sum() >= 500 else (7, 4, 3, 2)
-    axis = Axis(name="signal", low=-limits.linear_limit, high=limits.linear_limit)
-    by_signal = Feature(axis, np.clip(signal, axis.low, axis.high), sizes[0], sizes[1])
-    loads = Axis(name=f"the {block.upper()}'s load", low=0, high=max(limits.load_limit, load.max()))
-    by_load = Feature(loads, load, sizes[2], sizes[3])
-    bias, offset_shape, offset_weights = _fit_rest(kind, samples, by_load, 1.0 * train)
-    terms = [
-        Term(signal, (by_signal, by_load), 1.0),
-        *(Term((output - rest) * mismatch_parameter) for mismatch_parameter in variation.T),
-    ]
-    gain, *gain_weights = fit_surfaces(kind, terms, output - rest, 1.0 * (train & linear))
-    noise = {
-        name: fit_surfaces(kind, [Term(np.ones_like(load), (by_load,))], samples[name], 1.0 * train)[0]
-        for name in ("noise_variance", "noise_bandwidth")
-    }
+    is_linear = np.abs(samples["signal"]) <= limits.linear_limit
+    _require_plausible_gain(samples, is_linear)
+
+    by_signal, by_load = _features(samples, block, limits)
+    bias, offset_shape, (offset_weights, loaded_offset_weights) = _fit_rest(kind, samples, by_load)
+    gain, gain_weights = _fit_gain(kind, samples, (by_signal, by_load), is_linear)
+    training_outputs = samples["output"][~samples.held_out]
     model = AmplifierModel(
         block=block,
         kind=kind,
         samples=samples.total,
         failed_samples=samples.failed,
         range=limits,
-        rails=(output[train].min(), output[train].max()),
+        rails=(training_outputs.min(), training_outputs.max()),
         gain=gain,
         bias=bias,
         offset_shape=offset_shape,
-        knob_weights=tuple(
-            zip(*offset_weights, (float(weight()) for weight in gain_weights), strict=True)
-        ),
-        own_noise_variance=noise["noise_variance"],
-        noise_bandwidth=noise["noise_bandwidth"],
+        knob_weights=tuple(zip(offset_weights, loaded_offset_weights, gain_weights, strict=True)),
+        own_noise_variance=_fit_against_load(kind, samples, by_load, "noise_variance"),
+        noise_bandwidth=_fit_against_load(kind, samples, by_load, "noise_bandwidth"),
         noise_floor=np.sqrt(samples["noise_variance"].mean()),
     )
-
-    made, test = model.made_of(variation), ~train & linear
-    predicted, at_rest = model.output(signal, load, made), model.output(0 * signal, load, made)
-    ratio = (
-        spread_ratio((rest - bias(load))[~train], (at_rest - bias(load))[~train] ** 2)
-        if model.offset_sigma(load.max()) > 1e-6
-        else None
-    )
-    scores = [
-        Score.of("output less rest", (output - rest)[test], (predicted - at_rest)[test]),
-        Score.of("rest", rest[~train], at_rest[~train], ratio),
-        *(Score.of(name, samples[name][~train], fitted(load[~train])) for name, fitted in noise.items()),
-    ]
-    if (overdriven := ~train & ~linear).any():
-        scores.append(Score.of("output, overdriven", output[overdriven], predicted[overdriven]))
-    law = "Gaussian offset and gain error; Gaussian noise from the small-signal spectrum"
-    tail = TailDistribution(law=law, checked_to_sigma=np.abs(variation[test]).max(initial=0))
-    return model.model_copy(update={"scores": tuple(scores), "tail": tail})
+    return _scored(model, samples, is_linear)
