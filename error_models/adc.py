@@ -126,7 +126,7 @@ class AdcModel(BlockModel):
     offset_weights: tuple[float, ...]
     """This is the offset at the comparator for one sigma of each mismatch parameter of the circuit."""
     bit_weights: tuple[tuple[float, ...], ...] = ()
-    """In a user's whole converter, one sigma of each of the first parameters adds this to each bit's weight."""
+    """In a user's converter, one sigma of each of the first parameters adds this to each bit's weight."""
     noise_gain: float
     """This share of the comparator's noise reaches its decision."""
     weight_error: Surface

@@ -168,8 +168,8 @@ class AmplifierModel(BlockModel):
         signal_limit = self.range.signal_limit
         linear_limit = self.range.linear_limit
         Axis(name=f"the {self.block.upper()}'s signal", low=-signal_limit, high=signal_limit).check(signal)
-        gain = self.gain(np.clip(signal, -linear_limit, linear_limit), load)
-        output = signal * gain * (1 + instances.gain_error)
+        linear_signal = np.clip(signal, -linear_limit, linear_limit)
+        output = signal * self.gain(linear_signal, load) * (1 + instances.gain_error)
         output += self.bias(load) + instances.offset + instances.loaded_offset * self.offset_shape(load)
         return np.clip(output, *self.rails, out=output)
 

@@ -8,12 +8,17 @@ from string import Template
 
 import pandas as pd
 
-from error_models.exports.portable import Portable
+from error_models.exports.portable import Level, Portable
 
 Files = dict[str, str | pd.DataFrame]
-"""An export's contents, by file name."""
+"""These are an export's contents by file name: text, or a table that is written as CSV."""
 CURVES = ("mean", "fixed_sigma", "noise_sigma")
-"""What a stage tabulates against its input."""
+"""A stage tabulates these fields against its input."""
+DISTRIBUTION_FIELDS = ("programming_law", "read_law")
+"""A level tabulates these fields against a standard normal."""
+HOLDS_LAST_VALUE = "Beyond its range a stage holds its last value, with no warning."
+"""This is a limit of the targets that cannot raise an error."""
+_LINE_WIDTH = 100
 
 
 def _quoted(text: str) -> str:
@@ -26,8 +31,8 @@ def statement(model: Portable, target_limits: Iterable[str] = ()) -> list[str]:
     lines = [f"Error model {_quoted(model.name)}, exported by xbarlab."]
     lines += [f"Origin: {_quoted(origin)}" for origin in model.origin]
 
-    off = model.levels[0].target
-    on = model.levels[-1].target
+    off = model.off.target
+    on = model.on.target
     spans = ", ".join(f"{stage.name} {stage.inputs[0]:g} to {stage.inputs[-1]:g}" for stage in model.stages)
     paragraphs = [
         "Units: conductances in siemens unless stated. Signals are in ON-cell currents, so that a "
@@ -38,7 +43,7 @@ def statement(model: Portable, target_limits: Iterable[str] = ()) -> list[str]:
         paragraphs.append(f"SAC weights have a relative sigma of {model.sac_weight_sigma:.6g}.")
     paragraphs += [f"Limit: {limit}" for limit in (*model.limits, *target_limits)]
     for paragraph in paragraphs:
-        lines += textwrap.wrap(paragraph, 100, subsequent_indent="  ")
+        lines += textwrap.wrap(paragraph, _LINE_WIDTH, subsequent_indent="  ")
     return lines
 
 
@@ -51,3 +56,13 @@ def fill_template(template: str, /, **values: object) -> str:
     """Return the file of that name in ``templates/``, with the values in place of its ``$`` names."""
     text = files("error_models.exports").joinpath("templates", template).read_text("utf-8")
     return Template(text).substitute(values)
+
+
+def number_list(values: Iterable[float], indent: str) -> str:
+    """Return the numbers in full precision, with commas, on lines that continue after ``indent``."""
+    return textwrap.fill(", ".join(map(repr, values)), _LINE_WIDTH, subsequent_indent=indent)
+
+
+def named_levels(model: Portable) -> dict[str, Level]:
+    """Return the two levels that become cells in a netlist or a header, by the names that they get there."""
+    return {"on": model.on, "off": model.off}

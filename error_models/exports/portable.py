@@ -1,4 +1,12 @@
-"""An error model as plain tables, from which every export is written. Its JSON schema is published."""
+"""An error model as plain tables, from which every export is written.
+
+A ``Portable`` has a ``Level`` for each conductance that a cell can be programmed to, a ``Stage`` for each
+circuit that the signal passes, and the ADC's ``Quantizer``. A field that ends in ``_law`` is a distribution,
+tabulated as its quantiles at the model's ``normals``.
+
+The docstrings of the classes and their fields are the descriptions in the published JSON schema. So
+``docs/export.schema.json`` and every JSON export change with them.
+"""
 
 from typing import Any, Literal
 
@@ -6,6 +14,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 NORMALS = np.linspace(-8, 8, 129)
+"""Distributions are tabulated at these values of a standard normal, an eighth of a sigma apart."""
 
 
 class _Part(BaseModel):
@@ -70,8 +79,20 @@ class Portable(_Part):
     """Those that the stages were worked out from, in the format of a results folder's models."""
 
     def stage(self, name: str) -> Stage:
+        """Return the stage of this name."""
         return next(stage for stage in self.stages if stage.name == name)
 
     @property
+    def off(self) -> Level:
+        """The level of an OFF cell."""
+        return self.levels[0]
+
+    @property
+    def on(self) -> Level:
+        """The level of an ON cell."""
+        return self.levels[-1]
+
+    @property
     def has_sacs(self) -> bool:
+        """Whether the columns are summed in analog before they are converted."""
         return any(stage.name.startswith("sac") for stage in self.stages)

@@ -27,8 +27,9 @@ from scipy import stats
 from typer.testing import CliRunner
 
 import xbarlab
+from error_models.exports.json_model import schema
 from error_models.exports.portable import Portable
-from error_models.exports.targets import TARGETS, schema
+from error_models.exports.targets import TARGETS
 from saber_link.chip.chip import Chip
 from saber_link.chip.circuits import Circuits, ReadNoise
 from saber_link.chip.patterns import real_operands
