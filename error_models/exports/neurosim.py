@@ -9,6 +9,9 @@ from error_models.exports._simulators import curve_at, largest_count, readout_li
 from error_models.exports._text import Files, statement
 from error_models.exports.portable import Portable
 
+_SUB_ARRAY_SIZE = 128
+"""The README's flags ask for arrays with this many columns, and at least as many rows."""
+
 
 def _memory_states(model: Portable) -> pd.DataFrame:
     """Return the mean and sigma of an OFF and of an ON cell's conductance, in siemens."""
@@ -70,7 +73,7 @@ def neurosim_files(model: Portable) -> Files:
     ]
     shared_flags = (
         f"--hardware 1 --bitcell 1 --dac_precision 1 --adc_precision {adc_bits} --parallel_read {rows} "
-        f'--sub_array "[{max(rows, 128)},128]"'
+        f'--sub_array "[{max(rows, _SUB_ARRAY_SIZE)},{_SUB_ARRAY_SIZE}]"'
     )
     usage = [
         "",
