@@ -47,7 +47,7 @@ class Distribution:
     """
 
     draw: Callable[[np.random.Generator, float, Size], Floats]
-    """``draw(rng, sigma, size)`` returns independent errors, as float32."""
+    """``draw(rng, sigma, size)`` returns independent errors, in float32 for speed."""
     from_normal: Callable[[Floats, Floats], Floats]
     """``from_normal(normals, sigmas)`` returns the errors at the quantiles of these standard normals."""
     scales: bool = False

@@ -1,3 +1,5 @@
+"""The distributions of a cell's errors against SciPy's, and its faults."""
+
 import math
 
 import numpy as np
@@ -5,27 +7,39 @@ import pytest
 from scipy import stats
 
 from device_models.cell import Cell, CellSigmas
-from device_models.distributions import DISTRIBUTIONS
+from device_models.distributions import DISTRIBUTIONS, Distribution
 from device_models.faults import Faults
 from device_models.shapes import Shape, goes_negative
 
 SIGMA = 0.4
-SHAPE = math.sqrt(math.log1p(SIGMA**2))
+LOG_SIGMA = math.sqrt(math.log1p(SIGMA**2))
 EXPECTED = {
     "normal": stats.norm(1, SIGMA),
     "uniform": stats.uniform(1 - math.sqrt(3) * SIGMA, math.sqrt(12) * SIGMA),
-    "lognormal": stats.lognorm(SHAPE, scale=math.exp(-(SHAPE**2) / 2)),
+    "lognormal": stats.lognorm(LOG_SIGMA, scale=math.exp(-(LOG_SIGMA**2) / 2)),
 }
+"""This is the distribution of a conductance with mean 1 and SIGMA, for each of DISTRIBUTIONS."""
 
 
 @pytest.mark.parametrize("name", DISTRIBUTIONS)
-def test_each_law_has_the_stated_sigma_and_only_its_own_shape(name):
+def test_each_distribution_has_the_stated_sigma_and_only_its_own_shape(name):
     conductances = 1 + DISTRIBUTIONS[name].draw(np.random.default_rng(1), SIGMA, 200_000)
     assert conductances.mean() == pytest.approx(1, abs=0.004)
     assert conductances.std() == pytest.approx(SIGMA, rel=0.01)
-    assert [law for law in DISTRIBUTIONS if stats.kstest(conductances, EXPECTED[law].cdf).pvalue > 1e-3] == [
-        name
+    fitting = [
+        other for other in DISTRIBUTIONS if stats.kstest(conductances, EXPECTED[other].cdf).pvalue > 1e-3
     ]
+    assert fitting == [name]
+
+
+def test_a_distribution_needs_only_its_quantiles():
+    laplace = stats.laplace(scale=0.5**0.5)
+    distribution = Distribution.from_quantiles(
+        lambda normals, sigmas: sigmas * np.sign(normals) * laplace.isf(stats.norm.sf(np.abs(normals)))
+    )
+    errors = distribution.draw(np.random.default_rng(2), SIGMA, (200, 100))
+    assert errors.shape == (200, 100)
+    assert stats.kstest(errors.ravel() / SIGMA, laplace.cdf).pvalue > 1e-3
 
 
 @pytest.mark.parametrize(
@@ -33,13 +47,11 @@ def test_each_law_has_the_stated_sigma_and_only_its_own_shape(name):
     [("normal", (0.17,), (0.17, 0.17)), ("uniform", (0.57,), (0.3, 0.3)), ("lognormal", (3.0,), (1.0, 1.0))],
 )
 def test_negative_conductances_are_noticed(name, safe, unsafe):
-    assert [goes_negative(*((Shape(name), sigma) for sigma in own)) for own in (safe, unsafe)] == [
-        False,
-        True,
-    ]
+    assert not goes_negative(*((Shape(name), sigma) for sigma in safe))
+    assert goes_negative(*((Shape(name), sigma) for sigma in unsafe))
 
 
-def test_sums_keep_the_law_and_are_zero_for_no_cells():
+def test_sums_keep_the_distribution_and_are_zero_for_no_cells():
     counts = np.tile([0, 1, 3, 0], (50_000, 1))
     sums = DISTRIBUTIONS["uniform"].draw_sums(np.random.default_rng(3), 0.1, counts)
     assert not sums[:, [0, 3]].any()
@@ -61,10 +73,10 @@ def test_a_normals_quantile_is_kept(name):
 
 
 def test_faults_have_their_rates_and_their_drift():
-    rng, cells = np.random.default_rng(5), np.full(200_000, 0.5, np.float32)
+    rng = np.random.default_rng(5)
+    cells = np.full(200_000, 0.5, np.float32)
     stuck = Faults(stuck_on=0.01, stuck_off=0.03).apply(rng, cells, cells > 0, leak=0.125)
     assert (np.mean(stuck == 1), np.mean(stuck == 0.125)) == pytest.approx((0.01, 0.03), rel=0.07)
-    drift = np.log(
-        Faults(drift_exponent=0.01, drift_sigma=0.002, age=math.e**5).apply(rng, cells, cells > 0, 0) / 0.5
-    )
+    aged = Faults(drift_exponent=0.01, drift_sigma=0.002, age=math.e**5).apply(rng, cells, cells > 0, 0)
+    drift = np.log(aged / 0.5)
     assert (drift.mean(), drift.std()) == pytest.approx((-0.05, 0.01), rel=0.01)

@@ -1,3 +1,5 @@
+"""Surfaces, their fitting and the wires' loads, against libraries and definitions."""
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -10,21 +12,22 @@ from error_models._surface import Axis, Surface
 from error_models.wire_loads import bit_line_loads, word_line_loads
 
 AXES = Axis(name="x", low=-2, high=3), Axis(name="y", low=10, high=11)
-SEEDS, SIZES = st.integers(0, 2**32), st.integers(2, 7)
+SEEDS = st.integers(0, 2**32)
+SIZES = st.integers(2, 7)
 
 
 @given(SEEDS, SIZES, SIZES)
 def test_surfaces_equal_scipy_and_numpy(seed, rows, columns):
     rng = np.random.default_rng(seed)
     table = rng.normal(size=(rows, columns))
-    x, y = np.append(rng.uniform(-2, 3, 700), [-2, 3]), np.append(rng.uniform(10, 11, 700), [11, 10])
-    lookup, polynomial = (
-        Surface(form=f, axes=AXES, coefficients=table.tolist()) for f in ("table", "polynomial")
-    )
+    x = np.append(rng.uniform(-2, 3, 700), [-2, 3])
+    y = np.append(rng.uniform(10, 11, 700), [11, 10])
+    lookup = Surface(form="table", axes=AXES, coefficients=table.tolist())
+    polynomial = Surface(form="polynomial", axes=AXES, coefficients=table.tolist())
     grid = np.linspace(-2, 3, rows), np.linspace(10, 11, columns)
-    bit_slice = rng.normal(size=(2, 2)).tolist()
+    bilinear = rng.normal(size=(2, 2)).tolist()
     for surface in (lookup, polynomial):
-        other = Surface(form=surface.form, axes=AXES, coefficients=bit_slice)
+        other = Surface(form=surface.form, axes=AXES, coefficients=bilinear)
         assert (surface + other)(x, y) == pytest.approx(surface(x, y) + other(x, y))
     assert lookup(x, y) == pytest.approx(RegularGridInterpolator(grid, table)((x, y)))
     assert polynomial(x, y) == pytest.approx(polyval2d((x - 0.5) / 2.5, (y - 10.5) / 0.5, table))
@@ -33,7 +36,9 @@ def test_surfaces_equal_scipy_and_numpy(seed, rows, columns):
 @pytest.mark.parametrize("kind", ["lookup", "regression"])
 def test_recovers_surfaces_from_sums_over_elements(kind):
     rng = np.random.default_rng(1)
-    x, y, active = rng.uniform(-2, 3, (400, 8)), rng.uniform(10, 11, (400, 8)), rng.random((400, 8))
+    x = rng.uniform(-2, 3, (400, 8))
+    y = rng.uniform(10, 11, (400, 8))
+    active = rng.random((400, 8))
     drawn = rng.normal(0, 1e-4, 400)
     target = (active * (1 + 0.1 * x * y)).sum(axis=1) + 250 * drawn
     terms = [Term(active, (Feature(AXES[0], x, 5, 3), Feature(AXES[1], y, 3, 2)), ideal=1.0), Term(drawn)]
@@ -55,7 +60,8 @@ def test_a_regression_that_needs_no_penalty_is_plain_least_squares(seed):
 @given(SEEDS, SIZES, SIZES)
 def test_wire_loads_equal_their_definition(seed, rows, columns):
     targets = np.random.default_rng(seed).random((2, rows, 2 * columns))
-    to_tia, to_driver = np.arange(rows, 0, -1), np.arange(1, columns + 1)
+    to_tia = np.arange(rows, 0, -1)
+    to_driver = np.arange(1, columns + 1)
     expected = np.minimum.outer(to_tia, to_tia) @ targets / to_tia.sum()
     assert bit_line_loads(targets) == pytest.approx(expected)
     second_array = targets[:, :, columns:] @ np.minimum.outer(to_driver, to_driver) / to_driver.sum()

@@ -22,22 +22,23 @@ pytestmark = pytest.mark.parametrize("kind", ["lookup", "regression"])
 LOSSY = {"cell__r_on": 1e5, "cell__r_off": 1e7, "array__word_line_resistance": 0.6, "model__samples": 500}
 
 
-def delivered(made, model, on):
-    targets = made.crossbar.cell.targets(on)
-    return targets * model.transfers(targets[None], 128, made.crossbar.banks[0].layout.groups)[0]
+def delivered(hardware, model, on):
+    targets = hardware.crossbar.cell.targets(on)
+    return targets * model.transfers(targets[None], 128, hardware.crossbar.banks[0].layout.groups)[0]
 
 
 def test_coupling_brings_the_column_model_to_the_whole_array(rig, kind):
-    made = rig(model__kind=kind, **LOSSY)
-    job, model = made.blocks.column, made.model(made.blocks.column)
+    hardware = rig(model__kind=kind, **LOSSY)
+    job = hardware.blocks.column
+    model = hardware.model(hardware.blocks.column)
     lone = model.model_copy(update={"coupling": None})
     corrected = []
     uncorrected = []
     for seed in (8, 9, 10):
         on, _, _, inputs = next(job.patterns(np.random.default_rng(seed), reads=10))
-        whole = Array(job.bench.circuit, made.crossbar.cell.targets(on) / 1e5).currents(1e5 * inputs)
-        corrected.append(np.mean(inputs @ delivered(made, model, on) - whole))
-        uncorrected.append(np.mean(inputs @ delivered(made, lone, on) - whole))
+        whole = Array(job.bench.circuit, hardware.crossbar.cell.targets(on) / 1e5).currents(1e5 * inputs)
+        corrected.append(np.mean(inputs @ delivered(hardware, model, on) - whole))
+        uncorrected.append(np.mean(inputs @ delivered(hardware, lone, on) - whole))
         assert abs(uncorrected[-1]) > max(0.005, 3 * abs(corrected[-1]))
     # One key's own pattern can hide a correction that is a fifth too small.
     assert abs(np.mean(corrected)) < 0.11 * abs(np.mean(uncorrected))
@@ -48,11 +49,17 @@ GATED = LOSSY | {"cell__selector": "transistor", "array__rows_per_read": 32, "ar
 
 @pytest.mark.parametrize(("keys", "error"), [({}, 0.002), (LOSSY, 0.02), (GATED, 0.01)])
 def test_column_predicts_reads_of_unseen_keys_with_the_right_spread(rig, kind, keys, error):
-    made = rig(model__kind=kind, **keys)
-    job, cell, rng = made.blocks.column, made.crossbar.cell, np.random.default_rng(99)
+    hardware = rig(model__kind=kind, **keys)
+    job = hardware.blocks.column
+    cell = hardware.crossbar.cell
+    rng = np.random.default_rng(99)
     # ngspice's column has its neighbours' bit lines at 0 V.
-    model, circuit = made.model(job).model_copy(update={"coupling": None}), job.bench.circuit
-    patterns, misses, actual, predicted = list(itertools.islice(job.patterns(rng), 60)), [], [], []
+    model = hardware.model(job).model_copy(update={"coupling": None})
+    circuit = job.bench.circuit
+    patterns = list(itertools.islice(job.patterns(rng), 60))
+    fit_errors = []
+    actual = []
+    predicted = []
     with Simulator(circuit.deck(job.bench.state(patterns[0]), patterns[0][3][0]).text()) as spice:
 
         def read(state, active):
@@ -64,58 +71,64 @@ def test_column_predicts_reads_of_unseen_keys_with_the_right_spread(rig, kind, k
             )
 
         for pattern in patterns:
-            (on, position, _, (active,)), state = pattern, job.bench.state(pattern)
-            currents = active * delivered(made, model, on)[:, position]
-            nominal, errors = read(state, active), rng.normal(0, 0.02, 128)
+            (on, position, _, (active,)) = pattern
+            state = job.bench.state(pattern)
+            currents = active * delivered(hardware, model, on)[:, position]
+            nominal = read(state, active)
+            errors = rng.normal(0, 0.02, 128)
             state.array[:, position] *= 1 + errors
-            misses.append(nominal - currents.sum())
+            fit_errors.append(nominal - currents.sum())
             actual.append(read(state, active) - nominal)
             predicted.append(model.sensitivity(np.sum(active & on[:, position])) * currents @ errors)
-    assert np.sqrt(np.mean(np.square(misses))) < error
+    assert np.sqrt(np.mean(np.square(fit_errors))) < error
     assert np.linalg.norm(actual) / np.linalg.norm(predicted) == pytest.approx(
         1, abs=0.004 if keys else 0.0005
     )
 
 
 def test_column_and_tia_noise_together_match_one_circuit(rig, kind):
-    made = rig(model__kind=kind)
-    job, drive = made.blocks.column, made.blocks.tia.bench.drive
+    hardware = rig(model__kind=kind)
+    job = hardware.blocks.column
+    drive = hardware.blocks.tia.bench.drive
     on, position, selected, _ = pattern = next(job.patterns(np.random.default_rng(5)))
-    targets = made.crossbar.cell.targets(on)
+    targets = hardware.crossbar.cell.targets(on)
     column = job.bench.circuit.deck(job.bench.state(pattern), selected & False)
     elements = (*column.elements[:-2], "Iprobe 0 out dc 0 ac 1", *drive.tia.elements("tia", "out", "held"))
     with Simulator(replace(column, elements=elements).text()) as spice:
         spectrum = spice.run(SpiceRun(drive.window.analyses("held", "iprobe")[2:]))[0]["onoise_spectrum"]
-    load, power = made.model(job).source(targets[:, position].sum(keepdims=True))
-    sigma = np.sqrt(made.model(made.blocks.tia).noise_variance(load, power)[0])
+    load, power = hardware.model(job).source(targets[:, position].sum(keepdims=True))
+    sigma = np.sqrt(hardware.model(hardware.blocks.tia).noise_variance(load, power)[0])
     assert sigma == pytest.approx(np.sqrt(drive.window.variance(spectrum)) / drive.volts_per_unit, rel=0.002)
     assert 0.03 < sigma < 0.05
 
 
 def test_tia_matches_the_closed_form_once_settled(rig, kind):
-    made = rig(
+    hardware = rig(
         model__kind=kind, tia__gain=200, tia__swing=5, tia__feedback_resistance=4e4, tia__settling_time=8e-9
     )
-    model, signal, load = made.model(made.blocks.tia), np.array([20.0]), np.array([60.0])
-    noise_gain, volts_per_cell = 1 + 60e-6 * 4e4, 0.2e-6 * 4e4
+    model = hardware.model(hardware.blocks.tia)
+    signal = np.array([20.0])
+    load = np.array([60.0])
+    noise_gain = 1 + 60e-6 * 4e4
+    volts_per_cell = 0.2e-6 * 4e4
     expected = (20 - 1e-3 * noise_gain / volts_per_cell) / (1 + noise_gain / 200)
     assert model.output(signal, load, model.made_of(np.array([[2.0]]))) == pytest.approx(expected, abs=0.02)
 
 
 def test_tia_output_ends_at_its_rail(rig, kind):
-    made = rig(model__kind=kind)
-    output, slope = made.model(made.blocks.tia).output_and_slope(
+    hardware = rig(model__kind=kind)
+    output, slope = hardware.model(hardware.blocks.tia).output_and_slope(
         np.array([-200.0, 200]), np.ones(2), AmplifierInstances.nominal()
     )
-    assert output * made.blocks.tia.bench.drive.volts_per_unit == pytest.approx([-0.6, 0.6], rel=1e-3)
+    assert output * hardware.blocks.tia.bench.drive.volts_per_unit == pytest.approx([-0.6, 0.6], rel=1e-3)
     assert not slope.any()
 
 
 def test_every_block_scores_well_on_held_out_samples(rig, kind):
-    made = rig(model__kind=kind, readout__design="sac-basic", array__rows=32, array__columns=16)
-    assert [job.block for job in made.crossbar.jobs] == ["column", "tia", "sac", "adc"]
-    for job in made.crossbar.jobs:
-        model = made.model(job)
+    hardware = rig(model__kind=kind, readout__design="sac-basic", array__rows=32, array__columns=16)
+    assert [job.block for job in hardware.crossbar.jobs] == ["column", "tia", "sac", "adc"]
+    for job in hardware.crossbar.jobs:
+        model = hardware.model(job)
         assert (model.samples, model.failed_samples) == (300, 0)
         assert 30 < model.scores[0].held_out <= 60
         assert next(score.spread_ratio for score in model.scores if score.spread_ratio) == pytest.approx(
@@ -126,31 +139,34 @@ def test_every_block_scores_well_on_held_out_samples(rig, kind):
 
 
 def test_held_out_samples_do_not_reach_the_fit(rig, kind):
-    made = rig(model__kind=kind)
-    for job in (made.blocks.column, made.blocks.tia):
-        table = made.samples(job).copy()
+    hardware = rig(model__kind=kind)
+    for job in (hardware.blocks.column, hardware.blocks.tia):
+        table = hardware.samples(job).copy()
         table.loc[::5, "output"] += 1
-        spoiled, model = job.fit(kind, table), made.model(job)
+        spoiled = job.fit(kind, table)
+        model = hardware.model(job)
         assert spoiled.scores[0].bias == pytest.approx(-1, abs=0.03)
         assert spoiled.model_dump(exclude={"scores"}) == model.model_dump(exclude={"scores"})
 
 
 def test_failed_samples_are_counted_until_too_many_fail(rig, kind):
-    made = rig()
-    table = made.samples(made.blocks.tia).copy()
+    hardware = rig()
+    table = hardware.samples(hardware.blocks.tia).copy()
     table.loc[:6, ["status", "message", "output"]] = "timeout", "no result", np.nan
-    assert made.blocks.tia.fit(kind, table).failed_samples == 7
+    assert hardware.blocks.tia.fit(kind, table).failed_samples == 7
     table.loc[:200, ["status", "message"]] = "error", "singular matrix"
     with pytest.raises(ModelError, match=r"201 of 300.*singular matrix"):
-        made.blocks.tia.fit(kind, table)
+        hardware.blocks.tia.fit(kind, table)
 
 
 def test_models_refuse_to_extrapolate(rig, kind):
-    made = rig(model__kind=kind)
-    column, tia, one = made.model(made.blocks.column), made.model(made.blocks.tia), np.ones(1)
+    hardware = rig(model__kind=kind)
+    column = hardware.model(hardware.blocks.column)
+    tia = hardware.model(hardware.blocks.tia)
+    one = np.ones(1)
     for ask in (
-        lambda: column.check(made.crossbar.cell, CellSigmas(0.11, 0), 128, 128),
-        lambda: column.check(made.crossbar.cell, CellSigmas(), 64, 128),
+        lambda: column.check(hardware.crossbar.cell, CellSigmas(0.11, 0), 128, 128),
+        lambda: column.check(hardware.crossbar.cell, CellSigmas(), 64, 128),
         lambda: column.source(200 * one),
         lambda: tia.output(1e4 * one, one, AmplifierInstances.nominal()),
         lambda: tia.output(np.nan * one, one, AmplifierInstances.nominal()),
@@ -162,29 +178,32 @@ def test_models_refuse_to_extrapolate(rig, kind):
 
 
 def test_adc_weights_and_noise_match_closed_forms(rig, kind):
-    made = rig(
+    hardware = rig(
         model__kind=kind, array__rows_per_read=16, adc__comparator_noise=1e-3, adc__mismatch_sigma=0.02
     )
-    model, rng, lsb = made.model(made.blocks.adc), np.random.default_rng(7), made.blocks.adc.bench.adc.lsb
+    model = hardware.model(hardware.blocks.adc)
+    rng = np.random.default_rng(7)
+    lsb = hardware.blocks.adc.bench.adc.lsb
     weights, offsets = model.draw(rng, 100_000)
     assert weights.mean(axis=0) == pytest.approx([1, 2, 4, 8], abs=0.001)
     assert weights[:, 3].std() == pytest.approx(0.02 * np.sqrt(16) / 2, rel=0.01)
     assert offsets.std() == pytest.approx(1e-3 * 1.05 / lsb, rel=0.01)
     # 0.3 below the lowest bit's threshold, only one decision is in doubt.
-    levels, perfect = np.full((400, 1000), 4.7), np.tile(2.0 ** np.arange(4)[:, None], (1, 1, 1000))
+    levels = np.full((400, 1000), 4.7)
+    perfect = np.tile(2.0 ** np.arange(4)[:, None], (1, 1, 1000))
     codes = model.convert(rng, levels, np.zeros(400, dtype=int), perfect)
-    sigma = np.hypot(1e-3 * 1.05 / lsb, made.blocks.adc.bench.adc.sampling_sigma / lsb)
+    sigma = np.hypot(1e-3 * 1.05 / lsb, hardware.blocks.adc.bench.adc.sampling_sigma / lsb)
     assert np.mean(codes == 5) == pytest.approx(stats.norm.sf(0.3 / sigma), rel=0.05)
     assert decide(np.array([-1, 4.7, 99]), 2.0 ** np.arange(4), np.zeros(4)).tolist() == [0, 4, 15]
 
 
 def test_sampling_noise_alone_misreads_at_its_rate(rig, kind):
     """Beside a real comparator's noise, kT/C is too small for an error in it to show."""
-    made = rig(
+    hardware = rig(
         model__kind=kind, array__rows_per_read=16, adc__comparator_noise=1e-3, adc__mismatch_sigma=0.02
     )
     sigmas = AdcSigmas(mismatch=0, comparator_noise=0, sampling_noise=0.15)
-    model = made.model(made.blocks.adc).model_copy(update={"sigmas": sigmas})
+    model = hardware.model(hardware.blocks.adc).model_copy(update={"sigmas": sigmas})
     levels = np.full((400, 1000), 4.7)
     perfect = np.tile(2.0 ** np.arange(4)[:, None], (1, 1, 1000))
     codes = model.convert(np.random.default_rng(7), levels, np.zeros(400, dtype=int), perfect)
@@ -192,10 +211,11 @@ def test_sampling_noise_alone_misreads_at_its_rate(rig, kind):
 
 
 def test_models_survive_a_file_and_damage_is_named(rig, kind, tmp_path):
-    made, path = rig(model__kind=kind), tmp_path / "model.json"
-    for job in made.crossbar.jobs:
-        path.write_text(made.model(job).model_dump_json())
-        assert load_model(path) == made.model(job)
+    hardware = rig(model__kind=kind)
+    path = tmp_path / "model.json"
+    for job in hardware.crossbar.jobs:
+        path.write_text(hardware.model(job).model_dump_json())
+        assert load_model(path) == hardware.model(job)
     content = json.loads(path.read_text())
     ragged = content["weight_error"] | {"coefficients": [[1, 2], [3]]}
     for text, cause in [
@@ -214,10 +234,10 @@ def test_converter_figures_match_closed_forms(rig, kind):
     assert dnl == pytest.approx(np.array([1, 1, 1.3, 1, 1, 1]) / 1.05 - 1)
     assert inl[[0, 2, -1]] == pytest.approx([0, 2 / 1.05 - 2, 0])
     assert np.sum(nonlinearity(np.array([1, 2, 2.5]))[1] == -1) == 1
-    made = rig(
+    hardware = rig(
         model__kind=kind, array__rows_per_read=16, adc__comparator_noise=1e-3, adc__mismatch_sigma=0.02
     )
-    model = made.model(made.blocks.adc)
+    model = hardware.model(hardware.blocks.adc)
     noisy = model.model_copy(update={"sigmas": AdcSigmas(0, 0, 0.31)})
     perfect = np.tile(2.0 ** np.arange(4), (100, 1))
     expected = 4 - np.log2(np.sqrt(1 + 12 * 0.31**2))
@@ -229,8 +249,9 @@ def test_converter_figures_match_closed_forms(rig, kind):
 
 
 def test_a_pedestal_does_not_grow_with_the_load_but_an_input_offset_does(rig, kind):
-    made = rig(model__kind=kind, array__rows=16, hold__offset_sigma=2e-3, tia__gain=1e6)
-    model, drive = made.model(made.blocks.tia), made.blocks.tia.bench.drive
+    hardware = rig(model__kind=kind, array__rows=16, hold__offset_sigma=2e-3, tia__gain=1e6)
+    model = hardware.model(hardware.blocks.tia)
+    drive = hardware.blocks.tia.bench.drive
     for load in (1.0, 15.0):
         volts = np.hypot(2e-3, 0.5e-3 * (1 + load * 1e-6 * drive.tia.feedback_resistance))
         drawn = model.output(
