@@ -10,7 +10,7 @@ import pytest
 from hypothesis import settings
 from threadpoolctl import threadpool_limits
 
-from pyspice_flows.ngspice._session import is_complaint
+from pyspice_flows.ngspice._messages import is_complaint
 from pyspice_flows.ngspice.library import find_program
 from saber_link.chip.experiment import TrialPoint
 from saber_link.trials.run import run_trials

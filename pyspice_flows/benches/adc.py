@@ -70,7 +70,7 @@ class ThresholdBench(ConverterBench):
             mismatch_parameters = adc.mismatch_parameters(transistors)
             for _ in range(count):
                 level, variation = rng.uniform(1, 2**adc.bits), rng.standard_normal(len(mismatch_parameters))
-                job = SpiceRun((self.analysis("code"),), {"vin": level * adc.lsb}).turning(
+                job = SpiceRun((self.analysis("code"),), {"vin": level * adc.lsb}).with_mismatch(
                     mismatch_parameters, variation
                 )
                 yield [{"input": level, "variation": variation}], job
@@ -117,7 +117,7 @@ class AdcBench(ConverterBench):
                 drawn = {"input": level, "mismatch": mismatch, "variation": variation}
                 drawn |= {"sampling_noise": sampling / lsb, "comparator_noise": noise / lsb}
                 values = adc.values(mismatch, noise) | {"vin": level * lsb + sampling}
-                yield [drawn], SpiceRun((analysis,), values).turning(mismatch_parameters, variation)
+                yield [drawn], SpiceRun((analysis,), values).with_mismatch(mismatch_parameters, variation)
 
         return collect(adc.deck(0.0, search=True), draws, self._measure, timeout)
 

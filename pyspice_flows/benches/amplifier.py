@@ -72,7 +72,7 @@ class Drive:
             mismatch_parameters = self.tia.mismatch_parameters("tia", transistors)
             for _ in range(count):
                 (drawn, values), variation = stimulus(), rng.standard_normal(len(mismatch_parameters))
-                job = SpiceRun(self.window.analyses("out", "iprobe"), values).turning(
+                job = SpiceRun(self.window.analyses("out", "iprobe"), values).with_mismatch(
                     mismatch_parameters, variation
                 )
                 yield [{**drawn, "variation": variation}], job

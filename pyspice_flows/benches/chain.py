@@ -87,7 +87,7 @@ class ChainBench:
             values |= chain.adc.values(read.adc_mismatch, read.comparator_noise * chain.adc.lsb)
         job = SpiceRun((), values)
         for group, own in mismatch_parameters.items():
-            job = job.turning(own, read.variation[group])
+            job = job.with_mismatch(own, read.variation[group])
         return job
 
     def _conversion(self, spice: Simulator, job: SpiceRun, run: Vectors) -> tuple[int, float]:

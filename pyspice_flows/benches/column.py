@@ -118,7 +118,7 @@ class ColumnBench:
         sweep = Analysis(f"dc vread 0 {last} 1", ("v-sweep", "current"), last)
         values = self.circuit.values(state) | self.circuit.swept_values(inputs)
         rows = [drawn | {"input": active, "count": int((stored & active).sum())} for active in inputs]
-        return rows, SpiceRun((sweep, _NOISE), values).turning(mismatch_parameters, variation)
+        return rows, SpiceRun((sweep, _NOISE), values).with_mismatch(mismatch_parameters, variation)
 
     def _measure(self, spice: Simulator, job: SpiceRun) -> Iterable[Row]:
         sweep, noise = spice.run(job)

@@ -1,15 +1,44 @@
-"""The process that holds ngspice: it loads one deck, runs jobs on it, and ends at the first fault."""
+"""Runs as the child process that holds ngspice. It loads one deck, runs jobs, and ends at the first fault.
+
+Every reply to the parent is a pair of a status and a value. The exchange has three steps:
+
+1. The parent sends the library's path, the deck and the timeout. The reply is ngspice's version.
+2. A second reply follows once the deck is loaded, with the result of ``Session.load``.
+3. The parent sends any number of jobs. The reply to each is the result of ``Session.simulate``.
+
+Any status but ``ok`` comes with a message, and is the last reply.
+"""
 
 import math
 import signal
 import sys
+from collections.abc import Callable
+from functools import partial
 from multiprocessing.connection import Connection
 
 from pyspice_flows.ngspice._session import Session
 from pyspice_flows.ngspice.jobs import SpiceError
 
+_GRACE_SECONDS = 5
+"""The process ends itself this long after the timeout, so that a live parent reports the timeout first."""
+
+
+def _answer(connection: Connection, work: Callable[[], object], timeout: float) -> bool:
+    """Do one piece of work, send its result or its error to the parent, and return whether it succeeded."""
+    # The alarm ends a hung run even if the parent has been killed.
+    signal.alarm(math.ceil(timeout) + _GRACE_SECONDS)
+    try:
+        result = work()
+    except SpiceError as error:
+        connection.send(("error", str(error)))
+        return False
+    signal.alarm(0)
+    connection.send(("ok", result))
+    return True
+
 
 def _serve(connection: Connection) -> None:
+    """Answer the parent until something fails."""
     library, deck, timeout = connection.recv()
     try:
         session = Session(library)
@@ -17,18 +46,13 @@ def _serve(connection: Connection) -> None:
         connection.send(("missing", str(error)))
         return
     connection.send(("ok", session.ngspice_version))
-    job = None
-    while True:
-        signal.alarm(math.ceil(timeout) + 5)  # Ends a hung run even if the parent has been killed.
-        try:
-            reply = session.simulate(job) if job else session.load(deck)
-        except SpiceError as error:
-            connection.send(("error", str(error)))
-            return
-        signal.alarm(0)
-        connection.send(("ok", reply))
+
+    succeeded = _answer(connection, partial(session.load, deck), timeout)
+    while succeeded:
         job = connection.recv()
+        succeeded = _answer(connection, partial(session.simulate, job), timeout)
 
 
 if __name__ == "__main__":
-    _serve(Connection(int(sys.argv[1])))
+    file_descriptor = int(sys.argv[1])
+    _serve(Connection(file_descriptor))

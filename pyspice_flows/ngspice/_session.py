@@ -1,9 +1,12 @@
-"""PySpice's shared-library ngspice, made strict. One may exist per process, so only the server creates it."""
+"""Makes PySpice's shared-library ngspice strict, so that no doubtful result gets out.
+
+A process can hold only one session, so only the server creates one.
+"""
 
 import hashlib
 import logging
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 from PySpice.Spice.NgSpice.Shared import NgSpiceShared, ffi
@@ -11,182 +14,221 @@ from PySpice.Spice.NgSpice.Shared import NgSpiceShared, ffi
 from device_models.array_types import Floats
 from netlists.subcircuit import Transistors
 from pyspice_flows.ngspice._lint import check_value
+from pyspice_flows.ngspice._messages import is_complaint
 from pyspice_flows.ngspice.jobs import Analysis, SpiceError, SpiceRun, Vectors
 
-# Whatever else ngspice writes to stderr means that the result cannot be trusted.
-_HARMLESS = re.compile(
-    r"""\s*(
-        $
-      | Note:\ can't\ find\ (the\ )?init(ialization)?\ file
-      | Warning:\ can't\ find\ the\ initialization\ file\ spinit
-      | Note:\ No\ compatibility\ mode\ selected
-      | Using\ (SPARSE|KLU)
-      | Note:\ (Starting\ )?((dynamic|true|spice3)\ )?(gmin|source)\ stepping(\ completed)?$
-      | Note:\ One\ successful\ (gmin|source)\ step
-      | Warning:\ (Further\ gmin\ increment|Last\ gmin\ step\ failed)
-      | Warning:\ ((Dynamic|True|spice3)\ )?(gmin|source)\ step(ping)?\ failed
-      | Note:\ Transient\ op\ (started|finished\ successfully)
-      | Warning:\ Multiple\ 'option\ seed
-      | warning,\ can't\ find\ model\ '.*'\ from\ line  # If it is no parameter, an error follows.
-      | (Trying\ gmin|Supplies\ reduced)
-      | (Note|Warning):\ \S+:\ (has\ )?no\ (DC\ )?value
-      | Note:\ \S+:\ dc\ value\ used\ for\ op
-      | Reference\ value
-    )""",
-    re.VERBOSE | re.IGNORECASE,
-)
-# Some faults are reported on stdout alone, where a node named `error` is listed too, before its voltage.
-_FAULT = re.compile(
-    r"\s*((error|fatal)\b(?!\s+-?\d)|unrecognized parameter|warning: model issue)", re.IGNORECASE
-)
 _SETTLED_VOLTS = 1e-5
-"""A transient operating point counts as settled if no node moves further in the next 100 s."""
+"""A transient operating point counts as settled if no node moves further than this in the next 100 s."""
+_MOST_COMPLAINTS_SHOWN = 8
+"""An error quotes this many different complaints at most, so that it stays readable."""
+_DEFAULT_GATE_SIZE = 1e-4
+"""ngspice gives a MOSFET this width and this length, in metres, unless its line states them."""
+_REAL_BYTES = 8
+_COMPLEX_BYTES = 16
+
+# Each line of ngspice's listing of a deck starts with its number and a colon.
+_LISTED_SETTING = re.compile(r"(?m)^\s*\d+ : \.(option|param).*")
+_LISTED_MOSFET = re.compile(r"(?m)^\s*\d+ : (m\S+)")
+_SIGN_OF_ZERO = re.compile(r"[ \t]*-?(?=0\.0+e\+00)")
 
 
-def is_complaint(stream: str, line: str) -> bool:
-    return not _HARMLESS.match(line) if stream == "stderr" else bool(_FAULT.match(line))
+def _require_whole_sweep(analysis: Analysis, vectors: Vectors) -> None:
+    """Raise SpiceError if an analysis stopped before the end that it states."""
+    if analysis.end is None:
+        return
+    scale = vectors[analysis.vectors[0]]
+    # A relative tolerance alone would be no tolerance for a sweep that ends at 0.
+    absolute_tolerance = 0 if analysis.end else 1e-12
+    if not np.isclose(scale[-1], analysis.end, rtol=1e-6, atol=absolute_tolerance):
+        raise SpiceError(f"{analysis.command!r} stopped at {scale[-1]:g}")
 
 
 class Session(NgSpiceShared):  # type: ignore[misc]
+    """The ngspice of this process, which raises SpiceError at any complaint and at any incomplete result.
+
+    Args:
+        library: The path or the name of ngspice's shared library.
+    """
+
     def __init__(self, library: str) -> None:
         logging.getLogger("PySpice").setLevel(logging.CRITICAL)  # It calls every recent version unsupported.
         self._library = library
         self._complaints: list[str] = []
-        self._values: dict[str, float] = {}
-        self._parameters: dict[str, float] = {}
-        self._last_line = ""
+        self._previous_line = ""
+        # What earlier jobs have set need not be sent again.
+        self._current_values: dict[str, float] = {}
+        self._current_parameters: dict[str, float] = {}
         self._used_transient_op = False
-        self._transient_op_holds = False
+        self._checked_transient_op = False
         super().__init__()
         self._complaints.clear()  # Start-up complains of optional code models that no deck here uses.
-        self._command("set num_threads=1")
+        self._execute("set num_threads=1")
 
     @property
     def library_path(self) -> str:
+        """Tell PySpice which library to load."""
         return self._library
 
     def send_char(self, message: str, ngspice_id: int) -> int:
-        self._error_in_stdout = self._error_in_stderr = False  # PySpice's own verdict is wrong both ways.
+        """Judge one line of ngspice's output. PySpice calls this with the stream's name before the line."""
+        # PySpice's own verdict both misses faults and raises false alarms.
+        self._error_in_stdout = False
+        self._error_in_stderr = False
         stream, _, line = message.partition(" ")
-        is_echo = self._last_line.rstrip().endswith("' from line")  # It only repeats a line of the deck.
-        if is_complaint(stream, line) and not is_echo:
+        only_repeats_the_deck = self._previous_line.rstrip().endswith("' from line")
+        if is_complaint(stream, line) and not only_repeats_the_deck:
             self._complaints.append(line.strip())
-        self._used_transient_op |= "Transient op finished" in line
-        self._last_line = line
+        if "Transient op finished" in line:
+            self._used_transient_op = True
+        self._previous_line = line
         return 0
-
-    def _raise_complaints(self) -> None:
-        if self._complaints:
-            raise SpiceError("ngspice: " + " | ".join(list(dict.fromkeys(self._complaints))[:8]))
-
-    def _command(self, command: str) -> None:
-        try:
-            self.exec_command(command)
-        except NameError as error:  # PySpice's exception for a non-zero return code.
-            self._complaints.append(str(error))
-        self._raise_complaints()
 
     def load(self, deck: str) -> tuple[Transistors, str]:
         """Load the only circuit of this session's life, so that no earlier one can answer in its place.
 
-        Returns its transistors, and a digest of every value that its expressions came to.
+        Returns:
+            The circuit's transistors, and a digest of every value that its expressions came to.
         """
         try:
             self.load_circuit(deck)
-        except NameError as error:
+        except NameError as error:  # This is PySpice's exception for a non-zero return code.
             self._complaints.append(str(error))
         self._raise_complaints()
-        self._command("listing expand")
-        listing = re.sub(r"(?m)^\s*\d+ : \.(option|param).*", "", self.stdout)
-        listing = re.sub(r"[ \t]*-?(?=0\.0+e\+00)", "", listing)  # A random draw times 0 may be -0.
-        names = re.findall(r"(?m)^\s*\d+ : (m\S+)", listing)
-        return {name: self._transistor(name) for name in names}, hashlib.sha256(listing.encode()).hexdigest()
 
-    def _transistor(self, name: str) -> tuple[float, float]:
-        width, length, count = (float(self._vector(f"@{name}[{key}]")[0]) for key in ("w", "l", "m"))
-        shift = self._ngspice_shared.ngGet_Vec_Info(f"@{name}[delvto]".encode())
-        self._complaints.clear()  # The oldest MOS models have no delvto, which only matters if it is set.
-        # Until the first analysis, what a line leaves to ngspice's defaults reads as 0.
-        return (width or 1e-4) * (length or 1e-4) * (
-            count or 1
-        ), 0.0 if shift == ffi.NULL else shift.v_realdata[0]
+        self._execute("listing expand")
+        listing = _LISTED_SETTING.sub("", self.stdout)
+        listing = _SIGN_OF_ZERO.sub("", listing)  # A random draw times 0 may be -0.
+        transistors = {name: self._read_transistor(name) for name in _LISTED_MOSFET.findall(listing)}
+        return transistors, hashlib.sha256(listing.encode()).hexdigest()
 
-    def _commands(self, commands: Iterable[str]) -> None:
-        """Several to a line, which is nearly twice as fast."""
+    def simulate(self, job: SpiceRun) -> list[Vectors]:
+        """Apply a job's parameters and values, and return the vectors of each of its analyses."""
+        self._set_parameters(job.parameters)
+        self._set_values(job.values)
+        results = [self._analyse(analysis) for analysis in job.analyses]
+        if self._used_transient_op and not self._checked_transient_op:
+            self._check_transient_op()
+            self._checked_transient_op = True
+        return results
+
+    def _raise_complaints(self) -> None:
+        """Raise SpiceError if ngspice has complained of anything."""
+        if self._complaints:
+            distinct_complaints = list(dict.fromkeys(self._complaints))
+            raise SpiceError("ngspice: " + " | ".join(distinct_complaints[:_MOST_COMPLAINTS_SHOWN]))
+
+    def _execute(self, command: str) -> None:
+        """Run one line at ngspice's prompt, and raise SpiceError if ngspice complains."""
+        try:
+            self.exec_command(command)
+        except NameError as error:  # This is PySpice's exception for a non-zero return code.
+            self._complaints.append(str(error))
+        self._raise_complaints()
+
+    def _execute_all(self, commands: Iterable[str]) -> None:
+        """Run commands several to a line, which is nearly twice as fast as one by one."""
         line = ""
         for command in commands:
             if len(line) + len(command) >= self.MAX_COMMAND_LENGTH:
-                self._command(line)
+                self._execute(line)
                 line = ""
             line += f"{command};"
         if line:
-            self._command(line)
+            self._execute(line)
 
-    def simulate(self, job: SpiceRun) -> list[Vectors]:
-        if job.parameters != self._parameters:
-            self._commands(f"alterparam {name} = {float(value)!r}" for name, value in job.parameters.items())
-            self._command("reset")  # It parses the deck again, which undoes every alter.
-            self._parameters, self._values = dict(job.parameters), {}
-        changes = {device: value for device, value in job.values.items() if self._values.get(device) != value}
+    def _set_parameters(self, parameters: Mapping[str, float]) -> None:
+        """Set ``.param`` values, unless they are those of the previous job."""
+        if parameters == self._current_parameters:
+            return
+        self._execute_all(f"alterparam {name} = {float(value)!r}" for name, value in parameters.items())
+        self._execute("reset")  # It parses the deck again, which undoes every alter.
+        self._current_parameters = dict(parameters)
+        self._current_values = {}
+
+    def _set_values(self, values: Mapping[str, float]) -> None:
+        """Alter the devices that do not hold these values yet."""
+        current_values = self._current_values
+        changes = {device: value for device, value in values.items() if current_values.get(device) != value}
         for device, value in changes.items():
             check_value(device, value)
-        self._commands(f"alter {device} = {float(value)!r}" for device, value in changes.items())
-        self._values |= changes
-        results = [self._analyse(analysis) for analysis in job.analyses]
-        if self._used_transient_op and not self._transient_op_holds:
-            self._check_transient_op()
-            self._transient_op_holds = True
-        return results
-
-    def _node_voltages(self) -> dict[str, float]:
-        self._command("destroy all")
-        self._command("op")
-        plot = self.last_plot
-        names = self._convert_string_array(self._ngspice_shared.ngSpice_AllVecs(plot.encode()))
-        nodes = (name for name in names if "#branch" not in name and not name.startswith("@"))
-        return {node: float(self._vector(node, f"{plot}.")[0]) for node in nodes}
-
-    def _check_transient_op(self) -> None:
-        """Where DC methods fail, ngspice takes the end of a 10 µs transient for the operating point.
-
-        It then reports success for a singular circuit too, and for one that has not settled.
-        """
-        self._command("ac lin 1 0 0")  # This factors the DC matrix.
-        early = self._node_voltages()
-        self._command("optran 0 0 0 1 100 0")
-        late = self._node_voltages()
-        self._command("optran 1 1 1 100n 10u 0")  # ngspice's defaults.
-        node = max(early, key=lambda node: abs(late[node] - early[node]))
-        if abs(late[node] - early[node]) > _SETTLED_VOLTS:
-            raise SpiceError(
-                f"only a transient found an operating point, and it had not settled: node {node} went on "
-                f"from {early[node]:.4g} V to {late[node]:.4g} V. A .nodeset may help"
-            )
+        self._execute_all(f"alter {device} = {float(value)!r}" for device, value in changes.items())
+        current_values.update(changes)
 
     def _analyse(self, analysis: Analysis) -> Vectors:
-        self._command("destroy all")  # Stale vectors would pass for results, and slow every later run.
-        self._command(analysis.command)
+        """Run one analysis, and return the vectors that it asks for."""
+        self._execute("destroy all")  # Stale vectors would pass for results, and slow every later run.
+        self._execute(analysis.command)
+        # A "plot" is ngspice's word for a set of vectors. The one named const is always there.
         plots = [name for name in self.plot_names if name != "const"]
         if not plots:
             raise SpiceError(f"{analysis.command!r} produced nothing")
-        vectors = {name: self._vector(name, f"{plots[-1]}.") for name in analysis.vectors}
-        if not analysis.phasors:
-            vectors = {name: np.abs(v) if np.iscomplexobj(v) else v for name, v in vectors.items()}
-        if analysis.end is not None:
-            last = vectors[analysis.vectors[0]][-1]
-            if not np.isclose(last, analysis.end, rtol=1e-6, atol=0 if analysis.end else 1e-12):
-                raise SpiceError(f"{analysis.command!r} stopped at {last:g}")
+
+        vectors: Vectors = {}
+        for name in analysis.vectors:
+            vector = self._read_vector(name, plot_prefix=f"{plots[-1]}.")
+            if np.iscomplexobj(vector) and not analysis.phasors:
+                vector = np.abs(vector)
+            vectors[name] = vector
+        _require_whole_sweep(analysis, vectors)
         return vectors
 
-    def _vector(self, name: str, plot: str = "") -> Floats:
-        """Reads one vector; PySpice's own reader would copy and wrap all of them."""
-        info = self._ngspice_shared.ngGet_Vec_Info(f"{plot}{name}".encode())
+    def _check_transient_op(self) -> None:
+        """Raise SpiceError unless an operating point that came from a transient is a true one.
+
+        Where DC methods fail, ngspice takes the end of a 10 µs transient for the operating point.
+        It then reports success for a singular circuit too, and for one that has not settled.
+        """
+        self._execute("ac lin 1 0 0")  # This factors the DC matrix, and so complains of a singular one.
+        early_volts = self._operating_point()
+        self._execute("optran 0 0 0 1 100 0")  # No DC methods, and a transient of 100 s in steps of 1 s.
+        late_volts = self._operating_point()
+        self._execute("optran 1 1 1 100n 10u 0")  # These are ngspice's defaults.
+
+        drifts = {node: abs(late_volts[node] - early_volts[node]) for node in early_volts}
+        node = max(drifts, key=drifts.__getitem__)
+        if drifts[node] > _SETTLED_VOLTS:
+            raise SpiceError(
+                f"only a transient found an operating point, and it had not settled: node {node} went on "
+                f"from {early_volts[node]:.4g} V to {late_volts[node]:.4g} V. A .nodeset may help"
+            )
+
+    def _operating_point(self) -> dict[str, float]:
+        """Solve for the operating point, and return each node's voltage."""
+        self._execute("destroy all")
+        self._execute("op")
+        plot = self.last_plot
+        names = self._convert_string_array(self._ngspice_shared.ngSpice_AllVecs(plot.encode()))
+        # The other vectors are branch currents and device parameters.
+        nodes = [name for name in names if "#branch" not in name and not name.startswith("@")]
+        return {node: float(self._read_vector(node, plot_prefix=f"{plot}.")[0]) for node in nodes}
+
+    def _read_transistor(self, name: str) -> tuple[float, float]:
+        """Return a MOSFET's gate area in square metres, and its own threshold shift in volts."""
+        # Until the first analysis, what a line leaves to ngspice's defaults reads as 0.
+        width = self._read_device_parameter(name, "w") or _DEFAULT_GATE_SIZE
+        length = self._read_device_parameter(name, "l") or _DEFAULT_GATE_SIZE
+        multiplier = self._read_device_parameter(name, "m") or 1
+
+        shift_info = self._ngspice_shared.ngGet_Vec_Info(f"@{name}[delvto]".encode())
+        self._complaints.clear()  # The oldest MOS models have no delvto, which only matters if it is set.
+        threshold_shift = 0.0 if shift_info == ffi.NULL else shift_info.v_realdata[0]
+        return width * length * multiplier, threshold_shift
+
+    def _read_device_parameter(self, device: str, parameter: str) -> float:
+        """Return the present value of one parameter of a device."""
+        return float(self._read_vector(f"@{device}[{parameter}]")[0])
+
+    def _read_vector(self, name: str, plot_prefix: str = "") -> Floats:
+        """Return a copy of one vector. PySpice's own reader would copy and wrap all of them."""
+        info = self._ngspice_shared.ngGet_Vec_Info(f"{plot_prefix}{name}".encode())
         if info == ffi.NULL or not info.v_length:
             raise SpiceError(f"ngspice returned no vector {name!r}")
         if info.v_compdata == ffi.NULL:
-            vector = np.frombuffer(ffi.buffer(info.v_realdata, 8 * info.v_length)).copy()
+            memory = ffi.buffer(info.v_realdata, _REAL_BYTES * info.v_length)
+            vector = np.frombuffer(memory).copy()
         else:
-            vector = np.frombuffer(ffi.buffer(info.v_compdata, 16 * info.v_length), dtype=complex).copy()
+            memory = ffi.buffer(info.v_compdata, _COMPLEX_BYTES * info.v_length)
+            vector = np.frombuffer(memory, dtype=complex).copy()
         if not np.isfinite(vector).all():
             raise SpiceError(f"ngspice returned a value of {name!r} that is not finite")
         return vector

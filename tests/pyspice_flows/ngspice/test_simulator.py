@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from pyspice_flows.ngspice import library as _library
-from pyspice_flows.ngspice._session import is_complaint
+from pyspice_flows.ngspice._messages import is_complaint
 from pyspice_flows.ngspice.jobs import Analysis, SpiceError, SpiceRun
 from pyspice_flows.ngspice.library import NgspiceMissingError
 from pyspice_flows.ngspice.simulator import Simulator
