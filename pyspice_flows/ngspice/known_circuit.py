@@ -1,4 +1,4 @@
-"""A circuit with closed forms, which shows whether this machine's ngspice simulates correctly."""
+"""Simulates a circuit with closed-form answers, which shows whether this machine's ngspice works."""
 
 import math
 
@@ -9,33 +9,39 @@ from netlists.process import Process
 from pyspice_flows.ngspice.jobs import Analysis, SpiceRun
 from pyspice_flows.ngspice.simulator import Simulator
 
+_UPPER_OHMS = 1e3
+_LOWER_OHMS = 3e3
+_LOAD_FARADS = 1e-12
+
 
 def simulate_known_circuit() -> dict[str, tuple[float, float]]:
-    """ngspice's value and the exact one, for each analysis that the benches use."""
-    upper, lower, capacitance = 1e3, 3e3, 1e-12
-    share, parallel = lower / (upper + lower), upper * lower / (upper + lower)
-    tau = parallel * capacitance
+    """Return ngspice's value and the exact one, for each kind of analysis that the benches use.
+
+    The circuit is a resistive divider with a capacitor at its output. Its input steps from 1 V to 2 V.
+    """
+    divider_gain = _LOWER_OHMS / (_UPPER_OHMS + _LOWER_OHMS)
+    output_resistance = _UPPER_OHMS * _LOWER_OHMS / (_UPPER_OHMS + _LOWER_OHMS)
+    time_constant = output_resistance * _LOAD_FARADS
+    corner_frequency = 1 / (2 * math.pi * time_constant)
+    noise_density = math.sqrt(4 * Boltzmann * Process.temperature * output_resistance)
+
     elements = (
         "Vin in 0 pwl(0 1 1e-16 2) ac 1",
-        f"Rupper in out {upper}",
-        "Rlower out 0 1",
-        f"Cload out 0 {capacitance}",
+        f"Rupper in out {_UPPER_OHMS}",
+        "Rlower out 0 1",  # The job sets its true value, so that altering a device is checked too.
+        f"Cload out 0 {_LOAD_FARADS}",
     )
-    corner = 1 / (2 * math.pi * tau)
     analyses = (
         Analysis("op", ("out",)),
-        Analysis(f"tran {tau / 1000!r} {tau!r}", ("time", "out"), tau),
-        Analysis(f"ac lin 1 {corner!r} {corner!r}", ("out",)),
+        Analysis(f"tran {time_constant / 1000!r} {time_constant!r}", ("time", "out"), end=time_constant),
+        Analysis(f"ac lin 1 {corner_frequency!r} {corner_frequency!r}", ("out",)),
         Analysis("noise v(out) vin lin 1 1 1", ("onoise_spectrum",)),
     )
     with Simulator(Deck("RC divider", elements).text()) as spice:
-        op, step, ac, noise = spice.run(SpiceRun(analyses, {"rlower": lower}))
+        operating_point, step, ac, noise = spice.run(SpiceRun(analyses, {"rlower": _LOWER_OHMS}))
     return {
-        "divider, V": (op["out"][0], share),
-        "step response at RC, V": (step["out"][-1], share * (2 - math.exp(-1))),
-        "gain at the corner": (ac["out"][0], share / math.sqrt(2)),
-        "thermal noise, V per root Hz": (
-            noise["onoise_spectrum"][0],
-            math.sqrt(4 * Boltzmann * Process.temperature * parallel),
-        ),
+        "divider, V": (operating_point["out"][0], divider_gain),
+        "step response at RC, V": (step["out"][-1], divider_gain * (2 - math.exp(-1))),
+        "gain at the corner": (ac["out"][0], divider_gain / math.sqrt(2)),
+        "thermal noise, V per root Hz": (noise["onoise_spectrum"][0], noise_density),
     }
