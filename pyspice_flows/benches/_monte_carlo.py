@@ -1,4 +1,4 @@
-"""The Monte Carlo loop that every bench shares."""
+"""Holds the Monte Carlo loop that every bench shares."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -10,35 +10,48 @@ from netlists.subcircuit import Transistors
 from pyspice_flows.ngspice.jobs import SpiceError, SpiceRun
 from pyspice_flows.ngspice.simulator import Simulator
 
-_HOPELESS = 8
+_FAILED_JOBS_TO_GIVE_UP = 8
+"""If this many jobs fail before any succeeds, the circuit is taken to be at fault, and not the draws."""
 
 Row = Mapping[str, Any]
+"""A row holds some of a sample's values, by the names of their columns in the table."""
 Draw = tuple[Sequence[Row], SpiceRun]
-"""What was drawn for each of the samples that one job yields."""
+"""A draw pairs the values drawn for one or more samples with the one job that simulates them."""
 
 
-def collect(
+def collect_samples(
     deck: Deck,
     draws: Callable[[Transistors], Iterable[Draw]],
     measure: Callable[[Simulator, SpiceRun], Iterable[Row]],
     timeout: float,
 ) -> pd.DataFrame:
-    """A row per sample: what was drawn, ``status``, ``message``, and what was measured if it ran.
+    """Simulate every draw on one deck, and return a table with a row for each sample.
 
-    A job that fails keeps its rows, with no measurements. SpiceError is raised only for a deck that
-    does not load, or whose first jobs all fail.
+    Args:
+        deck: The circuit, which is loaded once and then only altered.
+        draws: Yields the draws, given the transistors of the loaded deck.
+        measure: Runs one draw's job, and returns a row of measurements for each of its samples.
+            Any further rows are dropped.
+        timeout: The seconds that one job may take.
+
+    Returns:
+        A table of ``status``, ``message``, what was drawn and what was measured. A job that fails keeps its
+        rows, with no measurements.
+
+    Raises:
+        SpiceError: The deck does not load, or its first jobs all fail.
     """
     rows: list[Row] = []
     with Simulator(deck.text(), timeout) as spice:
-        for number, (drawn, job) in enumerate(draws(spice.transistors), start=1):
+        for job_number, (drawn_rows, job) in enumerate(draws(spice.transistors), start=1):
             try:
-                measured = measure(spice, job)
+                measured_rows = measure(spice, job)
             except SpiceError as error:
-                if number == _HOPELESS and all(row["status"] != "ok" for row in rows):
+                if job_number == _FAILED_JOBS_TO_GIVE_UP and all(row["status"] != "ok" for row in rows):
                     raise
-                rows += [{"status": error.status, "message": str(error), **row} for row in drawn]
+                for drawn in drawn_rows:
+                    rows.append({"status": error.status, "message": str(error), **drawn})
             else:
-                rows += [
-                    {"status": "ok", "message": "", **a, **b} for a, b in zip(drawn, measured, strict=False)
-                ]
+                for drawn, measured in zip(drawn_rows, measured_rows, strict=False):
+                    rows.append({"status": "ok", "message": "", **drawn, **measured})
     return pd.DataFrame(rows)

@@ -1,7 +1,10 @@
-"""Monte Carlo benches of the SAR ADC and of a user's own. Inputs, noise and residues are in codes."""
+"""Holds the Monte Carlo benches of the built-in SAR ADC and of a user's own converter.
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, replace
+In their tables, inputs, thresholds, noise and residues are in LSB.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
@@ -11,118 +14,210 @@ from device_models.array_types import Floats
 from netlists.adc import SarAdc
 from netlists.own_adc import OwnAdc
 from netlists.subcircuit import Transistors
-from pyspice_flows.benches._monte_carlo import Draw, Row, collect
+from pyspice_flows.benches._monte_carlo import Draw, Row, collect_samples
 from pyspice_flows.ngspice.jobs import Analysis, SpiceError, SpiceRun, Vectors
 from pyspice_flows.ngspice.simulator import Simulator
 
-_RESOLUTION = 0.01
+_THRESHOLD_RESOLUTION = 0.01
+"""A search ends when it has a code's threshold within a bracket of this many LSB."""
+_CODE_TOLERANCE = 0.1
+"""The pin ``code`` carries one volt per code, and must end within this many volts of a whole number."""
+_INPUT_RANGE = (-0.02, 1.02)
+"""A SAR ADC's inputs span these shares of its full scale, so that some samples clip at either end."""
+
+# A latch has to be followed as it regenerates, while behavioural parts only have to settle.
+_TRANSISTOR_STEPS_PER_BIT = 50
+_LONGEST_TRANSISTOR_STEP = 2e-11
+_BEHAVIOURAL_STEPS_PER_BIT = 10
+
+
+def _bracket_threshold(
+    convert: Callable[[float], int], level: float, code: int, bits: int
+) -> tuple[float, float]:
+    """Return an input below and one above a code's threshold, by stepping ever further from ``level``."""
+    starts_above = convert(level) >= code
+    direction = -1 if starts_above else 1
+    distance = 1.0
+    while distance <= 2 ** (bits + 1):
+        far_level = level + direction * distance
+        is_above = convert(far_level) >= code
+        if is_above != starts_above:
+            return min(level, far_level), max(level, far_level)
+        distance *= 2
+    raise SpiceError(f"its output never crosses to the code {code}")
 
 
 def find_threshold(convert: Callable[[float], int], level: float, code: int, bits: int) -> float:
-    """The input at which ``code`` starts, searched from a level near it."""
-    above, reach = convert(level) >= code, 1.0
-    while (convert(other := level + (-reach if above else reach)) >= code) == above:
-        if (reach := 2 * reach) > 2 ** (bits + 1):
-            raise SpiceError(f"its output never crosses to the code {code}")
-    low, high = sorted((level, other))
-    while high - low > _RESOLUTION:
+    """Return the input at which a code starts, in LSB, by bisection.
+
+    Args:
+        convert: Returns the converter's code for an input in LSB.
+        level: An input near the threshold, from which the search starts.
+        code: The code whose lower threshold is wanted.
+        bits: The converter's resolution. The search gives up at twice its full scale from ``level``.
+    """
+    low, high = _bracket_threshold(convert, level, code, bits)
+    while high - low > _THRESHOLD_RESOLUTION:
         middle = (low + high) / 2
-        low, high = (low, middle) if convert(middle) >= code else (middle, high)
+        if convert(middle) >= code:
+            high = middle
+        else:
+            low = middle
     return (low + high) / 2
 
 
-def read_code(run: Vectors, bits: int) -> int:
-    volts = float(run["code"][-1])
-    if abs(volts - round(volts)) > 0.1 or not 0 <= round(volts) < 2**bits:
+def read_code(transient: Vectors, bits: int) -> int:
+    """Return the code at the end of a conversion, or raise SpiceError if the pin ``code`` holds none."""
+    volts = float(transient["code"][-1])
+    code = round(volts)
+    if abs(volts - code) > _CODE_TOLERANCE or not 0 <= code < 2**bits:
         raise SpiceError(f"its pin `code` ends at {volts:.3g} V, not at a whole number below {2**bits}")
-    return round(volts)
+    return code
+
+
+def comparator_threshold(adc: SarAdc, transient: Vectors) -> float:
+    """Return the residue at which a SAR ADC's comparator flips, in volts.
+
+    A latch searches for its own threshold after the conversion, and leaves the residue there. The residue of
+    the behavioural comparator includes its offset, so it flips at 0.
+    """
+    return transient["residue"][-1] if adc.comparator else 0.0
 
 
 @dataclass(frozen=True)
 class ConverterBench:
+    """Holds what the benches of all converters share: the transient of one conversion."""
+
     adc: SarAdc | OwnAdc
 
     @property
     def max_step(self) -> float:
-        """A latch has to be followed as it regenerates; behavioural parts only have to settle."""
-        return min(self.adc.bit_time / 50, 2e-11) if self.adc.part else self.adc.bit_time / 10
+        """The longest time step that a transient of this converter may take, in seconds."""
+        if self.adc.part:
+            return min(self.adc.bit_time / _TRANSISTOR_STEPS_PER_BIT, _LONGEST_TRANSISTOR_STEP)
+        return self.adc.bit_time / _BEHAVIOURAL_STEPS_PER_BIT
 
     def analysis(self, *vectors: str, search: bool = False) -> Analysis:
+        """Return the transient of one conversion. With ``search``, it covers a latch's threshold search too."""
         end = self.adc.duration(search)
-        return Analysis(f"tran {self.max_step!r} {end!r} 0 {self.max_step!r}", ("time", *vectors), end)
+        return Analysis(f"tran {self.max_step!r} {end!r} 0 {self.max_step!r}", ("time", *vectors), end=end)
 
     def printable(self) -> str:
-        """A conversion in the middle of the code at a third of the range."""
-        deck = self.adc.deck((2**self.adc.bits // 3 + 0.5) * self.adc.lsb)
+        """Return a deck for plain ngspice, which converts the middle of the code at a third of the range."""
+        code = 2**self.adc.bits // 3
+        deck = self.adc.deck((code + 0.5) * self.adc.lsb)
         return deck.text([self.analysis().command, "let result = code[length(code)-1]", "print result"])
 
 
 @dataclass(frozen=True)
 class ThresholdBench(ConverterBench):
-    """Each sample is a new converter, of which one threshold is found by repeated conversions."""
+    """The bench of a user's converter, of which only the code can be seen."""
 
     adc: OwnAdc
 
     def sample(self, count: int, rng: np.random.Generator, timeout: float) -> pd.DataFrame:
-        adc = self.adc
+        """Simulate ``count`` new converters, and find one threshold of each by repeated conversions.
 
-        def draws(transistors: Transistors) -> Iterable[Draw]:
+        Returns:
+            A table with a row for each converter. Besides ``status`` and ``message``, its columns are:
+
+            - ``input``: the input from which the search started.
+            - ``variation``: a standard normal for each mismatch parameter.
+            - ``output``: the code at that input, or 1 in place of 0, which has no lower threshold.
+            - ``threshold``: the input at which that code starts.
+        """
+        adc = self.adc
+        analysis = self.analysis("code")
+
+        def draws(transistors: Transistors) -> Iterator[Draw]:
             mismatch_parameters = adc.mismatch_parameters(transistors)
             for _ in range(count):
-                level, variation = rng.uniform(1, 2**adc.bits), rng.standard_normal(len(mismatch_parameters))
-                job = SpiceRun((self.analysis("code"),), {"vin": level * adc.lsb}).with_mismatch(
-                    mismatch_parameters, variation
-                )
-                yield [{"input": level, "variation": variation}], job
+                level = rng.uniform(1, 2**adc.bits)
+                variation = rng.standard_normal(len(mismatch_parameters))
+                drawn = {"input": level, "variation": variation}
+                job = SpiceRun((analysis,), {"vin": level * adc.lsb})
+                yield [drawn], job.with_mismatch(mismatch_parameters, variation)
 
-        return collect(adc.deck(0.0), draws, self._search, timeout)
+        return collect_samples(adc.deck(0.0), draws, self._measure, timeout)
 
-    def _search(self, spice: Simulator, job: SpiceRun) -> list[Row]:
+    def _measure(self, spice: Simulator, job: SpiceRun) -> list[Row]:
+        """Convert a job's input, and search for the threshold of the code that it gives."""
+        adc = self.adc
+
         @cache
         def convert(level: float) -> int:
-            (run,) = spice.run(replace(job, values={**job.values, "vin": level * self.adc.lsb}))
-            return read_code(run, self.adc.bits)
+            (transient,) = spice.run(job.with_values({"vin": level * adc.lsb}))
+            return read_code(transient, adc.bits)
 
-        level = job.values["vin"] / self.adc.lsb
-        code = max(convert(level), 1)
-        return [{"output": code, "threshold": find_threshold(convert, level, code, self.adc.bits)}]
+        drawn_level = job.values["vin"] / adc.lsb
+        code = max(convert(drawn_level), 1)
+        threshold = find_threshold(convert, drawn_level, code, adc.bits)
+        return [{"output": code, "threshold": threshold}]
 
 
 @dataclass(frozen=True)
 class AdcBench(ConverterBench):
-    """Each sample is a new ADC that makes one conversion, watched at every decision."""
+    """The bench of the built-in SAR ADC, whose comparator is watched at every decision.
+
+    Attributes:
+        mismatch_sigma: The relative sigma of one unit capacitor.
+        noise_sigma: The comparator's input noise, in volts rms. No small-signal analysis gives a latch's
+            noise, so it is stated for the behavioural and the transistor-level comparator alike.
+    """
 
     adc: SarAdc
     mismatch_sigma: float
-    """Of one unit capacitor, relative."""
     noise_sigma: float
-    """Volts at the comparator. No small-signal analysis gives a latch's, so it is stated at every level."""
 
     def draw_mismatch(self, normals: Floats) -> Floats:
+        """Return the relative error of each capacitor, given a standard normal for each.
+
+        A capacitor of n units has a sigma of ``mismatch_sigma / sqrt(n)``. Both shapes are (bits + 1,).
+        """
         return normals * self.mismatch_sigma / np.sqrt(self.adc.units)
 
     def sample(self, count: int, rng: np.random.Generator, timeout: float) -> pd.DataFrame:
-        adc, lsb = self.adc, self.adc.lsb
+        """Simulate ``count`` new converters, each of which makes one conversion.
+
+        Returns:
+            A table with a row for each converter. Besides ``status`` and ``message``, its columns are:
+
+            - ``input``: the input, before noise.
+            - ``mismatch``: each capacitor's relative error, shape (bits + 1,).
+            - ``variation``: a standard normal for each mismatch parameter.
+            - ``sampling_noise``: the kT/C noise that was added to the input.
+            - ``comparator_noise``: the noise at each decision, shape (bits,), with bit 0 first.
+            - ``residue``: the comparator's input at each decision, less its threshold, in the same order.
+            - ``output``: the code.
+        """
+        adc = self.adc
         analysis = self.analysis("residue", "code", search=True)
 
-        def draws(transistors: Transistors) -> Iterable[Draw]:
+        def draws(transistors: Transistors) -> Iterator[Draw]:
             mismatch_parameters = adc.mismatch_parameters(transistors)
             for _ in range(count):
-                level, variation = (
-                    rng.uniform(-0.02, 1.02) * 2**adc.bits,
-                    rng.standard_normal(len(mismatch_parameters)),
-                )
-                mismatch = self.draw_mismatch(rng.standard_normal(adc.bits + 1))
-                sampling, noise = rng.normal(0, adc.sampling_sigma), rng.normal(0, self.noise_sigma, adc.bits)
-                drawn = {"input": level, "mismatch": mismatch, "variation": variation}
-                drawn |= {"sampling_noise": sampling / lsb, "comparator_noise": noise / lsb}
-                values = adc.values(mismatch, noise) | {"vin": level * lsb + sampling}
-                yield [drawn], SpiceRun((analysis,), values).with_mismatch(mismatch_parameters, variation)
+                level = rng.uniform(*_INPUT_RANGE) * 2**adc.bits
+                variation = rng.standard_normal(len(mismatch_parameters))
+                capacitor_errors = self.draw_mismatch(rng.standard_normal(adc.bits + 1))
+                sampling_noise_volts = rng.normal(0, adc.sampling_sigma)
+                comparator_noise_volts = rng.normal(0, self.noise_sigma, adc.bits)
+                drawn = {
+                    "input": level,
+                    "mismatch": capacitor_errors,
+                    "variation": variation,
+                    "sampling_noise": sampling_noise_volts / adc.lsb,
+                    "comparator_noise": comparator_noise_volts / adc.lsb,
+                }
+                values = adc.values(capacitor_errors, comparator_noise_volts)
+                values["vin"] = level * adc.lsb + sampling_noise_volts
+                job = SpiceRun((analysis,), values)
+                yield [drawn], job.with_mismatch(mismatch_parameters, variation)
 
-        return collect(adc.deck(0.0, search=True), draws, self._measure, timeout)
+        return collect_samples(adc.deck(0.0, search=True), draws, self._measure, timeout)
 
     def _measure(self, spice: Simulator, job: SpiceRun) -> list[Row]:
-        (run,) = spice.run(job)
-        threshold = run["residue"][-1] if self.adc.comparator else 0.0
-        residues = np.interp(self.adc.decision_times, run["time"], run["residue"]) - threshold
-        return [{"residue": residues / self.adc.lsb, "output": round(run["code"][-1])}]
+        """Run one conversion, and return its residues and its code."""
+        (transient,) = spice.run(job)
+        decision_volts = np.interp(self.adc.decision_times, transient["time"], transient["residue"])
+        residue_volts = decision_volts - comparator_threshold(self.adc, transient)
+        return [{"residue": residue_volts / self.adc.lsb, "output": round(transient["code"][-1])}]

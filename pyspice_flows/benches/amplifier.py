@@ -1,178 +1,280 @@
-"""Monte Carlo benches of the two blocks built around an amplifier: the TIA and the SAC.
+"""Holds the Monte Carlo benches of the two blocks that are built around an amplifier: the TIA and the SAC.
 
-Signals, outputs and noise are in ON-cell currents, times the weights in a SAC.
+Signals, outputs and noise are in signal units. One unit is the current of one ON cell, and a SAC counts it
+times the weight of its input. A load is the conductance at the amplifier's input, in ON cells for a TIA and
+in unit weights for a SAC.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
+from device_models.array_types import Floats
 from device_models.shapes import Shape, distribution_of
 from netlists.column import SelectorLoad
 from netlists.deck import OPEN_CIRCUIT, Deck
 from netlists.sac import Sac
 from netlists.subcircuit import Transistors
 from netlists.tia import Tia
-from pyspice_flows.benches._monte_carlo import Draw, Row, collect
+from pyspice_flows.benches._monte_carlo import Draw, Row, collect_samples
 from pyspice_flows.benches.window import Window
 from pyspice_flows.ngspice.jobs import SpiceRun
 from pyspice_flows.ngspice.simulator import Simulator
 
 _LINEAR_SHARE = 0.9
-"""Of the swing: where the model's fine fit ends."""
+"""The model's fine fit ends at this share of the amplifier's swing."""
 _OVERDRIVE = 8.0
-"""How far past the largest signal the bench drives the block."""
+"""The bench drives a block up to this many times its largest signal, and so into both rails."""
 _OVERDRIVEN_SHARE = 0.15
+"""This share of the samples lies beyond the linear range."""
+_LOWEST_WEIGHT_ERROR = -0.99
+"""A SAC weight's relative error is cut off here, so that its resistance stays finite and positive."""
 
 Stimulus = tuple[Row, dict[str, float]]
-"""What was drawn, and the values that apply it."""
+"""A stimulus pairs what was drawn for one sample with the device values that apply it."""
 
 
 @dataclass(frozen=True)
 class Drive:
-    """How an amplifier is exercised and measured."""
+    """Says how an amplifier is exercised and measured, whether it is a column's TIA or a SAC's.
+
+    Attributes:
+        tia: The amplifier, with its feedback resistor and its sample-and-hold.
+        window: The time over which its output is averaged.
+        volts_per_unit: The nominal output for one signal unit, in volts.
+        full_scale: The largest signal of a faultless read, in signal units.
+        swing: The largest output of either sign, in volts.
+    """
 
     tia: Tia
     window: Window
     volts_per_unit: float
     full_scale: float
-    """The largest signal of a faultless read."""
     swing: float
 
     @property
+    def unit_current(self) -> float:
+        """The input current of one signal unit, in amperes."""
+        return self.volts_per_unit / self.tia.feedback_resistance
+
+    @property
     def linear_limit(self) -> float:
-        span = _OVERDRIVE * self.full_scale
-        return (
-            min(span, _LINEAR_SHARE * self.swing / self.volts_per_unit) if self.tia.amplifier.core else span
-        )
+        """The largest signal that the model fits finely, in signal units."""
+        widest_limit = _OVERDRIVE * self.full_scale
+        if not self.tia.amplifier.core:  # An ideal amplifier never saturates.
+            return widest_limit
+        return min(widest_limit, _LINEAR_SHARE * self.swing / self.volts_per_unit)
 
     @property
     def signal_limit(self) -> float:
+        """The largest signal that the bench applies, in signal units."""
         return _OVERDRIVE * max(self.full_scale, self.linear_limit)
 
     def draw_signal(self, rng: np.random.Generator) -> float:
+        """Return a random signal of either sign. Most are uniform over the linear range."""
         if rng.random() >= _OVERDRIVEN_SHARE:
             return rng.uniform(-self.linear_limit, self.linear_limit)
-        depth = (self.signal_limit / self.linear_limit) ** (rng.random() ** 2)
-        return float(rng.choice([-1, 1]) * self.linear_limit * depth)
+        # The square crowds overdriven signals towards the linear limit, where the transfer curve bends.
+        exponent = rng.random() ** 2
+        overdrive = (self.signal_limit / self.linear_limit) ** exponent
+        sign = rng.choice([-1, 1])
+        return float(sign * self.linear_limit * overdrive)
+
+    def noise_variance(self, spectrum: Floats) -> float:
+        """Return the variance of the held output, with the hold's kT/C noise, in signal units squared.
+
+        Args:
+            spectrum: The output noise in volts per root hertz, from the window's ``noise_analysis``.
+        """
+        volts_squared = self.window.variance(spectrum) + self.tia.amplifier.hold_variance
+        return volts_squared / self.volts_per_unit**2
 
     def sample(
         self,
         deck: Deck,
-        stimulus: Callable[[], Stimulus],
+        draw_stimulus: Callable[[], Stimulus],
         count: int,
         rng: np.random.Generator,
         timeout: float,
     ) -> pd.DataFrame:
-        """Each sample is a new amplifier. Its ``variation`` holds a standard normal for each of its knobs."""
+        """Simulate ``count`` new amplifiers in this deck, each with a new stimulus.
 
-        def draws(transistors: Transistors) -> Iterable[Draw]:
+        Returns:
+            A table with a row for each amplifier. Besides ``status``, ``message`` and what the stimulus
+            drew, its columns are:
+
+            - ``variation``: a standard normal for each mismatch parameter.
+            - ``output``: the output, averaged over the window.
+            - ``rest``: the output before the input steps.
+            - ``noise_variance``: the variance that the block's own noise gives ``output``.
+            - ``noise_bandwidth``: the hertz of white noise at the input that reach ``output``, times the
+              squared gain.
+        """
+        analyses = (
+            self.window.step_analysis("out"),
+            self.window.gain_analysis("out"),
+            self.window.noise_analysis("out", "iprobe"),
+        )
+
+        def draws(transistors: Transistors) -> Iterator[Draw]:
             mismatch_parameters = self.tia.mismatch_parameters("tia", transistors)
             for _ in range(count):
-                (drawn, values), variation = stimulus(), rng.standard_normal(len(mismatch_parameters))
-                job = SpiceRun(self.window.analyses("out", "iprobe"), values).with_mismatch(
-                    mismatch_parameters, variation
-                )
+                drawn, values = draw_stimulus()
+                variation = rng.standard_normal(len(mismatch_parameters))
+                job = SpiceRun(analyses, values).with_mismatch(mismatch_parameters, variation)
                 yield [{**drawn, "variation": variation}], job
 
-        return collect(deck, draws, self._measure, timeout)
+        return collect_samples(deck, draws, self._measure, timeout)
 
     def _measure(self, spice: Simulator, job: SpiceRun) -> list[Row]:
-        step, gain, noise = spice.run(job)
-        variance = self.window.variance(noise["onoise_spectrum"]) + self.tia.amplifier.hold_variance
+        """Run one sample's three analyses, and return its measurements."""
+        step, ac, noise = spice.run(job)
+        relative_gain = ac["out"] / self.tia.feedback_resistance
         row = {
             "output": self.window.average(step["time"], step["out"]) / self.volts_per_unit,
             "rest": step["out"][0] / self.volts_per_unit,
-            "noise_variance": variance / self.volts_per_unit**2,
-            "noise_bandwidth": self.window.variance(gain["out"] / self.tia.feedback_resistance),
+            "noise_variance": self.noise_variance(noise["onoise_spectrum"]),
+            "noise_bandwidth": self.window.variance(relative_gain),
         }
         return [row]
 
     def printable(self, deck: Deck) -> str:
-        average = f"meas tran volts avg v(out) from={self.window.start!r} to={self.window.end!r}"
-        cells = f"let cells = volts/{self.volts_per_unit!r}"
-        return deck.text([self.window.analyses("out", "iprobe")[0].command, average, cells, "print cells"])
+        """Return the deck with commands that make plain ngspice print its averaged output in signal units."""
+        commands = [
+            self.window.step_analysis("out").command,
+            f"meas tran volts avg v(out) from={self.window.start!r} to={self.window.end!r}",
+            f"let cells = volts/{self.volts_per_unit!r}",
+            "print cells",
+        ]
+        return deck.text(commands)
 
 
 @dataclass(frozen=True)
 class TiaBench:
+    """The bench of a TIA, which is driven by a step from a column's Norton equivalent.
+
+    Attributes:
+        drive: The TIA, and how it is exercised.
+        r_on: The resistance of an ON cell, in ohms.
+        load_limit: The most that a column conducts, in ON cells.
+        usual_load: What a column usually conducts, in ON cells.
+        selectors: The column's selectors, if it has any, whose capacitance loads the TIA too.
+    """
+
     drive: Drive
     r_on: float
     load_limit: float
-    """The most that a column conducts, in ON cells."""
     usual_load: float
     selectors: SelectorLoad | None = None
 
-    @property
-    def unit_current(self) -> float:
-        return self.drive.volts_per_unit / self.drive.tia.feedback_resistance
-
     def deck(self) -> Deck:
-        """A read of half the full scale, from a column that is half ON."""
-        current, conductance = self.drive.full_scale / 2 * self.unit_current, self.usual_load / self.r_on
-        return self.drive.tia.deck(
-            current, conductance, self.selectors.elements("sum") if self.selectors else ()
-        )
+        """Return the deck of a read of half the full scale, from a column that is half ON."""
+        current = self.drive.full_scale / 2 * self.drive.unit_current
+        conductance = self.usual_load / self.r_on
+        selector_lines = self.selectors.elements("sum") if self.selectors else ()
+        return self.drive.tia.deck(current, conductance, selector_lines)
 
     def sample(self, count: int, rng: np.random.Generator, timeout: float) -> pd.DataFrame:
-        def stimulus() -> Stimulus:
-            signal, load = self.drive.draw_signal(rng), rng.uniform(0, self.load_limit)
-            return {"signal": signal, "load": load}, {
-                "gcolumn gain": signal * self.unit_current,
-                "rcolumn": self.r_on / load,
-            }
+        """Return the table of ``Drive.sample``, with the ``signal`` and the ``load`` that each sample drew."""
+        return self.drive.sample(self.deck(), partial(self._draw_stimulus, rng), count, rng, timeout)
 
-        return self.drive.sample(self.deck(), stimulus, count, rng, timeout)
+    def _draw_stimulus(self, rng: np.random.Generator) -> Stimulus:
+        """Draw a column's current and its conductance."""
+        signal = self.drive.draw_signal(rng)
+        load = rng.uniform(0, self.load_limit)
+        drawn = {"signal": signal, "load": load}
+        values = {"gcolumn gain": signal * self.drive.unit_current, "rcolumn": self.r_on / load}
+        return drawn, values
 
 
 @dataclass(frozen=True)
 class SacBench:
-    """One SAC of a round, with a random choice of its inputs connected."""
+    """The bench of one shift-and-add crossbar of a round, with a random choice of its inputs connected.
+
+    Attributes:
+        drive: The SAC's amplifier, and how it is exercised.
+        sac: The circuit.
+        weights: The signed nominal weight of each input.
+        shape: The shape of the distribution of the weights' relative errors.
+        sigma_limit: Each sample draws the sigma of those errors between 0 and this.
+    """
 
     drive: Drive
     sac: Sac
     weights: tuple[int, ...]
     shape: Shape
     sigma_limit: float
-    """Each sample draws its weights' sigma between 0 and this."""
 
     @property
     def load_limit(self) -> int:
+        """The nominal load with every input connected, which is the total weight."""
         return sum(map(abs, self.weights))
 
     @property
     def usual_load(self) -> float:
+        """The load at which the data sheet is taken, with every input connected."""
         return self.load_limit
 
     @property
-    def input_volts(self) -> float:
-        """Per unit of an input."""
+    def input_volts_per_unit(self) -> float:
+        """The volts of one signal unit at an input. The SAC divides its sum by the total weight."""
         return self.drive.volts_per_unit * self.load_limit
 
     def deck(self) -> Deck:
-        """A read of half the full scale."""
-        volts = np.sign(self.weights) * self.drive.full_scale / 2 * self.drive.volts_per_unit
-        return self.sac.deck([[dict(enumerate(self.weights))]], volts.tolist())
+        """Return the deck of a read of half the full scale."""
+        input_volts = np.sign(self.weights) * self.drive.full_scale / 2 * self.drive.volts_per_unit
+        weights_by_input = dict(enumerate(self.weights))
+        only_round = [weights_by_input]
+        return self.sac.deck([only_round], input_volts.tolist())
 
     def sample(self, count: int, rng: np.random.Generator, timeout: float) -> pd.DataFrame:
-        return self.drive.sample(self.deck(), lambda: self._stimulus(rng), count, rng, timeout)
+        """Return the table of ``Drive.sample``, with these columns for what each sample drew.
 
-    def _stimulus(self, rng: np.random.Generator) -> Stimulus:
-        size = len(self.weights)
-        nominal = (rng.permutation(size) <= rng.integers(size)) * np.array(self.weights)
+        - ``input``: the level of each input, shape (inputs,).
+        - ``weight``: each input's nominal weight, or 0 if it is disconnected.
+        - ``weight_sigma`` and ``weight_error``: the weights' relative sigma, and each one's relative error.
+        - ``signal``: the sum of the inputs times their weights, errors included.
+        - ``load``: the sum of those weights' magnitudes.
+        """
+        return self.drive.sample(self.deck(), partial(self._draw_stimulus, rng), count, rng, timeout)
+
+    def _draw_stimulus(self, rng: np.random.Generator) -> Stimulus:
+        """Draw which inputs are connected, the errors of their weights, and their levels."""
+        input_count = len(self.weights)
+        # Any number of inputs from one to all is equally likely to be connected.
+        ranks = rng.permutation(input_count)
+        last_connected_rank = rng.integers(input_count)
+        nominal_weights = np.where(ranks <= last_connected_rank, self.weights, 0)
+
         sigma = rng.uniform(0, self.sigma_limit)
-        errors = np.maximum(distribution_of(self.shape).draw(rng, sigma, size).astype(float), -0.99)
-        weights, signal = nominal * (1 + errors), self.drive.draw_signal(rng)
-        # Unequal inputs, shifted together until their weighted sum is the drawn signal.
-        inputs = rng.uniform(-0.5, 0.5, size) * self.drive.full_scale / self.load_limit
-        inputs += np.sign(weights) * (signal - weights @ inputs) / np.abs(weights).sum()
+        errors = distribution_of(self.shape).draw(rng, sigma, input_count).astype(float)
+        errors = np.maximum(errors, _LOWEST_WEIGHT_ERROR)
+        weights = nominal_weights * (1 + errors)
+        load = np.abs(weights).sum()
+
+        # The inputs start out unequal, and are shifted together until their weighted sum is the signal.
+        signal = self.drive.draw_signal(rng)
+        levels = rng.uniform(-0.5, 0.5, input_count) * self.drive.full_scale / self.load_limit
+        levels += np.sign(weights) * (signal - weights @ levels) / load
+
+        drawn = {
+            "input": levels,
+            "weight": nominal_weights,
+            "weight_sigma": sigma,
+            "weight_error": errors,
+            "signal": signal,
+            "load": load,
+        }
+        return drawn, self._device_values(weights, levels)
+
+    def _device_values(self, weights: Floats, levels: Floats) -> dict[str, float]:
+        """Return the device values that apply these weights and input levels. A weight of 0 is left open."""
         values = {}
-        for cell, (weight, level) in enumerate(zip(weights, inputs, strict=True)):
-            values[f"ein{cell} gain"] = level * self.input_volts
-            values[f"r.xweight{cell}.rweight"] = (
-                self.sac.unit_resistance / abs(weight) if weight else OPEN_CIRCUIT
-            )
-        drawn = {"input": inputs, "weight": nominal, "weight_sigma": sigma, "weight_error": errors}
-        return drawn | {"signal": signal, "load": np.abs(weights).sum()}, values
+        for cell, (weight, level) in enumerate(zip(weights, levels, strict=True)):
+            resistance = self.sac.unit_resistance / abs(weight) if weight else OPEN_CIRCUIT
+            values[f"ein{cell} gain"] = level * self.input_volts_per_unit
+            values[f"r.xweight{cell}.rweight"] = resistance
+        return values
