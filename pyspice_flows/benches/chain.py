@@ -1,6 +1,11 @@
-"""Runs reads through the chained circuit. Values are in each stage's own units, as in the other benches."""
+"""Runs reads through the chained circuit, in which columns, TIAs, a SAC and an ADC are simulated together.
 
-from dataclasses import dataclass
+A stage is an amplifier with its hold and its trim. There is one for each bit slice's column, and then one
+for the SAC if there is a SAC. Values are in each stage's own signal units, as in the other benches.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,152 +14,244 @@ from netlists.adc import SarAdc
 from netlists.chain import Chain
 from netlists.column import ColumnState
 from netlists.subcircuit import MismatchParameter, Transistors
-from pyspice_flows.benches.adc import ConverterBench, find_threshold, read_code
+from pyspice_flows.benches.adc import ConverterBench, comparator_threshold, find_threshold, read_code
 from pyspice_flows.benches.amplifier import Drive
 from pyspice_flows.ngspice.jobs import Analysis, SpiceRun, Vectors
 from pyspice_flows.ngspice.simulator import Simulator
 
+_STEPS_PER_READ = 200
+"""A read takes at least this many time steps."""
+
+MismatchGroups = dict[str, list[MismatchParameter]]
+"""These are the mismatch parameters of each block, by names such as ``column0``, ``tiasac`` and ``adc``."""
+
 
 @dataclass(frozen=True)
 class ChainStage:
-    """What follows an amplifier: ``gain * (output - nulled * rest) + shift``."""
+    """The trim that follows an amplifier, which gives ``gain * output + shift``.
+
+    If it is ``nulled``, the circuit's own output at rest is measured first, and taken off ``output``.
+    """
 
     gain: float
     shift: float
     nulled: bool
-    """The circuit's own output at rest is measured first, and taken off."""
 
 
 @dataclass(frozen=True)
 class ChainRead:
+    """Everything that was drawn for one read on one chip.
+
+    Attributes:
+        states: The column of each bit slice.
+        active: The rows that are driven, shape (rows,).
+        stages: The trim of each stage.
+        variation: The standard normals of each group of ``ChainBench.mismatch_parameters``.
+        sac_weights: The SAC's weights with their errors, shape (bit slices,).
+        adc_mismatch: The relative error of each of the ADC's capacitors.
+        comparator_noise: The noise at each of the ADC's decisions, in LSB.
+    """
+
     states: list[ColumnState]
     active: Bools
     stages: list[ChainStage]
     variation: dict[str, Floats]
-    """Standard normals, for each group of ``ChainBench.knobs``."""
     sac_weights: Floats
     adc_mismatch: Floats
     comparator_noise: Floats
-    """Codes."""
 
 
 @dataclass(frozen=True)
 class ChainResult:
+    """What ngspice gave for one read.
+
+    Attributes:
+        currents: The current out of each column at the end of the read, when its capacitance takes none.
+        voltages: The voltage at the foot of each column then, as a share of the read voltage.
+        outputs: The averaged output of each stage's amplifier.
+        rests: The output of each stage's amplifier before the read.
+        held: The output of each stage after its trim.
+        noise_variances: The noise variance of the first column with its TIA, and then of any SAC alone.
+        code: The ADC's output, or 0 without an ADC.
+        residue: How far the ADC's input lies above the threshold of its last decision, in LSB.
+    """
+
     currents: Floats
-    """Out of each column at the end of the read, when its capacitance takes none."""
     voltages: Floats
-    """At the end of each, as a share of the read voltage."""
     outputs: Floats
-    """Of each stage's amplifier, like ``rests``."""
     rests: Floats
     held: Floats
-    """After each stage's trim."""
     noise_variances: list[float]
-    """Of the first column with its TIA, and then of the SAC alone."""
     code: int
     residue: float
-    """At the last decision, in codes."""
 
 
 @dataclass(frozen=True)
 class ChainBench:
+    """The bench of a chained circuit, with one of the ``drives`` for each stage and the bench of its ADC."""
+
     chain: Chain
     drives: tuple[Drive, ...]
-    """One per stage."""
     adc: ConverterBench | None
 
-    def mismatch_parameters(self, transistors: Transistors) -> dict[str, list[MismatchParameter]]:
-        chain, bit_slices = self.chain, range(len(self.chain.weights))
-        mismatch_parameters = {
-            f"column{p}": chain.column.mismatch_parameters(transistors, f"{p}_") for p in bit_slices
-        }
-        mismatch_parameters |= {
-            f"tia{s}": d.tia.mismatch_parameters(f"tia{s}", transistors)
-            for s, d in zip(chain.stages, self.drives, strict=True)
-        }
-        return mismatch_parameters | {"adc": chain.adc.mismatch_parameters(transistors) if chain.adc else []}
-
-    def _chip(self, read: ChainRead, mismatch_parameters: dict[str, list[MismatchParameter]]) -> SpiceRun:
+    def mismatch_parameters(self, transistors: Transistors) -> MismatchGroups:
+        """Return the mismatch parameters of each block, given the transistors of the loaded deck."""
         chain = self.chain
-        values = {
-            f"ein{row} gain": on * chain.column.read_voltage for row, on in enumerate(read.active.tolist())
-        }
-        for p, state in enumerate(read.states):
-            values |= chain.column.values(state, f"{p}_")
-            if chain.sac:
-                values[f"r.xweight{p}sac.rweight"] = chain.sac.unit_resistance / abs(read.sac_weights[p])
-        if chain.adc:
-            values |= chain.adc.values(read.adc_mismatch, read.comparator_noise * chain.adc.lsb)
-        job = SpiceRun((), values)
-        for group, own in mismatch_parameters.items():
-            job = job.with_mismatch(own, read.variation[group])
-        return job
+        groups = {}
+        for bit_slice in self._bit_slices:
+            groups[f"column{bit_slice}"] = chain.column.mismatch_parameters(transistors, f"{bit_slice}_")
+        for stage, drive in zip(chain.stages, self.drives, strict=True):
+            groups[f"tia{stage}"] = drive.tia.mismatch_parameters(f"tia{stage}", transistors)
+        groups["adc"] = chain.adc.mismatch_parameters(transistors) if chain.adc else []
+        return groups
 
-    def _conversion(self, spice: Simulator, job: SpiceRun, run: Vectors) -> tuple[int, float]:
-        """The code, and how far the input lies above the threshold that decides its last bit."""
-        if not (adc := self.chain.adc):
-            return 0, 0.0
-        code, shift = read_code(run, adc.bits), f"v.xavg{self.chain.stages[-1]}.vshift"
-        if isinstance(adc, SarAdc):
-            threshold = run["residue"][-1] if adc.comparator else 0.0
-            last = np.interp(self.chain.analog_time + adc.decision_times[0], run["time"], run["residue"])
-            return code, float(last - threshold) / adc.lsb
+    def run(self, spice: Simulator, read: ChainRead, mismatch_parameters: MismatchGroups) -> ChainResult:
+        """Measure a chip's outputs at rest, set its trims, and simulate one read.
 
-        def convert(more: float) -> int:
-            values = {**job.values, shift: job.values[shift] + more * adc.lsb}
-            return read_code(spice.run(SpiceRun(job.analyses[:1], values, job.parameters))[0], adc.bits)
+        Args:
+            spice: A simulator that holds the chain's deck.
+            read: The chip and its inputs.
+            mismatch_parameters: What the method of that name returned for the deck.
+        """
+        chip = self._chip(read, mismatch_parameters)
+        rest_volts = self._measure_rest_volts(spice, chip)
 
-        return code, -find_threshold(convert, 0.0, code | 1, adc.bits)
+        # The noise analyses see the read applied, while the transient starts from rest whatever this says.
+        job = chip.with_values({"vstep dc": 1.0, **self._trim_values(read.stages, rest_volts)})
+        job = replace(job, analyses=(self._transient_analysis(), *self._noise_analyses()))
+        transient, *noises = spice.run(job)
+        code, residue = self._conversion(spice, job, transient)
 
-    def run(
-        self, spice: Simulator, read: ChainRead, mismatch_parameters: dict[str, list[MismatchParameter]]
-    ) -> ChainResult:
-        chain, chip, first = self.chain, self._chip(read, mismatch_parameters), self.drives[0]
-        outputs, volts = [f"out{s}" for s in chain.stages], np.array([d.volts_per_unit for d in self.drives])
-        (start,) = spice.run(
-            SpiceRun((Analysis("op", tuple(outputs)),), {**chip.values, "vstep dc": 0.0}, chip.parameters)
-        )
-        # The noise analysis sees the read applied, while the transient starts from rest whatever that says.
-        rests, trims = np.array([start[name][0] for name in outputs]), {"vstep dc": 1.0}
-        for name, stage, rest, scale in zip(chain.stages, read.stages, rests, volts, strict=True):
-            trims[f"v.xavg{name}.vgain"] = stage.gain
-            trims[f"v.xavg{name}.vshift"] = stage.shift * scale - stage.gain * stage.nulled * rest
-
-        bit_slices, step = (
-            range(len(chain.weights)),
-            min(chain.read_time / 200, self.adc.max_step if self.adc else np.inf),
-        )
-        vectors = [name for s in chain.stages for name in (f"held{s}", f"xavg{s}.mean")]
-        vectors += [
-            *(f"vsense{p}#branch" for p in bit_slices),
-            *(f"sum{p}" for p in bit_slices),
-            *["code"] * bool(chain.adc),
-            *["residue"] * isinstance(chain.adc, SarAdc),
+        column_amperes = self._at_end_of_read(transient, self._column_current_vectors)
+        column_volts = self._at_end_of_read(transient, self._column_voltage_vectors)
+        output_volts = np.array([transient[f"xavg{stage}.mean"][-1] for stage in self.chain.stages])
+        held_volts = np.array([transient[f"held{stage}"][-1] for stage in self.chain.stages])
+        noise_variances = [
+            drive.noise_variance(noise["onoise_spectrum"])
+            for drive, noise in zip(self._drives_by_noise_node.values(), noises, strict=True)
         ]
-        analysis = Analysis(
-            f"tran {step!r} {chain.duration!r} 0 {step!r}", ("time", *vectors), chain.duration
-        )
-        noisy = {"out0": first} | ({"outsac": self.drives[-1]} if chain.sac else {})
-        analyses = analysis, *(first.window.analyses(node, "iprobe")[2] for node in noisy)
-        run, *noises = spice.run(job := SpiceRun(analyses, {**chip.values, **trims}, chip.parameters))
-        time, (code, residue) = run["time"], self._conversion(spice, job, run)
-        unit_current = first.volts_per_unit / first.tia.feedback_resistance
-        variances = [
-            (drive.window.variance(noise["onoise_spectrum"]) + drive.tia.amplifier.hold_variance)
-            / drive.volts_per_unit**2
-            for drive, noise in zip(noisy.values(), noises, strict=True)
-        ]
-
-        def at_end(name: str) -> float:
-            return float(np.interp(chain.read_time, time, run[name]))
-
         return ChainResult(
-            currents=np.array([at_end(f"vsense{p}#branch") for p in bit_slices]) / unit_current,
-            voltages=np.array([at_end(f"sum{p}") for p in bit_slices]) / chain.column.read_voltage,
-            outputs=np.array([run[f"xavg{s}.mean"][-1] for s in chain.stages]) / volts,
-            rests=rests / volts,
-            held=np.array([run[f"held{s}"][-1] for s in chain.stages]) / volts,
-            noise_variances=variances,
+            currents=column_amperes / self.drives[0].unit_current,
+            voltages=column_volts / self.chain.column.read_voltage,
+            outputs=output_volts / self._volts_per_unit,
+            rests=rest_volts / self._volts_per_unit,
+            held=held_volts / self._volts_per_unit,
+            noise_variances=noise_variances,
             code=code,
             residue=residue,
         )
+
+    @property
+    def _bit_slices(self) -> range:
+        return range(len(self.chain.weights))
+
+    @property
+    def _volts_per_unit(self) -> Floats:
+        """The volts of one signal unit at each stage's output, shape (stages,)."""
+        return np.array([drive.volts_per_unit for drive in self.drives])
+
+    @property
+    def _column_current_vectors(self) -> list[str]:
+        return [f"vsense{bit_slice}#branch" for bit_slice in self._bit_slices]
+
+    @property
+    def _column_voltage_vectors(self) -> list[str]:
+        return [f"sum{bit_slice}" for bit_slice in self._bit_slices]
+
+    @property
+    def _drives_by_noise_node(self) -> dict[str, Drive]:
+        """The amplifiers whose noise is measured, by their output nodes: the first TIA and any SAC."""
+        drives = {"out0": self.drives[0]}
+        if self.chain.sac:
+            drives["outsac"] = self.drives[-1]
+        return drives
+
+    def _chip(self, read: ChainRead, mismatch_parameters: MismatchGroups) -> SpiceRun:
+        """Return a job without analyses, which sets every value that was drawn for a read."""
+        chain = self.chain
+        values = {}
+        for row, is_active in enumerate(read.active.tolist()):
+            values[f"ein{row} gain"] = chain.column.read_voltage if is_active else 0.0
+        for bit_slice, state in enumerate(read.states):
+            values |= chain.column.values(state, f"{bit_slice}_")
+            if chain.sac:
+                resistance = chain.sac.unit_resistance / abs(read.sac_weights[bit_slice])
+                values[f"r.xweight{bit_slice}sac.rweight"] = resistance
+        if chain.adc:
+            values |= chain.adc.values(read.adc_mismatch, read.comparator_noise * chain.adc.lsb)
+
+        job = SpiceRun((), values)
+        for group, parameters in mismatch_parameters.items():
+            job = job.with_mismatch(parameters, read.variation[group])
+        return job
+
+    def _measure_rest_volts(self, spice: Simulator, chip: SpiceRun) -> Floats:
+        """Return the output of each stage's amplifier with no row driven, in volts, shape (stages,)."""
+        output_nodes = tuple(f"out{stage}" for stage in self.chain.stages)
+        job = replace(chip.with_values({"vstep dc": 0.0}), analyses=(Analysis("op", output_nodes),))
+        (operating_point,) = spice.run(job)
+        return np.array([operating_point[node][0] for node in output_nodes])
+
+    def _trim_values(self, trims: Sequence[ChainStage], rest_volts: Floats) -> dict[str, float]:
+        """Return the device values that set each stage's trim, given its amplifier's output at rest."""
+        values = {}
+        stages = zip(self.chain.stages, trims, rest_volts, self._volts_per_unit, strict=True)
+        for stage, trim, rest, volts_per_unit in stages:
+            shift_volts = trim.shift * volts_per_unit
+            if trim.nulled:
+                shift_volts -= trim.gain * rest
+            values[f"v.xavg{stage}.vgain"] = trim.gain
+            values[f"v.xavg{stage}.vshift"] = shift_volts
+        return values
+
+    def _transient_analysis(self) -> Analysis:
+        """Return the transient of a whole read, up to the end of its conversion."""
+        chain = self.chain
+        time_step = chain.read_time / _STEPS_PER_READ
+        if self.adc:
+            time_step = min(time_step, self.adc.max_step)
+
+        vectors = ["time"]
+        for stage in chain.stages:
+            vectors += [f"held{stage}", f"xavg{stage}.mean"]
+        vectors += self._column_current_vectors
+        vectors += self._column_voltage_vectors
+        if chain.adc:
+            vectors.append("code")
+        if isinstance(chain.adc, SarAdc):
+            vectors.append("residue")
+        command = f"tran {time_step!r} {chain.duration!r} 0 {time_step!r}"
+        return Analysis(command, tuple(vectors), end=chain.duration)
+
+    def _noise_analyses(self) -> list[Analysis]:
+        """Return a noise analysis for each amplifier whose noise is measured."""
+        window = self.drives[0].window
+        return [window.noise_analysis(node, "iprobe") for node in self._drives_by_noise_node]
+
+    def _at_end_of_read(self, transient: Vectors, names: Sequence[str]) -> Floats:
+        """Return the values of these vectors when the columns' read ends."""
+        read_time = self.chain.read_time
+        return np.array([np.interp(read_time, transient["time"], transient[name]) for name in names])
+
+    def _conversion(self, spice: Simulator, job: SpiceRun, transient: Vectors) -> tuple[int, float]:
+        """Return the code, and how many LSB the input lies above the threshold that decides its last bit."""
+        adc = self.chain.adc
+        if not adc:
+            return 0, 0.0
+        code = read_code(transient, adc.bits)
+        if isinstance(adc, SarAdc):
+            last_decision_time = self.chain.analog_time + adc.decision_times[0]
+            residue_volts = np.interp(last_decision_time, transient["time"], transient["residue"])
+            return code, float(residue_volts - comparator_threshold(adc, transient)) / adc.lsb
+
+        # A user's converter shows no residue, so the last trim moves its input until the last bit flips.
+        shift_source = f"v.xavg{self.chain.stages[-1]}.vshift"
+        transient_job = replace(job, analyses=job.analyses[:1])
+
+        def convert(added_lsb: float) -> int:
+            shift_volts = job.values[shift_source] + added_lsb * adc.lsb
+            (shifted_transient,) = spice.run(transient_job.with_values({shift_source: shift_volts}))
+            return read_code(shifted_transient, adc.bits)
+
+        code_with_last_bit_set = code | 1
+        return code, -find_threshold(convert, 0.0, code_with_last_bit_set, adc.bits)

@@ -1,4 +1,4 @@
-"""What a designer measures on one nominal instance of each block: waveforms, and their figures."""
+"""Measures what a designer would on one nominal instance of each block: waveforms, and their figures."""
 
 from dataclasses import dataclass, field
 
@@ -7,140 +7,238 @@ import numpy as np
 from device_models.array_types import Floats
 from netlists.subcircuit import Subcircuit
 from pyspice_flows.benches.adc import AdcBench, ConverterBench
-from pyspice_flows.benches.amplifier import SacBench, TiaBench
+from pyspice_flows.benches.amplifier import Drive, SacBench, TiaBench
 from pyspice_flows.benches.column import ColumnBench, ColumnPattern
-from pyspice_flows.ngspice.jobs import Analysis, SpiceRun
+from pyspice_flows.benches.window import ROUNDING_MARGIN
+from pyspice_flows.ngspice.jobs import Analysis, SpiceRun, Vectors
 from pyspice_flows.ngspice.simulator import Simulator
 
-SETTLED = 0.005
+_SETTLING_BAND = 0.005
+"""A waveform has settled once it stays within this share of its step from its final value."""
+_COLUMN_STEPS_PER_READ = 500
+"""A column's transient takes at least this many time steps, which bounds the settling time's resolution."""
+_AMPLIFIER_STEPS_PER_READ = 100
+_AMPLIFIER_READ_TIMES = 3
+"""An amplifier's step response lasts this many reads, so that a slow one shows its final value too."""
+_TRANSFER_POINTS_PER_SIDE = 50
+_AC_SWEEP = "ac dec 40 1e4 1e11"
+"""Bandwidth and phase margin are looked for between 10 kHz and 100 GHz."""
 
 
 @dataclass
 class Measurements:
+    """What was measured on one block.
+
+    Attributes:
+        figures: Each figure of merit, by its name and its unit.
+        curves: The x and y values of each curve, by its name.
+    """
+
     figures: dict[tuple[str, str], float] = field(default_factory=dict)
-    """By name and unit."""
     curves: dict[str, tuple[Floats, Floats]] = field(default_factory=dict)
 
 
 def settling_time(time: Floats, wave: Floats) -> float:
-    """From when it stays near its last value."""
-    outside = np.flatnonzero(np.abs(wave - wave[-1]) > SETTLED * abs(wave[-1] - wave[0]))
-    return float(time[outside[-1] + 1]) if outside.size else 0.0
-
-
-def _falls_through(frequency: Floats, gain: Floats, level: float) -> float:
-    below = int(np.argmax(gain < level))
-    pair = [below, below - 1]
-    return (
-        float(np.exp(np.interp(np.log(level), np.log(gain[pair]), np.log(frequency[pair]))))
-        if below
-        else np.nan
-    )
+    """Return the time from which a waveform stays near its last value, within 0.5% of its whole step."""
+    band = _SETTLING_BAND * abs(wave[-1] - wave[0])
+    unsettled_points = np.flatnonzero(np.abs(wave - wave[-1]) > band)
+    if not unsettled_points.size:
+        return 0.0
+    return float(time[unsettled_points[-1] + 1])
 
 
 def measure_column(
     bench: ColumnBench, pattern: ColumnPattern, capacitance: float, read_time: float, timeout: float
 ) -> Measurements:
-    circuit, state, active = bench.circuit, bench.state(pattern), pattern[3][0]
-    drivers = tuple(f"v{row}#branch" for row in np.flatnonzero(active))
-    with Simulator(circuit.stepped_deck(state, active, capacitance).text(), timeout) as spice:
-        (run,) = spice.run(
-            SpiceRun(
-                (
-                    Analysis(
-                        f"tran {read_time / 500!r} {read_time!r}", ("time", "current", *drivers), read_time
-                    ),
-                )
-            )
-        )
-    power = -circuit.read_voltage * sum(run[driver][-1] for driver in drivers)
+    """Step a column's inputs to a pattern's first read, and measure its settling time and its energy.
+
+    Args:
+        bench: The column.
+        pattern: What it holds, and its inputs.
+        capacitance: The bit line's capacitance per cell, in farads.
+        read_time: The length of a read, in seconds.
+        timeout: The seconds that the simulation may take.
+
+    Returns:
+        The figures, and the curve ``step``: the output in ON-cell currents against seconds.
+    """
+    circuit = bench.circuit
+    state = bench.state(pattern)
+    *_, inputs = pattern
+    active_rows = inputs[0]
+    driver_currents = [f"v{row}#branch" for row in np.flatnonzero(active_rows)]
+    command = f"tran {read_time / _COLUMN_STEPS_PER_READ!r} {read_time!r}"
+    analysis = Analysis(command, ("time", "current", *driver_currents), end=read_time)
+    with Simulator(circuit.stepped_deck(state, active_rows, capacitance).text(), timeout) as spice:
+        (step,) = spice.run(SpiceRun((analysis,)))
+
+    # ngspice counts the current that a source delivers as negative.
+    power = -circuit.read_voltage * sum(step[name][-1] for name in driver_currents)
+    # Each driver feeds a whole row, but only while the other columns' cells are part of its word line.
+    columns_fed = state.array.shape[1] if circuit.has_word_lines else 1
     figures = {
-        ("settling time to 0.5%", "s"): settling_time(run["time"], run["current"]),
-        # Each driver feeds a whole row, but only while the other columns' cells are part of its word line.
-        ("energy per read", "J"): power * read_time / (state.array.shape[1] if circuit.has_word_lines else 1),
+        ("settling time to 0.5%", "s"): settling_time(step["time"], step["current"]),
+        ("energy per read", "J"): power * read_time / columns_fed,
     }
-    return Measurements(figures, {"step": (run["time"], run["current"] / bench.unit_current)})
-
-
-def _phase_margin(spice: Simulator, sweep: str) -> float:
-    """By Middlebrook's two injections at the source ``Vloop``, which lies before the op-amp's input."""
-    analyses = (Analysis(sweep, ("frequency", "sum", "xtia.gate", "v.xtia.vloop#branch"), phasors=True),)
-    (by_voltage,) = spice.run(SpiceRun(analyses, {"iprobe acmag": 0.0, "v.xtia.vloop acmag": 1.0}))
-    (by_current,) = spice.run(SpiceRun(analyses, {"iprobe acmag": 1.0, "v.xtia.vloop acmag": 0.0}))
-    voltage_gain, into_gate = -by_voltage["sum"] / by_voltage["xtia.gate"], -by_current["v.xtia.vloop#branch"]
-    inverse = into_gate / (1 - into_gate)
-    loop, frequency = (
-        (voltage_gain - inverse) / (voltage_gain * inverse + 1 + 2 * inverse),
-        by_voltage["frequency"].real,
-    )
-    crossover = _falls_through(frequency, np.abs(loop), 1.0)
-    return 180 + float(np.degrees(np.interp(np.log(crossover), np.log(frequency), np.unwrap(np.angle(loop)))))
+    return Measurements(figures, {"step": (step["time"], step["current"] / bench.unit_current)})
 
 
 def measure_amplifier(bench: TiaBench | SacBench, timeout: float) -> Measurements:
-    drive, sweep = bench.drive, "ac dec 40 1e4 1e11"
-    core, end, half = drive.tia.amplifier.core, drive.window.end, drive.full_scale / 2
-    supplies = ("vdd#branch", "vss#branch") * isinstance(core, Subcircuit)
-    reach = 2 * drive.linear_limit / half
+    """Measure a TIA or a SAC with a read of half its full scale.
+
+    Returns:
+        The figures that apply to the circuit, and three curves:
+
+        - ``step``: the output in signal units against seconds.
+        - ``transfer``: the DC output against the input, both in signal units.
+        - ``response``: the transimpedance as a share of the feedback resistance, against hertz.
+    """
+    drive = bench.drive
+    has_supplies = isinstance(drive.tia.amplifier.core, Subcircuit)
+    deck_signal = drive.full_scale / 2
     analyses = (
-        Analysis(f"tran {end / 100!r} {3 * end!r}", ("time", "out", *supplies), 3 * end),
-        Analysis(f"dc vstep {-reach!r} {reach * (1 + 1e-9)!r} {reach / 50!r}", ("v-sweep", "out"), reach),
-        Analysis(sweep, ("frequency", "out")),
+        _step_analysis(drive, has_supplies),
+        _transfer_analysis(drive, deck_signal),
+        Analysis(_AC_SWEEP, ("frequency", "out")),
     )
     with Simulator(bench.deck().text(), timeout) as spice:
         step, transfer, response = spice.run(SpiceRun(analyses))
-        gain, time = response["out"] / drive.tia.feedback_resistance, step["time"]
+        gain = response["out"] / drive.tia.feedback_resistance
         figures = {
             ("transimpedance", "Ω"): float(response["out"][0]),
-            ("bandwidth", "Hz"): _falls_through(response["frequency"], gain, gain[0] / np.sqrt(2)),
-            ("settling time to 0.5%", "s"): settling_time(time, step["out"]),
+            ("bandwidth", "Hz"): _crossing_frequency(response["frequency"], gain, gain[0] / np.sqrt(2)),
+            ("settling time to 0.5%", "s"): settling_time(step["time"], step["out"]),
         }
-        if core and (
-            not isinstance(core, Subcircuit)
-            or any(statement.words[:3] == ["vloop", "gate", "in"] for statement in core.statements)
-        ):
-            figures["phase margin", "degrees"] = _phase_margin(spice, sweep)
-        if supplies:
-            current, during = (step["vss#branch"] - step["vdd#branch"]) / 2, time <= end * (1 + 1e-9)
-            mean = np.trapezoid(current[during], time[during]) / time[during][-1]
-            figures["energy per read", "J"] = float(mean * end * drive.tia.amplifier.process.supply)
+        if _has_loop_probe(drive):
+            figures["phase margin", "degrees"] = _phase_margin(spice)
+        if has_supplies:
+            figures["energy per read", "J"] = _supply_energy(drive, step)
         if isinstance(bench, SacBench):
-            figures["largest systematic weight error", ""] = _weight_error(spice, bench)
+            figures["largest systematic weight error", ""] = _largest_weight_error(spice, bench)
     curves: dict[str, tuple[Floats, Floats]] = {
-        "step": (time, step["out"] / drive.volts_per_unit),
-        "transfer": (transfer["v-sweep"] * half, transfer["out"] / drive.volts_per_unit),
+        "step": (step["time"], step["out"] / drive.volts_per_unit),
+        "transfer": (transfer["v-sweep"] * deck_signal, transfer["out"] / drive.volts_per_unit),
         "response": (response["frequency"], gain),
     }
     return Measurements(figures, curves)
 
 
-def _weight_error(spice: Simulator, bench: SacBench) -> float:
-    """Each input alone, at half its full scale, before any trim."""
-    drive, errors = bench.drive, []
+def _step_analysis(drive: Drive, has_supplies: bool) -> Analysis:
+    """Return the transient of an amplifier's output, and of its supply currents if it has supplies."""
+    vectors = ["time", "out"]
+    if has_supplies:
+        vectors += ["vdd#branch", "vss#branch"]
+    time_step = drive.window.end / _AMPLIFIER_STEPS_PER_READ
+    end = _AMPLIFIER_READ_TIMES * drive.window.end
+    return Analysis(f"tran {time_step!r} {end!r}", tuple(vectors), end=end)
+
+
+def _transfer_analysis(drive: Drive, deck_signal: float) -> Analysis:
+    """Return a DC sweep over twice the linear range. One volt of the swept source gives ``deck_signal``."""
+    limit = 2 * drive.linear_limit / deck_signal
+    command = f"dc vstep {-limit!r} {limit * ROUNDING_MARGIN!r} {limit / _TRANSFER_POINTS_PER_SIDE!r}"
+    return Analysis(command, ("v-sweep", "out"), end=limit)
+
+
+def _crossing_frequency(frequency: Floats, gain: Floats, level: float) -> float:
+    """Return where a gain first falls through a level, interpolated on log axes, or NaN if it does not."""
+    first_below = int(np.argmax(gain < level))
+    if first_below == 0:
+        return np.nan
+    by_rising_gain = [first_below, first_below - 1]
+    log_frequency = np.interp(np.log(level), np.log(gain[by_rising_gain]), np.log(frequency[by_rising_gain]))
+    return float(np.exp(log_frequency))
+
+
+def _has_loop_probe(drive: Drive) -> bool:
+    """Return whether an amplifier has the source ``Vloop`` before its op-amp's input."""
+    core = drive.tia.amplifier.core
+    if isinstance(core, Subcircuit):
+        return any(statement.words[:3] == ["vloop", "gate", "in"] for statement in core.statements)
+    return core is not None  # The behavioural op-amp has one, and the ideal TIA has no loop.
+
+
+def _phase_margin(spice: Simulator) -> float:
+    """Return an amplifier's phase margin in degrees, by Middlebrook's two injections at ``Vloop``.
+
+    Injecting a voltage gives the loop gain Tv, and injecting a current gives Ti. The true loop gain is
+    T = (Tv Ti - 1) / (Tv + Ti + 2). It is computed from 1 / Ti, since Ti is infinite for an op-amp that draws
+    no input current.
+    """
+    analysis = Analysis(_AC_SWEEP, ("frequency", "sum", "xtia.gate", "v.xtia.vloop#branch"), phasors=True)
+    (by_voltage,) = spice.run(SpiceRun((analysis,), {"iprobe acmag": 0.0, "v.xtia.vloop acmag": 1.0}))
+    (by_current,) = spice.run(SpiceRun((analysis,), {"iprobe acmag": 1.0, "v.xtia.vloop acmag": 0.0}))
+
+    voltage_gain = -by_voltage["sum"] / by_voltage["xtia.gate"]
+    share_into_gate = -by_current["v.xtia.vloop#branch"]
+    inverse_current_gain = share_into_gate / (1 - share_into_gate)
+    numerator = voltage_gain - inverse_current_gain
+    denominator = voltage_gain * inverse_current_gain + 1 + 2 * inverse_current_gain
+    loop_gain = numerator / denominator
+
+    frequency = by_voltage["frequency"].real
+    crossover = _crossing_frequency(frequency, np.abs(loop_gain), 1.0)
+    phases = np.unwrap(np.angle(loop_gain))
+    crossover_phase = np.interp(np.log(crossover), np.log(frequency), phases)
+    return 180 + float(np.degrees(crossover_phase))
+
+
+def _supply_energy(drive: Drive, step: Vectors) -> float:
+    """Return the joules that an amplifier takes from its two rails in one read, given its step response."""
+    read_time = drive.window.end
+    during_read = step["time"] <= read_time * ROUNDING_MARGIN
+    time = step["time"][during_read]
+    # Each rail is at half the supply, so their mean current times the whole supply is the power.
+    supply_current = (step["vss#branch"] - step["vdd#branch"]) / 2
+    mean_current = np.trapezoid(supply_current[during_read], time) / time[-1]
+    return float(mean_current * read_time * drive.tia.amplifier.process.supply)
+
+
+def _largest_weight_error(spice: Simulator, bench: SacBench) -> float:
+    """Return the relative error, with its sign, of the SAC's worst weight before any trim.
+
+    Each input is driven alone, at half its full scale.
+    """
+    drive = bench.drive
     level = drive.full_scale / bench.load_limit / 2
-    for cell, weight in enumerate(bench.weights):
-        values = {
-            f"ein{other} gain": (other == cell) * level * bench.input_volts
-            for other in range(len(bench.weights))
-        }
-        (run,) = spice.run(SpiceRun(drive.window.analyses("out", "iprobe")[:1], values))
-        errors.append(
-            drive.window.average(run["time"], run["out"] - run["out"][0])
-            / drive.volts_per_unit
-            / (level * weight)
-            - 1
-        )
+    analysis = drive.window.step_analysis("out")
+    errors = []
+    for driven_cell, weight in enumerate(bench.weights):
+        values = {f"ein{cell} gain": 0.0 for cell in range(len(bench.weights))}
+        values[f"ein{driven_cell} gain"] = level * bench.input_volts_per_unit
+        (step,) = spice.run(SpiceRun((analysis,), values))
+        volts_above_rest = step["out"] - step["out"][0]
+        output = drive.window.average(step["time"], volts_above_rest) / drive.volts_per_unit
+        errors.append(output / (level * weight) - 1)
     return float(max(errors, key=abs))
 
 
 def measure_adc(bench: ConverterBench, timeout: float) -> Measurements:
-    adc, shown = bench.adc, "residue" if isinstance(bench, AdcBench) else "code"
-    supplies = {"vadc#branch": adc.process.supply, "vref#branch": adc.reference} if adc.part else {}
+    """Convert a third of the reference voltage, and measure the time and the energy that it takes.
+
+    Returns:
+        The figures, and one curve against seconds: the built-in SAR ADC's ``residue`` in LSB, or the
+        ``code`` of a user's converter.
+    """
+    adc = bench.adc
+    curve_name = "residue" if isinstance(bench, AdcBench) else "code"
+    supply_volts_by_current = {}
+    if adc.part:
+        supply_volts_by_current = {"vadc#branch": adc.process.supply, "vref#branch": adc.reference}
+    analysis = bench.analysis(curve_name, *supply_volts_by_current)
     with Simulator(adc.deck(adc.reference / 3).text(), timeout) as spice:
-        (run,) = spice.run(SpiceRun((bench.analysis(shown, *supplies),)))
+        (transient,) = spice.run(SpiceRun((analysis,)))
+    time = transient["time"]
+
     figures = {("conversion time", "s"): (adc.bits + 1) * adc.bit_time}
-    if supplies:
-        energies = (-volts * np.trapezoid(run[name], run["time"]) for name, volts in supplies.items())
-        if energy := float(sum(energies)):  # Behavioural sources draw nothing.
-            figures["energy per conversion", "J"] = energy
-    return Measurements(figures, {shown: (run["time"], run[shown] / (adc.lsb if shown == "residue" else 1))})
+    energy = 0.0
+    for current_name, volts in supply_volts_by_current.items():
+        # ngspice counts the current that a source delivers as negative.
+        energy += float(-volts * np.trapezoid(transient[current_name], time))
+    if energy:  # Behavioural sources draw nothing.
+        figures["energy per conversion", "J"] = energy
+
+    curve = transient[curve_name]
+    if curve_name == "residue":
+        curve = curve / adc.lsb
+    return Measurements(figures, {curve_name: (time, curve)})
