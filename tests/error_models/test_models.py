@@ -85,7 +85,8 @@ def test_column_and_tia_noise_together_match_one_circuit(rig, kind):
     column = job.bench.circuit.deck(job.bench.state(pattern), selected & False)
     elements = (*column.elements[:-2], "Iprobe 0 out dc 0 ac 1", *drive.tia.elements("tia", "out", "held"))
     with Simulator(replace(column, elements=elements).text()) as spice:
-        spectrum = spice.run(SpiceRun(drive.window.analyses("held", "iprobe")[2:]))[0]["onoise_spectrum"]
+        analysis = drive.window.noise_analysis("held", "iprobe")
+        spectrum = spice.run(SpiceRun((analysis,)))[0]["onoise_spectrum"]
     load, power = made.model(job).source(targets[:, position].sum(keepdims=True))
     sigma = np.sqrt(made.model(made.blocks.tia).noise_variance(load, power)[0])
     assert sigma == pytest.approx(np.sqrt(drive.window.variance(spectrum)) / drive.volts_per_unit, rel=0.002)

@@ -5,7 +5,7 @@ import pytest
 from scipy.constants import Boltzmann
 
 from netlists.deck import Deck
-from pyspice_flows.benches._monte_carlo import collect
+from pyspice_flows.benches._monte_carlo import collect_samples
 from pyspice_flows.benches.figures_of_merit import measure_amplifier
 from pyspice_flows.benches.window import Window
 from pyspice_flows.ngspice.jobs import Analysis, SpiceRun
@@ -19,7 +19,7 @@ def test_failed_samples_keep_their_rows():
     op, endless = Analysis("op", ("b",)), Analysis("tran 1e-12 1 0.9999999 1e-12", ("time",), 1.0)
     jobs = [(3.0, op), (-1.0, op), (1.0, endless), (1.0, op)]
     draws = [([{"ohms": ohms}], SpiceRun((analysis,), {"r2": ohms})) for ohms, analysis in jobs]
-    table = collect(
+    table = collect_samples(
         deck, lambda _: draws, lambda spice, job: [{"output": spice.run(job)[0]["b"][0]}], timeout=2
     )
     assert table["status"].tolist() == ["ok", "error", "timeout", "ok"]
@@ -50,7 +50,7 @@ def test_window_noise_matches_the_closed_form_for_a_filtered_source():
     window, tau = Window(2e-9, 11e-9), 3e-9
     elements = ("Iprobe 0 out dc 0 ac 1", "R1 out 0 1000", f"C1 out 0 {tau / 1000}")
     with Simulator(Deck("RC", elements).text()) as spice:
-        noise = spice.run(SpiceRun(window.analyses("out", "iprobe")[2:]))[0]["onoise_spectrum"]
+        noise = spice.run(SpiceRun((window.noise_analysis("out", "iprobe"),)))[0]["onoise_spectrum"]
     ratio = window.duration / tau
     assert window.variance(noise) / (KT / (tau / 1000)) == pytest.approx(
         2 / ratio**2 * (ratio - 1 + np.exp(-ratio)), rel=0.002

@@ -49,7 +49,7 @@ def test_a_lone_device_switches_in_its_time(plain_ngspice, volts, start, seconds
 @pytest.mark.parametrize(("volts", "seconds"), [(1, 1.30e-9), (1.2, 0.45e-9)])
 def test_a_nor_switches_in_its_time(rig, volts, seconds):
     bench = architecture_of(rig, gate__voltage=volts, gate__driver_width=0).job.bench
-    delay = bench.nominal(GATE_PATTERNS[1], 60, cycles=2).reaches("out", 1e3 + 0.9 * 299e3)
+    delay = bench.nominal(GATE_PATTERNS[1], 60, cycles=2).crossing_time("out", 1e3 + 0.9 * 299e3)
     assert [delay, delay] == pytest.approx([seconds, nor_delay(volts, 0.9)], rel=0.015)
 
 
