@@ -1,8 +1,9 @@
-"""Hands pieces of work to a pool, skipping those that the store holds and storing the others."""
+"""Hands pieces of work to a pool, skipping those that the cache holds and caching the others."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import replace
+from typing import NamedTuple
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn, TimeRemainingColumn
@@ -10,59 +11,90 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedCo
 from xbarlab._parallel.local import Pool, Task
 from xbarlab._results.cache import Cache
 
+_RunningTasks = dict[Future[Sequence[bytes]], Task]
+
 
 class Provisional(bytes):
-    """A result that serves this run but is not stored, since another try may do better."""
+    """A result that serves this run but is not cached, since another try may do better."""
+
+
+class _FinishedPiece(NamedTuple):
+    """One piece of a task: its key, its result, and the samples or trials in it."""
+
+    key: str
+    result: bytes
+    size: int
 
 
 class Workers:
-    def __init__(self, store: Cache, pool: Pool, progress: bool) -> None:
-        self._store, self.pool, self._progress = store, pool, progress
+    """Gets the results of tasks from a cache, or else from a pool, and shows a bar if ``progress`` is set."""
 
-    def _finish(self, running: dict[Future[Sequence[bytes]], Task]) -> Iterator[tuple[str, bytes, int]]:
-        # A failure comes last, so that what finished beside it is kept.
-        for future in sorted(
-            wait(running, return_when=FIRST_COMPLETED).done, key=lambda f: bool(f.exception())
-        ):
-            task = running.pop(future)
-            for key, data in zip(task.arguments, future.result(), strict=True):
-                if not isinstance(data, Provisional):
-                    self._store.put(key, data)
-                yield key, data, task.size
-
-    def _pieces(self, tasks: Iterable[Task], bars: Progress) -> Iterator[tuple[str, bytes, int]]:
-        running: dict[Future[Sequence[bytes]], Task] = {}
-        for task in tasks:
-            missing = {}
-            for key, argument in task.arguments.items():
-                if (data := self._store.get(key)) is None:
-                    missing[key] = argument
-                else:
-                    yield key, data, task.size
-            if missing:
-                bars.start()
-                rest = replace(task, arguments=missing)
-                running[self.pool.submit(rest)] = rest
-            while running and len(running) >= self.pool.room():
-                yield from self._finish(running)
-        while running:
-            yield from self._finish(running)
-
-    def stream(self, label: str, tasks: Iterable[Task], total: int) -> Iterator[tuple[str, bytes]]:
-        """Each piece's key and result, as it comes. A task is taken only when there is room for it."""
-        columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), TimeRemainingColumn()
-        bars = Progress(
-            "{task.description:<12}", *columns, console=Console(stderr=True), disable=not self._progress
-        )
-        bar = bars.add_task(label, total=total)
-        try:
-            for key, data, size in self._pieces(tasks, bars):
-                bars.advance(bar, size)
-                yield key, data
-            bars.update(bar, total=bars.tasks[0].completed)  # Points may have stopped early.
-        finally:
-            if bars.live.is_started:
-                bars.stop()
+    def __init__(self, cache: Cache, pool: Pool, progress: bool) -> None:
+        self._cache = cache
+        self.pool = pool
+        self._shows_progress = progress
 
     def complete(self, label: str, tasks: Sequence[Task]) -> dict[str, bytes]:
-        return dict(self.stream(label, tasks, sum(task.size * len(task.arguments) for task in tasks)))
+        """Return the result of every piece of these tasks, by its key. ``label`` names the progress bar."""
+        total = sum(task.size * len(task.arguments) for task in tasks)
+        return dict(self.stream(label, tasks, total))
+
+    def stream(self, label: str, tasks: Iterable[Task], total: int) -> Iterator[tuple[str, bytes]]:
+        """Yield each piece's key and result, in the order in which they finish.
+
+        Args:
+            label: The name of the progress bar.
+            tasks: The work. A task is taken only when the pool has room for it, so a generator can choose
+                its next task by the results so far.
+            total: The samples or trials that the progress bar expects.
+        """
+        progress = Progress(
+            "{task.description:<12}",
+            BarColumn(),
+            MofNCompleteColumn(),
+            TimeElapsedColumn(),
+            TimeRemainingColumn(),
+            console=Console(stderr=True),
+            disable=not self._shows_progress,
+        )
+        bar = progress.add_task(label, total=total)
+        try:
+            for piece in self._finished_pieces(tasks, progress):
+                progress.advance(bar, piece.size)
+                yield piece.key, piece.result
+            progress.update(bar, total=progress.tasks[0].completed)  # Points may have stopped early.
+        finally:
+            if progress.live.is_started:
+                progress.stop()
+
+    def _finished_pieces(self, tasks: Iterable[Task], progress: Progress) -> Iterator[_FinishedPiece]:
+        """Yield cached pieces at once, and the others as the pool finishes them."""
+        running: _RunningTasks = {}
+        for task in tasks:
+            missing_arguments = {}
+            for key, argument in task.arguments.items():
+                cached_result = self._cache.get(key)
+                if cached_result is None:
+                    missing_arguments[key] = argument
+                else:
+                    yield _FinishedPiece(key, cached_result, task.size)
+            if missing_arguments:
+                progress.start()  # Work that is all in the cache shows no bar.
+                remaining_task = replace(task, arguments=missing_arguments)
+                future = self.pool.submit(remaining_task)
+                running[future] = remaining_task
+            while running and len(running) >= self.pool.capacity():
+                yield from self._wait_for_some(running)
+        while running:
+            yield from self._wait_for_some(running)
+
+    def _wait_for_some(self, running: _RunningTasks) -> Iterator[_FinishedPiece]:
+        """Wait until a task finishes. Take all that have out of ``running``, and cache and yield their pieces."""
+        finished = wait(running, return_when=FIRST_COMPLETED).done
+        # A failure comes last, so that what finished beside it is kept.
+        for future in sorted(finished, key=lambda future: bool(future.exception())):
+            task = running.pop(future)
+            for key, result in zip(task.arguments, future.result(), strict=True):
+                if not isinstance(result, Provisional):
+                    self._cache.put(key, result)
+                yield _FinishedPiece(key, result, task.size)
