@@ -1,7 +1,10 @@
-"""The record of which files xbarlab wrote into a folder and from what, and the one way to change them."""
+"""Records which files xbarlab wrote into a folder and from what, and gives the one way to change them.
+
+The record is a JSON file in the folder, with an entry for each artifact. An entry lists the artifact's files
+and the inputs that they were made from. It is outdated once a command has another value for one of those.
+"""
 
 import hashlib
-import itertools
 import json
 import shutil
 import tempfile
@@ -26,99 +29,176 @@ from xbarlab._results.registry import (
 
 RECORD = "xbarlab-files.json"
 STAGE_PREFIX = ".xbarlab-stage-"
+"""New files are first written to a temporary folder whose name starts with this."""
 _UNKNOWN = "unknown"
-"""The value of an input that was not recorded. It matches no real one."""
+"""This is the value of an input or a digest that was not recorded. It matches no real one."""
 
 Inputs = Mapping[str, str]
-"""A digest or a value for each input that the registry names."""
+"""Inputs hold a digest or a value for each input that the registry names."""
 
 
 def content_digest(data: bytes) -> str:
+    """Return 16 hexadecimal digits that name a file's content."""
     return hashlib.sha256(data).hexdigest()[:16]
 
 
 class Entry(BaseModel):
-    """The record of one product."""
+    """The record of one artifact.
+
+    Attributes:
+        inputs: What it was made from.
+        files: The digest of each of its files as it was written, by the file's path in the folder.
+        warnings: The warnings that apply for as long as it stays.
+    """
 
     inputs: dict[str, str]
     files: dict[str, str]
-    """The digest of each as it was written, by its path in the folder."""
     warnings: list[str] = []
 
     @field_validator("files")
     @classmethod
-    def _inside_the_folder(cls, files: dict[str, str]) -> dict[str, str]:
-        if any(path.is_absolute() or ".." in path.parts for path in map(PurePosixPath, files)):
-            raise ValueError("a file lies outside the folder")
+    def _require_inside_the_folder(cls, files: dict[str, str]) -> dict[str, str]:
+        for path in map(PurePosixPath, files):
+            if path.is_absolute() or ".." in path.parts:
+                raise ValueError("a file lies outside the folder")
         return files
 
+    def is_outdated_by(self, inputs: Inputs) -> bool:
+        """Return whether it was made from another value of any of these inputs."""
+        return any(name in inputs and inputs[name] != value for name, value in self.inputs.items())
 
-_ENTRIES = TypeAdapter(dict[str, Entry])
+
+_RECORD_FORMAT = TypeAdapter(dict[str, Entry])
 
 
 @dataclass(frozen=True)
 class Delivery:
-    """A product as a command has just made it."""
+    """An artifact as a command has just made it, with the content of each file by its path in the folder."""
 
     files: Mapping[str, bytes]
     inputs: Inputs
     warnings: Sequence[str] = ()
 
     def entry(self) -> Entry:
-        digests = {name: content_digest(data) for name, data in sorted(self.files.items())}
+        """Return its entry for the record."""
+        digests = {file: content_digest(data) for file, data in sorted(self.files.items())}
         return Entry(inputs=dict(self.inputs), files=digests, warnings=list(self.warnings))
 
 
-def inputs_of(product: Artifact, inputs: Inputs) -> dict[str, str]:
-    """Return those of a command's inputs that this product depends on."""
-    return {name: value for name, value in inputs.items() if name.startswith(product.inputs)}
+@dataclass(frozen=True)
+class _FolderUpdate:
+    """All that one publication changes in a folder.
+
+    Attributes:
+        new_files: The content of each file to write, by its path.
+        leaving_files: The paths of the files to remove or overwrite.
+        archives_leaving_files: Whether those are first copied to ``previous/<n>``.
+        entries_during: The record while the files are being swapped.
+        entries_after: The record once they have been.
+    """
+
+    new_files: Mapping[str, bytes]
+    leaving_files: Sequence[str]
+    archives_leaving_files: bool
+    entries_during: dict[str, Entry]
+    entries_after: dict[str, Entry]
+
+
+def inputs_of(artifact: Artifact, inputs: Inputs) -> dict[str, str]:
+    """Return those of a command's inputs that this artifact depends on."""
+    return {name: value for name, value in inputs.items() if name.startswith(artifact.inputs)}
+
+
+def require_folder(folder: Path) -> None:
+    """Refuse an output path at which a file stands. It is fine if nothing does."""
+    if folder.exists() and not folder.is_dir():
+        raise CampaignError(f"{folder} is a file; give --out a folder")
 
 
 def new_archive(folder: Path) -> Path:
     """Return the first ``previous/<n>`` of a folder that does not exist yet."""
-    (folder / "previous").mkdir(exist_ok=True)
-    paths = (folder / "previous" / str(number) for number in itertools.count(1))
-    return next(path for path in paths if not path.exists())
+    archives = folder / "previous"
+    archives.mkdir(exist_ok=True)
+    number = 1
+    while (archives / str(number)).exists():
+        number += 1
+    return archives / str(number)
+
+
+def _write_file(path: Path, data: bytes) -> None:
+    """Write a file, and make its folder if need be."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(data)
+
+
+def _write_record(path: Path, entries: Mapping[str, Entry]) -> None:
+    """Write entries in the order of their names, which does not depend on the order of the commands."""
+    sorted_entries = dict(sorted(entries.items()))
+    _write_file(path, _RECORD_FORMAT.dump_json(sorted_entries, indent=1))
 
 
 def _has_text(path: Path, text: str) -> bool:
+    """Return whether a file exists and holds this text."""
     return path.is_file() and text.encode() in path.read_bytes()
 
 
-def _may_be_ours(path: Path, product: Artifact) -> bool:
-    is_a_result_table = path.suffix == ".csv" and product not in (CELL_MODEL, EXPORT, INCLUDED)
-    return not is_a_result_table or _has_text(path, "point_id")
+def _may_be_ours(folder: Path, file: str, artifact: Artifact) -> bool:
+    """Return whether xbarlab may have written an unrecorded file that has the name of one of an artifact's."""
+    if artifact is INCLUDED:  # These have their user's names, which the manifest lists.
+        return _has_text(folder / MANIFEST, json.dumps(file))
+    path = folder / file
+    is_result_table = path.suffix == ".csv" and artifact not in (CELL_MODEL, EXPORT)
+    if is_result_table:
+        return _has_text(path, "point_id")
+    return True
+
+
+def _unrecorded_files(folder: Path, artifact: Artifact) -> list[str]:
+    """Return the sorted paths of the files that look like an artifact's, in a folder without a record."""
+    files = []
+    for pattern in artifact.files:
+        for path in folder.glob(pattern):
+            file = path.relative_to(folder).as_posix()
+            if path.is_file() and _may_be_ours(folder, file, artifact):
+                files.append(file)
+    return sorted(files)
 
 
 def _unrecorded_entries(folder: Path) -> dict[str, Entry]:
-    """Recognize by their names the files in a folder of xbarlab 0.1, which kept no record."""
-    products: dict[Artifact, str] = {}
-    if _has_text(folder / "cells.json", '"between_cells"'):
-        products |= {CELL_MODEL: CELLS, EXPORT: CELLS}
-    if _has_text(folder / MANIFEST, '"xbarlab":') or (folder / "cache" / "xbarlab.lock").exists():
-        products |= {product: DESIGN for product in ARTIFACTS if product is not CELL_MODEL}
+    """Recognize by their names the files in a folder of xbarlab 0.1, which kept no record.
+
+    Each entry gets one input of unknown value, so that any command that has this input outdates it.
+    """
+    holds_cell_model = _has_text(folder / "cells.json", '"between_cells"')
+    holds_campaign = _has_text(folder / MANIFEST, '"xbarlab":') or (folder / "cache/xbarlab.lock").exists()
+    input_by_artifact: dict[Artifact, str] = {}
+    if holds_cell_model:
+        input_by_artifact |= {CELL_MODEL: CELLS, EXPORT: CELLS}
+    if holds_campaign:
+        input_by_artifact |= {artifact: DESIGN for artifact in ARTIFACTS if artifact is not CELL_MODEL}
+
     entries = {}
-    for product, unknown_input in products.items():
-        paths = (path for pattern in product.files for path in folder.glob(pattern) if path.is_file())
-        names = [path.relative_to(folder).as_posix() for path in paths]
-        if product is INCLUDED:  # These have their user's names, which the manifest lists.
-            names = [name for name in names if _has_text(folder / MANIFEST, json.dumps(name))]
-        names = [name for name in names if _may_be_ours(folder / name, product)]
-        if names:
-            files = {name: content_digest((folder / name).read_bytes()) for name in sorted(names)}
-            entries[product.name] = Entry(inputs={unknown_input: _UNKNOWN}, files=files)
+    for artifact, input_name in input_by_artifact.items():
+        files = _unrecorded_files(folder, artifact)
+        if files:
+            digests = {file: content_digest((folder / file).read_bytes()) for file in files}
+            entries[artifact.name] = Entry(inputs={input_name: _UNKNOWN}, files=digests)
     return entries
 
 
 class Contents:
-    """What xbarlab has written into a folder. Any other file there is the user's, and is never touched."""
+    """What xbarlab has written into a folder. Any other file there is the user's, and is never touched.
+
+    Attributes:
+        folder: The folder, which need not exist yet.
+        entries: The record of each artifact in it, by the artifact's name.
+    """
 
     def __init__(self, folder: Path) -> None:
-        if folder.exists() and not folder.is_dir():
-            raise CampaignError(f"{folder} is a file; give --out a folder")
+        require_folder(folder)
         self.folder = folder
         try:
-            self.entries = _ENTRIES.validate_json((folder / RECORD).read_bytes())
+            self.entries = _RECORD_FORMAT.validate_json((folder / RECORD).read_bytes())
         except FileNotFoundError:
             self.entries = _unrecorded_entries(folder)
         except ValidationError:
@@ -126,100 +206,143 @@ class Contents:
 
     @property
     def files(self) -> set[str]:
-        """The paths of those that are still there."""
-        names = (name for entry in self.entries.values() for name in entry.files)
-        return {name for name in names if (self.folder / name).is_file()}
+        """The paths of the recorded files that are still there."""
+        return set(self._existing_files(self.entries.values()))
 
     @property
     def inputs(self) -> Inputs:
-        """Those that the folder's results were made from."""
+        """The inputs that the folder's results were made from."""
         campaign = self.entries.get(CAMPAIGN.name)
         return campaign.inputs if campaign else {DESIGN: _UNKNOWN}
 
     def current(self, inputs: Inputs) -> dict[str, Entry]:
         """Return the entries that none of these inputs outdates."""
-        return {
-            name: entry
-            for name, entry in self.entries.items()
-            if all(inputs.get(key, value) == value for key, value in entry.inputs.items())
-        }
+        return {name: entry for name, entry in self.entries.items() if not entry.is_outdated_by(inputs)}
 
-    def require_free(self, names: Iterable[str]) -> None:
-        """Refuse to go on if a file of the user's has one of these names."""
-        ours = self.files
-        for name in names:
-            if name not in ours and (self.folder / name).exists():
-                problem = "holds another" if ours else "is not a results folder but holds"
+    def require_free(self, files: Iterable[str]) -> None:
+        """Refuse to go on if a file of the user's has one of these paths."""
+        our_files = self.files
+        for file in files:
+            if file not in our_files and (self.folder / file).exists():
+                problem = "holds another" if our_files else "is not a results folder but holds"
                 raise CampaignError(
-                    f"{self.folder} {problem} {name}, which xbarlab did not write and would overwrite; "
+                    f"{self.folder} {problem} {file}, which xbarlab did not write and would overwrite; "
                     "move it, or choose another --out"
                 )
 
-    def _is_edited(self, name: str, digest: str) -> bool:
-        path = self.folder / name
-        return path.is_file() and content_digest(path.read_bytes()) != digest
-
     def publish(self, deliveries: Mapping[str, Delivery], inputs: Inputs) -> Path | None:
-        """Write new products, and remove those that they replace or that the inputs outdate.
+        """Write new artifacts, and remove those that they replace or that the inputs outdate.
 
         If that would lose an outdated result or a user's edit, all that leaves is first copied to
-        ``previous/<n>``, which is returned.
+        ``previous/<n>``.
+
+        Args:
+            deliveries: The new artifacts, by name. One without files only removes its predecessor.
+            inputs: The inputs of the command that made them.
+
+        Returns:
+            The folder ``previous/<n>``, or None if none was needed.
         """
-        outputs = {name: data for delivery in deliveries.values() for name, data in delivery.files.items()}
-        self.require_free(outputs)
-        current = self.current(inputs)
-        staying = {
-            name: entry
-            for name, entry in current.items()
-            if name not in deliveries and not outputs.keys() & entry.files.keys()
-        }
-        leaving = {
-            file: digest
-            for name, entry in self.entries.items()
-            for file, digest in entry.files.items()
-            if name not in staying and (self.folder / file).is_file()
-        }
-        replaced = current.keys() & deliveries.keys()
-        outdated = self.entries.keys() - staying.keys() - replaced
-        worth_keeping = leaving and (outdated or any(self._is_edited(*item) for item in leaving.items()))
-        new = {name: delivery.entry() for name, delivery in deliveries.items() if delivery.files}
-        # Should the process die part way, this entry still marks the files as ours, and as outdated.
-        unfinished = Entry(inputs={DESIGN: _UNKNOWN}, files=leaving | dict.fromkeys(outputs, _UNKNOWN))
-        records = {"during": staying | {"unfinished": unfinished}, "after": staying | new}
+        new_files: dict[str, bytes] = {}
+        for delivery in deliveries.values():
+            new_files.update(delivery.files)
+        self.require_free(new_files)
+        update = self._plan_update(deliveries, new_files, inputs)
 
         self.folder.mkdir(parents=True, exist_ok=True)
         stage = Path(tempfile.mkdtemp(prefix=STAGE_PREFIX, dir=self.folder))
         try:
-            # All that takes space comes first, so that a full disk leaves the folder as it was.
-            for name, entries in records.items():
-                _write(stage / name, _ENTRIES.dump_json(dict(sorted(entries.items())), indent=1))
-            for name, data in outputs.items():
-                _write(stage / "new" / name, data)
-            for name in leaving if worth_keeping else ():
-                _write(stage / "old" / name, (self.folder / name).read_bytes())
-            archive = (stage / "old").rename(new_archive(self.folder)) if worth_keeping else None
-            (stage / "during").replace(self.folder / RECORD)
-            self._swap(stage / "new", outputs, leaving)
-            (stage / "after").replace(self.folder / RECORD)
+            archive = self._apply_update(update, stage)
         finally:
             shutil.rmtree(stage, ignore_errors=True)
-        self.entries = records["after"]
+        self.entries = update.entries_after
         return archive
 
-    def _swap(self, staged: Path, outputs: Mapping[str, bytes], leaving: Iterable[str]) -> None:
-        """The manifest goes first and comes last, since a folder without one does not open."""
-        if MANIFEST in outputs:
+    def _existing_files(self, entries: Iterable[Entry]) -> dict[str, str]:
+        """Return the recorded digest of each file of these entries that is still there, by its path."""
+        digests: dict[str, str] = {}
+        for entry in entries:
+            digests.update(entry.files)
+        return {file: digest for file, digest in digests.items() if (self.folder / file).is_file()}
+
+    def _any_edited(self, recorded_digests: Mapping[str, str]) -> bool:
+        """Return whether the user has changed any of these files since it was written."""
+        for file, recorded_digest in recorded_digests.items():
+            path = self.folder / file
+            if path.is_file() and content_digest(path.read_bytes()) != recorded_digest:
+                return True
+        return False
+
+    def _plan_update(
+        self, deliveries: Mapping[str, Delivery], new_files: Mapping[str, bytes], inputs: Inputs
+    ) -> _FolderUpdate:
+        """Decide which entries stay and which leave, without touching the folder."""
+        staying_entries = {}
+        leaving_entries = []
+        loses_a_result = False
+        for name, entry in self.entries.items():
+            is_current = not entry.is_outdated_by(inputs)
+            if is_current and name in deliveries:  # It is only made anew.
+                leaving_entries.append(entry)
+            elif is_current and entry.files.keys().isdisjoint(new_files):
+                staying_entries[name] = entry
+            else:  # It is outdated, or another artifact overwrites a part of it.
+                leaving_entries.append(entry)
+                loses_a_result = True
+        leaving_files = self._existing_files(leaving_entries)
+        is_worth_archiving = bool(leaving_files) and (loses_a_result or self._any_edited(leaving_files))
+
+        new_entries = {name: delivery.entry() for name, delivery in deliveries.items() if delivery.files}
+        # Should the process die part way, this entry still marks the files as ours, and as outdated.
+        unfinished_files = leaving_files | dict.fromkeys(new_files, _UNKNOWN)
+        unfinished_entry = Entry(inputs={DESIGN: _UNKNOWN}, files=unfinished_files)
+        return _FolderUpdate(
+            new_files=new_files,
+            leaving_files=list(leaving_files),
+            archives_leaving_files=is_worth_archiving,
+            entries_during=staying_entries | {"unfinished": unfinished_entry},
+            entries_after=staying_entries | new_entries,
+        )
+
+    def _apply_update(self, update: _FolderUpdate, stage: Path) -> Path | None:
+        """Change the folder by way of the temporary folder ``stage``, and return the archive if there is one."""
+        # All that takes space comes first, so that a full disk leaves the folder as it was.
+        _write_record(stage / "during", update.entries_during)
+        _write_record(stage / "after", update.entries_after)
+        for file, data in update.new_files.items():
+            _write_file(stage / "new" / file, data)
+        archive = None
+        if update.archives_leaving_files:
+            for file in update.leaving_files:
+                _write_file(stage / "old" / file, (self.folder / file).read_bytes())
+            archive = (stage / "old").rename(new_archive(self.folder))
+
+        (stage / "during").replace(self.folder / RECORD)
+        self._swap_files(update, staged_files=stage / "new")
+        (stage / "after").replace(self.folder / RECORD)
+        return archive
+
+    def _swap_files(self, update: _FolderUpdate, staged_files: Path) -> None:
+        """Remove the files that leave, and move the new ones into place.
+
+        The manifest goes first and comes back last, so that a folder that is half swapped does not open.
+        """
+        if MANIFEST in update.new_files:
             (self.folder / MANIFEST).unlink(missing_ok=True)
-        for name in set(leaving) - outputs.keys():
-            (self.folder / name).unlink(missing_ok=True)
-            for parent in PurePosixPath(name).parents[:-1]:
-                if not any((self.folder / parent).iterdir()):
-                    (self.folder / parent).rmdir()
-        for name in sorted(outputs, key=lambda name: name == MANIFEST):
-            (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (staged / name).replace(self.folder / name)
+        for file in update.leaving_files:
+            if file not in update.new_files:
+                self._remove_file(file)
+        manifest_last = sorted(update.new_files, key=lambda file: file == MANIFEST)
+        for file in manifest_last:
+            destination = self.folder / file
+            destination.parent.mkdir(parents=True, exist_ok=True)
+            (staged_files / file).replace(destination)
 
-
-def _write(path: Path, data: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(data)
+    def _remove_file(self, file: str) -> None:
+        """Remove a file, and each sub-folder that this leaves empty."""
+        (self.folder / file).unlink(missing_ok=True)
+        *sub_folders, _results_folder = PurePosixPath(file).parents
+        for sub_folder in sub_folders:
+            path = self.folder / sub_folder
+            if not any(path.iterdir()):
+                path.rmdir()
