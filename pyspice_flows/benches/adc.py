@@ -98,7 +98,7 @@ class ConverterBench:
         return self.adc.bit_time / _BEHAVIOURAL_STEPS_PER_BIT
 
     def analysis(self, *vectors: str, search: bool = False) -> Analysis:
-        """Return the transient of one conversion. With ``search``, it covers a latch's threshold search too."""
+        """Return the transient of one conversion. With ``search``, a latch's threshold search follows."""
         end = self.adc.duration(search)
         return Analysis(f"tran {self.max_step!r} {end!r} 0 {self.max_step!r}", ("time", *vectors), end=end)
 

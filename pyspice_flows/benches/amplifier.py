@@ -178,7 +178,7 @@ class TiaBench:
         return self.drive.tia.deck(current, conductance, selector_lines)
 
     def sample(self, count: int, rng: np.random.Generator, timeout: float) -> pd.DataFrame:
-        """Return the table of ``Drive.sample``, with the ``signal`` and the ``load`` that each sample drew."""
+        """Return the table of ``Drive.sample``, with the ``signal`` and ``load`` that each sample drew."""
         return self.drive.sample(self.deck(), partial(self._draw_stimulus, rng), count, rng, timeout)
 
     def _draw_stimulus(self, rng: np.random.Generator) -> Stimulus:

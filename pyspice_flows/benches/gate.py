@@ -37,7 +37,7 @@ _EDGE_TRIES = 12
 _LOG_DELAY_TOLERANCE = 0.3
 """The search ends when |log(delay / cycle time)| is below this. The fit corrects for what remains."""
 _LARGEST_LOG_DELAY = 3
-"""A cell that never switches has an infinite delay, and is treated as if log(delay / cycle time) were this."""
+"""A cell that never switches has an infinite delay, so log(delay / cycle time) is capped at this."""
 _LEAST_OVERDRIVE_IF_EARLY = 0.02
 _LEAST_OVERDRIVE_IF_LATE = 0.2
 """These two keep the next threshold below the cell's voltage, and well below it for a cell that was late."""

@@ -43,7 +43,7 @@ class Window:
         return Analysis(f"tran {time_step!r} {self.end!r}", ("time", output), end=self.end)
 
     def gain_analysis(self, output: str) -> Analysis:
-        """Return the AC analysis of the node ``output`` at rest, at the frequencies that ``variance`` needs."""
+        """Return the AC analysis of the node ``output`` at rest, at the frequencies of ``variance``."""
         return Analysis(f"ac {self._frequency_sweep}", ("frequency", output), end=self._frequencies[-1])
 
     def noise_analysis(self, output: str, probe: str) -> Analysis:

@@ -1,13 +1,16 @@
-"""CSV in which users' names stay text, in a spreadsheet and when read back."""
+"""Writes and reads CSV in which users' names stay text, both in a spreadsheet and when read back."""
 
 import csv
 import io
 
 import pandas as pd
 
-_NAMES = ("campaign", "case")
-_TEXTS = (
-    *_NAMES,
+_POINT_NAME_COLUMNS = ("campaign", "case")
+"""Every table of a campaign has these columns, in which the user has chosen the text."""
+_USER_NAME_COLUMNS = (*_POINT_NAME_COLUMNS, "name", "level")
+"""These are all the columns, of any table that is written, that can hold a user's own names."""
+_TEXT_COLUMNS = (
+    *_POINT_NAME_COLUMNS,
     "ideal_parts",
     "unit",
     "not_checked",
@@ -17,30 +20,44 @@ _TEXTS = (
     "inferred",
     "source",
 )
-_FORMULA = r"[=+\-@\t\r']"
-"""A name that starts with one of these gets an apostrophe, as spreadsheets expect."""
+"""These are read as text even where they are empty or look like numbers."""
+_FORMULA_START = r"[=+\-@\t\r']"
+"""A name that starts with one of these gets an apostrophe before it, as spreadsheets expect of text."""
+
+
+def _escape_formulas(names: "pd.Series[str]") -> "pd.Series[str]":
+    """Put an apostrophe before each name that a spreadsheet would take for a formula."""
+    return names.str.replace(rf"^({_FORMULA_START})", r"'\1", regex=True)
+
+
+def _unescape_formulas(names: "pd.Series[str]") -> "pd.Series[str]":
+    """Take off the apostrophes that ``_escape_formulas`` adds."""
+    return names.str.replace(rf"^'({_FORMULA_START})", r"\1", regex=True)
 
 
 def to_csv(table: pd.DataFrame) -> bytes:
-    guarded = {
-        name: table[name].str.replace(rf"^({_FORMULA})", r"'\1", regex=True)
-        for name in (*_NAMES, "name", "level")
-        if name in table
-    }
-    # The writer quotes a line feed, but a lone carriage return only if everything is quoted.
-    awkward = any(names.str.contains("\r").any() for names in guarded.values())
-    quoting = csv.QUOTE_NONNUMERIC if awkward else csv.QUOTE_MINIMAL
-    return table.assign(**guarded).to_csv(index=False, lineterminator="\n", quoting=quoting).encode()  # type: ignore[call-overload]
+    """Return the content of a table's CSV file."""
+    name_columns = [column for column in _USER_NAME_COLUMNS if column in table]
+    escaped_names = {column: _escape_formulas(table[column]) for column in name_columns}
+    escaped_table = table.assign(**escaped_names)
+    # The writer quotes a line feed, but a lone carriage return only if all text is quoted.
+    has_carriage_return = any(names.str.contains("\r").any() for names in escaped_names.values())
+    quoting = csv.QUOTE_NONNUMERIC if has_carriage_return else csv.QUOTE_MINIMAL
+    text = escaped_table.to_csv(index=False, lineterminator="\n", quoting=quoting)  # type: ignore[call-overload]
+    return text.encode()
 
 
 def from_csv(data: bytes) -> pd.DataFrame:
+    """Return the table of a campaign that ``to_csv`` wrote."""
     columns = pd.read_csv(io.BytesIO(data), nrows=0).columns
+    # A case may be named NA or None, and the value of a campaign key, whose column has a dot in its name,
+    # may be empty. So a value is missing only if it is empty and in one of the other columns.
+    result_columns = [column for column in columns if column not in _TEXT_COLUMNS and "." not in column]
     table = pd.read_csv(
         io.BytesIO(data),
-        dtype={"retries_needed": "Int64"} | dict.fromkeys(_TEXTS, "str"),
-        keep_default_na=False,  # A case may be named NA or None, and a key's value may be empty.
-        na_values={name: "" for name in columns if name not in _TEXTS and "." not in name},
+        dtype={"retries_needed": "Int64"} | dict.fromkeys(_TEXT_COLUMNS, "str"),
+        keep_default_na=False,
+        na_values=dict.fromkeys(result_columns, ""),
     )
-    return table.assign(
-        **{name: table[name].str.replace(rf"^'({_FORMULA})", r"\1", regex=True) for name in _NAMES}
-    )
+    names = {column: _unescape_formulas(table[column]) for column in _POINT_NAME_COLUMNS}
+    return table.assign(**names)

@@ -6,36 +6,44 @@ from pathlib import Path
 
 from xbarlab._base.errors import CampaignError
 from xbarlab._results.cache import write_atomically
-from xbarlab._results.contents import new_archive
+from xbarlab._results.contents import new_archive, require_folder
 
 _SIGNATURE = re.compile(rb'exported by xbarlab|"fitted_models"|<title>[^<]*xbarlab')
+"""Every export and report, except a CSV file, holds one of these."""
 
 
-def _is_ours(name: str, earlier: bytes, new: bytes) -> bool:
+def _is_ours(name: str, earlier_data: bytes, new_data: bytes) -> bool:
+    """Return whether xbarlab wrote the file that is in the way. A CSV file is known by its header line."""
     if name.endswith(".csv"):
-        return earlier.splitlines()[:1] == new.splitlines()[:1]
-    return bool(_SIGNATURE.search(earlier))
+        return earlier_data.splitlines()[:1] == new_data.splitlines()[:1]
+    return bool(_SIGNATURE.search(earlier_data))
+
+
+def _write_all(folder: Path, files: Mapping[str, bytes]) -> None:
+    for name, data in files.items():
+        write_atomically(folder / name, data)
 
 
 def write_keeping_earlier(folder: Path, outputs: Mapping[str, bytes]) -> Path | None:
-    """Write files, unless one of the user's is in the way.
+    """Write files into a folder, given their contents by name, unless a file of the user's is in the way.
 
-    Earlier ones of ours that would change are first copied to ``previous/<n>``, which is returned.
+    If an earlier file of ours would change, all that are overwritten are first copied to ``previous/<n>``.
+
+    Returns:
+        The folder ``previous/<n>``, or None if none was needed.
     """
-    if folder.exists() and not folder.is_dir():
-        raise CampaignError(f"{folder} is a file; give --out a folder")
-    earlier = {name: (folder / name).read_bytes() for name in outputs if (folder / name).is_file()}
-    for name, data in earlier.items():
-        if not _is_ours(name, data, outputs[name]):
+    require_folder(folder)
+    earlier_files = {name: (folder / name).read_bytes() for name in outputs if (folder / name).is_file()}
+    for name, earlier_data in earlier_files.items():
+        if not _is_ours(name, earlier_data, outputs[name]):
             raise CampaignError(
                 f"xbarlab did not write {folder / name} and would overwrite it; "
                 "move it, or choose another --out"
             )
+
     archive = None
-    if any(data != outputs[name] for name, data in earlier.items()):
+    if any(earlier_data != outputs[name] for name, earlier_data in earlier_files.items()):
         archive = new_archive(folder)
-        for name, data in earlier.items():
-            write_atomically(archive / name, data)
-    for name, data in outputs.items():
-        write_atomically(folder / name, data)
+        _write_all(archive, earlier_files)
+    _write_all(folder, outputs)
     return archive

@@ -1,4 +1,4 @@
-"""Several results as one, in which each folder's cases keep its name."""
+"""Joins several results into one, in which each folder's cases carry that folder's name."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,30 +10,57 @@ from xbarlab._results.result import TABLES, Result
 
 
 def folder_names(results: Sequence[Result]) -> list[str]:
-    """The shortest kind of name that tells them apart."""
-    options = (
-        [own.manifest["campaign"] for own in results],
-        [own.folder.resolve().name for own in results],
-        [str(own.folder) for own in results],
-    )
-    return next((names for names in options if len(set(names)) == len(names)), options[-1])
+    """Return a name for each result, of the shortest kind that tells them apart.
+
+    That is the campaign's name, or else the folder's name, or else the folder's path.
+    """
+    campaign_names = [result.manifest["campaign"] for result in results]
+    last_path_parts = [result.folder.resolve().name for result in results]
+    for names in (campaign_names, last_path_parts):
+        if len(set(names)) == len(names):
+            return names
+    return [str(result.folder) for result in results]
+
+
+def _new_case_names(result: Result, folder_name: str) -> dict[str, str]:
+    """Return the name in the overlay of each of a result's cases. A lone case takes the folder's name."""
+    cases = {point["case"] for point in result.manifest["points"]}
+    if len(cases) == 1:
+        return dict.fromkeys(cases, folder_name)
+    return {case: f"{folder_name}: {case}" for case in cases}
+
+
+def _join_tables(tables: Sequence[pd.DataFrame], campaign_keys: Sequence[str]) -> pd.DataFrame:
+    """Stack tables of one kind, with the columns that name a point first, as in any results table."""
+    joined = pd.concat(tables, ignore_index=True)
+    point_columns = ["campaign", "case", "point_id", *campaign_keys]
+    other_columns = [column for column in joined if column not in point_columns]
+    return joined.reindex(columns=[*point_columns, *other_columns])
 
 
 def overlay(results: Sequence[Result]) -> Result:
+    """Return one result with the points and the tables of all of these.
+
+    Each ``point_id`` gains its result's number, since two folders may hold the same point. The manifest has
+    only ``keys`` and ``points``, and the folder is that of the first result.
+    """
     points: list[dict[str, Any]] = []
-    tables: dict[str, list[pd.DataFrame]] = {name: [] for name in TABLES}
-    for number, (result, name) in enumerate(zip(results, folder_names(results), strict=True), start=1):
-        own = result.manifest["points"]
-        cases = {point["case"]: f"{name}: {point['case']}" for point in own}
-        cases = dict.fromkeys(cases, name) if len(cases) == 1 else cases
-        points += [p | {"case": cases[p["case"]], "point_id": f"{p['point_id']}-{number}"} for p in own]
-        for kind, parts in tables.items():
-            if not (table := getattr(result, kind)).empty:
-                parts.append(
-                    table.assign(case=table["case"].map(cases), point_id=table["point_id"] + f"-{number}")
-                )
-    keys = ordered(key for result in results for key in result.manifest["keys"])
-    joined = {kind: pd.concat(parts, ignore_index=True) for kind, parts in tables.items() if parts}
-    first = ["campaign", "case", "point_id", *keys]
-    joined = {kind: own.reindex(columns=list(dict.fromkeys([*first, *own]))) for kind, own in joined.items()}
-    return Result(folder=results[0].folder, manifest={"keys": keys, "points": points}, **joined)
+    tables_by_name: dict[str, list[pd.DataFrame]] = {name: [] for name in TABLES}
+    campaign_keys: list[str] = []
+    for number, (result, folder_name) in enumerate(zip(results, folder_names(results), strict=True), start=1):
+        case_names = _new_case_names(result, folder_name)
+        id_suffix = f"-{number}"
+        campaign_keys += result.manifest["keys"]
+        for point in result.manifest["points"]:
+            renamed = {"case": case_names[point["case"]], "point_id": point["point_id"] + id_suffix}
+            points.append(point | renamed)
+        for name, tables in tables_by_name.items():
+            table = getattr(result, name)
+            if not table.empty:
+                cases = table["case"].map(case_names)
+                point_ids = table["point_id"] + id_suffix
+                tables.append(table.assign(case=cases, point_id=point_ids))
+
+    keys = ordered(campaign_keys)
+    joined_tables = {name: _join_tables(tables, keys) for name, tables in tables_by_name.items() if tables}
+    return Result(folder=results[0].folder, manifest={"keys": keys, "points": points}, **joined_tables)

@@ -1,4 +1,4 @@
-"""The registry of what a results folder holds: each file, the commands that make it, and what outdates it."""
+"""Lists what a results folder can hold: each file, the commands that make it, and what outdates it."""
 
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -6,91 +6,141 @@ from fnmatch import fnmatchcase
 MANIFEST = "manifest.json"
 REPORT = "report.html"
 
-# The inputs that a product can depend on.
+# These are the names of the inputs that an artifact can depend on.
 DESIGN = "design"
-"""The campaign without its counts, the content of its files, and the versions of the code."""
+"""This input is the campaign without its counts, the content of its files, and the versions of the code."""
 COUNTS = "counts"
-"""The keys that only say how many trials to run."""
+"""This input is the keys that only say how many trials to run."""
 MODELS = "models/"
-"""The content of the fitted models. Each model's file is an input of its own, under its path."""
+"""This stands for the content of all fitted models. Each model's file is an input of its own, by its path."""
 TOLERANCE_TARGET = "tolerance target"
+"""This input is the failure rate that ``tails --max-failure`` was given."""
 SEARCH_TARGET = "search target"
+"""This input is the target that ``search`` was given."""
 CELLS = "cells"
-"""The content of the cell model that ``import-cells`` made."""
+"""This input is the content of the cell model that ``import-cells`` made."""
 
 TAILS_WITH_TARGET = "tails --max-failure"
-_TAILS = ("tails", TAILS_WITH_TARGET)
-_EVERY_COMMAND = ("run", *_TAILS, "cost", "search", "characterize", "validate", "budget")
-_ID = "x" + "[0-9a-f]" * 11
+"""This counts as a command of its own, since it makes more than a plain ``tails`` does."""
+_TAILS_COMMANDS = ("tails", TAILS_WITH_TARGET)
+_CAMPAIGN_COMMANDS = ("run", *_TAILS_COMMANDS, "cost", "search", "characterize", "validate", "budget")
+
+_ID_PATTERN = "x" + "[0-9a-f]" * 11
+"""This matches the hash by which a model or a bench is named."""
+_SAMPLE_FILES = tuple(f"samples/{block}.parquet" for block in ("column", "tia", "sac", "adc", "gate"))
+_EXPORTED_FILES = (
+    "xbarlab*",
+    "README.txt",
+    "model.json",
+    "model.schema.json",
+    "mem_states.csv",
+    "output_noise.csv",
+    "levels.csv",
+    "laws.csv",
+    "stages.csv",
+)
 
 
 @dataclass(frozen=True)
 class Artifact:
-    """Files that are made together, and that stay or go together with their warnings."""
+    """Files that are made together, and that stay or go together with their warnings.
+
+    Attributes:
+        name: Its name in a folder's record.
+        files: The paths of its files in the folder, as shell patterns.
+        commands: The commands that make it anew.
+        inputs: It moves to ``previous/`` when a later command finds one of these inputs changed.
+    """
 
     name: str
     files: tuple[str, ...]
-    """Their paths in the folder, as shell patterns."""
     commands: tuple[str, ...]
-    """Each of these makes it anew."""
     inputs: tuple[str, ...] = (DESIGN, MODELS)
-    """It moves to ``previous/`` when a later command finds one of these changed."""
 
     def has(self, file: str) -> bool:
+        """Return whether a path in the folder is one of this artifact's."""
         return any(fnmatchcase(file, pattern) for pattern in self.files)
 
 
-def _plot(name: str) -> tuple[str, str]:
-    return f"{name}.png", f"{name}.svg"
-
-
-_SAMPLES = tuple(f"samples/{block}.parquet" for block in ("column", "tia", "sac", "adc", "gate"))
-_EXPORTED = (
-    *("xbarlab*", "README.txt", "model.json", "model.schema.json"),
-    *("mem_states.csv", "output_noise.csv", "levels.csv", "laws.csv", "stages.csv"),
+CAMPAIGN = Artifact("campaign", files=("campaign.toml", MANIFEST), commands=_CAMPAIGN_COMMANDS)
+INCLUDED = Artifact("included", files=("included/*",), commands=_CAMPAIGN_COMMANDS, inputs=(DESIGN,))
+FITS = Artifact(
+    "fits",
+    files=("fit.csv", f"models/*-{_ID_PATTERN}.json", *_SAMPLE_FILES),
+    commands=_CAMPAIGN_COMMANDS,
 )
-
-CAMPAIGN = Artifact("campaign", ("campaign.toml", MANIFEST), _EVERY_COMMAND)
-INCLUDED = Artifact("included", ("included/*",), _EVERY_COMMAND, (DESIGN,))
-FITS = Artifact("fits", ("fit.csv", f"models/*-{_ID}.json", *_SAMPLES), _EVERY_COMMAND)
 DATA_SHEETS = Artifact(
     "data sheets",
-    ("datasheet.csv", f"datasheets/*-{_ID}.png", f"samples/gate-{_ID}.parquet"),
-    ("characterize",),
+    files=("datasheet.csv", f"datasheets/*-{_ID_PATTERN}.png", f"samples/gate-{_ID_PATTERN}.parquet"),
+    commands=("characterize",),
 )
-VALIDATION = Artifact("validation", ("validation.csv", "validation.png"), ("validate",))
+VALIDATION = Artifact("validation", files=("validation.csv", "validation.png"), commands=("validate",))
 CURVES = Artifact(
-    "curves", ("curves.csv", "retries.csv", "summary.csv", "spread.csv"), ("run",), (DESIGN, MODELS, COUNTS)
+    "curves",
+    files=("curves.csv", "retries.csv", "summary.csv", "spread.csv"),
+    commands=("run",),
+    inputs=(DESIGN, MODELS, COUNTS),
 )
-BUDGET = Artifact("budget", ("budget.csv",), ("budget",), (DESIGN, MODELS, COUNTS))
-TAILS = Artifact("tails", ("tails.csv",), _TAILS)
+BUDGET = Artifact("budget", files=("budget.csv",), commands=("budget",), inputs=(DESIGN, MODELS, COUNTS))
+TAILS = Artifact("tails", files=("tails.csv",), commands=_TAILS_COMMANDS)
 TOLERANCE = Artifact(
-    "tolerance", ("tolerance.csv",), (TAILS_WITH_TARGET,), (DESIGN, MODELS, TOLERANCE_TARGET)
+    "tolerance",
+    files=("tolerance.csv",),
+    commands=(TAILS_WITH_TARGET,),
+    inputs=(DESIGN, MODELS, TOLERANCE_TARGET),
 )
-COSTS = Artifact("costs", ("costs.csv",), ("cost", "search"))
-COST_PLOT = Artifact("cost plot", _plot("costs"), ("cost",))
+COSTS = Artifact("costs", files=("costs.csv",), commands=("cost", "search"))
+COST_PLOT = Artifact("cost plot", files=("costs.png", "costs.svg"), commands=("cost",))
 SEARCH = Artifact(
     "search",
-    ("pareto.csv", "confirmation.csv", "best.toml", *_plot("pareto")),
-    ("search",),
-    (DESIGN, MODELS, COUNTS, SEARCH_TARGET),
+    files=("pareto.csv", "confirmation.csv", "best.toml", "pareto.png", "pareto.svg"),
+    commands=("search",),
+    inputs=(DESIGN, MODELS, COUNTS, SEARCH_TARGET),
 )
-OVERVIEW = Artifact("overview", ("limits.csv", *_plot("curves"), *_plot("tails")), _EVERY_COMMAND)
+OVERVIEW = Artifact(
+    "overview",
+    files=("limits.csv", "curves.png", "curves.svg", "tails.png", "tails.svg"),
+    commands=_CAMPAIGN_COMMANDS,
+)
 """It joins the curves, the tails and the tolerance, so every command draws it from those that are left."""
-PAGE = Artifact("report", (REPORT,), ("report",))
-FAILED_DECK = Artifact("failed deck", ("failed/*.cir",), _EVERY_COMMAND, ())
+PAGE = Artifact("report", files=(REPORT,), commands=("report",))
+FAILED_DECK = Artifact("failed deck", files=("failed/*.cir",), commands=_CAMPAIGN_COMMANDS, inputs=())
 """A block that does not simulate leaves this, and the next command that succeeds removes it."""
-CELL_MODEL = Artifact("cell model", ("cells.json", "cells.csv", "cells.png"), ("import-cells",), (CELLS,))
-EXPORT = Artifact("export", tuple(f"export/*/{name}" for name in _EXPORTED), ("export",))
+CELL_MODEL = Artifact(
+    "cell model",
+    files=("cells.json", "cells.csv", "cells.png"),
+    commands=("import-cells",),
+    inputs=(CELLS,),
+)
+EXPORT = Artifact(
+    "export",
+    files=tuple(f"export/*/{name}" for name in _EXPORTED_FILES),
+    commands=("export",),
+)
 """A folder has one for each target. An export of a cell model depends on ``CELLS`` alone."""
 
 ARTIFACTS = (
-    *(CAMPAIGN, INCLUDED, FITS, DATA_SHEETS, VALIDATION, CURVES, BUDGET, TAILS, TOLERANCE),
-    *(COSTS, COST_PLOT, SEARCH, OVERVIEW, PAGE, FAILED_DECK, CELL_MODEL, EXPORT),
+    CAMPAIGN,
+    INCLUDED,
+    FITS,
+    DATA_SHEETS,
+    VALIDATION,
+    CURVES,
+    BUDGET,
+    TAILS,
+    TOLERANCE,
+    COSTS,
+    COST_PLOT,
+    SEARCH,
+    OVERVIEW,
+    PAGE,
+    FAILED_DECK,
+    CELL_MODEL,
+    EXPORT,
 )
-"""In the order of their warnings."""
+"""These are all the artifacts, in the order in which their warnings are shown."""
 
 
 def artifacts_of(command: str) -> list[Artifact]:
     """Return all that a command makes anew."""
-    return [product for product in ARTIFACTS if command in product.commands]
+    return [artifact for artifact in ARTIFACTS if command in artifact.commands]

@@ -1,4 +1,4 @@
-"""A results folder, read back."""
+"""Reads a results folder back, as a manifest and a table for each of its CSV files."""
 
 import json
 import os
@@ -15,6 +15,7 @@ from xbarlab._results.csv_files import from_csv
 from xbarlab._results.registry import MANIFEST
 
 FORMAT_VERSION = 1
+"""This version of a folder's format is the one that is written, and the only one that is read."""
 TABLES = {
     "curves": (
         "retries",
@@ -40,9 +41,12 @@ TABLES = {
     "pareto": ("latency_s", "energy_j", "area_mm2", "log2_failure_rate", "best"),
     "confirmation": ("retries", "failure_rate", "computed_rate", "confirmed"),
 }
+"""These are the tables that a folder can hold, each with the columns that its readers rely on."""
 
 
 class _ListedPoint(BaseModel):
+    """The part of a point's entry in the manifest that readers of a result rely on."""
+
     point_id: str
     case: str
     swept: dict[str, Any]
@@ -50,7 +54,7 @@ class _ListedPoint(BaseModel):
 
 
 class _Manifest(BaseModel):
-    """What readers of a result rely on."""
+    """The part of a manifest that readers of a result rely on."""
 
     campaign: str
     versions: dict[str, Any]
@@ -61,7 +65,26 @@ class _Manifest(BaseModel):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Result:
-    """The tables of a results folder. One that no command has made is empty."""
+    """The tables of a results folder, each named after its CSV file. One that no command has made is empty.
+
+    Attributes:
+        folder: Where the results are.
+        manifest: The campaign's name, the versions that ran it, its points and its warnings.
+        curves: The sampled failure rate of each point at each retry limit.
+        retries: How many trials ended after each number of attempts.
+        summary: The retries that each point needs for no failures among its trials.
+        fit: The error of each fitted model, on samples that it was not fitted to.
+        datasheet: The figures of merit of each block.
+        validation: How the models compare with ngspice's runs of the chained circuit.
+        tails: The computed failure rates, which reach far below those that can be sampled.
+        tolerance: The largest sigma that meets a target failure rate.
+        budget: The error that each part causes, and the failure rate without that part.
+        limits: Each part's share of the error variance, where a design starts to fail.
+        spread: How the failure rate varies between chips or keys.
+        costs: The latency, energy and area of each point.
+        pareto: The designs of a search that no other beats on every cost.
+        confirmation: The trials that check the computed rate of a search's best design.
+    """
 
     folder: Path
     manifest: dict[str, Any] = field(repr=False)
@@ -82,17 +105,18 @@ class Result:
 
 
 def read_table(path: Path) -> pd.DataFrame:
+    """Return one of a folder's tables, or raise CampaignError if it is damaged or lacks a column."""
+    advice = "delete it and run its command again"
     try:
         table = from_csv(path.read_bytes())
-        missing = [column for column in ("point_id", *TABLES[path.stem]) if column not in table]
-    except KeyError as error:
-        missing = [error.args[0]]
+        required_columns = ("point_id", *TABLES[path.stem])
+        missing_columns = [column for column in required_columns if column not in table]
+    except KeyError as error:  # It lacks one of the columns that name a point.
+        missing_columns = [error.args[0]]
     except ValueError as error:
-        raise CampaignError(
-            f"{path} is damaged ({str(error).strip()}); delete it and run its command again"
-        ) from None
-    if missing:
-        raise CampaignError(f"{path} has no column {missing[0]}; delete it and run its command again")
+        raise CampaignError(f"{path} is damaged ({str(error).strip()}); {advice}") from None
+    if missing_columns:
+        raise CampaignError(f"{path} has no column {missing_columns[0]}; {advice}")
     return table
 
 
@@ -102,29 +126,41 @@ def _table_paths(folder: Path) -> list[Path]:
     if not (folder / RECORD).exists():
         # Without a record, a damaged table cannot be told from a user's file, and must not pass as absent.
         return [path for path in paths if path.is_file()]
-    written = Contents(folder).files
-    return [path for path in paths if path.name in written]
+    our_files = Contents(folder).files
+    return [path for path in paths if path.name in our_files]
 
 
-def load(folder: str | os.PathLike[str]) -> Result:
-    """Open a folder that a command wrote."""
-    path = Path(folder).expanduser()
+def _read_manifest(folder: Path, folder_as_given: str | os.PathLike[str]) -> dict[str, Any]:
+    """Return a folder's manifest, or raise CampaignError if it is missing, damaged or of another version."""
+    path = folder / MANIFEST
+    damaged_message = f"{path} is damaged; run the folder again to restore it"
     try:
-        manifest = json.loads((path / MANIFEST).read_bytes())
+        manifest = json.loads(path.read_bytes())
         version = manifest["format_version"]
     except OSError:
         raise CampaignError(
-            f"{folder} has no {MANIFEST}, so it is not the folder of a finished run"
+            f"{folder_as_given} has no {MANIFEST}, so it is not the folder of a finished run"
         ) from None
     except (ValueError, KeyError, TypeError, RecursionError):
-        raise CampaignError(f"{path / MANIFEST} is damaged; run the folder again to restore it") from None
+        raise CampaignError(damaged_message) from None
     if version != FORMAT_VERSION:
         raise CampaignError(
-            f"{folder} has format_version {version!r}, and this xbarlab reads {FORMAT_VERSION}"
+            f"{folder_as_given} has format_version {version!r}, and this xbarlab reads {FORMAT_VERSION}"
         )
     try:
         _Manifest.model_validate(manifest)
     except ValidationError:
-        raise CampaignError(f"{path / MANIFEST} is damaged; run the folder again to restore it") from None
-    tables = {table.stem: read_table(table) for table in _table_paths(path)}
-    return Result(folder=path, manifest=manifest, **tables)
+        raise CampaignError(damaged_message) from None
+    return manifest
+
+
+def load(folder: str | os.PathLike[str]) -> Result:
+    """Open a folder that a command wrote, and return its manifest and its tables.
+
+    Raises:
+        CampaignError: The folder holds no finished run, has another format version, or has a damaged file.
+    """
+    folder_path = Path(folder).expanduser()
+    manifest = _read_manifest(folder_path, folder_as_given=folder)
+    tables = {path.stem: read_table(path) for path in _table_paths(folder_path)}
+    return Result(folder=folder_path, manifest=manifest, **tables)
