@@ -22,7 +22,7 @@ _CONNECT_SECONDS = 15
 _RECOUNT_SECONDS = 2
 """Workers come and go, so their threads are counted again after this long."""
 _SPARE_TASKS = 2
-"""This many more tasks are submitted than the workers need, so that a cluster without any has work waiting."""
+"""This many further tasks are submitted, so that work is waiting even while there are no workers."""
 
 _worker_ngspice_version = cache(ngspice_version)
 

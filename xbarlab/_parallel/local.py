@@ -116,7 +116,7 @@ class _LocalPool:
         with _ctrl_c_deferred():
             warnings.filterwarnings("ignore", "A worker (was restarted|stopped) while", module="loky")
             if self._executor is None:
-                # loky starts fresh interpreters and, unlike multiprocessing, does not rerun the user's script.
+                # loky starts fresh interpreters and, unlike multiprocessing, never reruns the user's script.
                 self._executor = loky.get_reusable_executor(
                     self._worker_count,
                     timeout=_IDLE_WORKER_SECONDS,

@@ -89,7 +89,7 @@ class Workers:
             yield from self._wait_for_some(running)
 
     def _wait_for_some(self, running: _RunningTasks) -> Iterator[_FinishedPiece]:
-        """Wait until a task finishes. Take all that have out of ``running``, and cache and yield their pieces."""
+        """Wait for tasks to finish, take them out of ``running``, and cache and yield their pieces."""
         finished = wait(running, return_when=FIRST_COMPLETED).done
         # A failure comes last, so that what finished beside it is kept.
         for future in sorted(finished, key=lambda future: bool(future.exception())):

@@ -1,4 +1,4 @@
-"""Keeps the finished pieces of work in a results folder, and lets only one command use the folder at a time."""
+"""Keeps the finished pieces of work in a results folder, and locks the folder for one command at a time."""
 
 import hashlib
 import os

@@ -143,7 +143,7 @@ def _has_text(path: Path, text: str) -> bool:
 
 
 def _may_be_ours(folder: Path, file: str, artifact: Artifact) -> bool:
-    """Return whether xbarlab may have written an unrecorded file that has the name of one of an artifact's."""
+    """Return whether xbarlab may have written an unrecorded file whose name matches an artifact."""
     if artifact is INCLUDED:  # These have their user's names, which the manifest lists.
         return _has_text(folder / MANIFEST, json.dumps(file))
     path = folder / file
@@ -305,7 +305,7 @@ class Contents:
         )
 
     def _apply_update(self, update: _FolderUpdate, stage: Path) -> Path | None:
-        """Change the folder by way of the temporary folder ``stage``, and return the archive if there is one."""
+        """Change the folder by way of the temporary folder ``stage``, and return any archive that it makes."""
         # All that takes space comes first, so that a full disk leaves the folder as it was.
         _write_record(stage / "during", update.entries_during)
         _write_record(stage / "after", update.entries_after)

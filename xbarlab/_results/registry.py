@@ -16,7 +16,7 @@ MODELS = "models/"
 TOLERANCE_TARGET = "tolerance target"
 """This input is the failure rate that ``tails --max-failure`` was given."""
 SEARCH_TARGET = "search target"
-"""This input is the target that ``search`` was given."""
+"""This input is the target that ``search`` was given, with the cost that it minimizes."""
 CELLS = "cells"
 """This input is the content of the cell model that ``import-cells`` made."""
 

@@ -82,7 +82,7 @@ class Result:
         limits: Each part's share of the error variance, where a design starts to fail.
         spread: How the failure rate varies between chips or keys.
         costs: The latency, energy and area of each point.
-        pareto: The designs of a search that no other beats on every cost.
+        pareto: The designs of a search that no other beats on every cost and on failure rate.
         confirmation: The trials that check the computed rate of a search's best design.
     """
 
