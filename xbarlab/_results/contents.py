@@ -305,7 +305,7 @@ class Contents:
         )
 
     def _apply_update(self, update: _FolderUpdate, stage: Path) -> Path | None:
-        """Change the folder by way of the temporary folder ``stage``, and return any archive that it makes."""
+        """Change the folder through the temporary folder ``stage``, and return any archive that it makes."""
         # All that takes space comes first, so that a full disk leaves the folder as it was.
         _write_record(stage / "during", update.entries_during)
         _write_record(stage / "after", update.entries_after)

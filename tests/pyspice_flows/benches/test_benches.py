@@ -1,3 +1,5 @@
+"""Each bench against closed forms, and against the values that it says it drew."""
+
 from dataclasses import replace
 
 import numpy as np
@@ -28,8 +30,8 @@ def test_failed_samples_keep_their_rows():
 
 
 def test_column_samples_hold_what_was_simulated(rig):
-    made = rig(array__wire_resistance=0, array__rows=32, cell__read_sigma=0.7, model__samples=900)
-    table = made.samples(made.blocks.column)
+    hardware = rig(array__wire_resistance=0, array__rows=32, cell__read_sigma=0.7, model__samples=900)
+    table = hardware.samples(hardware.blocks.column)
     stored, active, programming, read = (
         np.stack(table[name]) for name in ("stored", "input", "programming_error", "read_error")
     )
@@ -40,8 +42,8 @@ def test_column_samples_hold_what_was_simulated(rig):
 
 
 def test_column_noise_obeys_nyquist(rig):
-    made = rig()
-    table = made.samples(made.blocks.column)
+    hardware = rig()
+    table = hardware.samples(hardware.blocks.column)
     expected = 4 * KT * table["conductance"] * 1e-6 / 0.2e-6**2
     assert (table["noise_power"] / expected).to_numpy() == pytest.approx(1, rel=1e-5)
 
@@ -64,8 +66,8 @@ def test_window_average_ignores_the_settling_time():
 
 
 def test_sac_samples_hold_what_was_simulated(rig):
-    made = rig(readout__design="sac-basic", tia__level="ideal")
-    table = made.samples(made.blocks.sacs[0])
+    hardware = rig(readout__design="sac-basic", tia__level="ideal")
+    table = hardware.samples(hardware.blocks.sacs[0])
     inputs, weights, errors = (np.stack(table[name]) for name in ("input", "weight", "weight_error"))
     assert table["output"].to_numpy() == pytest.approx(
         (inputs * weights * (1 + errors)).sum(axis=1), abs=1e-6
@@ -108,7 +110,7 @@ def test_the_transistor_tia_draws_about_its_bias_currents(rig):
 
 
 def test_thermal_noise_follows_the_temperature(rig):
-    made = rig(array__rows=8, process__temperature="127 C")
-    table = made.samples(made.blocks.column)
+    hardware = rig(array__rows=8, process__temperature="127 C")
+    table = hardware.samples(hardware.blocks.column)
     expected = 4 * Boltzmann * 400.15 * table["conductance"] * 1e-6 / 0.2e-6**2
     assert (table["noise_power"] / expected).to_numpy() == pytest.approx(1, rel=1e-5)

@@ -63,8 +63,8 @@ def test_outside_its_window_a_nor_fails(rig, volts, pattern, wrong, overwritten)
 
 
 def test_the_model_finds_the_edge_and_foretells_fresh_runs(rig, agrees):
-    made = rig(**PIM, gate__memristor_sigma=0.15, gate__transistor_sigma=0.1)
-    architecture, edge = made.architecture, made.model(made.architecture.job).edges[0]
+    hardware = rig(**PIM, gate__memristor_sigma=0.15, gate__transistor_sigma=0.1)
+    architecture, edge = hardware.architecture, hardware.model(hardware.architecture.job).edges[0]
     ideal = brentq(lambda v_off: nor_delay(1, (math.sqrt(3e8) - 1e3) / 299e3, v_off) - 1.1e-9, 0.2, 0.45)
     assert 0 < math.log(ideal / 0.3) - edge.constant < 0.05  # The drivers take a little of the voltage.
     runs = architecture.job.bench.sample(
@@ -83,8 +83,8 @@ def test_the_model_finds_the_edge_and_foretells_fresh_runs(rig, agrees):
 
 
 def test_a_planes_chance_is_a_normal_tail_however_small(rig):
-    made = rig(**PIM)
-    edge, sigma = made.model(made.architecture.job).edges[0], 0.012
+    hardware = rig(**PIM)
+    edge, sigma = hardware.model(hardware.architecture.job).edges[0], 0.012
     edge = edge.model_copy(update={"quadratic": np.zeros_like(edge.quadratic).tolist()})
     slopes = np.array(edge.linear)[[not name.endswith(("size", "threshold")) for name in edge.names]]
     spread = math.sqrt(math.log1p(sigma**2))
@@ -96,8 +96,8 @@ def test_a_planes_chance_is_a_normal_tail_however_small(rig):
 
 def test_an_input_that_survives_one_read_is_overwritten_by_several(rig):
     """Its threshold for n reads, by the closed form for a cell that has nearly the whole pulse across it."""
-    made = rig(**PIM)
-    edges = {edge.fault: edge for edge in made.model(made.architecture.job).edges}
+    hardware = rig(**PIM)
+    edges = {edge.fault: edge for edge in hardware.model(hardware.architecture.job).edges}
     drift, spreads = edges["nor 00, input"], {"memristor": 0.2, "transistor": 0}
     for reads in (1, 14):
         overdrive = (0.945 * 3e-9 / 216.2 / 1.1e-9 / reads) ** 0.25

@@ -8,7 +8,7 @@ import time
 import numpy as np
 import pytest
 
-from pyspice_flows.ngspice import library as _library
+from pyspice_flows.ngspice import library
 from pyspice_flows.ngspice._messages import is_complaint
 from pyspice_flows.ngspice.jobs import Analysis, SpiceError, SpiceRun
 from pyspice_flows.ngspice.library import NgspiceMissingError
@@ -191,4 +191,4 @@ def test_a_missing_or_broken_library_says_how_to_install_it(tmp_path, monkeypatc
 def test_the_install_command_suits_the_system(monkeypatch, system, release, command):
     monkeypatch.setattr(platform, "system", lambda: system)
     monkeypatch.setattr(platform, "freedesktop_os_release", lambda: release)
-    assert command in _library.install_advice()
+    assert command in library.install_advice()
