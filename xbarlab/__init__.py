@@ -1,4 +1,8 @@
-"""From ngspice netlists of RRAM crossbars to failure rates of lattice decryption."""
+"""From ngspice netlists of RRAM crossbars to failure rates of lattice decryption.
+
+Each command of the command line is a function here, of the same name. ``load`` opens a results folder as a
+``Result``, and ``plot`` draws its curves.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -22,7 +26,7 @@ if TYPE_CHECKING:
     from xbarlab._commands.tails import tails
     from xbarlab._commands.validate import validate
     from xbarlab._results.result import Result, load
-    from xbarlab._views.figures.curves import plot
+    from xbarlab._views.figures.plot import plot
 
 __all__ = [
     "CampaignError",
@@ -47,16 +51,20 @@ __all__ = [
     "validate",
 ]
 
-# These are loaded on first use, so that `xbarlab --help` imports no numerical library.
-# Every other public name is a command, whose module in _commands has the same name.
-_HOMES = {"Result": "_results.result", "load": "_results.result", "plot": "_views.figures.curves"}
+_MODULES_OF_NON_COMMANDS = {
+    "Result": "_results.result",
+    "load": "_results.result",
+    "plot": "_views.figures.plot",
+}
+"""Every other name that is loaded late is a command, whose module in ``_commands`` has the same name."""
 
 
 def __getattr__(name: str) -> object:
+    """Load a public name when it is used, so that ``xbarlab --help`` imports no numerical library."""
     if name not in __all__:
         raise AttributeError(f"module 'xbarlab' has no attribute {name!r}")
-    home = _HOMES.get(name, f"_commands.{name}")
-    return getattr(import_module(f"xbarlab.{home}"), name)
+    module_name = _MODULES_OF_NON_COMMANDS.get(name, f"_commands.{name}")
+    return getattr(import_module(f"xbarlab.{module_name}"), name)
 
 
 def __dir__() -> list[str]:

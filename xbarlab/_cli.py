@@ -1,14 +1,18 @@
-"""The command line: a thin call into the public function of each command's name."""
+"""The command line. Each command is a thin call into the public function of the same name.
+
+A command's docstring and its parameters' ``help`` are what ``--help`` prints. Modules that need a numerical
+library are imported inside the functions that use them, so that ``--help`` answers at once.
+"""
 
 import errno
 import io
 import json
 import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NoReturn
 
 import typer
 
@@ -22,49 +26,94 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
+_EXIT_FAILED = 1
+_EXIT_BAD_INPUT = 2
+_EXIT_INTERRUPTED = 130
+"""A shell reports this for a program that Ctrl-C has ended."""
+
 _CAMPAIGN_HELP = "A campaign file, a results folder, or a built-in name such as demo."
 _TARGET_HELP = "crosssim, aihwkit, neurosim, spice, verilog-a, c, json or csv."
 _BLOCK_HELP = "column, tia, sac, adc or gate."
-Campaign = Annotated[str, typer.Argument(help=_CAMPAIGN_HELP, show_default=False)]
-Out = Annotated[Path | None, typer.Option(metavar="DIR", help="The results folder; runs/<name> by default.")]
-Set = Annotated[
+
+# These are the parameters that most commands take.
+CampaignArgument = Annotated[str, typer.Argument(help=_CAMPAIGN_HELP, show_default=False)]
+OutOption = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="The results folder; runs/<name> by default.")
+]
+SetOption = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Set a key in every case. May be repeated."),
 ]
-Workers = Annotated[int | None, typer.Option(min=1, metavar="N", help="Processes; all cores by default.")]
-Scheduler = Annotated[
+WorkersOption = Annotated[
+    int | None, typer.Option(min=1, metavar="N", help="Processes; all cores by default.")
+]
+SchedulerOption = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to run on, such as tcp://host:8786.")
 ]
 
 
-def _stop(message: object, code: int) -> typer.Exit:
+def _exit_with_error(message: object, exit_code: int) -> NoReturn:
     typer.echo(f"error: {message}", err=True)
-    return typer.Exit(code)
+    raise typer.Exit(exit_code) from None
 
 
 @contextmanager
 def _plain_errors() -> Iterator[None]:
+    """Turn the errors that a user can meet into a message and an exit code, with no traceback."""
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter(
-                "ignore", xbarlab.CampaignWarning
-            )  # They are printed last, from the manifest.
+        # A command prints its warnings last, from the manifest.
+        with warnings.catch_warnings(action="ignore", category=xbarlab.CampaignWarning):
             yield
     except xbarlab.CampaignError as error:
-        raise _stop(error, 2) from None
+        _exit_with_error(error, _EXIT_BAD_INPUT)
     except xbarlab.SimulationError as error:
-        raise _stop(error, 1) from None
+        _exit_with_error(error, _EXIT_FAILED)
     except OSError as error:
-        full = error.errno in (errno.ENOSPC, errno.EDQUOT)
-        raise _stop(f"the disk is full ({error}). {KEPT}" if full else error, 1) from None
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            _exit_with_error(f"the disk is full ({error}). {KEPT}", _EXIT_FAILED)
+        _exit_with_error(error, _EXIT_FAILED)
     except KeyboardInterrupt:
-        raise _stop(f"interrupted. {KEPT}", 130) from None
+        _exit_with_error(f"interrupted. {KEPT}", _EXIT_INTERRUPTED)
+
+
+def _print_warnings(messages: Iterable[object]) -> None:
+    for message in messages:
+        typer.echo(f"warning: {message}", err=True)
 
 
 def _overrides(assignments: list[str] | None) -> dict[str, object]:
+    """Return the keys and values that the ``--set`` options give."""
     from xbarlab._campaign.file import parse_overrides
 
     return parse_overrides(assignments or [])
+
+
+def _run_and_print(
+    command: Callable[..., "xbarlab.Result"],
+    campaign: str,
+    assignments: list[str] | None,
+    *,
+    printed_table: str,
+    **options: object,
+) -> "xbarlab.Result":
+    """Call a function that writes a results folder, and print one of its tables and its warnings."""
+    from xbarlab._views.console.result import print_result
+
+    with _plain_errors():
+        result = command(campaign, overrides=_overrides(assignments), **options)
+        print_result(result, printed_table)
+    _print_warnings(result.manifest["warnings"])
+    typer.echo(f"Results are in {result.folder}; open its report.html")
+    return result
+
+
+def _dry_run(campaign: str, assignments: list[str] | None, workers: int | None) -> None:
+    from xbarlab._parallel.local import count_workers
+    from xbarlab._views.console.estimate import print_estimate
+
+    with _plain_errors():
+        points = xbarlab.estimate(campaign, overrides=_overrides(assignments))
+        print_estimate(points, count_workers(workers))
 
 
 def _show_version(wanted: bool) -> None:
@@ -74,7 +123,7 @@ def _show_version(wanted: bool) -> None:
 
 
 @app.callback()
-def _main(
+def _before_any_command(
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, help="Print the version.")
     ] = False,
@@ -83,46 +132,35 @@ def _main(
         sys.stdout.reconfigure(errors="replace")  # A terminal without Ω must not cost the closing table.
 
 
-def _call(
-    command: Callable[..., "xbarlab.Result"],
-    table: str,
-    assignments: list[str] | None,
-    campaign: str,
-    **options: object,
-) -> "xbarlab.Result":
-    from xbarlab._views.console import print_result
-
-    with _plain_errors():
-        print_result(result := command(campaign, overrides=_overrides(assignments), **options), table)
-    for text in result.manifest["warnings"]:
-        typer.echo(f"warning: {text}", err=True)
-    typer.echo(f"Results are in {result.folder}; open its report.html")
-    return result
-
-
 @app.command(epilog="Example: xbarlab run demo --set trials=200")
 def run(
-    campaign: Campaign,
+    campaign: CampaignArgument,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Only list the points and estimate the time.")
     ] = False,
-    out: Out = None,
-    assignments: Set = None,
-    workers: Workers = None,
-    scheduler: Scheduler = None,
+    out: OutOption = None,
+    assignments: SetOption = None,
+    workers: WorkersOption = None,
+    scheduler: SchedulerOption = None,
 ) -> None:
     """Simulate the circuits, fit their models, decrypt through them and draw the curves."""
     if dry_run:
-        from xbarlab._views.console import print_estimate
-
-        with _plain_errors():
-            return print_estimate(xbarlab.estimate(campaign, overrides=_overrides(assignments)), workers)
-    _call(xbarlab.run, "curves", assignments, campaign, out=out, workers=workers, scheduler=scheduler)
+        _dry_run(campaign, assignments, workers)
+        return
+    _run_and_print(
+        xbarlab.run,
+        campaign,
+        assignments,
+        printed_table="curves",
+        out=out,
+        workers=workers,
+        scheduler=scheduler,
+    )
 
 
 @app.command(epilog="Example: xbarlab tails mine.toml --max-failure 2^-128")
 def tails(
-    campaign: Campaign,
+    campaign: CampaignArgument,
     max_failure: Annotated[
         str | None,
         typer.Option(metavar="P", help="Find the largest sigma that fails less, as 1e-6 or 2^-128."),
@@ -130,87 +168,135 @@ def tails(
     key: Annotated[
         str | None, typer.Option(metavar="NAME", help="Which sigma; by default the swept one.")
     ] = None,
-    out: Out = None,
-    assignments: Set = None,
-    workers: Workers = None,
-    scheduler: Scheduler = None,
+    out: OutOption = None,
+    assignments: SetOption = None,
+    workers: WorkersOption = None,
+    scheduler: SchedulerOption = None,
 ) -> None:
     """Compute failure rates too small to sample, and the largest sigma that meets a target."""
-    options = {"out": out, "workers": workers, "scheduler": scheduler}
-    _call(xbarlab.tails, "tails", assignments, campaign, max_failure=max_failure, key=key, **options)
+    _run_and_print(
+        xbarlab.tails,
+        campaign,
+        assignments,
+        printed_table="tails",
+        max_failure=max_failure,
+        key=key,
+        out=out,
+        workers=workers,
+        scheduler=scheduler,
+    )
 
 
 @app.command(epilog="Example: xbarlab cost xcrypt-designs")
 def cost(
-    campaign: Campaign,
-    out: Out = None,
-    assignments: Set = None,
-    workers: Workers = None,
-    scheduler: Scheduler = None,
+    campaign: CampaignArgument,
+    out: OutOption = None,
+    assignments: SetOption = None,
+    workers: WorkersOption = None,
+    scheduler: SchedulerOption = None,
 ) -> None:
     """Count latency, energy and area, and chart them against the failure rate."""
-    _call(xbarlab.cost, "costs", assignments, campaign, out=out, workers=workers, scheduler=scheduler)
+    _run_and_print(
+        xbarlab.cost,
+        campaign,
+        assignments,
+        printed_table="costs",
+        out=out,
+        workers=workers,
+        scheduler=scheduler,
+    )
 
 
 @app.command(epilog="Example: xbarlab search mine.toml --max-failure 1e-6")
 def search(
-    campaign: Campaign,
+    campaign: CampaignArgument,
     max_failure: Annotated[
         str, typer.Option(metavar="P", help="The target, as 1e-6 or 2^-128.", show_default=False)
     ],
     minimize: Annotated[str, typer.Option(metavar="COST", help="energy, area or latency.")] = "energy",
-    out: Out = None,
-    assignments: Set = None,
-    workers: Workers = None,
-    scheduler: Scheduler = None,
+    out: OutOption = None,
+    assignments: SetOption = None,
+    workers: WorkersOption = None,
+    scheduler: SchedulerOption = None,
 ) -> None:
     """Find the cheapest swept design that meets a failure rate. Exits with 1 if none is confirmed."""
-    options = {"max_failure": max_failure, "minimize": minimize, "out": out, "workers": workers}
-    checks = _call(
-        xbarlab.search, "pareto", assignments, campaign, scheduler=scheduler, **options
-    ).confirmation
-    if checks.empty or not checks["confirmed"].all():
-        raise typer.Exit(1)
+    result = _run_and_print(
+        xbarlab.search,
+        campaign,
+        assignments,
+        printed_table="pareto",
+        max_failure=max_failure,
+        minimize=minimize,
+        out=out,
+        workers=workers,
+        scheduler=scheduler,
+    )
+    if result.confirmation.empty or not result.confirmation["confirmed"].all():
+        raise typer.Exit(_EXIT_FAILED)
 
 
 @app.command(epilog="Example: xbarlab characterize demo --block tia")
 def characterize(
-    campaign: Campaign,
+    campaign: CampaignArgument,
     block: Annotated[str | None, typer.Option(metavar="NAME", help=f"Only this one: {_BLOCK_HELP}")] = None,
-    out: Out = None,
-    assignments: Set = None,
-    workers: Workers = None,
-    scheduler: Scheduler = None,
+    out: OutOption = None,
+    assignments: SetOption = None,
+    workers: WorkersOption = None,
+    scheduler: SchedulerOption = None,
 ) -> None:
     """Simulate the circuits, fit their models and make their data sheets, with no decryption."""
-    options = {"out": out, "workers": workers, "scheduler": scheduler}
-    _call(xbarlab.characterize, "datasheet", assignments, campaign, block=block, **options)
+    _run_and_print(
+        xbarlab.characterize,
+        campaign,
+        assignments,
+        printed_table="datasheet",
+        block=block,
+        out=out,
+        workers=workers,
+        scheduler=scheduler,
+    )
 
 
 @app.command(epilog="Example: xbarlab validate mine.toml")
 def validate(
-    campaign: Campaign,
-    out: Out = None,
-    assignments: Set = None,
-    workers: Workers = None,
-    scheduler: Scheduler = None,
+    campaign: CampaignArgument,
+    out: OutOption = None,
+    assignments: SetOption = None,
+    workers: WorkersOption = None,
+    scheduler: SchedulerOption = None,
 ) -> None:
     """Hold the fitted models against fresh ngspice runs of the chained blocks. Exits with 1 if one fails."""
-    options = {"out": out, "workers": workers, "scheduler": scheduler}
-    if not _call(xbarlab.validate, "validation", assignments, campaign, **options).validation["passed"].all():
-        raise typer.Exit(1)
+    result = _run_and_print(
+        xbarlab.validate,
+        campaign,
+        assignments,
+        printed_table="validation",
+        out=out,
+        workers=workers,
+        scheduler=scheduler,
+    )
+    if not result.validation["passed"].all():
+        raise typer.Exit(_EXIT_FAILED)
 
 
 @app.command(epilog="Example: xbarlab budget mine.toml --set cell.read_sigma=2%")
 def budget(
-    campaign: Campaign,
-    out: Out = None,
-    assignments: Set = None,
-    workers: Workers = None,
-    scheduler: Scheduler = None,
+    campaign: CampaignArgument,
+    out: OutOption = None,
+    assignments: SetOption = None,
+    workers: WorkersOption = None,
+    scheduler: SchedulerOption = None,
 ) -> None:
     """Say how much of the error and the failures comes from cells, wires, TIAs, SACs and ADCs."""
-    _call(xbarlab.budget, "budget", assignments, campaign, out=out, workers=workers, scheduler=scheduler)
+    _run_and_print(
+        xbarlab.budget,
+        campaign,
+        assignments,
+        printed_table="budget",
+        out=out,
+        workers=workers,
+        scheduler=scheduler,
+    )
 
 
 @app.command(epilog="Example: xbarlab report runs/mine runs/theirs --out both.html")
@@ -228,11 +314,13 @@ def report(
 ) -> None:
     """Write results as one HTML page that opens offline."""
     with _plain_errors():
-        typer.echo(f"Wrote {xbarlab.report(*folders, out=out, max_failure=max_failure)}")
+        path = xbarlab.report(*folders, out=out, max_failure=max_failure)
+        typer.echo(f"Wrote {path}")
 
 
-def _column_option(text: str) -> Any:
-    return typer.Option(metavar="COLUMN", help=text, show_default=False)
+def _column_option(help_text: str) -> Any:
+    """Return an option that names a column of a lab's file."""
+    return typer.Option(metavar="COLUMN", help=help_text, show_default=False)
 
 
 @app.command(epilog="Example: xbarlab import-cells wafer3.xlsx --value R --unit kohm")
@@ -268,26 +356,27 @@ def import_cells(
 
     Columns that are not named are guessed from the header, and `none` switches a guess off.
     """
-    columns: dict[str, Any] = {
-        "value": value or (),
-        "level": level,
-        "cell": cell or (),
-        "time": time,
-        "unit": unit,
-    }
     with _plain_errors():
         table = xbarlab.import_cells(
-            file, out=out, law=law, sheet=sheet, decimal=decimal, skip_unreadable=skip_unreadable, **columns
+            file,
+            out=out,
+            value=value or (),
+            level=level,
+            cell=cell or (),
+            time=time,
+            unit=unit,
+            law=law,
+            sheet=sheet,
+            decimal=decimal,
+            skip_unreadable=skip_unreadable,
         )
-    from xbarlab._views.console import print_cells
+    from xbarlab._views.console.cells import print_cells
 
     print_cells(table)
-    for text in table.attrs["notes"]:
-        typer.echo(f"warning: {text}", err=True)
-    typer.echo(
-        "Name it in a campaign as cell.model = "
-        f"{json.dumps((table.attrs['folder'] / 'cells.json').as_posix())}"
-    )
+    _print_warnings(table.attrs["notes"])
+    model_path = table.attrs["folder"] / "cells.json"
+    quoted_path = json.dumps(model_path.as_posix())  # TOML quotes a string as JSON does.
+    typer.echo(f"Name it in a campaign as cell.model = {quoted_path}")
 
 
 @app.command(epilog="Example: xbarlab export runs/mine --to crosssim --set cell.read_sigma=2%")
@@ -303,11 +392,10 @@ def export(
     """Write one point's error models for another simulator."""
     with (
         _plain_errors(),
-        warnings.catch_warnings(record=True, action="always", category=xbarlab.CampaignWarning) as notes,
+        warnings.catch_warnings(record=True, action="always", category=xbarlab.CampaignWarning) as caught,
     ):
         paths = xbarlab.export(folder, to=to, out=out, overrides=_overrides(assignments))
-    for note in notes or ():
-        typer.echo(f"warning: {note.message}", err=True)
+    _print_warnings(warning.message for warning in caught or ())
     typer.echo("\n".join(f"Wrote {path}" for path in paths))
 
 
@@ -315,7 +403,7 @@ def export(
 def netlist(
     block: Annotated[str, typer.Argument(help=_BLOCK_HELP, show_default=False)],
     campaign: Annotated[str | None, typer.Argument(help=_CAMPAIGN_HELP, show_default=False)] = None,
-    assignments: Set = None,
+    assignments: SetOption = None,
 ) -> None:
     """Print a block's deck, which plain `ngspice -b` runs."""
     with _plain_errors():
@@ -327,7 +415,7 @@ def netlist(
 def init(
     file: Annotated[Path, typer.Argument(help="The file to write.")] = Path("campaign.toml"),
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write it in.")] = Path(),
-    assignments: Set = None,
+    assignments: SetOption = None,
 ) -> None:
     """Write a commented campaign to start from."""
     with _plain_errors():
@@ -338,9 +426,9 @@ def init(
 @app.command(epilog="Example: xbarlab doctor")
 def doctor() -> None:
     """Say what is installed, and prove ngspice on a known circuit."""
-    from xbarlab._views.console import print_checks
+    from xbarlab._views.console.doctor import print_checks
 
     checks = xbarlab.doctor()
     print_checks(checks)
     if not checks["ok"].all():
-        raise typer.Exit(1)
+        raise typer.Exit(_EXIT_FAILED)

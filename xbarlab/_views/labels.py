@@ -1,4 +1,4 @@
-"""Keys and values as they appear on plots and in the closing table."""
+"""The words, numbers and colours that plots, the HTML report and the console share."""
 
 import re
 from collections.abc import Mapping
@@ -6,22 +6,19 @@ from numbers import Real
 from typing import Any
 
 from matplotlib.ticker import EngFormatter
-from rich import box
-from rich.table import Table
-from rich.text import Text
 
 from xbarlab._campaign.keys import is_fraction, unit_of
 
-# Okabe and Ito's colours, which stay apart for colour-blind readers.
-COLOURS = BLUE, ORANGE, GREEN, PINK, AMBER, SKY = (
-    "#0072B2",
-    "#D55E00",
-    "#009E73",
-    "#CC79A7",
-    "#E69F00",
-    "#56B4E9",
-)
-_TITLES = {
+BLUE = "#0072B2"
+ORANGE = "#D55E00"
+GREEN = "#009E73"
+PINK = "#CC79A7"
+AMBER = "#E69F00"
+SKY = "#56B4E9"
+COLOURS = (BLUE, ORANGE, GREEN, PINK, AMBER, SKY)
+"""These are Okabe and Ito's colours, which stay apart for colour-blind readers."""
+
+_KEY_TITLES = {
     "cell.read_sigma": "Cell read variation, σ/G",  # noqa: RUF001
     "cell.programming_sigma": "Cell programming variation, σ/G",  # noqa: RUF001
     "gate.memristor_sigma": "Memristor variation",
@@ -29,22 +26,56 @@ _TITLES = {
     "cell.sigma_scale": "Factor on the cells' sigmas",
     "case": "Case",
 }
+_PART_NAMES = {
+    "array": "arrays",
+    "tia": "TIAs",
+    "sac": "SACs",
+    "adc": "ADCs",
+    "flag": "flips",
+    "write": "writes",
+}
+_PLAIN_NUMBER = re.compile(r"\d[\d.]*(e[-+]?\d+)?")
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_LOG2_LEAST_RATE = -1000
+"""The tables hold no smaller rate, so this one is only a bound."""
+_LOG2_LEAST_DECIMAL_RATE = -30
+"""A rate below about 1e-9 is shown as a power of two, as cryptographers write it."""
 
 
-_PARTS = {"array": "arrays", "tia": "TIAs", "sac": "SACs", "adc": "ADCs", "flag": "flips", "write": "writes"}
+def printable(name: str) -> str:
+    """Return a user's name without the control characters that a terminal or an SVG file would act on."""
+    return _CONTROL_CHARACTER.sub(" ", name)
 
 
 def part_text(part: str) -> str:
-    return _PARTS.get(part, part)
+    """Return what a reader calls a part of the chip that the tables name."""
+    return _PART_NAMES.get(part, part)
 
 
 def key_title(key: str) -> str:
+    """Return the title, with its unit, of an axis along a campaign key."""
+    title = _KEY_TITLES.get(key, key)
     unit = "%" if is_fraction(key) else unit_of(key)
-    return _TITLES.get(key, key) + (f" ({unit})" if unit else "")
+    return f"{title} ({unit})" if unit else title
+
+
+def round_to_digits(value: float, digits: int) -> float:
+    """Return a value rounded to a number of significant digits."""
+    return float(f"{value:.{digits}g}")
+
+
+def quantity_text(value: float, unit: str, digits: int = 3) -> str:
+    """Return a rounded value with its unit and an SI prefix.
+
+    >>> quantity_text(1.23456e-8, "J")
+    '12.3 nJ'
+    """
+    return str(EngFormatter(unit)(round_to_digits(value, digits)))
 
 
 def value_text(key: str, value: object) -> str:
-    """
+    """Return a campaign key's value as a reader would write it.
+
     >>> value_text("cell.read_sigma", 0.022), value_text("cell.r_on", 1e5), value_text("array.flip", True)
     ('2.2%', '100 kΩ', 'true')
     >>> value_text("cell.on_level", "50uS")
@@ -52,60 +83,90 @@ def value_text(key: str, value: object) -> str:
     """
     if str(value) in ("True", "False"):
         return str(value).lower()
-    if (
-        isinstance(value, str) and unit_of(key) and re.fullmatch(r"\d[\d.]*(e[-+]?\d+)?", value)
-    ):  # Beside "auto".
+    # A table's column holds its numbers as text if it also holds a word, such as "auto".
+    if isinstance(value, str) and unit_of(key) and _PLAIN_NUMBER.fullmatch(value):
         value = float(value)
     if not isinstance(value, Real):
         return printable(str(value))
+
+    number = float(value)
     if is_fraction(key):
-        return f"{100 * float(value):.6g}%"
-    return str(EngFormatter(unit_of(key))(float(value))) if unit_of(key) else f"{float(value):.15g}"
+        return f"{100 * number:.6g}%"
+    if unit := unit_of(key):
+        return str(EngFormatter(unit)(number))
+    return f"{number:.15g}"
 
 
-def printable(name: str) -> str:
-    """A user's name without the control characters that a terminal or an SVG file would act on."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", name)
+def setting_text(key: str, value: object) -> str:
+    """Return a campaign key with its value, such as ``cell.read_sigma = 2%``."""
+    return f"{key} = {value_text(key, value)}"
 
 
-def retry_limit_text(budget: int) -> str:
-    return {0: "no retry", 1: "1 retry"}.get(budget, f"{budget} retries")
+def largest_sigma_text(row: Mapping[Any, Any]) -> str:
+    """Return the sigma in a row of tolerance.csv, marked as a lower bound if the target did not set it."""
+    sigma = value_text(row["key"], round_to_digits(row["largest_sigma"], 3))
+    return sigma if row["limited_by"] == "the target" else f"over {sigma}"
 
 
-def shown_retry_limits(most: int) -> list[int]:
-    return list(range(most + 1)) if most <= 3 else [0, 1, 3, most]
+def computed_rate_text(log2_rate: float) -> str:
+    """Return a failure rate that is given by its logarithm.
+
+    >>> computed_rate_text(-10), computed_rate_text(-128)
+    ('0.000977', '2^-128')
+    """
+    if log2_rate <= _LOG2_LEAST_RATE:
+        return f"below 2^{_LOG2_LEAST_RATE}"
+    if log2_rate > _LOG2_LEAST_DECIMAL_RATE:
+        return f"{2**log2_rate:.3g}"
+    return f"2^{log2_rate:.1f}".removesuffix(".0")
 
 
-def computed_text(log2: float) -> str:
-    if log2 <= -1000:
-        return "below 2^-1000"
-    return f"{2**log2:.3g}" if log2 > -30 else f"2^{log2:.1f}".removesuffix(".0")
+def mark_extrapolated(text: str, extrapolated: bool) -> str:
+    """Return a figure with a footnote's star if it lies beyond what ngspice has checked."""
+    return f"{text} *" if extrapolated else text
+
+
+def retry_limit_text(retry_limit: int) -> str:
+    """Return a retry limit in words."""
+    if retry_limit == 0:
+        return "no retry"
+    if retry_limit == 1:
+        return "1 retry"
+    return f"{retry_limit} retries"
+
+
+def shown_retry_limits(max_retries: int) -> list[int]:
+    """Return the retry limits, four at most, that get a line in a plot or a column in a table."""
+    if max_retries <= 3:
+        return list(range(max_retries + 1))
+    return [0, 1, 3, max_retries]
+
+
+def has_several_cases(manifest: Mapping[str, Any]) -> bool:
+    """Return whether a result has more than one case, so that its names must say which they mean."""
+    return len({point["case"] for point in manifest["points"]}) > 1
 
 
 def point_names(manifest: Mapping[str, Any]) -> dict[str, str]:
-    """By ``point_id``: its case, unless it is the only one, and its values on that case's axes."""
-    points, names = manifest["points"], {}
-    several = len({point["case"] for point in points}) > 1
-    for point in points:
-        swept = [f"{key} = {value_text(key, value)}" for key, value in point["swept"].items()]
-        names[point["point_id"]] = ", ".join([printable(point["case"])] * (several or not swept) + swept)
+    """Return each point's name by its ``point_id``.
+
+    A name gives the point's case, unless that is the only one, and its values on that case's axes.
+    """
+    several_cases = has_several_cases(manifest)
+    names = {}
+    for point in manifest["points"]:
+        parts = [setting_text(key, value) for key, value in point["swept"].items()]
+        if several_cases or not parts:
+            parts.insert(0, printable(point["case"]))
+        names[point["point_id"]] = ", ".join(parts)
     return names
 
 
-def architectures(manifest: Mapping[str, Any]) -> dict[str, str]:
-    """By ``point_id``."""
+def point_architectures(manifest: Mapping[str, Any]) -> dict[str, str]:
+    """Return the name of each point's architecture by its ``point_id``."""
     return {point["point_id"]: point.get("architecture", "crossbar") for point in manifest["points"]}
 
 
-def plain_table(title: str | None, *headers: str) -> Table:
-    table = Table(
-        title=Text(title, "bold") if title else None,
-        title_justify="left",
-        box=box.SIMPLE_HEAD,
-        pad_edge=False,
-        show_edge=False,
-        collapse_padding=True,
-    )
-    for header in headers:
-        table.add_column(header, overflow="fold")
-    return table
+def swept_values(manifest: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    """Return each point's values on its case's axes, by ``point_id`` and then by campaign key."""
+    return {point["point_id"]: point["swept"] for point in manifest["points"]}

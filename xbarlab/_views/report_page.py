@@ -1,4 +1,7 @@
-"""``report``: results as one HTML page, which has no script and loads nothing."""
+"""Renders results as one HTML page, which has no script and loads nothing.
+
+This module gathers what the page shows, and ``report.html.jinja`` lays it out.
+"""
 
 import base64
 import fnmatch
@@ -18,139 +21,209 @@ from xbarlab._results.csv_files import to_csv
 from xbarlab._results.overlay import folder_names, overlay
 from xbarlab._results.result import Result
 from xbarlab._views.answers import find_answers
-from xbarlab._views.console_costs import COST_HEADERS, best_text, cost_rows
+from xbarlab._views.cost_text import COST_HEADERS, best_design_text, cost_rows
 from xbarlab._views.figures.fits import fit_figure
 from xbarlab._views.figures.render import costs_figure, images_of, render_figures
 from xbarlab._views.labels import value_text
 
-_MOST_ROWS, _MOST_SHEETS = 200, 24
-_SECTIONS = {
-    "Failure curves": (("curves", "tails", "tolerance"), "run or tails"),
-    "Retries": (("retries", "summary", "spread"), "run"),
-    "Error budget": (("limits", "budget"), "run or budget"),
-    "Block data sheets": (("datasheet",), "characterize"),
-    "Fits": (("fit",), "characterize"),
-    "Validation": (("validation",), "validate"),
-    "Costs": (("costs", "pareto", "confirmation"), "cost or search"),
-}
-"""The tables of each, and the commands that make them."""
+_MAX_SHOWN_ROWS = 200
+"""A longer table is cut short on the page. Its download has every row."""
+_MAX_IMAGES_PER_PATTERN = 24
+"""A large sweep has hundreds of data sheets, and each image is embedded in the page."""
 
 
-class _Table(NamedTuple):
+class _SectionPlan(NamedTuple):
+    """What belongs in a section of the page."""
+
+    title: str
+    table_names: tuple[str, ...]
+    commands: str
+    """The commands that make those tables."""
+
+
+_SECTION_PLANS = (
+    _SectionPlan("Failure curves", ("curves", "tails", "tolerance"), "run or tails"),
+    _SectionPlan("Retries", ("retries", "summary", "spread"), "run"),
+    _SectionPlan("Error budget", ("limits", "budget"), "run or budget"),
+    _SectionPlan("Block data sheets", ("datasheet",), "characterize"),
+    _SectionPlan("Fits", ("fit",), "characterize"),
+    _SectionPlan("Validation", ("validation",), "validate"),
+    _SectionPlan("Costs", ("costs", "pareto", "confirmation"), "cost or search"),
+)
+
+
+class _PageTable(NamedTuple):
+    """A table as the page shows it, with a link that downloads the whole of it."""
+
     name: str
     link: str
-    size: int
+    row_count: int
     header: list[str]
     rows: list[list[str]]
 
 
-def _link(kind: str, data: bytes) -> str:
-    return f"data:{kind};base64,{base64.b64encode(data).decode()}"
+class _PageSection(NamedTuple):
+    """A section's plots and tables. With no tables, the page only names the commands that make them."""
+
+    title: str
+    commands: str
+    image_links: dict[str, str]
+    """These are keyed by their captions."""
+    tables: list[_PageTable]
 
 
-def _cell(column: str, value: Any) -> str:
+class _PageFolder(NamedTuple):
+    """What the page says of each results folder on its own."""
+
+    name: str
+    manifest: dict[str, Any]
+    best_design: str
+    failures: list[str]
+    campaign: str
+    campaign_link: str
+
+
+def _data_link(media_type: str, data: bytes) -> str:
+    """Return a link that holds its own content."""
+    return f"data:{media_type};base64,{base64.b64encode(data).decode()}"
+
+
+def _is_campaign_key(column: str) -> bool:
+    return "." in column
+
+
+def _entry_text(column: str, value: Any) -> str:
     if pd.isna(value):
         return ""
-    if "." in column:
+    if _is_campaign_key(column):
         return value_text(column, value)
     if isinstance(value, float):
         return f"{value:.12g}" if value.is_integer() else f"{value:.4g}"
     return str(value)
 
 
-def _table(name: str, table: pd.DataFrame) -> _Table:
-    shown = table.drop(columns=["campaign", "point_id"], errors="ignore").head(_MOST_ROWS)
+def _page_table(name: str, table: pd.DataFrame) -> _PageTable:
+    shown = table.drop(columns=["campaign", "point_id"], errors="ignore").head(_MAX_SHOWN_ROWS)
     shown = shown.dropna(axis=1, how="all")
-    shown = shown[sorted(shown.columns, key=lambda column: "." in column and shown[column].isna().any())]
-    rows = [[_cell(str(column), value) for column, value in row.items()] for row in shown.to_dict("records")]
-    return _Table(f"{name}.csv", _link("text/csv", to_csv(table)), len(table), shown.columns.tolist(), rows)
+    # Keys that only some rows have go last, where their gaps do not push the figures out of sight.
+    header = sorted(shown.columns, key=lambda column: _is_campaign_key(column) and shown[column].isna().any())
+    rows = []
+    for record in shown.to_dict("records"):
+        rows.append([_entry_text(column, record[column]) for column in header])
+    return _PageTable(f"{name}.csv", _data_link("text/csv", to_csv(table)), len(table), header, rows)
 
 
-def _stored(results: Sequence[Result], *patterns: str) -> dict[str, bytes]:
-    return {
-        f"{name}: " * (len(results) > 1) + Path(file).stem: (result.folder / file).read_bytes()
-        for result, name in zip(results, folder_names(results), strict=True)
-        for pattern in patterns
-        for file in sorted(fnmatch.filter(Contents(result.folder).files, pattern))[:_MOST_SHEETS]
+def _stored_images(results: Sequence[Result], *patterns: str) -> dict[str, bytes]:
+    """Return, by caption, the folders' images whose names match a pattern."""
+    images = {}
+    for result, folder_name in zip(results, folder_names(results), strict=True):
+        prefix = f"{folder_name}: " if len(results) > 1 else ""
+        stored_files = Contents(result.folder).files
+        for pattern in patterns:
+            for file in sorted(fnmatch.filter(stored_files, pattern))[:_MAX_IMAGES_PER_PATTERN]:
+                images[prefix + Path(file).stem] = (result.folder / file).read_bytes()
+    return images
+
+
+def _overlaid_cost_images(combined: Result) -> dict[str, bytes]:
+    if combined.costs.empty:
+        return {}
+    # A Pareto front holds only within its own folder.
+    costs_only = Result(folder=combined.folder, manifest=combined.manifest, costs=combined.costs)
+    return images_of("costs", partial(costs_figure, costs_only), ["png"])
+
+
+def _images_by_section(results: Sequence[Result], combined: Result) -> dict[str, dict[str, bytes]]:
+    """Return PNG files by section and caption. One folder has its plots already; several need new ones."""
+    images = {
+        "Block data sheets": _stored_images(results, "datasheets/*.png"),
+        "Validation": _stored_images(results, "validation.png"),
     }
-
-
-def _images(results: Sequence[Result], whole: Result) -> dict[str, dict[str, bytes]]:
-    """By section and caption. One folder has its plots already."""
-    png = partial(images_of, kinds=["png"])
     if len(results) == 1:
-        curves, costs = (
-            _stored(results, "curves.png", "tails.png"),
-            _stored(results, "pareto.png", "costs.png"),
-        )
+        images["Failure curves"] = _stored_images(results, "curves.png", "tails.png")
+        images["Costs"] = _stored_images(results, "pareto.png", "costs.png")
     else:
-        curves, plain = (
-            render_figures(whole, ["png"]),
-            Result(folder=whole.folder, manifest=whole.manifest, costs=whole.costs),
-        )
-        costs = {} if whole.costs.empty else png("costs", partial(costs_figure, plain))
-    return {
-        "Failure curves": curves,
-        "Block data sheets": _stored(results, "datasheets/*.png"),
-        "Fits": {} if whole.fit.empty else png("fit", partial(fit_figure, whole.fit)),
-        "Validation": _stored(results, "validation.png"),
-        "Costs": costs,
-    }
+        images["Failure curves"] = render_figures(combined, ["png"])
+        images["Costs"] = _overlaid_cost_images(combined)
+    if not combined.fit.empty:
+        images["Fits"] = images_of("fit", partial(fit_figure, combined.fit), ["png"])
+    return images
 
 
-def _failures(result: Result) -> Iterator[str]:
-    models = result.fit.drop_duplicates("model") if not result.fit.empty else result.fit
-    for row in (row for row in models.to_dict("records") if row["failed"]):
-        try:
-            columns = ["bench_id", "status", "message"]
-            samples = pd.read_parquet(result.folder / "samples" / f"{row['block']}.parquet", columns=columns)
-            failed = samples[(samples["bench_id"] == row["bench_id"]) & (samples["status"] != "ok")]
-            said = f" Most said: {failed['message'].mode().iloc[0]}"
-        except (OSError, ValueError, IndexError):
-            said = " The folder no longer has their messages."
-        yield f"{row['failed']} of {row['samples']} simulations for {row['model']} failed.{said}"
-    for row in (
-        row for row in result.validation.to_dict("records") if row["block"] == "chain" and row["failed"]
-    ):
-        yield f"{row['failed']} of {row['reads']} chained runs failed. One said: {row['message']}"
+def _page_sections(results: Sequence[Result], combined: Result) -> list[_PageSection]:
+    images_by_section = _images_by_section(results, combined)
+    sections = []
+    for plan in _SECTION_PLANS:
+        images = images_by_section.get(plan.title, {})
+        image_links = {caption: _data_link("image/png", png) for caption, png in images.items()}
+        tables = {name: getattr(combined, name) for name in plan.table_names}
+        page_tables = [_page_table(name, table) for name, table in tables.items() if not table.empty]
+        sections.append(_PageSection(plan.title, plan.commands, image_links, page_tables))
+    return sections
+
+
+def _commonest_message_text(folder: Path, block: str, bench_id: str) -> str:
+    """Return a sentence with what most of a bench's failed simulations said."""
+    try:
+        path = folder / "samples" / f"{block}.parquet"
+        samples = pd.read_parquet(path, columns=["bench_id", "status", "message"])
+        failed = samples[(samples["bench_id"] == bench_id) & (samples["status"] != "ok")]
+        return f"Most said: {failed['message'].mode().iloc[0]}"
+    except (OSError, ValueError, IndexError):
+        return "The folder no longer has their messages."
+
+
+def _failed_simulations(result: Result) -> Iterator[str]:
+    """Yield a line for each fit, validation and gate data sheet that had failed simulations."""
+    models = [] if result.fit.empty else result.fit.drop_duplicates("model").to_dict("records")
+    for row in models:
+        if row["failed"]:
+            message = _commonest_message_text(result.folder, row["block"], row["bench_id"])
+            yield f"{row['failed']} of {row['samples']} simulations for {row['model']} failed. {message}"
+    for row in result.validation.to_dict("records"):
+        if row["block"] == "chain" and row["failed"]:
+            yield f"{row['failed']} of {row['reads']} chained runs failed. One said: {row['message']}"
     for row in result.datasheet.drop_duplicates().to_dict("records"):
         if row["quantity"] == "runs that failed to simulate" and row["value"]:
             yield f"{row['value']:.0f} runs for the data sheet of gate {row['bench_id']} failed."
 
 
-def render_report(results: Sequence[Result], max_failure: float | None = None) -> bytes:
-    whole, names = results[0] if len(results) == 1 else overlay(results), folder_names(results)
-    images = _images(results, whole)
-    sections = [
-        {
-            "title": title,
-            "commands": commands,
-            "images": {name: _link("image/png", data) for name, data in images.get(title, {}).items()},
-            "tables": [_table(name, table) for name in tables if not (table := getattr(whole, name)).empty],
-        }
-        for title, (tables, commands) in _SECTIONS.items()
-    ]
-    folders = [
-        {
-            "name": name,
-            "manifest": result.manifest,
-            "best": best_text(result),
-            "failures": list(_failures(result)),
-            "campaign": (
-                text := b"".join(path.read_bytes() for path in result.folder.glob(FILE_NAME))
-            ).decode(errors="replace"),
-            "link": _link("application/toml", text),
-        }
-        for result, name in zip(results, names, strict=True)
-    ]
+def _page_folder(result: Result, name: str) -> _PageFolder:
+    campaign_path = result.folder / FILE_NAME
+    campaign = campaign_path.read_bytes() if campaign_path.exists() else b""
+    return _PageFolder(
+        name=name,
+        manifest=result.manifest,
+        best_design=best_design_text(result),
+        failures=list(_failed_simulations(result)),
+        campaign=campaign.decode(errors="replace"),
+        campaign_link=_data_link("application/toml", campaign),
+    )
+
+
+def _template() -> jinja2.Template:
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined)
-    page = environment.from_string(files("xbarlab._views").joinpath("report.html.jinja").read_text("utf-8"))
-    answers = list(find_answers(whole, max_failure))
-    parts = {
-        "title": ", ".join(names),
-        "answers": answers,
-        "costs": [] if answers else cost_rows(whole, whole.costs.head(_MOST_ROWS)),
-        "sections": sections,
-        "folders": folders,
-    }
-    return page.render(version=__version__, cost_headers=COST_HEADERS, **parts).encode(errors="replace")
+    return environment.from_string(files("xbarlab._views").joinpath("report.html.jinja").read_text("utf-8"))
+
+
+def render_report(results: Sequence[Result], max_failure: float | None = None) -> bytes:
+    """Return the HTML file of one result, or of several laid over one another.
+
+    Args:
+        results: The folders to show.
+        max_failure: The rate that the answers hold computed tails to, as in ``find_answers``.
+    """
+    combined = results[0] if len(results) == 1 else overlay(results)
+    names = folder_names(results)
+    answers = list(find_answers(combined, max_failure))
+    page = _template().render(
+        title=", ".join(names),
+        answers=answers,
+        # A result with no failure curves leads with its costs instead.
+        costs=[] if answers else cost_rows(combined, combined.costs.head(_MAX_SHOWN_ROWS)),
+        cost_headers=COST_HEADERS,
+        sections=_page_sections(results, combined),
+        folders=[_page_folder(result, name) for result, name in zip(results, names, strict=True)],
+        version=__version__,
+    )
+    return page.encode(errors="replace")

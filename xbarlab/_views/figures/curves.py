@@ -1,262 +1,258 @@
-"""Failure rate and attempts against a swept key."""
+"""Draws one panel of failure rates, or of mean attempts, against a swept key.
+
+Each design has a colour and a marker, and each retry limit has a pattern of dashes. Along a key whose values
+are not numbers, the points stand side by side and no line joins them.
+"""
 
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.colors import is_color_like
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, NullFormatter
+from pandas.api.types import is_any_real_numeric_dtype, is_integer_dtype
 
 from device_models.array_types import Floats
-from xbarlab._base.errors import CampaignError
-from xbarlab._campaign.keys import FOLLOWS, is_fraction
-from xbarlab._results.result import Result
-from xbarlab._views.labels import (
-    COLOURS,
-    key_title,
-    printable,
-    retry_limit_text,
-    shown_retry_limits,
-    value_text,
-)
+from xbarlab._campaign.keys import is_fraction
+from xbarlab._views.figures.style import add_grid
+from xbarlab._views.labels import COLOURS, key_title, retry_limit_text, shown_retry_limits, value_text
+from xbarlab._views.series import Series
 
-_MARKERS = "os^DvP"
-_DASHES: tuple[Any, ...] = ("-", (0, (5, 1.5)), (0, (3, 1.2, 1, 1.2)), (0, (1, 1.2)))
-_COMPUTED = {False: ("+", "computed"), True: ("x", "computed, beyond what ngspice has checked")}
-_SAMPLED = ["trials", "failures", "failure_rate", "ci_low", "ci_high", "mean_attempts"]
-_Y_TITLES = {
+Y_TITLES = {
     "failure_rate": "Failure rate",
     "mean_attempts": "Mean attempts",
     "log2_failure_rate": "Failure rate, log2",
 }
+"""These are the columns that can be plotted, with the titles of their axes."""
+
+_MARKERS = "os^DvP"
+_DASHES: tuple[Any, ...] = ("-", (0, (5, 1.5)), (0, (3, 1.2, 1, 1.2)), (0, (1, 1.2)))
+"""There is one pattern for each of the retry limits that are shown."""
+_COMPUTED_MARKS = {False: ("+", "computed"), True: ("x", "computed, beyond what ngspice has checked")}
+"""A computed rate's marker and legend text depend on whether it is extrapolated."""
+_LEGEND_GREY = "0.25"
+
+_LOG_AXIS_SPAN = 30
+"""An axis is logarithmic if its largest value is this many times its smallest."""
+_LOG_AXIS_SPAN_OF_COUNTS = 8
+"""Counts, such as rows, are mostly swept by doubling, so their axis turns logarithmic sooner."""
+_MAX_TICKED_COUNTS = 12
+_MAX_UPRIGHT_NAMES = 7
+_CATEGORY_WIDTH = 0.6
+"""Points that stand side by side fill this share of the distance between two categories."""
+_LEAST_BOUND = 1e-30
+"""This stands in for a lower bound of 0, which has no logarithm."""
 
 
-class Series(NamedTuple):
-    """One design along one axis, with a line for each retry budget."""
+class _RateLine(NamedTuple):
+    """One design at one retry limit."""
 
-    case: str
-    label: str
+    positions: Floats
+    """Where each row lies on the x axis, in rising order."""
     rows: pd.DataFrame
+    style: dict[str, Any]
+    """The arguments of ``Axes.plot``, with a colour, a marker and a label."""
 
 
-def _varying(result: Result, rows: pd.DataFrame) -> list[str]:
-    """The keys that one case's rows sweep. A key that only follows another is no axis."""
-    swept = {
-        key
-        for point in result.manifest["points"]
-        if point["case"] == rows["case"].iloc[0]
-        for key in point["swept"]
-    }
-    return [key for key in result.manifest["keys"] if key in swept and rows[key].nunique() > 1]
+def _lay_out_category_axis(axes: Axes, x_key: str, values: "pd.Series[Any]") -> dict[object, float]:
+    """Give each value a tick, and return where each lies."""
+    positions = {value: float(position) for position, value in enumerate(values.unique())}
+    names = [textwrap.fill(value_text(x_key, value), width=14) for value in positions]
+    rotation = 0 if len(names) <= _MAX_UPRIGHT_NAMES else 90
+    axes.set_xticks(list(positions.values()), names, parse_math=False, rotation=rotation)
+    axes.set_xlim(-0.5, len(positions) - 0.5)
+    return positions
 
 
-def natural_x(result: Result, rows: pd.DataFrame) -> str:
-    """A sigma if one is swept, and of several keys the one with most values."""
-    keys = _varying(result, rows)
-    ranks = {
-        k: (
-            is_fraction(k),
-            pd.api.types.is_any_real_numeric_dtype(rows[k]),
-            k not in FOLLOWS,
-            rows[k].nunique(),
-        )
-        for k in keys
-    }
-    return max(keys, key=ranks.__getitem__, default="case")
-
-
-def series_of(result: Result, case_rows: pd.DataFrame, x: str) -> Iterator[Series]:
-    case, ideal = (
-        case_rows["case"].iloc[0],
-        {
-            point["point_id"]: ", ".join(filter(None, (point["ideal_parts"], point.get("imported_parts"))))
-            for point in result.manifest["points"]
-        },
-    )
-    others = [key for key in _varying(result, case_rows) if key != x]
-    for _, rows in case_rows.groupby(["case", *others], sort=False):
-        parts = [printable(case)] * (
-            len({point["case"] for point in result.manifest["points"]}) > 1 or not others
-        )
-        parts += [f"{key} = {value_text(key, rows[key].iloc[0])}" for key in others]
-        notes = set(rows["point_id"].map(ideal))
-        note = (
-            "" if notes == {""} else f" ({notes.pop()})" if len(notes) == 1 else " (partly ideal or imported)"
-        )
-        yield Series(case, ", ".join(parts) + note, rows)
-
-
-def cases_of(result: Result) -> list[pd.DataFrame]:
-    """Sampled and computed rates side by side. What a folder lacks of either is NaN."""
-    tables = [table for table in (result.curves, result.tails) if not table.empty]
-    if not tables:
-        raise CampaignError(f"{result.folder} has no curves; `xbarlab run` or `xbarlab tails` makes them")
-    rows, computed = tables[0], ["log2_failure_rate", "extrapolated"]
-    if len(tables) > 1:
-        rows = rows.merge(tables[1][["point_id", "retries", *computed]], how="left")
-        only_computed = tables[1][~tables[1]["point_id"].isin(rows["point_id"])]
-        rows = pd.concat([rows, only_computed], ignore_index=True) if len(only_computed) else rows
-    missing = dict.fromkeys(set(_SAMPLED + computed) - set(rows), np.nan)
-    return [own for _, own in rows.assign(**missing).groupby("case", sort=False)]
-
-
-def _x_axis(ax: Axes, x: str, values: "pd.Series[Any]") -> "dict[object, float]":
-    """Lay the axis out, and say where each value lies."""
-    ax.set_xlabel(key_title(x))
-    if not pd.api.types.is_any_real_numeric_dtype(values):
-        places = {value: float(place) for place, value in enumerate(values.unique())}
-        names = [textwrap.fill(value_text(x, value), 14) for value in places]
-        ax.set_xticks(list(places.values()), names, parse_math=False, rotation=0 if len(names) < 8 else 90)
-        ax.set_xlim(-0.5, len(places) - 0.5)
-        return places
-    counts = pd.api.types.is_integer_dtype(values)
-    if values.min() > 0 and values.max() >= (8 if counts else 30) * values.min():
-        ax.set_xscale("log")
-    if counts and values.nunique() <= 12:
-        ax.set_xticks(values.unique(), [str(value) for value in values.unique()])
-        ax.set_xticks([], minor=True)
-    if is_fraction(x):
-        ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{100 * value:.6g}"))
+def _lay_out_number_axis(axes: Axes, x_key: str, values: "pd.Series[Any]") -> dict[object, float]:
+    """Choose the scale and the ticks, and return where each value lies."""
+    are_counts = is_integer_dtype(values)
+    log_span = _LOG_AXIS_SPAN_OF_COUNTS if are_counts else _LOG_AXIS_SPAN
+    if values.min() > 0 and values.max() >= log_span * values.min():
+        axes.set_xscale("log")
+    if are_counts and values.nunique() <= _MAX_TICKED_COUNTS:
+        axes.set_xticks(values.unique(), [str(value) for value in values.unique()])
+        axes.set_xticks([], minor=True)
+    if is_fraction(x_key):
+        axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{100 * value:.6g}"))
     return {value: float(value) for value in values}
 
 
-def _budget_style(rank: int, colour: str, joined: bool) -> dict[str, Any]:
-    style = {"color": colour, "markersize": 3.5, "markeredgewidth": 0.7, "linewidth": 1.0 if rank else 1.5}
-    return style | {
-        "linestyle": _DASHES[rank] if joined else "none",
-        "markerfacecolor": "white" if rank else colour,
+def _lay_out_y_axis(axes: Axes, y_column: str, all_rows: pd.DataFrame) -> None:
+    axes.set_ylabel(Y_TITLES[y_column])
+    if y_column != "failure_rate":
+        return
+    # The axis ends a little below one failure in all trials, and lower where computed rates go on down.
+    # A point that was only computed counts as ten million trials.
+    lowest_rate = 0.4 / all_rows["trials"].fillna(1e7).max()
+    if all_rows["log2_failure_rate"].notna().any():
+        lowest_rate /= 30
+    axes.set_yscale("log")
+    axes.set_ylim(min(0.1, lowest_rate), 1.5)
+    axes.yaxis.set_minor_formatter(NullFormatter())
+
+
+def _marker(series_index: int) -> str:
+    """Return a series' marker. Each time that the colours start again, the markers shift by one."""
+    shift = series_index // len(_MARKERS)
+    return _MARKERS[(series_index + shift) % len(_MARKERS)]
+
+
+def _line_style(retry_rank: int, colour: str, joined: bool) -> dict[str, Any]:
+    """Return the style of the first, second, ... retry limit shown. Retries are thinner, and hollow."""
+    has_retries = retry_rank > 0
+    return {
+        "color": colour,
+        "linestyle": _DASHES[retry_rank] if joined else "none",
+        "linewidth": 1.0 if has_retries else 1.5,
+        "markersize": 3.5,
+        "markeredgewidth": 0.7,
+        "markerfacecolor": "white" if has_retries else colour,
     }
 
 
-def _draw_rates(
-    ax: Axes, at: Floats, rows: pd.DataFrame, style: dict[str, Any], y: str, joined: bool
-) -> None:
-    scale, colour = np.log2 if y == "log2_failure_rate" else np.asarray, style["color"]
-    if rows["log2_failure_rate"].notna().any():
-        computed = scale(2.0 ** rows["log2_failure_rate"].to_numpy())
-        line: dict[str, Any] = style | {"marker": "none", "zorder": 1, "label": style["label"] + ", computed"}
-        ax.plot(at, computed, **line)
-        for beyond, (marker, _) in _COMPUTED.items():
-            own = rows["extrapolated"].eq(beyond).to_numpy()
-            ax.plot(
-                at[own], computed[own], marker, color=colour, markersize=4.5, markeredgewidth=0.6, zorder=1
-            )
-        style = style | {"linestyle": "none"}
-    if rows["trials"].isna().all():
-        return
-    low, high = scale(np.maximum(rows["ci_low"].to_numpy(), 1e-30)), scale(rows["ci_high"].to_numpy())
-    failed, first = rows["failures"].to_numpy() > 0, rows["retries"].to_numpy() == 0
-    if y == "log2_failure_rate":  # A band down from a bound would cover the whole panel.
-        ax.vlines(at[failed], low[failed], high[failed], color=colour, alpha=0.3, linewidth=4)
+def _category_offset(all_series: Sequence[Series], index: int, x_key: str, slot_fraction: float) -> float:
+    """Return how far from a category's tick a series' point stands.
+
+    The series that share the category have a slot each, and the point is ``slot_fraction`` across its own.
+    """
+    sharing = list(range(len(all_series)))
+    if x_key == "case":
+        sharing = [other for other in sharing if all_series[other].case == all_series[index].case]
+    category_fraction = (sharing.index(index) + slot_fraction) / len(sharing)
+    return _CATEGORY_WIDTH * (category_fraction - 0.5)
+
+
+def _heights(rates: Floats, y_column: str) -> Floats:
+    """Return where failure rates lie on the y axis."""
+    return np.log2(rates) if y_column == "log2_failure_rate" else rates
+
+
+def _draw_computed_rates(axes: Axes, line: _RateLine, y_column: str) -> None:
+    """Draw a line through the computed rates, with marks that say which are extrapolated."""
+    heights = _heights(2.0 ** line.rows["log2_failure_rate"].to_numpy(), y_column)
+    style: dict[str, Any] = line.style | {"marker": "none", "label": f"{line.style['label']}, computed"}
+    axes.plot(line.positions, heights, zorder=1, **style)
+    for extrapolated, (marker, _) in _COMPUTED_MARKS.items():
+        marked = line.rows["extrapolated"].eq(extrapolated).to_numpy()
+        axes.plot(
+            line.positions[marked],
+            heights[marked],
+            marker,
+            color=style["color"],
+            markersize=4.5,
+            markeredgewidth=0.6,
+            zorder=1,
+        )
+
+
+def _draw_sampled_rates(axes: Axes, line: _RateLine, y_column: str, joined: bool) -> None:
+    """Draw the sampled rates with their 95% intervals, and a dash at the upper bound where nothing failed."""
+    positions, rows, style = line
+    colour = style["color"]
+    low = _heights(np.maximum(rows["ci_low"].to_numpy(), _LEAST_BOUND), y_column)
+    high = _heights(rows["ci_high"].to_numpy(), y_column)
+    failed = rows["failures"].to_numpy() > 0
+    # The bound for no failures is the same for every retry limit, so it is drawn only for the first.
+    shows_bound = ~failed & (rows["retries"].to_numpy() == 0)
+
+    if y_column == "log2_failure_rate":  # A band down from a bound would cover the whole panel.
+        axes.vlines(positions[failed], low[failed], high[failed], color=colour, alpha=0.3, linewidth=4)
     elif joined and len(rows) > 1:
-        # The bound for no failures is the same for every budget, and is drawn only once.
-        ax.fill_between(at, low, high, where=(failed | first).tolist(), color=colour, alpha=0.13, linewidth=0)
+        in_band = (failed | shows_bound).tolist()
+        axes.fill_between(positions, low, high, where=in_band, color=colour, alpha=0.13, linewidth=0)
     else:
-        ax.vlines(at, low, high, color=colour, alpha=0.3, linewidth=4)
-    ax.scatter(at[first & ~failed], high[first & ~failed], marker="_", color=colour, linewidths=1)
+        axes.vlines(positions, low, high, color=colour, alpha=0.3, linewidth=4)
+    axes.scatter(positions[shows_bound], high[shows_bound], marker="_", color=colour, linewidths=1)
     # Where nothing failed there is no point: an upper bound is not a rate.
-    ax.plot(at, scale(rows["failure_rate"].where(failed).to_numpy()), **style)
+    rates = rows["failure_rate"].where(failed).to_numpy()
+    axes.plot(positions, _heights(rates, y_column), **style)
 
 
-def draw(
-    ax: Axes, series: Sequence[Series], x: str, y: str, colors: Sequence[str] = COLOURS
-) -> dict[str, Line2D]:
-    """Returns the legend's entries."""
-    everything = pd.concat([one.rows for one in series])
-    places, most = _x_axis(ax, x, everything[x]), int(everything["retries"].max())
-    budgets = shown_retry_limits(most)
-    joined, entries = pd.api.types.is_any_real_numeric_dtype(everything[x]), {}
-    for index, one in enumerate(series):
-        colour, marker = colors[index % len(colors)], _MARKERS[(index + index // 6) % 6]
-        entries[one.label] = Line2D([], [], marker=marker, **_budget_style(0, colour, joined))
-        for rank, budget in enumerate(budgets):
-            rows = one.rows[one.rows["retries"] == budget]
-            rows = rows.assign(place=rows[x].map(places)).sort_values("place")
-            at = rows["place"].to_numpy(dtype=float)
-            if not joined:  # Side by side within their place.
-                sharing = [i for i, other in enumerate(series) if x != "case" or other.case == one.case]
-                at = at + 0.6 * ((sharing.index(index) + (rank + 0.5) / len(budgets)) / len(sharing) - 0.5)
-            label, style = f"{one.label}, {retry_limit_text(budget)}", _budget_style(rank, colour, joined)
-            if y != "mean_attempts":
-                _draw_rates(ax, at, rows, style | {"label": label, "marker": marker}, y, joined)
-            elif budget or not most:
-                ax.plot(at, rows[y], label=label, marker=marker, **style)
-    ax.set_ylabel(_Y_TITLES[y])
-    ax.grid(True, color="0.9", linewidth=0.6)
-    ax.set_axisbelow(True)
-    if y == "failure_rate":
-        ax.set_yscale("log")
-        least = 0.4 / everything["trials"].fillna(1e7).max()
-        ax.set_ylim(min(0.1, least / 30 if everything["log2_failure_rate"].notna().any() else least), 1.5)
-        ax.yaxis.set_minor_formatter(NullFormatter())
-    for beyond, (marker, text) in _COMPUTED.items():
-        if y != "mean_attempts" and everything["extrapolated"].eq(beyond).any():
-            entries[text] = Line2D([], [], marker=marker, color="0.25", linestyle="none", markeredgewidth=0.6)
+def _draw_rates(axes: Axes, line: _RateLine, y_column: str, joined: bool) -> None:
+    """Draw a line's failure rates. If any are computed, the line joins those and not the sampled ones."""
+    if line.rows["log2_failure_rate"].notna().any():
+        _draw_computed_rates(axes, line, y_column)
+        line = line._replace(style=line.style | {"linestyle": "none"})
+    if line.rows["trials"].notna().any():
+        _draw_sampled_rates(axes, line, y_column, joined)
+
+
+def _computed_legend_entries(all_rows: pd.DataFrame) -> dict[str, Line2D]:
+    entries = {}
+    for extrapolated, (marker, text) in _COMPUTED_MARKS.items():
+        if all_rows["extrapolated"].eq(extrapolated).any():
+            entries[text] = Line2D(
+                [], [], marker=marker, color=_LEGEND_GREY, linestyle="none", markeredgewidth=0.6
+            )
+    return entries
+
+
+def _retry_legend_entries(retry_limits: list[int], joined: bool) -> dict[str, Line2D]:
     if joined:
-        return entries | {
-            retry_limit_text(b): Line2D([], [], **_budget_style(r, "0.25", True))
-            for r, b in enumerate(budgets)
+        return {
+            retry_limit_text(retry_limit): Line2D([], [], **_line_style(rank, _LEGEND_GREY, joined))
+            for rank, retry_limit in enumerate(retry_limits)
         }
-    later = f"to the right, {', '.join(map(str, budgets[1:]))} retries"
-    return entries | ({later: Line2D([], [], marker="o", **_budget_style(1, "0.25", False))} if most else {})
+    if retry_limits == [0]:
+        return {}
+    text = f"to the right, {', '.join(map(str, retry_limits[1:]))} retries"
+    return {text: Line2D([], [], marker="o", **_line_style(1, _LEGEND_GREY, joined))}
 
 
-def add_legend(ax: Axes, entries: dict[str, Line2D], **place: Any) -> None:
-    box = ax.legend(list(entries.values()), ["."] * len(entries), fontsize="small", handlelength=2.6, **place)
-    for text, label in zip(box.get_texts(), entries, strict=True):
-        text.set(text=textwrap.fill(label, 48), parse_math=False)  # A leading _ or a $ is text, not markup.
-
-
-def plot(
-    result: Result,
-    *,
-    x: str | None = None,
-    y: str = "failure_rate",
-    cases: str | Sequence[str] | None = None,
-    colors: Sequence[str] = COLOURS,
-    ax: Axes | None = None,
-) -> Axes:
-    """Draw a line per design and retry budget, with 95% bands.
-
-    If the result has tails, they are the lines, and the sampled rates are points on top.
+def draw_curves(
+    axes: Axes, all_series: Sequence[Series], x_key: str, y_column: str, colours: Sequence[str] = COLOURS
+) -> dict[str, Line2D]:
+    """Draw a line for each series and retry limit, and return the entries of their legend by text.
 
     Args:
-        result: From ``run`` or ``load``.
-        x: A swept key, or ``"case"``; by default the first case's swept sigma. If some cases sweep it,
-            those that only sweep other keys are left out.
-        y: ``"failure_rate"``, ``"mean_attempts"``, or ``"log2_failure_rate"`` for the whole of the tails.
-        cases: The names of those to draw, in this order; all by default.
-        colors: matplotlib's, for each design in turn.
-        ax: Where to draw; by default a new pyplot figure.
+        axes: Where to draw.
+        all_series: The designs to draw.
+        x_key: The campaign key along the x axis, or ``"case"``.
+        y_column: One of ``Y_TITLES``.
+        colours: A colour for each series in turn.
     """
-    if not isinstance(result, Result):
-        raise CampaignError(
-            f"plot takes a result, not a {type(result).__name__}; open a folder with xbarlab.load"
-        )
-    tables = {rows["case"].iloc[0]: rows for rows in cases_of(result)}
-    names = list(tables) if cases is None else [cases] if isinstance(cases, str) else list(cases)
-    if not names or not set(names) <= tables.keys():
-        raise CampaignError(f"cannot plot the cases {names}; choose from {list(tables)}")
-    if isinstance(colors, str) or not colors or not all(map(is_color_like, colors)):
-        raise CampaignError(f"colors is {colors!r}; give a list of matplotlib's colours")
-    chosen = [tables[name] for name in names]
-    x = x or natural_x(result, chosen[0])
-    for name, value, options in (("x", x, [*result.manifest["keys"], "case"]), ("y", y, list(_Y_TITLES))):
-        if value not in options:
-            raise CampaignError(f"cannot plot {name} = {value!r}; choose from {', '.join(options)}")
-    if any(x in _varying(result, rows) for rows in chosen):
-        chosen = [rows for rows in chosen if x in (_varying(result, rows) or [x])]
-    series = [one for rows in chosen for one in series_of(result, rows, x)]
-    crowded = len(series) > 4
-    if ax is None:
-        from matplotlib import pyplot
+    all_rows = pd.concat([series.rows for series in all_series])
+    retry_limits = shown_retry_limits(int(all_rows["retries"].max()))
+    joined = is_any_real_numeric_dtype(all_rows[x_key])
+    axes.set_xlabel(key_title(x_key))
+    lay_out_x_axis = _lay_out_number_axis if joined else _lay_out_category_axis
+    position_of_value = lay_out_x_axis(axes, x_key, all_rows[x_key])
 
-        size = (10.5, max(4.8, 1.5 + 0.33 * len(series))) if crowded else None
-        ax = pyplot.subplots(layout="constrained", figsize=size)[1]
-    beside = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if crowded else {}
-    add_legend(ax, draw(ax, series, x, y, colors), framealpha=0.85, **beside)
-    return ax
+    legend_entries = {}
+    for index, series in enumerate(all_series):
+        colour = colours[index % len(colours)]
+        marker = _marker(index)
+        legend_entries[series.label] = Line2D([], [], marker=marker, **_line_style(0, colour, joined))
+        for rank, retry_limit in enumerate(retry_limits):
+            rows = series.rows[series.rows["retries"] == retry_limit]
+            rows = rows.assign(position=rows[x_key].map(position_of_value)).sort_values("position")
+            positions = rows["position"].to_numpy(dtype=float)
+            if not joined:
+                slot_fraction = (rank + 0.5) / len(retry_limits)
+                positions = positions + _category_offset(all_series, index, x_key, slot_fraction)
+            label = f"{series.label}, {retry_limit_text(retry_limit)}"
+            style = _line_style(rank, colour, joined) | {"label": label, "marker": marker}
+            if y_column != "mean_attempts":
+                _draw_rates(axes, _RateLine(positions, rows, style), y_column, joined)
+            elif retry_limit > 0 or retry_limits == [0]:  # With no retry there is always one attempt.
+                axes.plot(positions, rows["mean_attempts"], **style)
+
+    add_grid(axes)
+    axes.set_axisbelow(True)
+    _lay_out_y_axis(axes, y_column, all_rows)
+    if y_column != "mean_attempts":
+        legend_entries |= _computed_legend_entries(all_rows)
+    return legend_entries | _retry_legend_entries(retry_limits, joined)
+
+
+def add_legend(axes: Axes, entries: dict[str, Line2D], **options: Any) -> None:
+    """Add a legend whose texts are shown as they are. The options are those of ``Axes.legend``."""
+    # matplotlib takes a leading _ or a $ for markup, so the texts go in after the legend is made.
+    placeholders = ["."] * len(entries)
+    legend = axes.legend(list(entries.values()), placeholders, fontsize="small", handlelength=2.6, **options)
+    for text, label in zip(legend.get_texts(), entries, strict=True):
+        text.set(text=textwrap.fill(label, width=48), parse_math=False)

@@ -1,0 +1,1 @@
+"""Prints the tables that the command line ends with. Only ``xbarlab._cli`` imports these modules."""

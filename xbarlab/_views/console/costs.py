@@ -1,0 +1,84 @@
+"""Prints the tables of ``cost`` and ``search``."""
+
+import pandas as pd
+from rich.console import Console
+from rich.text import Text
+
+from xbarlab._results.result import Result
+from xbarlab._views.console.layout import alert, heading, plain_table
+from xbarlab._views.cost_text import COST_HEADERS, cost_rows
+from xbarlab._views.labels import computed_rate_text
+
+_MAX_LISTED_DESIGNS = 12
+_CLOSEST_DESIGNS = 3
+"""This many designs are listed when none meets the target."""
+_FIGURES_WIDTH = 54
+"""The figures take about this many characters of a row, and the design's name gets the rest."""
+_CELL_VARIATION_COLUMNS = ("programming_sigma", "read_sigma", "verify_tolerance")
+
+
+def _print_designs(console: Console, result: Result, costs: pd.DataFrame) -> None:
+    """Print a table of designs' costs. If their names are too long for it, they are listed below it."""
+    rows = cost_rows(result, costs)
+    names_fit = max(len(row.design) for row in rows) <= console.width - _FIGURES_WIDTH
+    table = plain_table("", *COST_HEADERS)
+    for number, row in enumerate(rows, start=1):
+        table.add_row(Text(row.design if names_fit else str(number)), *row.figures)
+    console.print(table)
+    if not names_fit:
+        for number, row in enumerate(rows, start=1):
+            console.print(Text(f"{number}: {row.design}"), soft_wrap=True)
+
+    if "quoted" in costs:
+        console.print("Some figures are quoted from papers; see quoted, inferred and source in costs.csv.")
+    for distribution in costs.loc[costs["extrapolated"], "tail_law"].unique():
+        console.print(f"* Rests on a tail law ({distribution}) beyond what ngspice has checked.")
+
+
+def print_costs(console: Console, result: Result) -> None:
+    """Print every design's latency, energy, area and failure rate."""
+    console.print(heading("Costs of one operation, with its expected retries"))
+    _print_designs(console, result, result.costs)
+
+
+def _print_confirmation(console: Console, confirmation: pd.DataFrame) -> None:
+    """Print the best design's sampled rates beside its computed ones, both at raised sigmas."""
+    first_row = confirmation.iloc[0]
+    sigmas = [
+        f"{column.replace('_', ' ')} {first_row[column]:.3%}"
+        for column in _CELL_VARIATION_COLUMNS
+        if first_row[column]
+    ]
+    variation = ", ".join(sigmas) or "no cell variation"
+    console.print(heading(f"The best, sampled {first_row['trials']:,} times at {variation}"))
+
+    table = plain_table("retries", "sampled", "95% interval", "computed")
+    for row in confirmation.to_dict("records"):
+        table.add_row(
+            str(row["retries"]),
+            f"{row['failure_rate']:.3g}",
+            f"{row['ci_low']:.2g} to {row['ci_high']:.2g}",
+            f"{row['computed_rate']:.3g}",
+        )
+    if confirmation["confirmed"].all():
+        console.print(table, "Confirmed: sampling shows no rate far above the computed one.")
+    else:
+        console.print(table, alert("NOT CONFIRMED."))
+
+
+def print_search(console: Console, result: Result) -> None:
+    """Print the designs on the Pareto front that meet the target, or else those that come closest."""
+    front = result.pareto
+    target = computed_rate_text(front["log2_target"].iloc[0])
+    meeting = front[front["meets_target"]]
+    console.print(f"\nOf {len(result.costs):,} designs, {len(front):,} are on the Pareto front.")
+    if meeting.empty:
+        console.print(alert(f"None fails at most {target}. These come closest:"))
+        _print_designs(console, result, front.nsmallest(_CLOSEST_DESIGNS, "log2_failure_rate"))
+        return
+
+    console.print(Text(f"Those that fail at most {target}, the best first", "bold"))
+    _print_designs(console, result, meeting.head(_MAX_LISTED_DESIGNS))
+    if len(meeting) > _MAX_LISTED_DESIGNS:
+        console.print(f"pareto.csv has {len(meeting) - _MAX_LISTED_DESIGNS} more.")
+    _print_confirmation(console, result.confirmation)

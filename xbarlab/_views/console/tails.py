@@ -1,0 +1,89 @@
+"""Prints the computed failure rates of ``tails``, and the largest sigmas that meet its target."""
+
+from collections.abc import Callable
+from typing import Any
+
+import pandas as pd
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from xbarlab._results.result import Result
+from xbarlab._views.console.layout import heading, key_header, plain_table
+from xbarlab._views.labels import (
+    computed_rate_text,
+    largest_sigma_text,
+    mark_extrapolated,
+    printable,
+    retry_limit_text,
+    shown_retry_limits,
+    swept_values,
+    value_text,
+)
+
+_Row = dict[Any, Any]
+
+
+def _retry_table(case_rows: pd.DataFrame, keys: list[str], entry_text: Callable[[_Row], str]) -> Table:
+    """Return a table with a row for each point, and a column for each key and each of a few retry limits."""
+    retry_limits = shown_retry_limits(int(case_rows["retries"].max()))
+    table = plain_table(*map(key_header, keys), *map(retry_limit_text, retry_limits))
+    for _, point_rows in case_rows.groupby("point_id", sort=False):
+        entries = {
+            row["retries"]: mark_extrapolated(entry_text(row), row["extrapolated"])
+            for row in point_rows.to_dict("records")
+        }
+        texts = [value_text(key, point_rows[key].iloc[0]) for key in keys]
+        texts += [entries.get(retry_limit, "") for retry_limit in retry_limits]
+        table.add_row(*map(Text, texts))
+    return table
+
+
+def _rate_entry(row: _Row) -> str:
+    return computed_rate_text(row["log2_failure_rate"])
+
+
+def _sigma_entry(row: _Row) -> str:
+    return "none" if pd.isna(row["largest_sigma"]) else largest_sigma_text(row)
+
+
+def _print_rates(console: Console, result: Result) -> None:
+    swept = swept_values(result.manifest)
+    for case, rows in result.tails.groupby("case", sort=False):
+        keys = list(swept[rows["point_id"].iloc[0]])
+        console.print(heading(printable(str(case))), _retry_table(rows, keys, _rate_entry))
+
+
+def _print_largest_sigmas(console: Console, result: Result) -> None:
+    swept = swept_values(result.manifest)
+    target = computed_rate_text(result.tolerance["log2_target"].iloc[0])
+    console.print(f"\nThe largest sigma that fails at most {target}:")
+    for case, rows in result.tolerance.groupby("case", sort=False):
+        sigma_key = rows["key"].iloc[0]
+        other_keys = [key for key in swept[rows["point_id"].iloc[0]] if key != sigma_key]
+        title = f"{printable(str(case))}: {sigma_key}"
+        console.print(heading(title), _retry_table(rows, other_keys, _sigma_entry))
+    if result.tolerance["largest_sigma"].isna().any():
+        console.print("none: it fails more often than that even when this sigma is 0.")
+
+
+def _print_footnote(console: Console, result: Result) -> None:
+    """Explain the star on extrapolated figures, if there is one."""
+    tables = [table for table in (result.tails, result.tolerance) if "extrapolated" in table]
+    if not any(table["extrapolated"].any() for table in tables):
+        return
+    advice = (
+        "the ideal model runs none" if result.fit.empty else "`xbarlab validate` checks deeper than a fit"
+    )
+    console.print(f"* Rests on the tail law beyond what ngspice has checked; {advice}.")
+
+
+def print_tails(console: Console, result: Result) -> None:
+    """Print each case's computed rates by retry limit, and the largest sigmas if they were searched for."""
+    _print_rates(console, result)
+    if not result.tolerance.empty:
+        _print_largest_sigmas(console, result)
+    log2_bit_rates = result.tails["log2_bit_rate"].dropna()
+    if len(log2_bit_rates) == 1:
+        console.print(f"A message bit is wrong at a rate of 2^{log2_bit_rates.iloc[0]:.2f}, with no retry.")
+    _print_footnote(console, result)
