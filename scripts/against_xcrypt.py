@@ -27,7 +27,7 @@ DESIGNS_FOLDER = RESULTS / "xcrypt-designs"
 FIGURE_14_FOLDER = RESULTS / "xcrypt-figure-14"
 
 UNLISTED_PARTS = ("tia", "sac", "digital", "flag")
-"""The paper lists no cost for these parts."""
+"""The paper's Table II does not list these parts."""
 MESSAGE_GIGABITS = 256e-9
 
 READING_STYLES = {

@@ -1,6 +1,9 @@
 """Writes numbers beside the points of a scatter plot, where they cover no point and no other number.
 
 All positions and sizes here are fractions of the axes' width and height.
+
+The placing is written out because neither library for it serves: adjustText 1.4 leaves labels on top of
+crowded points, and textalloc 1.2 cannot draw in a subfigure.
 """
 
 import numpy as np
