@@ -29,6 +29,7 @@ def test_help_imports_no_heavy_library():
     assert not re.search(r"\| +(numpy|pandas|scipy|numba|matplotlib|pydantic|PySpice)$", done.stderr, re.M)
 
 
+@pytest.mark.slow
 def test_init_then_run_ends_with_noise_calibration_and_retries(xbarlab):
     assert xbarlab("init", "--set", "model.kind=ideal", "--set", "cell.read_sigma=[0, 5%]").exit_code == 0
     done = xbarlab("run", "campaign.toml", "--set", "trials=4", "--workers", "1")
@@ -84,14 +85,16 @@ def test_sac_decks_run_in_plain_ngspice(xbarlab, plain_ngspice, design):
     assert float(plain_ngspice(deck)["cells"]) == pytest.approx(exact, rel=5e-4)
 
 
+@pytest.mark.slow
 def test_the_wheel_has_every_file_and_runs_from_an_unguarded_script_in_an_empty_folder(tmp_path):
     build = [sys.executable, "-m", "hatchling", "build", "--target", "wheel", "--directory", tmp_path]
     subprocess.run(build, cwd=ROOT, check=True, capture_output=True)
     zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "site")
-    for package in (own for own in (tmp_path / "site").iterdir() if (own / "__init__.py").exists()):
-        sources = (own for own in (ROOT / package.name).rglob("*.*") if "__pycache__" not in own.parts)
-        assert all((tmp_path / "site" / own.relative_to(ROOT)).exists() for own in sources)
-    (work := tmp_path / "work").mkdir()
+    for package in (path for path in (tmp_path / "site").iterdir() if (path / "__init__.py").exists()):
+        sources = (path for path in (ROOT / package.name).rglob("*.*") if "__pycache__" not in path.parts)
+        assert all((tmp_path / "site" / source.relative_to(ROOT)).exists() for source in sources)
+    work = tmp_path / "work"
+    work.mkdir()
     (work / "script.py").write_text(
         "import netlists, xbarlab\n"
         "small = {'model.samples': 200}\n"

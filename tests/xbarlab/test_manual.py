@@ -36,6 +36,7 @@ def run_line(line):
         Path(shlex.split(target, comments=True)[0]).write_text(done.stdout)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::xbarlab.CampaignWarning")
 @pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md"])
 def test_every_command_and_snippet_runs(page, tmp_path, monkeypatch):

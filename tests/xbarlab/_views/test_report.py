@@ -1,4 +1,4 @@
-"""The report, in a real browser."""
+"""Tests the report's answers, and its page in a real browser."""
 
 import io
 import os
@@ -25,27 +25,31 @@ def browser():
     if not (program := next(filter(None, map(shutil.which, names)), None)):
         (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not installed")
     with sync_playwright() as playwright:
-        yield (own := playwright.chromium.launch(executable_path=program))
-        own.close()
+        chromium = playwright.chromium.launch(executable_path=program)
+        yield chromium
+        chromium.close()
 
 
 def make(command, folder, name=NAME, **more):
-    (campaign := folder.with_suffix(".toml")).write_text("")
+    campaign = folder.with_suffix(".toml")
+    campaign.write_text("")
     overrides = QUICK | {"name": name} | more.pop("overrides", {})
     return command(campaign, out=folder, overrides=overrides, workers=1, progress=False, **more)
 
 
 def opened(browser, path):
-    page, events = browser.new_context(offline=True).new_page(), []
+    page = browser.new_context(offline=True).new_page()
+    events = []
     for kind in ("console", "pageerror", "dialog"):
         page.on(kind, lambda event: events.append(event))
     page.on("request", lambda request: request.url.startswith("data:") or events.append(request.url))
     page.goto(path.as_uri())
     assert events == [path.as_uri()]
-    assert all(page.eval_on_selector_all("img", "all => all.map(own => own.naturalWidth)"))
+    assert all(page.eval_on_selector_all("img", "all => all.map(image => image.naturalWidth)"))
     return page
 
 
+@pytest.mark.slow
 def test_run_writes_a_page_that_loads_nothing_and_shows_a_name_as_text(browser, tmp_path):
     result = make(xbarlab.run, tmp_path / "out")
     page = opened(browser, result.folder / "report.html")
@@ -62,6 +66,7 @@ def test_run_writes_a_page_that_loads_nothing_and_shows_a_name_as_text(browser, 
     assert download.value.path().read_bytes() == (result.folder / "curves.csv").read_bytes()
 
 
+@pytest.mark.slow
 def test_folders_are_laid_over_one_another(browser, tmp_path):
     computed = make(xbarlab.tails, tmp_path / "computed", overrides={"retry.max": 0})
     path = xbarlab.report(SAMPLE, computed.folder, out=tmp_path / "both.html")
@@ -75,10 +80,12 @@ def test_folders_are_laid_over_one_another(browser, tmp_path):
     assert len(tails) == len(computed.tails) + len(xbarlab.load(SAMPLE).tails)
 
 
+@pytest.mark.slow
 def test_the_answer_follows_the_target_and_names_the_part_that_limits(tmp_path):
     noisy = {"tia.noise_sigma": 0.002, "cell.read_sigma": [0.001, 0.005, 0.02], "retry.max": 0}
     result = make(xbarlab.tails, tmp_path / "out", overrides=noisy, max_failure=1e-4, key="cell.read_sigma")
-    (searched,), (swept,) = find_answers(result), find_answers(result, 1e-30)
+    (searched,) = find_answers(result)
+    (swept,) = find_answers(result, 1e-30)
     assert f"up to {100 * result.tolerance['largest_sigma'].item():.3g}%" in searched.verdicts[0]
     assert "none of those tried (at 0.1%" in swept.verdicts[0]
     # About 30 cells conduct: a variance of 30 (1%)^2 from them, against (30 x 0.2%)^2 from the TIA.
@@ -88,17 +95,33 @@ def test_the_answer_follows_the_target_and_names_the_part_that_limits(tmp_path):
     assert list(map(int, shares.groups())) == pytest.approx([55, 45], abs=3)
 
 
+@pytest.mark.slow
 def test_each_line_that_was_searched_has_its_answer_and_no_design_claims_anothers_sigma(tmp_path):
     keys = {"array.rows_per_read": [64, 128], "cell.read_sigma": 0.01, "retry.max": 0}
     result = make(xbarlab.tails, tmp_path / "lines", overrides=keys, max_failure=1e-9)
     sigmas = [
-        f"cell.read_sigma with no retry: up to {100 * own:.3g}%" for own in result.tolerance["largest_sigma"]
+        f"cell.read_sigma with no retry: up to {100 * sigma:.3g}%"
+        for sigma in result.tolerance["largest_sigma"]
     ]
     assert [answer.verdicts[0] for answer in find_answers(result)] == sigmas
     result = make(
         xbarlab.tails, tmp_path / "digital", overrides={"architecture": "digital", "scheme": "saber"}
     )
     assert next(find_answers(result)).verdicts[0].startswith("failure rate 2^-136")
+
+
+def test_a_stored_search_leads_its_page_with_the_cheapest_design(tmp_path):
+    page = xbarlab.report(SAMPLE.with_name("1-search"), out=tmp_path).read_text("utf-8")
+    assert "<h2>What it costs</h2>" in page
+    assert "The cheapest design that fails at most" in page
+
+
+def test_a_stored_search_for_the_largest_sigma_answers_only_its_own_target():
+    result = xbarlab.load(SAMPLE)
+    (searched,) = find_answers(result)
+    (other,) = find_answers(result, 1e-200)
+    assert searched.basis.startswith("The largest sigma")
+    assert not other.basis.startswith("The largest sigma")
 
 
 def test_bad_input(tmp_path):

@@ -235,7 +235,8 @@ def draw_curves(
                 slot_fraction = (rank + 0.5) / len(retry_limits)
                 positions = positions + _category_offset(all_series, index, x_key, slot_fraction)
             label = f"{series.label}, {retry_limit_text(retry_limit)}"
-            style = _line_style(rank, colour, joined) | {"label": label, "marker": marker}
+            style = _line_style(rank, colour, joined)
+            style.update(label=label, marker=marker)
             if y_column != "mean_attempts":
                 _draw_rates(axes, _RateLine(positions, rows, style), y_column, joined)
             elif retry_limit > 0 or retry_limits == [0]:  # With no retry there is always one attempt.
