@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_limits
 from pyspice_flows.benches.column import ColumnPattern
 from pyspice_flows.ngspice.library import find_library
 from xbarlab._campaign.file import read_campaign
-from xbarlab._hardware.blocks.job import ColumnJob
+from xbarlab._hardware.blocks.column import ColumnJob
 from xbarlab._hardware.sweep import expand
 
 BASELINE_SAMPLES = 100

@@ -26,7 +26,4 @@ def trial_points(keys: dict[str, object], workers: Workers) -> list[TrialPoint]:
     """Return the points of the default campaign with these keys set, each with its fitted models."""
     points = expand(read_campaign(None, keys)).points
     characterization = characterize_points(points, BLOCKS, workers)
-    return [
-        TrialPoint(point.crossbar.experiment(characterization.models_of(point)), point.crossbar.noise)
-        for point in points
-    ]
+    return [point.crossbar.trial_point(characterization.models_of(point)) for point in points]

@@ -110,6 +110,10 @@ def _penalty(kind: Kind, terms: Sequence[Term], design: Floats, target: Floats) 
     return np.sqrt(ridge.fit(design, target).alpha_) * np.eye(design.shape[1])
 
 
+def _rows_of(matrix: Floats) -> tuple[tuple[float, ...], ...]:
+    return tuple(map(tuple, matrix.tolist()))
+
+
 def _surface(kind: Kind, term: Term, departure: Floats) -> Surface:
     """Return a term's surface, given the flat coefficients of its departure from the ideal."""
     axes = tuple(feature.axis for feature in term.features)
@@ -117,9 +121,9 @@ def _surface(kind: Kind, term: Term, departure: Floats) -> Surface:
     if kind == "lookup":
         # A table needs two knots each way, even along a missing feature.
         table = np.broadcast_to(coefficients + term.ideal, np.maximum(coefficients.shape, 2))
-        return Surface(form="table", axes=axes, coefficients=table.tolist())
+        return Surface(form="table", axes=axes, coefficients=_rows_of(table))
     coefficients[0, 0] += term.ideal
-    return Surface(form="polynomial", axes=axes, coefficients=coefficients.tolist())
+    return Surface(form="polynomial", axes=axes, coefficients=_rows_of(coefficients))
 
 
 def fit_surfaces(kind: Kind, terms: Sequence[Term], target: Floats, weights: Floats | Bools) -> list[Surface]:
@@ -131,10 +135,11 @@ def fit_surfaces(kind: Kind, terms: Sequence[Term], target: Floats, weights: Flo
         target: What each sample gave, of shape (samples,).
         weights: A factor on each sample's fit error, where 0 leaves it out; or a mask of the samples to use.
     """
-    used = weights > 0
+    factors = weights.astype(float)
+    used = factors > 0
     ideal = sum(term.ideal * term.multiplier.reshape(len(target), -1).sum(axis=1) for term in terms)
-    departure = ((target - ideal) * weights)[used]
-    matrices = [(_design_matrix(kind, term) * weights[:, None])[used] for term in terms]
+    departure = ((target - ideal) * factors)[used]
+    matrices = [(_design_matrix(kind, term) * factors[:, None])[used] for term in terms]
 
     # Each term's columns are scaled to an rms norm of 1, so that one penalty suits terms of any size.
     scales = [float(np.sqrt(np.mean(np.sum(matrix**2, axis=0)))) or 1.0 for matrix in matrices]

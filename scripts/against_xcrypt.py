@@ -14,9 +14,9 @@ import xbarlab
 from saber_link.mapping.design import Operands
 from saber_link.mapping.multipliers import MULTIPLIERS
 from saber_link.mapping.plan import Product
-from xbarlab._analyses.costs import costs_of
 from xbarlab._campaign.file import read_campaign
 from xbarlab._hardware.crossbar import Crossbar
+from xbarlab._hardware.crossbar_costs import costs_of
 from xbarlab._hardware.sweep import expand
 from xbarlab._views.figures.style import add_footnote
 from xbarlab._views.labels import AMBER, BLUE, GREEN, ORANGE

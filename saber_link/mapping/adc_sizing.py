@@ -55,6 +55,7 @@ def plan_conversions(
         zero_code = mid_scale - round(expected_value / step)
 
     kept_bits = _kept_bits(nodes.weight, step, bits, product.modulus)
+    route: Ints
     if design.pools_adcs:
         route = np.arange(len(nodes.weight))
         adc = _pooled_adcs(nodes.slot, kept_bits, product.output_columns, design.columns_per_adc)

@@ -68,9 +68,9 @@ def test_the_model_finds_the_edge_and_foretells_fresh_runs(rig, agrees):
     ideal = brentq(lambda v_off: nor_delay(1, (math.sqrt(3e8) - 1e3) / 299e3, v_off) - 1.1e-9, 0.2, 0.45)
     assert 0 < math.log(ideal / 0.3) - edge.constant < 0.05  # The drivers take a little of the voltage.
     runs = architecture.job.bench.sample(
-        GATE_FAULTS[0].pattern, 250, architecture.spreads, np.random.default_rng(1), 60
+        GATE_FAULTS[0].pattern, 250, architecture.gate_sigmas, np.random.default_rng(1), 60
     )
-    faults, chance = runs["output_wrong"].sum(), edge.chance(architecture.spreads).fitted
+    faults, chance = runs["output_wrong"].sum(), edge.chance(architecture.gate_sigmas).fitted
     assert agrees(faults, 250, chance, math.inf)
     assert not agrees(faults, 250, edge.chance({"memristor": 0.075, "transistor": 0.1}).fitted, math.inf)
 
@@ -79,7 +79,7 @@ def test_the_model_finds_the_edge_and_foretells_fresh_runs(rig, agrees):
     assert memristor_draws.std() == pytest.approx(math.sqrt(math.log1p(0.15**2)), rel=0.04)
     foretold = runs["out_v_off"] > edge.at(runs[list(edge.names)].to_numpy())
     assert np.mean(foretold == runs["output_wrong"]) > 0.94
-    assert chance == pytest.approx(sampled_chance(edge, architecture.spreads), rel=0.03)
+    assert chance == pytest.approx(sampled_chance(edge, architecture.gate_sigmas), rel=0.03)
 
 
 def test_a_planes_chance_is_a_normal_tail_however_small(rig):

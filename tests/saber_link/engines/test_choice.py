@@ -146,5 +146,5 @@ def test_every_listed_feature_is_a_field(rig, engine):
 
 @pytest.mark.slow
 def test_the_pinned_campaign_reaches_every_engine():
-    points = [point.architecture.subject({}) for point in expand(read_campaign(PINNED_CAMPAIGN)).points]
+    points = [point.crossbar.trial_point({}) for point in expand(read_campaign(PINNED_CAMPAIGN)).points]
     assert {engine_for(point) for point in points} == {DenseEngine, *FAST_ENGINES}

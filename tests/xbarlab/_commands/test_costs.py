@@ -12,8 +12,8 @@ from scipy import constants, stats
 import xbarlab
 from pyspice_flows.benches.figures_of_merit import measure_amplifier
 from saber_link.costs.components import FIGURES
-from xbarlab._hardware.crossbar_costs import build_options, costs_of
 from xbarlab._campaign.file import read_campaign
+from xbarlab._hardware.crossbar_costs import build_options, costs_of
 from xbarlab._hardware.sweep import expand
 
 PAPER = {"model__kind": "ideal", "adc__bits": 6, "readout__skip_dead_reads": False}

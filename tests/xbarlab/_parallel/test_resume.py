@@ -21,9 +21,9 @@ import xbarlab
 from saber_link.trials.run import run_trials
 from saber_link.trials.tally import Tally
 from xbarlab import CampaignError, SimulationError
-from xbarlab._hardware import experiments
 from xbarlab._campaign.file import read_campaign
 from xbarlab._cli import app
+from xbarlab._hardware import experiments
 from xbarlab._hardware.sweep import expand
 from xbarlab._parallel import cluster as _cluster
 from xbarlab._readers.spice_files import Bundle

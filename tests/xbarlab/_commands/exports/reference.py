@@ -11,7 +11,7 @@ from saber_link.chip.circuits import Circuits, ReadNoise
 from saber_link.chip.patterns import real_operands
 from saber_link.engines.dense.matrix_read import MatrixReader
 from saber_link.mapping.programming import input_bits
-from xbarlab._commands.export import _chosen, _stored_models
+from xbarlab._commands.export import chosen_point, stored_models
 
 NAME = '=1+1 "q" \'\'\' """ */ `x \\\n.end\n#error \u2028 {x} $y'
 """This campaign name would break out of a comment, a string or a spreadsheet's cell if it were not quoted."""
@@ -69,8 +69,8 @@ class Reads(NamedTuple):
 
 def engines_of(folder, keys, chips, rng, perfect_cells=False):
     """Yield chips that hold a real key and input, each with its noise and the true count of every read."""
-    _, point = _chosen(folder, keys)
-    experiment = point.crossbar.experiment(_stored_models(folder, point))
+    _, point = chosen_point(folder, keys)
+    experiment = point.crossbar.trial_point(stored_models(folder, point)).experiment
     (bank,) = experiment.banks
     (circuits,) = experiment.circuits
     noise = point.crossbar.noise
