@@ -51,14 +51,14 @@ class ConductanceError:
     """A device with a larger error is written again. A tolerance of 0 accepts any error."""
 
     @property
-    def law(self) -> Distribution:
+    def distribution(self) -> Distribution:
         """The distribution of one device's error, before any verifying."""
         return distribution_of(self.shape)
 
     @property
     def is_normal(self) -> bool:
         """Whether the cell's error is Gaussian, or zero."""
-        return not self.sigma or (self.law.gaussian and not self.tolerance)
+        return not self.sigma or (self.distribution.gaussian and not self.tolerance)
 
     @property
     def _device_sigma(self) -> float:
@@ -66,18 +66,18 @@ class ConductanceError:
 
     def draw_device(self, rng: np.random.Generator, size: Size) -> Floats:
         """Return errors of single devices, each written again until it is within the tolerance."""
-        errors = self.law.draw(rng, self._device_sigma, size).ravel()
+        errors = self.distribution.draw(rng, self._device_sigma, size).ravel()
         if self.tolerance:
             rejected = np.flatnonzero(np.abs(errors) > self.tolerance)
             while rejected.size:
-                errors[rejected] = self.law.draw(rng, self._device_sigma, rejected.size)
+                errors[rejected] = self.distribution.draw(rng, self._device_sigma, rejected.size)
                 rejected = rejected[np.abs(errors[rejected]) > self.tolerance]
         return errors.reshape(size)
 
     def draw(self, rng: np.random.Generator, size: Size) -> Floats:
         """Return errors of whole cells."""
         if self.is_normal:  # A mean of Gaussians is Gaussian, so one draw serves all of a cell's devices.
-            return self.law.draw(rng, self.sigma, size)
+            return self.distribution.draw(rng, self.sigma, size)
         errors = self.draw_device(rng, size)
         for _ in range(1, self.devices):
             errors += self.draw_device(rng, size)
@@ -85,13 +85,13 @@ class ConductanceError:
 
     def draw_sums(self, rng: np.random.Generator, counts: Ints) -> Floats:
         """Return, for each count, the sum of that many cells' errors. The tolerance is not applied."""
-        return self.law.draw_sums(rng, self._device_sigma, counts * self.devices) / self.devices
+        return self.distribution.draw_sums(rng, self._device_sigma, counts * self.devices) / self.devices
 
     def _rejection_probabilities(self) -> Floats:
         """Return the probability that one write of a device is too low, and that it is too high."""
         if not (self.tolerance and self.sigma):
             return np.zeros(2)
-        errors = self.law.from_normal(_NORMALS, np.array(self._device_sigma))
+        errors = self.distribution.from_normal(_NORMALS, np.array(self._device_sigma))
         lowest_normal, highest_normal = np.interp([-self.tolerance, self.tolerance], errors, _NORMALS)
         return ndtr(np.array([lowest_normal, -highest_normal]))
 
@@ -108,7 +108,7 @@ class ConductanceError:
             too_low, too_high = self._rejection_probabilities()
             tails = self.accepted * ndtr(-np.abs(normals))
             normals = np.where(normals < 0, ndtri(too_low + tails), -ndtri(too_high + tails))
-        return self.law.from_normal(normals, np.array(self._device_sigma)) / self.devices
+        return self.distribution.from_normal(normals, np.array(self._device_sigma)) / self.devices
 
 
 class OnOffErrors(NamedTuple):
@@ -180,7 +180,7 @@ class Cell:
     """A device whose relative programming error is larger is written again. 0 accepts any."""
 
     @property
-    def weight_law(self) -> Distribution:
+    def weight_distribution(self) -> Distribution:
         """The distribution of the errors of a SAC's weights, which are programmed as ON cells are."""
         return distribution_of(self.shapes.programming)
 

@@ -172,18 +172,18 @@ def binned_times(times: Floats) -> Floats:
     return pd.Series(times).groupby(bins).transform("median").to_numpy()
 
 
-def fit_levels(reads: pd.DataFrame, law: str | None) -> list[MeasuredLevel]:
+def fit_levels(reads: pd.DataFrame, distribution: str | None) -> list[MeasuredLevel]:
     """Return a model of each level, by rising mean conductance.
 
     Args:
         reads: A row for each read, with ``level``, ``cell``, ``siemens`` and perhaps ``time`` in seconds.
-        law: One of ``DISTRIBUTION_NAMES``, or None for the one that is best on held-out cells.
+        distribution: One of ``DISTRIBUTION_NAMES``, or None for the one that is best on held-out cells.
     """
     levels = []
     for name, level_reads in reads.groupby("level", sort=False, observed=True):
         if "time" in level_reads:
-            states = [_fit_state(time, rows, law) for time, rows in level_reads.groupby("time")]  # type: ignore[arg-type]
+            states = [_fit_state(time, rows, distribution) for time, rows in level_reads.groupby("time")]  # type: ignore[arg-type]
         else:
-            states = [_fit_state(None, level_reads, law)]
+            states = [_fit_state(None, level_reads, distribution)]
         levels.append(MeasuredLevel(name=str(name), states=tuple(states)))
     return sorted(levels, key=lambda level: level.states[0].mean)

@@ -43,7 +43,7 @@ class ProductExperiment:
     multiplier: Multiplier
     count: int
     """The number of products in a trial."""
-    chances: tuple[float, ...]
+    fault_probabilities: tuple[float, ...]
     """The probability of each of ``GATE_FAULTS`` in one gate. Every gate draws its own faults."""
     seed: int
 
@@ -69,7 +69,7 @@ def _highest_probabilities(fault_table: Floats) -> Floats:
 
 def wrong_trials(products: ProductExperiment, trials: range) -> Bools:
     """Return whether each trial has a wrong product. Each takes new, uniform polynomials and a new chip."""
-    fault_table = _fault_table(products.chances)
+    fault_table = _fault_table(products.fault_probabilities)
 
     def has_wrong_product(trial: int) -> bool:
         for product in range(products.count):
@@ -132,9 +132,10 @@ def _gates_per_block(multiplier: Multiplier) -> Ints:
 def failure_rate(products: ProductExperiment) -> float:
     """Return the probability that a trial has a wrong product.
 
-    Harmful faults are taken as a Poisson process, so the rate is 1 - exp(-count * exposures . chances).
+    Harmful faults are taken as a Poisson process, so the rate is
+    1 - exp(-count * exposures . fault_probabilities).
     """
-    harmful_faults_per_product = float(exposures(products.multiplier) @ products.chances)
+    harmful_faults_per_product = float(exposures(products.multiplier) @ products.fault_probabilities)
     return -math.expm1(-products.count * harmful_faults_per_product)
 
 

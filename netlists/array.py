@@ -40,7 +40,7 @@ def _wire_bands(nodes: int, pitch_resistance: float, source_resistance: float) -
 
 
 @dataclass(frozen=True)
-class Array:
+class CrossbarArray:
     """A crossbar whose word lines are driven at column 0, and whose bit lines are read after the last row."""
 
     circuit: ColumnCircuit
@@ -97,7 +97,7 @@ class Array:
         last_bit_line_voltages = node_voltages[-columns:]
         return last_bit_line_voltages.T / self.circuit.bit_line_resistance
 
-    def lone_currents(self, voltages: Floats, position: int) -> Floats:
+    def isolated_column_currents(self, voltages: Floats, position: int) -> Floats:
         """Solve one column with the other bit lines at 0 V, as the column's deck has them.
 
         Args:

@@ -103,14 +103,14 @@ class ColumnCircuit:
     process: Process = field(default_factory=Process)
 
     @property
-    def own_cell(self) -> bool:
+    def has_user_cell(self) -> bool:
         """Whether the cell is a user's own, inside the selector's subcircuit."""
         return self.selector is not None and self.selector.is_cell
 
     @property
     def _cell_resistor(self) -> str:
         """ngspice's name of a cell's resistor, with {} for the row."""
-        return _USER_CELL_RESISTOR if self.own_cell else _BUILT_IN_CELL_RESISTOR
+        return _USER_CELL_RESISTOR if self.has_user_cell else _BUILT_IN_CELL_RESISTOR
 
     @property
     def has_word_lines(self) -> bool:
@@ -226,7 +226,7 @@ class ColumnCircuit:
             return [self._built_in_cell(label, f"{word_node} {bit_node}", r_cell)]
 
         lines = []
-        if self.own_cell:
+        if self.has_user_cell:
             selector_input = word_node
         else:
             selector_input = f"inner{label}"

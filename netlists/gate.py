@@ -11,9 +11,9 @@ from device_models.vteam import GatePattern, Vteam
 from netlists.deck import Deck, built_in_circuit, spice_number
 from netlists.process import Process
 
-VARIED = ("r_on", "r_off", "v_on", "v_off", "k_on", "k_off")
+VARIED_PARAMETERS = ("r_on", "r_off", "v_on", "v_off", "k_on", "k_off")
 """These parameters of a memristor vary from cell to cell."""
-EDGE = 1e-3
+RISE_FRACTION = 1e-3
 """The pulse rises in this share of a cycle."""
 _TOLERANCES = ".options reltol=1e-5 abstol=1e-9"
 """Currents here are microamperes and up. At the tolerances of a read, some runs do not converge."""
@@ -110,20 +110,20 @@ class GateCircuit:
     @property
     def _rise_time(self) -> float:
         """The time in which the pulse rises, in seconds."""
-        return EDGE * self.cycle_time
+        return RISE_FRACTION * self.cycle_time
 
     def _memristor(self, cell: str, terminals: tuple[str, str], start_bit: int) -> list[str]:
         """Return one cell, after the factors on its parameters. The node ``<cell>_state`` shows its state."""
         settings = []
         for name, value in asdict(self.device).items():
-            if name in VARIED:
+            if name in VARIED_PARAMETERS:
                 settings.append(f"{name}={{{spice_number(value)}*{cell}_{name}}}")
             else:
                 settings.append(f"{name}={spice_number(value)}")
         settings.append(f"start={1 - start_bit}")  # The state is 0 when the cell is ON.
         settings.append(f"fastest={spice_number(_MOST_SWINGS_PER_EDGE / self._rise_time)}")
 
-        factors = [f"{cell}_{name}=1" for name in VARIED]
+        factors = [f"{cell}_{name}=1" for name in VARIED_PARAMETERS]
         return [
             " ".join([".param", *factors]),
             " ".join([f"X{cell}", *terminals, f"{cell}_state", "vteam", *settings]),

@@ -123,7 +123,7 @@ class Subcircuit:
         return sum(re.findall(r"\w+", statement.text).count(word) for statement in self.statements)
 
     @property
-    def holds_its_resistor(self) -> bool:
+    def has_plain_cell_resistor(self) -> bool:
         """Whether ``r_cell`` sets the resistor ``Rcell`` and nothing else. Benches alter only that device."""
         if self.mentions("r_cell") != 2:  # One is in the header, and one in the resistor.
             return False

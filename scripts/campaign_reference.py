@@ -4,8 +4,8 @@ import re
 from itertools import groupby
 from pathlib import Path
 
-from xbarlab._campaign.file import entry_text
 from xbarlab._campaign.keys import FOLLOWS, KEYS
+from xbarlab._campaign.toml_text import entry_text
 
 PAGE_PATH = Path(__file__).parents[1] / "docs" / "keys.md"
 INTRODUCTION = """# Campaign keys

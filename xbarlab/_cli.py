@@ -17,7 +17,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 import xbarlab
-from xbarlab._base.errors import KEPT
+from xbarlab._base.errors import WORK_IS_KEPT
 
 app = typer.Typer(
     help="From ngspice netlists of RRAM crossbars to failure rates of lattice decryption.",
@@ -70,10 +70,10 @@ def _plain_errors() -> Iterator[None]:
         _exit_with_error(error, _EXIT_FAILED)
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
-            _exit_with_error(f"the disk is full ({error}). {KEPT}", _EXIT_FAILED)
+            _exit_with_error(f"the disk is full ({error}). {WORK_IS_KEPT}", _EXIT_FAILED)
         _exit_with_error(error, _EXIT_FAILED)
     except KeyboardInterrupt:
-        _exit_with_error(f"interrupted. {KEPT}", _EXIT_INTERRUPTED)
+        _exit_with_error(f"interrupted. {WORK_IS_KEPT}", _EXIT_INTERRUPTED)
 
 
 def _print_warnings(messages: Iterable[object]) -> None:

@@ -22,11 +22,11 @@ class UserCircuit:
     """A user's file as ngspice is to get it, and what was left out of it."""
 
     text: str
-    tops: tuple[str, ...]
+    top_subcircuits: tuple[str, ...]
     """The names of the file's own subcircuits that no other one calls."""
     test_bench: tuple[Statement, ...]
     """The elements outside the subcircuits that are left out."""
-    feeding: tuple[Statement, ...]
+    global_node_feeds: tuple[Statement, ...]
     """The elements outside the subcircuits that stay, since they feed a global node."""
     temperatures: tuple[Statement, ...]
     """The statements that set a temperature, which is left out."""
@@ -55,9 +55,9 @@ def read_user_circuit(text: str, open_file: Opener = lambda _: None) -> UserCirc
     title_line = _title_line(text)
     return UserCircuit(
         text="\n".join(_missing_definitions(lines) + lines),
-        tops=tuple(name for name, header in tops.items() if not header.file),
+        top_subcircuits=tuple(name for name, header in tops.items() if not header.file),
         test_bench=tuple(element for element in test_bench if element.file or element.line != title_line),
-        feeding=tuple(feeding),
+        global_node_feeds=tuple(feeding),
         temperatures=tuple(filter(sets_temperature, statements)),
     )
 

@@ -11,7 +11,7 @@ import pandas as pd
 
 from device_models.array_types import Bools, Floats
 from device_models.cell import Cell, CellSigmas
-from netlists.array import Array
+from netlists.array import CrossbarArray
 from netlists.column import ColumnCircuit, ColumnState
 from netlists.deck import Deck
 from netlists.subcircuit import MismatchParameter, Transistors
@@ -126,14 +126,14 @@ class ColumnBench:
             conductances = self._nominal_conductances(on_cells)
             if self.circuit.selector:
                 conductances[~selected_rows] = 0
-            array = Array(self.circuit, conductances)
+            array = CrossbarArray(self.circuit, conductances)
             row_volts = inputs.astype(float)  # At 1 V, a current times r_on is in ON-cell currents.
             coupled_currents = array.currents(row_volts)
 
             positions = rng.permutation(on_cells.shape[1])[:_COUPLED_COLUMNS]
             for position in positions.tolist():
-                lone_currents = array.lone_currents(row_volts, position)
-                added_currents = (coupled_currents[:, position] - lone_currents) * self.cell.r_on
+                isolated_column_currents = array.isolated_column_currents(row_volts, position)
+                added_currents = (coupled_currents[:, position] - isolated_column_currents) * self.cell.r_on
                 description = self._describe_column(on_cells, position, selected_rows)
                 for active_rows, added in zip(inputs, added_currents, strict=True):
                     rows.append(

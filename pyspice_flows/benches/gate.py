@@ -20,7 +20,7 @@ from device_models.array_types import Floats
 from device_models.distributions import log_factors
 from device_models.vteam import LOG_LIMITS, MOST_READS, GateFault, GatePattern, kind_of
 from netlists.deck import spice_number
-from netlists.gate import EDGE, VARIED, GateCircuit
+from netlists.gate import RISE_FRACTION, VARIED_PARAMETERS, GateCircuit
 from netlists.subcircuit import Transistors
 from pyspice_flows.benches._monte_carlo import Draw, Row, collect_samples
 from pyspice_flows.ngspice.jobs import Analysis, SpiceError, SpiceRun
@@ -124,7 +124,7 @@ class GateBench:
         """Return the names of all the parameters that vary: each cell's, and then each driver's."""
         names = []
         for cell in self.circuit.cells(pattern):
-            names += [f"{cell}_{parameter}" for parameter in VARIED]
+            names += [f"{cell}_{parameter}" for parameter in VARIED_PARAMETERS]
         for driver in self.circuit.drivers(pattern):
             names += [f"{driver}_size", f"{driver}_threshold"]
         return names
@@ -324,7 +324,7 @@ class GateBench:
         nominal_threshold = abs(getattr(self.circuit.device, f"v_{direction}"))
         exponent = getattr(self.circuit.device, f"alpha_{direction}")
         switching_ohms = self._switching_ohms(pattern, job)
-        pulse_is_up = 2 * EDGE * cycle_time
+        pulse_is_up = 2 * RISE_FRACTION * cycle_time
 
         threshold = self._first_threshold(pattern, direction)
         for _ in range(_EDGE_TRIES):

@@ -178,13 +178,13 @@ class ChipSacs:
             self.write_sigma = 0.0
             fixed_sigma = circuits.sac_weight_sigma
         cell_count = int(plan.cell.max()) + 1
-        cell_errors = circuits.cell.weight_law.draw(rng, fixed_sigma, (cell_count, output_columns))
+        cell_errors = circuits.cell.weight_distribution.draw(rng, fixed_sigma, (cell_count, output_columns))
         self.weights = plan.weight[:, None] * (1 + cell_errors[plan.cell].astype(float))
 
         self.load = plan.loads[:, None].astype(float)
         amplifier_count = int(plan.instance.max()) + 1
         amplifiers = model.make(rng, (amplifier_count, output_columns))
-        self.made = amplifiers.map(itemgetter(plan.instance))
+        self.instances = amplifiers.map(itemgetter(plan.instance))
         self.noise_sigma = np.sqrt(model.noise_variance(self.load))
 
         typical_terms = plan.weight[:, None] * typical_inputs[plan.source]
@@ -194,7 +194,7 @@ class ChipSacs:
     def _calibrate(self, circuits: Circuits) -> Trim:
         if circuits.calibration != "trim":
             return Trim(np.ones_like(self.load), np.zeros_like(self.load))
-        trim = amplifier_trim(self.model, self.typical, (self.load, self.load), self.made)
+        trim = amplifier_trim(self.model, self.typical, (self.load, self.load), self.instances)
         trim_range = amplifier_trim_range(self.model, self.typical, self.load)
         return trim.quantized(trim_range, circuits.trim_bits)
 

@@ -202,7 +202,9 @@ class _LinearBank:
 
         cell_count = int(cell_of_term.max()) + 1
         draws = normals(seeds, cell_count * output_columns)
-        errors = np.ascontiguousarray(self._circuits.cell.weight_law.from_normal(draws, sigma), np.float32)
+        errors = np.ascontiguousarray(
+            self._circuits.cell.weight_distribution.from_normal(draws, sigma), np.float32
+        )
         return terms, errors.reshape(len(seeds), cell_count, output_columns)
 
     def moments(self, owners: Ints, operands: Ints, seeds: Seeds) -> Floats:

@@ -31,7 +31,7 @@ class Conjecture:
 
     def __init__(self, points: Sequence[TrialPoint]) -> None:
         experiment = points[0].experiment
-        self._distribution = experiment.circuits[0].cell.weight_law
+        self._distribution = experiment.circuits[0].cell.weight_distribution
         self._modulus = experiment.plan.modulus
         self._sigmas = np.array([(noise.cells.on, noise.tia) for _, noise in points], np.float32)
 

@@ -23,13 +23,13 @@ def centred(values: Ints, modulus: int) -> Ints:
     return (values + below_zero) % modulus - below_zero
 
 
-def wrap_pmf(errors: Ints, chances: Floats, modulus: int) -> Floats:
+def wrap_pmf(errors: Ints, probabilities: Floats, modulus: int) -> Floats:
     """Return the PMF, shape (modulus,), of an error that takes these values with these probabilities.
 
     >>> wrap_pmf(np.array([-1, 0, 3]), np.array([0.25, 0.5, 0.25]), 4)
     array([0.5, 0. , 0. , 0.5])
     """
-    return np.bincount(errors % modulus, weights=chances, minlength=modulus).astype(float)
+    return np.bincount(errors % modulus, weights=probabilities, minlength=modulus).astype(float)
 
 
 def convolve(first: Floats, second: Floats) -> Floats:

@@ -258,10 +258,10 @@ class MlKem:
     @property
     def passes(self) -> tuple[Pass, ...]:
         """The matrix's columns give u, which the receiver multiplies by its secret. Then t gives v."""
-        values, chances = centred_binomial(self.eta)
+        values, probabilities = centred_binomial(self.eta)
         secret_gains = tuple(
-            (value, N * chance)
-            for value, chance in zip(values.tolist(), chances.tolist(), strict=True)
+            (value, N * probability)
+            for value, probability in zip(values.tolist(), probabilities.tolist(), strict=True)
             if value != 0
         )
         u_pass = Pass(products=self.rank, first_cycle=0, step=round(Q / 2**self.u_bits), gains=secret_gains)

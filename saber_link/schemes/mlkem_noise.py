@@ -17,8 +17,8 @@ _SIGNED_RESIDUES = centred(_RESIDUES, Q)
 
 def _binomial_pmf(eta: int) -> Floats:
     """Return the centred binomial distribution modulo Q."""
-    values, chances = centred_binomial(eta)
-    return wrap_pmf(values, chances, Q)
+    values, probabilities = centred_binomial(eta)
+    return wrap_pmf(values, probabilities, Q)
 
 
 def _compression_error_pmf(width: int) -> Floats:
@@ -29,10 +29,10 @@ def _compression_error_pmf(width: int) -> Floats:
 
 def _times_secret(error_pmf: Floats, eta: int) -> Floats:
     """Return the distribution of an error times an independent coefficient of a secret."""
-    secrets, secret_chances = centred_binomial(eta)
+    secrets, secret_probabilities = centred_binomial(eta)
     products = np.outer(secrets, _SIGNED_RESIDUES)
-    chances = np.outer(secret_chances, error_pmf)
-    return wrap_pmf(products.ravel(), chances.ravel(), Q)
+    probabilities = np.outer(secret_probabilities, error_pmf)
+    return wrap_pmf(products.ravel(), probabilities.ravel(), Q)
 
 
 @cache

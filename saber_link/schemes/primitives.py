@@ -29,8 +29,8 @@ def centred_binomial(eta: int) -> tuple[Ints, Floats]:
     (array([-1,  0,  1]), array([0.25, 0.5 , 0.25]))
     """
     values = np.arange(-eta, eta + 1)
-    chances = np.array([math.comb(2 * eta, k) / 4**eta for k in range(2 * eta + 1)])
-    return values, chances
+    probabilities = np.array([math.comb(2 * eta, k) / 4**eta for k in range(2 * eta + 1)])
+    return values, probabilities
 
 
 def draw_centred_binomial(random_words: Ints, eta: int) -> Ints:

@@ -137,11 +137,11 @@ class OwnNoise(NamedTuple):
             key_spread: The relative standard deviation of the noise's variance from key to key.
         """
         bit_rate = _bit_error_rate(phases)
-        key_chances = softmax(-(_KEY_SCORES**2) / 2)
+        key_probabilities = softmax(-(_KEY_SCORES**2) / 2)
         margin_factors = np.exp(-key_spread * _KEY_SCORES / 2)
         key_bit_rates = ndtr(ndtri(bit_rate) * margin_factors)
-        failures = key_bit_rates * bits * bit_rate / (key_chances @ key_bit_rates)
-        return cls(phases, key_chances, np.minimum(failures, 1))
+        failures = key_bit_rates * bits * bit_rate / (key_probabilities @ key_bit_rates)
+        return cls(phases, key_probabilities, np.minimum(failures, 1))
 
 
 @runtime_checkable

@@ -49,20 +49,22 @@ def binary_noise(degree: int, resends: bool) -> tuple[OwnNoise, ...]:
     persistent_walks = 2 - fresh_walks
 
     # The sum of two walks is a walk of twice the variance.
-    walks, walk_chances = _draw_tilted_walks(rng, degree)
+    walks, walk_probabilities = _draw_tilted_walks(rng, degree)
     persistent = walks * math.sqrt(persistent_walks)
 
     mean_wrong_bits, failures = _failures_given(persistent, fresh_walks, rng)
     exact_bit_rate = exact_phases[Q // 2 :].sum()
-    failures = failures * degree * exact_bit_rate / (walk_chances @ mean_wrong_bits)
+    failures = failures * degree * exact_bit_rate / (walk_probabilities @ mean_wrong_bits)
     failures = np.minimum(failures, 1)
 
     kind_of_walk = np.digitize(np.abs(walks).max(axis=1), _KIND_EDGES)
     kinds = [kind_of_walk == kind for kind in np.unique(kind_of_walk)]
-    joint_chances = [_phase_chances(persistent[kind], walk_chances[kind], fresh_walks) for kind in kinds]
-    phases_by_kind = _scale_to_exact(np.array(joint_chances), exact_phases)
+    joint_probabilities = [
+        _phase_probabilities(persistent[kind], walk_probabilities[kind], fresh_walks) for kind in kinds
+    ]
+    phases_by_kind = _scale_to_exact(np.array(joint_probabilities), exact_phases)
     return tuple(
-        OwnNoise(phases, walk_chances[kind], failures[kind])
+        OwnNoise(phases, walk_probabilities[kind], failures[kind])
         for phases, kind in zip(phases_by_kind, kinds, strict=True)
     )
 
@@ -88,9 +90,9 @@ def _exact_phase_pmf(degree: int) -> Floats:
         added = 2 * k + 2
         subtracted = 2 * degree - added
         difference = np.convolve(_bit_products_pmf(added), _bit_products_pmf(subtracted)[::-1])
-        chances = np.convolve(difference, one_bit)
-        noise = np.arange(len(chances)) - subtracted
-        total += wrap_pmf(noise - offset + Q // 4, chances, Q)
+        probabilities = np.convolve(difference, one_bit)
+        noise = np.arange(len(probabilities)) - subtracted
+        total += wrap_pmf(noise - offset + Q // 4, probabilities, Q)
     return total / degree
 
 
@@ -172,28 +174,28 @@ def _draw_failing_noise(
     return noise + covariance / variance * correction[:, None]
 
 
-def _phase_chances(persistent: Floats, walk_chances: Floats, fresh_walks: int) -> Floats:
+def _phase_probabilities(persistent: Floats, walk_probabilities: Floats, fresh_walks: int) -> Floats:
     """Return the probability that a trial has one of these persistent noises and each phase, shape (Q,)."""
     degree = persistent.shape[1]
     sigma = _part_sigma(degree)
     both_signs = np.hstack([persistent, -persistent])
     persistent_phases = np.floor(Q // 4 + sigma * both_signs).astype(int)
-    persistent_pmf = wrap_pmf(persistent_phases.ravel(), walk_chances.repeat(2 * degree), Q)
+    persistent_pmf = wrap_pmf(persistent_phases.ravel(), walk_probabilities.repeat(2 * degree), Q)
 
     sigmas = centred(np.arange(Q), Q) / sigma
     fresh_pmf = softmax(-(sigmas**2) / 2 / (1 + fresh_walks))
-    return walk_chances.sum() * convolve(persistent_pmf, fresh_pmf)
+    return walk_probabilities.sum() * convolve(persistent_pmf, fresh_pmf)
 
 
-def _scale_to_exact(joint_chances: Floats, exact_phases: Floats) -> Floats:
+def _scale_to_exact(joint_probabilities: Floats, exact_phases: Floats) -> Floats:
     """Return each kind's distribution of phases, scaled so that their mixture is exact, shape (kinds, Q).
 
     The columns and the rows of the joint probabilities are scaled in turn, until each kind keeps its own
     probability too.
     """
-    kind_chances = joint_chances.sum(axis=1, keepdims=True)
-    scaled = joint_chances.copy()
+    kind_probabilities = joint_probabilities.sum(axis=1, keepdims=True)
+    scaled = joint_probabilities.copy()
     for _ in range(_SCALING_ROUNDS):
         scaled *= exact_phases / scaled.sum(axis=0)
-        scaled *= kind_chances / scaled.sum(axis=1, keepdims=True)
-    return scaled / kind_chances
+        scaled *= kind_probabilities / scaled.sum(axis=1, keepdims=True)
+    return scaled / kind_probabilities

@@ -239,10 +239,10 @@ class Saber:
     @property
     def passes(self) -> tuple[Pass, ...]:
         """The matrix's rows give b', which the receiver multiplies by its secret. Then b gives c."""
-        values, chances = centred_binomial(self.mu // 2)
+        values, probabilities = centred_binomial(self.mu // 2)
         secret_gains = tuple(
-            (value * P / Q, N * chance)
-            for value, chance in zip(values.tolist(), chances.tolist(), strict=True)
+            (value * P / Q, N * probability)
+            for value, probability in zip(values.tolist(), probabilities.tolist(), strict=True)
             if value != 0
         )
         b_prime_pass = Pass(products=self.rank, first_cycle=0, step=Q // P, gains=secret_gains)

@@ -19,13 +19,13 @@ def rounding_noise(degree: int, rank: int, mu: int, q: int, p: int, t: int) -> O
     """
     terms = rank * degree
     step = q // p
-    secrets, secret_chances = centred_binomial(mu // 2)
+    secrets, secret_probabilities = centred_binomial(mu // 2)
     rounding_errors = np.arange(-step // 2, step // 2)
 
     # These are in units of 1 / q.
     term_values = np.outer(secrets, rounding_errors).ravel()
-    term_chances = np.repeat(secret_chances / step, step)
-    one_side = convolve_power(wrap_pmf(term_values, term_chances, q), terms)
+    term_probabilities = np.repeat(secret_probabilities / step, step)
+    one_side = convolve_power(wrap_pmf(term_values, term_probabilities, q), terms)
 
     # Two sums with the same residue differ by whole steps, so from here on the unit is 1 / p.
     differences = []
@@ -41,7 +41,7 @@ def rounding_noise(degree: int, rank: int, mu: int, q: int, p: int, t: int) -> O
 
     # Half of the variance goes with the squares of the key's secret, and half with those of its rounding
     # errors. A sum of squares has a relative variance of (kurtosis - 1) / terms.
-    secret_kurtosis = secret_chances @ secrets**4 / (secret_chances @ secrets**2) ** 2
+    secret_kurtosis = secret_probabilities @ secrets**4 / (secret_probabilities @ secrets**2) ** 2
     error_kurtosis = np.mean(rounding_errors**4) / np.mean(rounding_errors**2) ** 2
     key_spread = math.sqrt((secret_kurtosis + error_kurtosis - 2) / terms) / 2
     return OwnNoise.of_independent_bits(phases, degree, key_spread)

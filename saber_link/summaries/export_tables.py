@@ -152,7 +152,7 @@ def _read_stage(point: TrialPoint) -> Stage:
 
 def _trimmed_outputs(sacs: ChipSacs, model: AnyAmplifier, node: int, signals: Floats) -> Floats:
     """Return the calibrated outputs of every instance of one SAC, shape (signals, instances)."""
-    instances = sacs.made.map(lambda parameter: parameter[node])
+    instances = sacs.instances.map(lambda parameter: parameter[node])
     signal_by_instance = signals[:, None] + np.zeros_like(instances.offset)
     outputs = model.output(signal_by_instance, sacs.load[node], instances)
     return sacs.trim.gain[node] * (outputs - sacs.trim.offset[node])

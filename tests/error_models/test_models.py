@@ -14,7 +14,7 @@ from error_models.adc import AdcSigmas, decide
 from error_models.amplifier import AmplifierInstances
 from error_models.linearity import effective_bits, nonlinearity
 from error_models.model import ModelError
-from netlists.array import Array
+from netlists.array import CrossbarArray
 from pyspice_flows.ngspice.jobs import Analysis, SpiceRun
 from pyspice_flows.ngspice.simulator import Simulator
 
@@ -36,7 +36,9 @@ def test_coupling_brings_the_column_model_to_the_whole_array(rig, kind):
     uncorrected = []
     for seed in (8, 9, 10):
         on, _, _, inputs = next(job.patterns(np.random.default_rng(seed), reads=10))
-        whole = Array(job.bench.circuit, hardware.crossbar.cell.targets(on) / 1e5).currents(1e5 * inputs)
+        whole = CrossbarArray(job.bench.circuit, hardware.crossbar.cell.targets(on) / 1e5).currents(
+            1e5 * inputs
+        )
         corrected.append(np.mean(inputs @ delivered(hardware, model, on) - whole))
         uncorrected.append(np.mean(inputs @ delivered(hardware, lone, on) - whole))
         assert abs(uncorrected[-1]) > max(0.005, 3 * abs(corrected[-1]))

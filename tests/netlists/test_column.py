@@ -5,7 +5,7 @@ import pytest
 from scipy.sparse import coo_array
 from scipy.sparse.linalg import spsolve
 
-from netlists.array import Array
+from netlists.array import CrossbarArray
 from netlists.column import ColumnCircuit, ColumnState
 from netlists.deck import instance_line
 from netlists.process import Process
@@ -70,7 +70,9 @@ def test_agrees_with_a_nodal_solve(shape, r_on, word, bit, driver):
     for state, current in zip(states, read(circuit, states), strict=True):
         assert current == pytest.approx(nodal_current(state, 0.2, word, bit, driver), rel=1e-9, abs=0)
         assert current != pytest.approx(nodal_current(state, 0.2, bit, word, driver), rel=1e-6, abs=0)
-        lone = Array(circuit, state.array).lone_currents(0.2 * state.selected[None], state.position)
+        lone = CrossbarArray(circuit, state.array).isolated_column_currents(
+            0.2 * state.selected[None], state.position
+        )
         assert lone[0] == pytest.approx(current, rel=1e-9, abs=0)
 
 
@@ -80,7 +82,7 @@ def test_agrees_with_a_nodal_solve(shape, r_on, word, bit, driver):
 )
 def test_the_array_solver_agrees_with_ngspice(shape, word, driver):
     state = random_state(np.random.default_rng(4), shape, 1e4, 0)
-    array = Array(ColumnCircuit(shape[0], 0.2, word, 1.0, driver), state.array)
+    array = CrossbarArray(ColumnCircuit(shape[0], 0.2, word, 1.0, driver), state.array)
     volts = 0.2 * state.selected
     with Simulator(array.deck(volts).text()) as spice:
         run = spice.run(SpiceRun((Analysis("op", tuple(f"vout{c}#branch" for c in range(shape[1]))),)))[0]

@@ -8,7 +8,7 @@ from saber_link.mapping.plan import ImpossibleDesignError
 from xbarlab._analyses.characterization import Characterization
 from xbarlab._base.errors import CampaignError
 from xbarlab._base.hashing import digest
-from xbarlab._campaign.keys import DEFAULTS, FOLLOWS, ordered
+from xbarlab._campaign.keys import DEFAULTS, FOLLOWS, in_schema_order
 from xbarlab._hardware.blocks.job import CharacterizationJob
 from xbarlab._hardware.experiments import PointExperiment
 from xbarlab._hardware.sweep import Point, Sweep, build_architecture
@@ -87,7 +87,7 @@ def _idle_keys(sweep: Sweep) -> list[str]:
     for key, points in points_by_key.items():
         if not any(_has_effect(key, point, sweep) for point in points):
             idle.append(key)
-    return ordered(idle)
+    return in_schema_order(idle)
 
 
 def _named_by_cases(warnings: Iterable[tuple[str, str]]) -> Iterator[str]:

@@ -14,7 +14,8 @@ from device_models.measured import DOUBTFUL, FEWEST_CELLS, MeasuredCells, Measur
 from device_models.measured_fit import binned_times, fit_levels
 from device_models.mixtures import are_separate, has_several_peaks, is_flat_and_wide
 from xbarlab._base.errors import CampaignError
-from xbarlab._readers.measurements import OFF, MeasurementReader, few
+from xbarlab._base.listing import list_few
+from xbarlab._readers.measurements import NO_COLUMN, MeasurementReader
 
 _FEWEST_READS_FOR_STRAYS = 40
 """Among fewer reads, one of them often makes half of the variance by chance."""
@@ -47,14 +48,14 @@ def _mixture_doubts(reads: pd.DataFrame, reader: MeasurementReader, file: str) -
         mixed = dict.fromkeys(repr(level) for level, siemens in states if has_several_peaks(siemens))
         if mixed:
             yield (
-                f"the readings of level {few(list(mixed))} have several peaks, as a mixture of levels or of "
-                "conditions has, but are fitted as one; check --level, or split the file"
+                f"the readings of level {list_few(list(mixed))} have several peaks, as a mixture of levels "
+                "or of conditions has, but are fitted as one; check --level, or split the file"
             )
     elif reader.guesses_levels and any(are_separate(siemens) for _, siemens in states):
         raise CampaignError(
             f"{file}: its values fall into separate groups, as a mixture of several levels does, but nothing "
             "says which level each read is of; add a column for that, and name it with --level. "
-            f"With --level {OFF} they are fitted as one"
+            f"With --level {NO_COLUMN} they are fitted as one"
         )
     elif any(has_several_peaks(siemens) or is_flat_and_wide(siemens) for _, siemens in states):
         yield (
@@ -85,19 +86,20 @@ def _stray_lines(reads: pd.DataFrame, columns: list[str]) -> list[str]:
 
 def _stray_notes(reads: pd.DataFrame) -> Iterator[str]:
     """Yield a note of a lone far reading. It may be a number in a footer, or one cell of a heavy tail."""
-    lines = _stray_lines(reads, ["level"])
+    lines = list_few(_stray_lines(reads, ["level"]))
     if lines:
-        yield f"{DOUBTFUL}the reading on line {few(lines)} alone makes most of its level's variance; check it"
+        yield f"{DOUBTFUL}the reading on line {lines} alone makes most of its level's variance; check it"
     elif "time" in reads:
-        lines = _stray_lines(reads, ["level", "time"])
+        lines = list_few(_stray_lines(reads, ["level", "time"]))
         if lines:
-            yield f"the reading on line {few(lines)} alone makes most of its level's variance at its time"
+            yield f"the reading on line {lines} alone makes most of its level's variance at its time"
 
 
 def _level_notes(levels: Sequence[MeasuredLevel]) -> Iterator[str]:
     too_small = [repr(level.name) for level in levels if not level.usable]
     if too_small:
-        yield f"levels with under {FEWEST_CELLS} cells are not used, and may be misspelt: {few(too_small)}"
+        names = list_few(too_small)
+        yield f"levels with under {FEWEST_CELLS} cells are not used, and may be misspelt: {names}"
     states = [state for level in levels for state in level.states]
     if not any(state.reads > state.cells for state in states):
         yield "no cell was read twice at one time, so all spread counts as fixed per chip"
@@ -110,8 +112,9 @@ def _read_noise_doubts(levels: Sequence[MeasuredLevel]) -> Iterator[str]:
             noisy.append(repr(level.name))
     if noisy:
         yield (
-            f"in level {few(noisy)}, a cell's reads differ more than the cells do, and that counts as read "
-            f"noise, which retries cure; if a cell was programmed again between its rows, give --cell {OFF}"
+            f"in level {list_few(noisy)}, a cell's reads differ more than the cells do, and that counts as "
+            "read noise, which retries cure; if a cell was programmed again between its rows, "
+            f"give --cell {NO_COLUMN}"
         )
 
 

@@ -15,7 +15,7 @@ from xbarlab._analyses.tails import Evidence
 from xbarlab._base.errors import CampaignError
 from xbarlab._base.hashing import digest
 from xbarlab._base.rounding import significant
-from xbarlab._campaign.keys import FILES, UNSWEPT
+from xbarlab._campaign.keys import FILE_KEYS, UNSWEPT_KEYS
 from xbarlab._campaign.schema import Value
 from xbarlab._hardware.blocks.job import Models
 from xbarlab._hardware.experiments import PointExperiment
@@ -111,9 +111,9 @@ def _search(
 
 def _task(search: SearchedSigma, target: float, models: Models, files: Mapping[str, UserFile]) -> Task:
     point, key = search
-    values = {name: value for name, value in sorted(point.values.items()) if name not in UNSWEPT}
+    values = {name: value for name, value in sorted(point.values.items()) if name not in UNSWEPT_KEYS}
     for name, value in values.items():
-        if name in FILES and value in files:
+        if name in FILE_KEYS and value in files:
             # A file counts by its content, which may have changed under the same name.
             values[name] = files[str(value)].digest
     cache_key = digest(values, list(models.values()), key, target)

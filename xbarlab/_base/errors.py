@@ -1,6 +1,6 @@
 """Defines the errors that the public functions raise, and the warning that they issue."""
 
-KEPT = "Finished work is kept, and the same command goes on from it."
+WORK_IS_KEPT = "Finished work is kept, and the same command goes on from it."
 """This sentence ends the message of a run that stopped early."""
 
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 _NAMES_ON_A_SCREEN = 12
 
 
-def few(names: Sequence[str]) -> str:
+def list_few(names: Sequence[str]) -> str:
     """Return as many names as fit on a screen, and say how many more there are.
 
-    >>> few("abcdefghijklmn")
+    >>> list_few("abcdefghijklmn")
     'a, b, c, d, e, f, g, h, i, j, k, l, and 2 more'
     """
     listed = ", ".join(names[:_NAMES_ON_A_SCREEN])

@@ -198,7 +198,7 @@ def read_path(value: object) -> str:
     return text
 
 
-def nearest(text: str, options: Iterable[str]) -> str:
+def nearest_spelling(text: str, options: Iterable[str]) -> str:
     """Return the option that is spelled most like the text, for a "Did you mean" message."""
     return difflib.get_close_matches(text.lower(), list(options), n=1, cutoff=0)[0]
 

@@ -6,8 +6,8 @@ Throughout, ``origin`` names the file, the case or the option that is being read
 from collections.abc import Callable, Iterator, Mapping
 
 from xbarlab._base.errors import CampaignError
-from xbarlab._base.values import nearest
-from xbarlab._campaign.keys import KEYS, UNSWEPT, is_key, read_value
+from xbarlab._base.values import nearest_spelling
+from xbarlab._campaign.keys import KEYS, UNSWEPT_KEYS, is_key, read_value
 from xbarlab._campaign.schema import Value
 from xbarlab._campaign.schema.table import PARAMETER_KEY
 
@@ -43,8 +43,8 @@ def _likeliest_key(unknown_key: str) -> str:
     name = unknown_key.rpartition(".")[2].lower()
     namesakes = [key for key in KEYS if key.rpartition(".")[2] == name]
     if namesakes and unknown_key.lower() not in KEYS:
-        return nearest(unknown_key, namesakes)
-    return nearest(unknown_key, [*KEYS, "name", "case"])
+        return nearest_spelling(unknown_key, namesakes)
+    return nearest_spelling(unknown_key, [*KEYS, "name", "case"])
 
 
 def _unknown_key_error(key: str, origin: str) -> CampaignError:
@@ -77,7 +77,7 @@ def _read_entry(key: str, written: object, origin: str) -> Entry:
         return _read_single_value(key, written, origin)
     if not written:
         raise CampaignError(f"{origin}: {key} is an empty list; give one value")
-    if key in UNSWEPT:
+    if key in UNSWEPT_KEYS:
         raise CampaignError(f"{origin}: {key} cannot be swept; give one value")
     values = [_read_single_value(key, item, origin) for item in written]
     if len(set(values)) < len(values):

@@ -11,23 +11,11 @@ from typing import NamedTuple, Self
 
 from xbarlab._base.errors import CampaignError
 from xbarlab._campaign.entries import Entries, read_cases, read_entries, read_name
-from xbarlab._campaign.keys import DEFAULTS, RESISTANCES, UNSWEPT, ordered
+from xbarlab._campaign.keys import DEFAULTS, RESISTANCE_KEYS, UNSWEPT_KEYS, in_schema_order
 from xbarlab._campaign.named_files import NamedFiles
-from xbarlab._campaign.toml_text import case_text, entry_text, parse_toml, tables_text, toml_value
+from xbarlab._campaign.toml_text import case_text, parse_toml, tables_text
 from xbarlab._readers.spice_files import UserFile
 from xbarlab._readers.text import read_text
-
-__all__ = [
-    "FILE_NAME",
-    "FORMAT_VERSION",
-    "Campaign",
-    "Entries",
-    "Source",
-    "entry_text",
-    "parse_overrides",
-    "read_campaign",
-    "toml_value",
-]
 
 FORMAT_VERSION = 1
 FILE_NAME = "campaign.toml"
@@ -38,14 +26,14 @@ Source = str | os.PathLike[str]
 
 
 def _counts_in(entries: Entries) -> Entries:
-    return {key: entries[key] for key in UNSWEPT if key in entries}
+    return {key: entries[key] for key in UNSWEPT_KEYS if key in entries}
 
 
 def _replace_counts(entries: Entries, counts: Entries) -> Entries:
     """Return the entries in the schema's order, with these counts in place of their own."""
-    merged = {key: entry for key, entry in entries.items() if key not in UNSWEPT}
+    merged = {key: entry for key, entry in entries.items() if key not in UNSWEPT_KEYS}
     merged.update(counts)
-    return {key: merged[key] for key in ordered(merged)}
+    return {key: merged[key] for key in in_schema_order(merged)}
 
 
 @dataclass(frozen=True)
@@ -67,18 +55,18 @@ class Campaign:
     files: dict[str, UserFile]
 
     @property
-    def filled(self) -> Entries:
+    def base_with_defaults(self) -> Entries:
         """Return ``base`` with the defaults, except for the resistances that a cell model would choose."""
         defaults: Entries = dict(DEFAULTS)
         if any(entries.get("cell.model") for entries in (self.base, *self.cases.values())):
-            for key in RESISTANCES:
+            for key in RESISTANCE_KEYS:
                 del defaults[key]
         return defaults | self.base
 
     @property
     def counts(self) -> list[Entries]:
         """Return the entries that only say how many trials to run: the campaign's, and then each case's."""
-        return [_counts_in(entries) for entries in (self.filled, *self.cases.values())]
+        return [_counts_in(entries) for entries in (self.base_with_defaults, *self.cases.values())]
 
     def with_counts(self, counts: Sequence[Entries]) -> Self:
         """Return the same campaign with other ``counts``."""
@@ -97,7 +85,7 @@ class Campaign:
 
     def to_toml(self) -> str:
         """Return its text with the defaults. Keys that follow others stay unset, and so go on following."""
-        text = tables_text({"format_version": FORMAT_VERSION, "name": self.name}, self.filled)
+        text = tables_text({"format_version": FORMAT_VERSION, "name": self.name}, self.base_with_defaults)
         for name, entries in self.cases.items():
             text += case_text(name, entries)
         return text
@@ -149,7 +137,7 @@ def _find_campaign(source: Source | None) -> _CampaignText:
 
 def _not_overridden(entries: Entries, overrides: Entries) -> Entries:
     """Return the entries that no override replaces, in the schema's order."""
-    return {key: entries[key] for key in ordered(entries) if key not in overrides}
+    return {key: entries[key] for key in in_schema_order(entries) if key not in overrides}
 
 
 def read_campaign(source: Source | None, overrides: Mapping[str, object] | None = None) -> Campaign:

@@ -43,13 +43,19 @@ FOLLOWS = {
 """Each of these keys takes another's value unless it is set. One that follows a follower comes after it."""
 DEFAULTS: dict[str, Value] = {key: field.default for key, field in KEYS.items() if key not in FOLLOWS}
 """This gives the default of each key that follows no other."""
-UNSWEPT = ("trials", "max_failures", "chip_target")
+UNSWEPT_KEYS = ("trials", "max_failures", "chip_target")
 """These keys cannot be lists. They say how a point's trials are counted, and do not change its design."""
-RESISTANCES = ("cell.r_on", "cell.r_off")
+RESISTANCE_KEYS = ("cell.r_on", "cell.r_off")
 """A cell model chooses these itself."""
-DATA_FILES = ("cell.model", "column.samples", "tia.samples", "sac.samples", "adc.samples")
-_SPICE_FILES = ("cell.subcircuit", "tia.subcircuit", "sac.subcircuit", "adc.subcircuit", "process.library")
-FILES = DATA_FILES + _SPICE_FILES
+DATA_FILE_KEYS = ("cell.model", "column.samples", "tia.samples", "sac.samples", "adc.samples")
+_SPICE_FILE_KEYS = (
+    "cell.subcircuit",
+    "tia.subcircuit",
+    "sac.subcircuit",
+    "adc.subcircuit",
+    "process.library",
+)
+FILE_KEYS = DATA_FILE_KEYS + _SPICE_FILE_KEYS
 """The values of these keys name files."""
 
 _LIMIT_WORDS = {"ge": "at least", "gt": "above", "le": "at most", "lt": "below"}
@@ -61,7 +67,7 @@ def is_key(key: str) -> bool:
     return key in KEYS or bool(PARAMETER_KEY.fullmatch(key))
 
 
-def ordered(keys: Iterable[str]) -> list[str]:
+def in_schema_order(keys: Iterable[str]) -> list[str]:
     """Return keys in the schema's order, followed by subcircuits' parameters in alphabetical order."""
     given = set(keys)
     schema_keys = [key for key in KEYS if key in given]
@@ -172,7 +178,7 @@ def nest(values: Mapping[str, object]) -> dict[str, Any]:
     return top_table
 
 
-def resolve(values: Mapping[str, Value]) -> Settings:
+def build_settings(values: Mapping[str, Value]) -> Settings:
     """Return the settings for values that ``read_value`` gave, with defaults and followers filled in."""
     all_values = DEFAULTS | dict(values)
     for key, leader in FOLLOWS.items():

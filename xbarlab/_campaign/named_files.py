@@ -11,7 +11,7 @@ from pathlib import Path
 from device_models.measured import PRESETS
 from xbarlab._base.errors import CampaignError
 from xbarlab._campaign.entries import Entries, map_entry
-from xbarlab._campaign.keys import DATA_FILES, FILES
+from xbarlab._campaign.keys import DATA_FILE_KEYS, FILE_KEYS
 from xbarlab._campaign.schema import Value
 from xbarlab._readers.cell_model import CELLS_FILE
 from xbarlab._readers.spice_files import UserFile, read_spice_file
@@ -33,7 +33,7 @@ def _read_cell_model(path: Path) -> DataFile:
 def _read_file(key: str, path: Path) -> UserFile:
     if key == "cell.model":
         return _read_cell_model(path)
-    if key in DATA_FILES:
+    if key in DATA_FILE_KEYS:
         return read_data_file(path)
     return read_spice_file(path, is_library=key == "process.library")
 
@@ -58,7 +58,7 @@ class NamedFiles:
         """
         renamed = dict(entries)
         for key, entry in entries.items():
-            if key not in FILES:
+            if key not in FILE_KEYS:
                 continue
             try:
                 renamed[key] = map_entry(partial(self._read_named_file, key, folder), entry)

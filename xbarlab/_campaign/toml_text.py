@@ -9,7 +9,7 @@ import tomli_w
 
 from xbarlab._base.errors import CampaignError
 from xbarlab._campaign.entries import Entries, Entry, map_entry
-from xbarlab._campaign.keys import nest, ordered, writable_value
+from xbarlab._campaign.keys import in_schema_order, nest, writable_value
 
 _MAX_QUOTED_LENGTH = 200
 
@@ -66,7 +66,7 @@ def entry_text(key: str, entry: Entry) -> str:
 
 def tables_text(heading: dict[str, object], entries: Entries) -> str:
     """Return TOML with the values of ``heading``, and then the entries in the schema's tables and order."""
-    writable_entries = {key: _writable_entry(key, entries[key]) for key in ordered(entries)}
+    writable_entries = {key: _writable_entry(key, entries[key]) for key in in_schema_order(entries)}
     return tomli_w.dumps(heading | nest(writable_entries))
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from xbarlab._base.errors import CampaignError
 from xbarlab._campaign.entries import Entries, map_entry
 from xbarlab._campaign.file import FILE_NAME, FORMAT_VERSION, Campaign, read_campaign
-from xbarlab._campaign.keys import FILES, FOLLOWS, KEYS
+from xbarlab._campaign.keys import FILE_KEYS, FOLLOWS, KEYS
 from xbarlab._campaign.schema import Value
 from xbarlab._campaign.toml_text import entry_text, toml_value
 
@@ -40,8 +40,8 @@ def _entries_with_original_paths(campaign: Campaign) -> Entries:
         file = campaign.files.get(str(name))
         return str(file.path) if file else name
 
-    entries = campaign.filled
-    for key in FILES:
+    entries = campaign.base_with_defaults
+    for key in FILE_KEYS:
         entries[key] = map_entry(original_path, entries[key])
     return entries
 

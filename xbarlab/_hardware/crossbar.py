@@ -18,7 +18,7 @@ from saber_link.mapping.design import Design
 from saber_link.mapping.plan import ImpossibleDesignError
 from saber_link.schemes.operations import OPERATIONS, tile_operands
 from saber_link.schemes.registry import SCHEMES
-from xbarlab._campaign.keys import resolve
+from xbarlab._campaign.keys import build_settings
 from xbarlab._campaign.schema import Settings, Value
 from xbarlab._hardware import crossbar_costs, crossbar_warnings
 from xbarlab._hardware.architecture import Architecture, Columns, MeasuredFigures
@@ -123,7 +123,7 @@ class Crossbar(Architecture):
     )
 
     def __init__(self, values: Mapping[str, Value], files: Mapping[str, UserFile]) -> None:
-        self.settings = settings = resolve(values)
+        self.settings = settings = build_settings(values)
         self.fitted = settings.model.kind in ("lookup", "regression")
         self.is_conjecture = settings.model.kind == "conjecture"
         self.real_tia = self.fitted and settings.tia.level != "ideal"

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from saber_link.costs.digital import digital_costs
-from xbarlab._campaign.keys import resolve
+from xbarlab._campaign.keys import build_settings
 from xbarlab._campaign.schema import Value
 from xbarlab._hardware.architecture import Architecture, Columns, MeasuredFigures
 from xbarlab._hardware.blocks.job import Models
@@ -20,7 +20,7 @@ class DigitalChip(Architecture):
     """A digital accelerator, which fails only as often as its scheme does."""
 
     def __init__(self, values: Mapping[str, Value], files: Mapping[str, UserFile]) -> None:
-        self.settings = settings = resolve(values)
+        self.settings = settings = build_settings(values)
         self._costs_per_attempt = digital_costs(
             settings.digital.chip, settings.scheme, settings.operation, settings.digital.columns
         )

@@ -149,5 +149,5 @@ class GateExperiment(PointExperiment):
     @classmethod
     def timing_sample(cls, family: Sequence[Self]) -> tuple[Sequence[Self], int]:
         products = family[0].products
-        probabilities = (_TIMED_FAULT_PROBABILITY,) * len(products.chances)
-        return [cls(replace(products, chances=probabilities))], min(_TIMED_SLOW_TRIALS)
+        probabilities = (_TIMED_FAULT_PROBABILITY,) * len(products.fault_probabilities)
+        return [cls(replace(products, fault_probabilities=probabilities))], min(_TIMED_SLOW_TRIALS)

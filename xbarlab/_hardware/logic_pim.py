@@ -11,7 +11,7 @@ from logic_pim.ntt import Multiplier, usual_modulus
 from saber_link.costs.components import LISTED_CELLS
 from saber_link.mapping.plan import ImpossibleDesignError
 from xbarlab._base.rounding import significant
-from xbarlab._campaign.keys import resolve
+from xbarlab._campaign.keys import build_settings
 from xbarlab._campaign.schema import Settings, Value
 from xbarlab._hardware.architecture import Architecture, Columns, MeasuredFigures
 from xbarlab._hardware.blocks.gate import gate_sigmas, size_gate
@@ -38,7 +38,7 @@ class LogicPim(Architecture):
     evidence_follows_sigmas = True
 
     def __init__(self, values: Mapping[str, Value], files: Mapping[str, UserFile]) -> None:
-        self.settings = settings = resolve({**values, **_FIXED_VALUES})
+        self.settings = settings = build_settings({**values, **_FIXED_VALUES})
         self.multiplier = _multiplier(settings)
         if settings.model.kind == "conjecture":
             raise ImpossibleDesignError("the conjecture is about a crossbar")

@@ -8,7 +8,7 @@ from netlists.process import Library, Process
 from netlists.subcircuit import Subcircuit
 from netlists.tia import AmplifierCircuit, Hold, OpAmp
 from xbarlab._base.errors import CampaignError
-from xbarlab._base.values import nearest
+from xbarlab._base.values import nearest_spelling
 from xbarlab._campaign.schema import Settings
 from xbarlab._readers.spice_files import SpiceFile, UserFile
 
@@ -40,14 +40,14 @@ def _require_declared(table: str, subcircuit: Subcircuit, name: str) -> None:
         return
     hint = "It declares none."
     if subcircuit.defaults:
-        hint = f"Did you mean {nearest(name, subcircuit.defaults)}?"
+        hint = f"Did you mean {nearest_spelling(name, subcircuit.defaults)}?"
     raise CampaignError(f"{table}: the subcircuit {subcircuit.name} has no parameter {name!r}. {hint}")
 
 
 def _require_one_resistor(cell: Subcircuit) -> None:
     """Refuse a whole cell whose conductance the benches could not set."""
     is_meant_as_cell = cell.is_cell or cell.mentions("rcell")
-    if is_meant_as_cell and not cell.holds_its_resistor:
+    if is_meant_as_cell and not cell.has_plain_cell_resistor:
         raise CampaignError(
             f"{cell.origin}: a whole cell declares r_cell and uses it once, in a resistor "
             "`Rcell <node> <node> {r_cell}`. Only that resistor is changed from sample to sample, "
@@ -147,7 +147,7 @@ class CircuitChoices:
 
     def _user_subcircuit(self, name: str) -> Subcircuit:
         file = self._spice_file(name)
-        tops = file.circuit.tops
+        tops = file.circuit.top_subcircuits
         if len(tops) != 1:
             listed = ", ".join(tops[:_MAX_LISTED_SUBCIRCUITS]) or "none"
             if len(tops) > _MAX_LISTED_SUBCIRCUITS:

@@ -8,9 +8,11 @@ from dataclasses import dataclass, replace
 from saber_link.mapping.plan import ImpossibleDesignError
 from xbarlab._base.errors import CampaignError
 from xbarlab._base.hashing import short_name
-from xbarlab._campaign.file import Campaign, Entries, toml_value
-from xbarlab._campaign.keys import KEYS, UNSWEPT, ordered, resolve
+from xbarlab._campaign.entries import Entries
+from xbarlab._campaign.file import Campaign
+from xbarlab._campaign.keys import KEYS, UNSWEPT_KEYS, build_settings, in_schema_order
 from xbarlab._campaign.schema import Settings, Value
+from xbarlab._campaign.toml_text import toml_value
 from xbarlab._hardware.architecture import Architecture
 from xbarlab._hardware.crossbar import Crossbar
 from xbarlab._hardware.digital import DigitalChip
@@ -97,7 +99,7 @@ class Sweep:
 
 def _axes(entries: Entries) -> dict[str, list[Value]]:
     """Return the entries that are lists, in the schema's order."""
-    in_order = {key: entries[key] for key in ordered(entries)}
+    in_order = {key: entries[key] for key in in_schema_order(entries)}
     return {key: entry for key, entry in in_order.items() if isinstance(entry, list)}
 
 
@@ -113,7 +115,7 @@ def _combinations(entries: Entries) -> Iterator[tuple[dict[str, Value], dict[str
 def _point_id(case: str, settings: Settings, given_keys: Iterable[str]) -> str:
     """Return a hash of the settings that are not defaults, so that a new key changes no id."""
     defaults = Settings()
-    keys = sorted({*KEYS, *given_keys}.difference(UNSWEPT))
+    keys = sorted({*KEYS, *given_keys}.difference(UNSWEPT_KEYS))
     return short_name(case, [(key, settings[key]) for key in keys if settings[key] != defaults[key]])
 
 
@@ -133,7 +135,7 @@ def _varied_keys(campaign: Campaign, cases: Iterable[Entries]) -> list[str]:
     for entries in cases:
         keys.update(_axes(entries))
     keys.update(*campaign.cases.values())
-    return ordered(keys.difference(UNSWEPT))
+    return in_schema_order(keys.difference(UNSWEPT_KEYS))
 
 
 def expand(campaign: Campaign) -> Sweep:
@@ -146,7 +148,7 @@ def expand(campaign: Campaign) -> Sweep:
     skipped = []
     for case, entries in cases.items():
         for swept, values in _combinations(entries):
-            point_id = _point_id(case, resolve(values), entries)
+            point_id = _point_id(case, build_settings(values), entries)
             try:
                 architecture = build_architecture(values, campaign.files)
             except CampaignError as error:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from pyspice_flows.ngspice.simulator import MOVED_FILES, ngspice_version
-from xbarlab._base.errors import KEPT, CampaignError, SimulationError
+from xbarlab._base.errors import WORK_IS_KEPT, CampaignError, SimulationError
 from xbarlab._base.hashing import code_digest
 from xbarlab._parallel.local import TASKS_PER_WORKER, Pool, Task
 from xbarlab._readers.spice_files import Bundle, SpiceFile
@@ -139,7 +139,7 @@ def cluster_pool(address: str, files: Iterable[SpiceFile], progress: bool) -> It
             yield _ClusterPool(client, bundle, progress)
         except KilledWorker:
             raise SimulationError(
-                f"a task kept killing its workers, perhaps for lack of memory. {KEPT}"
+                f"a task kept killing its workers, perhaps for lack of memory. {WORK_IS_KEPT}"
             ) from None
         except (CancelledError, CommClosedError):
-            raise SimulationError(f"the scheduler at {address} was lost. {KEPT}") from None
+            raise SimulationError(f"the scheduler at {address} was lost. {WORK_IS_KEPT}") from None

@@ -15,7 +15,7 @@ import loky
 from threadpoolctl import threadpool_limits
 
 from pyspice_flows.ngspice.simulator import ngspice_version
-from xbarlab._base.errors import KEPT, CampaignError, SimulationError
+from xbarlab._base.errors import WORK_IS_KEPT, CampaignError, SimulationError
 
 TASKS_PER_WORKER = 2
 """Each worker has a task to run and another waiting, so that it never idles between them."""
@@ -140,5 +140,7 @@ def local_pool(count: int | None) -> Iterator[Pool]:
     except BaseException as error:
         pool.kill_workers()
         if isinstance(error, BrokenExecutor):
-            raise SimulationError(f"a worker was killed, perhaps for lack of memory. {KEPT}") from None
+            raise SimulationError(
+                f"a worker was killed, perhaps for lack of memory. {WORK_IS_KEPT}"
+            ) from None
         raise

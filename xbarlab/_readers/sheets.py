@@ -73,7 +73,7 @@ class Sheet:
         )
 
     @cached_property
-    def places(self) -> list[int]:
+    def filled_positions(self) -> list[int]:
         """Return the positions of the columns that have a name or some text."""
         return [
             position for position, name in enumerate(self.names) if name or position in self.filled_counts

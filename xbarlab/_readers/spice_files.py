@@ -78,8 +78,8 @@ def _circuit_warnings(circuit: UserCircuit, path: Path) -> Iterator[str]:
     if circuit.test_bench:
         names = _list_elements(circuit.test_bench)
         yield f"{path.name}: {names} lie outside its subcircuits, and are left out as a test bench"
-    if circuit.feeding:
-        names = _list_elements(circuit.feeding)
+    if circuit.global_node_feeds:
+        names = _list_elements(circuit.global_node_feeds)
         yield f"{path.name}: {names} feed a global node, and no energy that they deliver is counted"
     for statement in circuit.temperatures:
         file_name = Path(statement.file or path).name

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from xbarlab._campaign.keys import ordered
+from xbarlab._campaign.keys import in_schema_order
 from xbarlab._results.result import TABLES, Result
 
 
@@ -61,6 +61,6 @@ def overlay(results: Sequence[Result]) -> Result:
                 point_ids = table["point_id"] + id_suffix
                 tables.append(table.assign(case=cases, point_id=point_ids))
 
-    keys = ordered(campaign_keys)
+    keys = in_schema_order(campaign_keys)
     joined_tables = {name: _join_tables(tables, keys) for name, tables in tables_by_name.items() if tables}
     return Result(folder=results[0].folder, manifest={"keys": keys, "points": points}, **joined_tables)

@@ -135,12 +135,12 @@ class CellByCellReader:
         """Yield each calibrated sum of one round, given the values of the stage before."""
         rng = self._rng
         if sacs.write_sigma:
-            distribution = self._chip.circuits.cell.weight_law
+            distribution = self._chip.circuits.cell.weight_distribution
             values = [value * (1 + distribution.draw(rng, sacs.write_sigma, value.shape)) for value in values]
         terms_by_node = np.split(np.arange(len(sacs.weights)), sacs.plan.starts[1:])
         for node, terms in enumerate(terms_by_node):
             signal = np.sum([sacs.weights[term] * values[sacs.plan.source[term]] for term in terms], axis=0)
-            output = sacs.model.output(signal, sacs.load[node], sacs.made.map(itemgetter(node)))
+            output = sacs.model.output(signal, sacs.load[node], sacs.instances.map(itemgetter(node)))
             output = rng.normal(output, sacs.noise_sigma[node])
             if sacs is not self._chip.sacs[-1]:
                 output = self._with_tia_noise(output)

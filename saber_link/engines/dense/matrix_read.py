@@ -216,9 +216,9 @@ class MatrixReader:
         values = self._calibrated(values)
         for sacs in self._chip.sacs:
             if sacs.write_sigma:
-                distribution = self._chip.circuits.cell.weight_law
+                distribution = self._chip.circuits.cell.weight_distribution
                 values = values * (1 + distribution.draw(rng, sacs.write_sigma, values.shape))
-            output = sacs.model.output(_weighted_sums(sacs, values), sacs.load, sacs.made)
+            output = sacs.model.output(_weighted_sums(sacs, values), sacs.load, sacs.instances)
             if sacs.noise_sigma.any():
                 output = output + sacs.noise_sigma * rng.standard_normal(output.shape)
             if noise.tia and sacs is not self._chip.sacs[-1]:
@@ -237,7 +237,7 @@ class MatrixReader:
         variance = self._gain**2 * variance
         for sacs in self._chip.sacs:
             variance = variance + sacs.write_sigma**2 * (mean**2 + variance)
-            output, slope = sacs.model.output_and_slope(_weighted_sums(sacs, mean), sacs.load, sacs.made)
+            output, slope = sacs.model.output_and_slope(_weighted_sums(sacs, mean), sacs.load, sacs.instances)
             variance = np.add.reduceat(sacs.weights**2 * variance[sacs.plan.source], sacs.plan.starts)
             variance = slope**2 * variance + sacs.noise_sigma**2
             if sacs is not self._chip.sacs[-1]:

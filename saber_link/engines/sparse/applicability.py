@@ -29,7 +29,7 @@ def _noise_has_known_quantiles(point: TrialPoint) -> bool:
     for circuits in experiment.circuits:
         read_errors = circuits.cell.reading(noise.cells)
         only_cells_are_noisy = isinstance(circuits.column, IdealColumn) and not noise.tia
-        is_tabulated = read_errors.on.law.sum_from_normal is not None
+        is_tabulated = read_errors.on.distribution.sum_from_normal is not None
         if not (read_errors.are_normal or (only_cells_are_noisy and is_tabulated)):
             return False
     return True

@@ -41,9 +41,9 @@ from saber_link.numerics.random_streams import Seeds, uniform, word
 # many sigmas. Rounding down costs only time.
 _STEPS_PER_SIGMA = 32
 _MOST_SIGMAS = 12
-_TAIL_CHANCES = erfc(np.arange(_STEPS_PER_SIGMA * _MOST_SIGMAS + 1) / _STEPS_PER_SIGMA / math.sqrt(2))
+_TAIL_PROBABILITIES = erfc(np.arange(_STEPS_PER_SIGMA * _MOST_SIGMAS + 1) / _STEPS_PER_SIGMA / math.sqrt(2))
 """For each step, this is the chance that a read's noise is larger in size."""
-_HAZARDS = -np.log1p(-np.minimum(_TAIL_CHANCES, 1 - 1e-16))
+_HAZARDS = -np.log1p(-np.minimum(_TAIL_PROBABILITIES, 1 - 1e-16))
 """An exponential wait that is used up at this rate per read ends on each read with that chance."""
 
 # A draw's exponent and next six bits index a table, which brackets its noise without a logarithm.
@@ -199,14 +199,14 @@ def _find_suspects(
         margin = 0.5 - worst[bucket, THRESHOLD_ERROR] - cell_error
         margin_sigmas = max(margin - level_error[most_count], 0.0) / most_sigma[most_count]
         step = int(min(margin_sigmas, _MOST_SIGMAS) * _STEPS_PER_SIGMA)
-        chance = _TAIL_CHANCES[step]
+        tail_probability = _TAIL_PROBABILITIES[step]
         hazard = _HAZARDS[step]
         mean_jump = 1 / hazard
 
         while wait < (last_place - place) * hazard:
             place = min(place + 1 + int(wait * mean_jump), last_place)
             wait = -math.log(uniform(seed, stream_position))
-            draw = uniform(seed, stream_position + 1) * chance
+            draw = uniform(seed, stream_position + 1) * tail_probability
             stream_position += 2
             unit, read_in_unit = divmod(np.uint32(place), np.uint32(segment_reads))
             site = np.uint64(order[unit] + read_in_unit * columns)

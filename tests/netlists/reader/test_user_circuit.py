@@ -16,7 +16,7 @@ from pyspice_flows.ngspice.simulator import Simulator
 def ohms_of(text):
     """The resistance between the two pins of a file's subcircuit."""
     drawn = read_user_circuit(text)
-    (name,) = drawn.tops
+    (name,) = drawn.top_subcircuits
     with Simulator(f"* test\n{drawn.text}\nIprobe 0 in 1\nXprobed in 0 {name}\n.end\n") as spice:
         return spice.run(SpiceRun((Analysis("op", ("in",)),)))[0]["in"][0]
 

@@ -73,7 +73,7 @@ class PairedRead:
     def _cell_errors(self, kinds: OnOffErrors, source: str, column: DrawnColumn) -> Floats:
         """Return the relative error of each of a column's cells, from one source's normals."""
         normals = self._errors.normals[source]
-        if_on, if_off = (error.law.from_normal(normals, np.array(error.sigma)) for error in kinds)
+        if_on, if_off = (error.distribution.from_normal(normals, np.array(error.sigma)) for error in kinds)
         return np.where(column.is_on, if_on, if_off)
 
     def _vary(self, place: int, column: DrawnColumn, rng: np.random.Generator) -> _VariedColumn:
@@ -113,7 +113,7 @@ class PairedRead:
         if not read.sac:
             return weights
         sigmas = np.full(len(weights), read.circuits.sac_weight_sigma)
-        errors = read.circuits.cell.weight_law.from_normal(self._errors.normals["weights"], sigmas)
+        errors = read.circuits.cell.weight_distribution.from_normal(self._errors.normals["weights"], sigmas)
         return weights * (1 + errors)
 
     def _stage(self, trim: Trim, sign: int, noise: float) -> ChainStage:

@@ -82,6 +82,6 @@ Kelvin = Annotated[float, BeforeValidator(read_temperature)]
 
 CircuitLevel = Annotated[str, one_of(["behavioural", "transistor", "ideal"])]
 FileName = Annotated[str, BeforeValidator(read_path)]
-"""This is a path, which is empty for no file. A key of this type must be listed in ``keys.FILES`` too."""
+"""This is a path, which is empty for no file. A key of this type must be listed in ``keys.FILE_KEYS`` too."""
 NetlistName = Annotated[str, BeforeValidator(read_netlist_name)]
 LevelName = Annotated[str, BeforeValidator(read_level_name)]

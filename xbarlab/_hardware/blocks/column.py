@@ -159,7 +159,7 @@ class ColumnJob(AnalogJob):
             sigma_limit=bench.sigma_limit,
             driver_share=bench.driver_share(self.design.columns),
             gated=bool(self.subcircuit),
-            nonlinear=bool(bench.circuit.nonlinearity) or bench.circuit.own_cell,
+            nonlinear=bool(bench.circuit.nonlinearity) or bench.circuit.has_user_cell,
         )
         return fit_column(kind, table, coupling, valid_range)
 

@@ -43,7 +43,7 @@ def _parse(source: ImportedSamples) -> pd.DataFrame:
             raise CampaignError(f"{source.name} is damaged: {error}") from None
     sheet = read_sheet(source.content, source.name)
     columns: dict[str, pd.Series[Any]] = {}
-    for place in sheet.places:
+    for place in sheet.filled_positions:
         name = sheet.names[place].casefold()
         texts = sheet.column(place)
         if name in _TEXT_COLUMNS:

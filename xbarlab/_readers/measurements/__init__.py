@@ -5,8 +5,7 @@ from ``guesses``. ``conductances``, ``ages`` and ``labels`` each parse one kind 
 that they cannot read to a ``checked_sheet``.
 """
 
-from xbarlab._base.listing import few
-from xbarlab._readers.measurements.choices import OFF, ImportChoices
+from xbarlab._readers.measurements.choices import NO_COLUMN, ImportChoices
 from xbarlab._readers.measurements.reader import MeasurementReader
 
-__all__ = ["OFF", "ImportChoices", "MeasurementReader", "few"]
+__all__ = ["NO_COLUMN", "ImportChoices", "MeasurementReader"]

@@ -6,7 +6,7 @@ import pandas as pd
 
 from xbarlab._base.errors import CampaignError
 from xbarlab._readers.measurements.checked_sheet import BEYOND_ANY_METER, CheckedSheet
-from xbarlab._readers.measurements.choices import OFF
+from xbarlab._readers.measurements.choices import NO_COLUMN
 from xbarlab._readers.measurements.guesses import words_of
 from xbarlab._readers.numbers import seconds_in
 
@@ -30,7 +30,7 @@ def _seconds_per_unit(table: CheckedSheet, position: int) -> float:
     if _OTHER_UNIT_OF_TIME.search(name):
         raise CampaignError(
             f"{table.sheet.origin}: the unit of {name!r} is none of s, ms, us, min, h and d; "
-            f"if it is no time since programming, give --time {OFF}"
+            f"if it is no time since programming, give --time {NO_COLUMN}"
         )
     table.notes.append("times have no unit, and are taken as seconds since programming")
     return 1

@@ -8,7 +8,7 @@ import pandas as pd
 
 from xbarlab._base.errors import CampaignError
 from xbarlab._base.listing import list_first
-from xbarlab._readers.measurements.choices import OFF, ImportChoices
+from xbarlab._readers.measurements.choices import NO_COLUMN, ImportChoices
 from xbarlab._readers.measurements.columns import MAX_QUOTED_LENGTH, ColumnRoles
 from xbarlab._readers.numbers import read_numbers
 from xbarlab._readers.sheets import Sheet
@@ -58,7 +58,7 @@ class CheckedSheet:
             return
         for role in self._roles.guessed:
             if role != "value" and position in self._roles.positions[role]:
-                problem += f" (--{role} {OFF} stops taking that column as the {role})"
+                problem += f" (--{role} {NO_COLUMN} stops taking that column as the {role})"
         name = self.sheet.names[position][:MAX_QUOTED_LENGTH] or f"column {position + 1}"
         texts = self.sheet.column(position)[lines].str[:MAX_QUOTED_LENGTH]
         self._problems[lines] = f"{name} is '" + texts + f"', {problem}"

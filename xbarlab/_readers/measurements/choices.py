@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-OFF = "none"
+NO_COLUMN = "none"
 """Given in place of a column, this word says that no column has that role, so that none is guessed."""
 
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import pandas as pd
 
 from xbarlab._base.errors import CampaignError
-from xbarlab._base.listing import few
-from xbarlab._readers.measurements.choices import OFF, ImportChoices
+from xbarlab._base.listing import list_few
+from xbarlab._readers.measurements.choices import NO_COLUMN, ImportChoices
 from xbarlab._readers.measurements.guesses import guess_cells, guess_levels, guess_times, guess_values
 from xbarlab._readers.sheets import Sheet
 
@@ -56,7 +56,7 @@ class ColumnRoles:
     def unused(self) -> list[int]:
         """Return the positions of the columns that hold something, but have no role."""
         taken = {position for positions in self.positions.values() for position in positions}
-        return [position for position in self._sheet.places if position not in taken]
+        return [position for position in self._sheet.filled_positions if position not in taken]
 
     def quoted_names(self, positions: Sequence[int]) -> list[str]:
         """Return how messages refer to columns: by their names in quotes, or else by their numbers."""
@@ -68,8 +68,11 @@ class ColumnRoles:
 
     def _list_all_columns(self) -> str:
         """Return the numbers and names of the columns that the user can choose from."""
-        entries = [f"{position + 1} {self._quoted_name(position)}".strip() for position in self._sheet.places]
-        return few(entries)
+        entries = [
+            f"{position + 1} {self._quoted_name(position)}".strip()
+            for position in self._sheet.filled_positions
+        ]
+        return list_few(entries)
 
     def _find_column(self, name: str) -> int | None:
         """Return the only column with this name, or with this name and a unit, or with this number."""
@@ -78,7 +81,7 @@ class ColumnRoles:
         bare_names = [without_unit(full_name) for full_name in full_names]
         numbers = [str(position + 1) for position in range(len(full_names))]
         for spellings in (full_names, bare_names, numbers):
-            if spellings.count(wanted) == 1 and spellings.index(wanted) in self._sheet.places:
+            if spellings.count(wanted) == 1 and spellings.index(wanted) in self._sheet.filled_positions:
                 return spellings.index(wanted)
         return None
 
@@ -87,7 +90,7 @@ class ColumnRoles:
         positions = []
         for name in filter(None, names):
             position = self._find_column(name)
-            switches_off = name.strip().casefold() == OFF and role != "value"
+            switches_off = name.strip().casefold() == NO_COLUMN and role != "value"
             if position is not None:
                 positions.append(position)
             elif not switches_off:
@@ -111,8 +114,8 @@ class ColumnRoles:
 
     def _guess(self, role: str) -> list[int]:
         """Return the columns for a role: one of readings, at most one of levels or times, any of cells."""
-        if role == "value" and len(self._sheet.places) == 1:
-            return list(self._sheet.places)
+        if role == "value" and len(self._sheet.filled_positions) == 1:
+            return list(self._sheet.filled_positions)
         positions = _GUESSERS[role](self._candidates(role))
         if role == "time":
             positions = [position for position in positions if self._holds_ages(position)]
@@ -120,7 +123,7 @@ class ColumnRoles:
         if role == "value" and len(positions) != 1:
             advice = "Repeat it if each column is a level"
         elif role != "cell" and len(positions) > 1:
-            advice = f"If none is, give --{role} {OFF}"
+            advice = f"If none is, give --{role} {NO_COLUMN}"
         else:
             return positions
         raise CampaignError(

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from xbarlab._base.errors import CampaignError
-from xbarlab._base.listing import few
+from xbarlab._base.listing import list_few
 from xbarlab._readers.measurements.ages import only_runs_forward, read_ages
 from xbarlab._readers.measurements.checked_sheet import CheckedSheet
-from xbarlab._readers.measurements.choices import OFF, ImportChoices
+from xbarlab._readers.measurements.choices import NO_COLUMN, ImportChoices
 from xbarlab._readers.measurements.columns import ColumnRoles, without_unit
 from xbarlab._readers.measurements.conductances import read_conductances
 from xbarlab._readers.measurements.guesses import BIN_WORDS, words_of
@@ -60,7 +60,7 @@ class MeasurementReader:
         for role, positions in self._roles.positions.items():
             if not positions:
                 continue
-            phrase = f"{role} from {few(self._roles.quoted_names(positions))}"
+            phrase = f"{role} from {list_few(self._roles.quoted_names(positions))}"
             if role in self._roles.guessed:
                 phrase += " (guessed)"
             phrases.append(phrase)
@@ -76,7 +76,7 @@ class MeasurementReader:
         if self._has_column_per_level and self._roles.positions["level"]:
             raise CampaignError(
                 f"{origin}: levels come from several --value columns or a level column, "
-                f"not both; give --level {OFF}, or one --value"
+                f"not both; give --level {NO_COLUMN}, or one --value"
             )
         self._reject_split_decimals()
         if unused := self._roles.unused():  # A word such as "Mean" may stand in a column that has no role.
@@ -88,7 +88,7 @@ class MeasurementReader:
         if level_count > _MAX_LEVELS:
             raise CampaignError(
                 f"{origin}: it has {level_count:,} levels, and the most is {_MAX_LEVELS}; "
-                f"check --level, or give --level {OFF}"
+                f"check --level, or give --level {NO_COLUMN}"
             )
         self.notes.extend(self._notes_on_guesses(reads))
         self.notes.extend(self._notes_on_layout())
@@ -99,7 +99,7 @@ class MeasurementReader:
         sheet = self._sheet
         position = self._roles.positions["value"][-1]
         next_position = position + 1
-        if sheet.separator != "," or sheet.places[-1] != next_position:
+        if sheet.separator != "," or sheet.filled_positions[-1] != next_position:
             return
         if not sheet.names[position] or sheet.names[next_position]:
             return
@@ -175,17 +175,17 @@ class MeasurementReader:
     def _notes_on_guesses(self, reads: pd.DataFrame) -> Iterator[str]:
         """Yield how each risky guess changes the result. The summary names the other guesses."""
         if time_name := self._guessed_names("time"):
-            yield f"{time_name} is taken as the time since programming; --time {OFF} switches that off"
+            yield f"{time_name} is taken as the time since programming; --time {NO_COLUMN} switches that off"
         cell_names = self._guessed_names("cell")
         if cell_names and reads.duplicated(reads.columns.drop("siemens")).any():
             yield (
                 f"rows with the same {cell_names} are taken as reads of one cell, so their spread counts "
-                f"as read noise, which retries cure; if they are different cells, give --cell {OFF} or name "
-                "all columns that tell cells apart"
+                f"as read noise, which retries cure; if they are different cells, give --cell {NO_COLUMN} "
+                "or name all columns that tell cells apart"
             )
         level_name = self._guessed_names("level")
         if BIN_WORDS.intersection(words_of(level_name)):
-            yield f"{level_name} is taken as the programmed level; --level {OFF} switches that off"
+            yield f"{level_name} is taken as the programmed level; --level {NO_COLUMN} switches that off"
 
     def _notes_on_layout(self) -> Iterator[str]:
         """Yield notes on names that may be shifted, and on rows and columns that were passed over."""
@@ -200,7 +200,7 @@ class MeasurementReader:
                 "if that is wrong, give the columns by their numbers"
             )
         if sheet.header.comment_rows:
-            lines = few([str(index + 1) for index in sheet.header.comment_rows])
+            lines = list_few([str(index + 1) for index in sheet.header.comment_rows])
             yield f"line {lines} is taken as a comment on the columns"
         if unused := self._roles.unused():
-            yield f"these columns are not used: {few(self._roles.quoted_names(unused))}"
+            yield f"these columns are not used: {list_few(self._roles.quoted_names(unused))}"

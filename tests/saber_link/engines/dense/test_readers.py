@@ -164,7 +164,7 @@ def test_shared_hardware_shares_its_errors(rig):
     )
     (sacs,) = chip.sacs
     # One SAC for each block and output column serves all ten cycles.
-    assert len(np.unique(sacs.made.offset)) == pytest.approx(24 * 256, abs=3)
+    assert len(np.unique(sacs.instances.offset)) == pytest.approx(24 * 256, abs=3)
     assert len(np.unique(sacs.weights)) == pytest.approx(24 * 256 * 4, rel=0.01)
     assert len(np.unique(chip.adc_weights[:, -1])) == 24 * 256 // 4
 
