@@ -143,7 +143,7 @@ class AmplifierModel(BlockModel):
         offset_weights = self._mismatch_weights @ [1, load_factor, 0]
         return float(np.linalg.norm(offset_weights))
 
-    def made_of(self, variation: Floats) -> AmplifierInstances:
+    def instances_from(self, variation: Floats) -> AmplifierInstances:
         """Return the instances that standard normals of shape (..., mismatch parameters) make."""
         fixed_errors = variation @ self._mismatch_weights
         return AmplifierInstances(*np.moveaxis(fixed_errors, -1, 0))
@@ -266,7 +266,7 @@ def _scored(model: AmplifierModel, samples: Samples, is_linear: Bools) -> Amplif
     output = samples["output"]
     rest = samples["rest"]
 
-    instances = model.made_of(variation)
+    instances = model.instances_from(variation)
     predicted = model.output(signal, load, instances)
     predicted_rest = model.output(np.zeros_like(signal), load, instances)
     offset_ratio = None

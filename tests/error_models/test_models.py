@@ -115,7 +115,7 @@ def test_tia_matches_the_closed_form_once_settled(rig, kind):
     noise_gain = 1 + 60e-6 * 4e4
     volts_per_cell = 0.2e-6 * 4e4
     expected = (20 - 1e-3 * noise_gain / volts_per_cell) / (1 + noise_gain / 200)
-    assert model.output(signal, load, model.made_of(np.array([[2.0]]))) == pytest.approx(expected, abs=0.02)
+    assert model.output(signal, load, model.instances_from(np.array([[2.0]]))) == pytest.approx(expected, abs=0.02)
 
 
 def test_tia_output_ends_at_its_rail(rig, kind):

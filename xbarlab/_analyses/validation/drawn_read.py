@@ -95,7 +95,7 @@ class DrawnColumn:
 
 def _instance(model: AnyAmplifier, variation: Floats) -> AmplifierInstances:
     if isinstance(model, AmplifierModel):
-        return model.made_of(variation[None])
+        return model.instances_from(variation[None])
     return AmplifierInstances.nominal((1,))
 
 

@@ -43,9 +43,9 @@ class AnalogJob(CharacterizationJob):
     def datasheet(self, model: Model, table: pd.DataFrame, settings: Settings) -> Datasheet:
         """Measure one nominal instance in ngspice, and return that with the figures of its model."""
         figures, panels = self._measure(model, table, settings)
-        made_of = f"subcircuit {self.subcircuit.name}" if self.subcircuit else "no transistors"
+        instances_from = f"subcircuit {self.subcircuit.name}" if self.subcircuit else "no transistors"
         return Datasheet(
-            title=f"{self.block} {self.id}: {made_of}",
+            title=f"{self.block} {self.id}: {instances_from}",
             figures=[(quantity, unit, value) for (quantity, unit), value in figures.items()],
             panels=panels,
         )
