@@ -46,19 +46,8 @@ bench: $(VENV)/.dev install
 agreement: $(VENV)/.dev install
 	$(BIN)/python benchmarks/agreement.py
 
-# Each folder's tables say which commands made it, and a search's its target. All are listed before one runs.
 results: install
-	rm -rf results/*/models results/*/datasheets
-	for folder in results/*/; do \
-	    for step in run:curves characterize:datasheet validate:validation budget:budget tails:tails; do \
-	        [ -f "$$folder$${step#*:}.csv" ] && echo "$${step%:*} $$folder"; \
-	    done; \
-	    if [ -f "$${folder}pareto.csv" ]; then \
-	        echo "search $$folder --max-failure 2^$$(awk -F, 'END { print $$(NF - 3) }' "$${folder}pareto.csv")"; \
-	    elif [ -f "$${folder}costs.csv" ]; then echo "cost $$folder"; fi; \
-	done | sort -s -k2,2 | while read -r command folder more; do \
-	    $(BIN)/xbarlab $$command "$$folder" --out "$$folder" $$more </dev/null || exit; \
-	done
+	$(BIN)/python scripts/regenerate_results.py $(FOLDERS)
 	$(BIN)/python scripts/against_xcrypt.py
 
 $(VENV)/.installed: pyproject.toml constraints.txt
