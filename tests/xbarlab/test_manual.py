@@ -9,6 +9,7 @@ import pytest
 from typer.main import get_command
 from typer.testing import CliRunner
 
+import xbarlab
 from xbarlab._cli import app
 
 ROOT = Path(__file__).parents[2]
@@ -78,3 +79,19 @@ def test_every_link_leads_somewhere(page):
         assert not anchor or anchor in [
             re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings
         ], anchor
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_source_file_that_a_page_names_exists(page):
+    folders = "|".join(path.name for path in ROOT.iterdir() if any(path.glob("*.py")))
+    for name in re.findall(rf"`((?:{folders})/[\w/.-]*)`", page.read_text()):
+        assert (ROOT / name).exists(), name
+
+
+def test_every_reference_result_opens_and_can_be_regenerated():
+    commands = runpy.run_path(ROOT / "scripts" / "regenerate_results.py")["COMMANDS"]
+    folders = sorted((ROOT / "results").iterdir())
+    assert [folder.name for folder in folders] == sorted(commands)
+    for folder in folders:
+        result = xbarlab.load(folder)
+        assert not (result.curves.empty and result.costs.empty and result.datasheet.empty), folder.name
