@@ -27,6 +27,7 @@ def delivered(hardware, model, on):
     return targets * model.transfers(targets[None], 128, hardware.crossbar.banks[0].layout.groups)[0]
 
 
+@pytest.mark.slow
 def test_coupling_brings_the_column_model_to_the_whole_array(rig, kind):
     hardware = rig(model__kind=kind, **LOSSY)
     job = hardware.blocks.column
@@ -49,6 +50,7 @@ def test_coupling_brings_the_column_model_to_the_whole_array(rig, kind):
 GATED = LOSSY | {"cell__selector": "transistor", "array__rows_per_read": 32, "array__driver_resistance": 20}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("keys", "error"), [({}, 0.002), (LOSSY, 0.02), (GATED, 0.01)])
 def test_column_predicts_reads_of_unseen_keys_with_the_right_spread(rig, kind, keys, error):
     hardware = rig(model__kind=kind, **keys)
@@ -115,7 +117,9 @@ def test_tia_matches_the_closed_form_once_settled(rig, kind):
     noise_gain = 1 + 60e-6 * 4e4
     volts_per_cell = 0.2e-6 * 4e4
     expected = (20 - 1e-3 * noise_gain / volts_per_cell) / (1 + noise_gain / 200)
-    assert model.output(signal, load, model.instances_from(np.array([[2.0]]))) == pytest.approx(expected, abs=0.02)
+    assert model.output(signal, load, model.instances_from(np.array([[2.0]]))) == pytest.approx(
+        expected, abs=0.02
+    )
 
 
 def test_tia_output_ends_at_its_rail(rig, kind):

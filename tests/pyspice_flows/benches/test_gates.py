@@ -62,6 +62,7 @@ def test_outside_its_window_a_nor_fails(rig, volts, pattern, wrong, overwritten)
     assert (row["output_wrong"], row["inputs_overwritten"]) == (wrong, overwritten)
 
 
+@pytest.mark.slow
 def test_the_model_finds_the_edge_and_foretells_fresh_runs(rig, agrees):
     hardware = rig(**PIM, gate__memristor_sigma=0.15, gate__transistor_sigma=0.1)
     architecture, edge = hardware.architecture, hardware.model(hardware.architecture.job).edges[0]

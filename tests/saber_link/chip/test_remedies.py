@@ -30,7 +30,7 @@ def test_verified_cells_follow_a_truncated_normal():
     cell = Cell(tolerance=0.04)
     distribution = stats.truncnorm(-0.8, 0.8, scale=0.05)
     assert stats.kstest(errors_of(cell, 0.05), distribution.cdf).pvalue > 1e-3
-    passing = cell.programming(CellSigmas(0.05)).on.write_pass_probability
+    passing = cell.programming(CellSigmas(0.05)).on.accepted
     assert passing == pytest.approx(2 * stats.norm.cdf(0.8) - 1)
     assert cell.programming(CellSigmas(0.05)).on.shares(np.array([-1.0, 2])) == pytest.approx(
         distribution.ppf(stats.norm.cdf([-1, 2]))

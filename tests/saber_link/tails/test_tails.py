@@ -155,6 +155,7 @@ def test_a_short_crc_ends_the_retries_as_often_as_in_sampling(rig):
     assert made.run(4000).mean_attempts(3) == pytest.approx(computed, abs=0.06)
 
 
+@pytest.mark.slow
 def test_a_sacs_weight_errors_add_up_in_step_over_cycles_and_groups_of_rows(rates):
     """Against coefficients that plain numpy draws."""
     rng, size, live = np.random.default_rng(0), 30_000, np.add.outer(range(10), range(4)) < 10
@@ -176,6 +177,7 @@ def test_a_sacs_weight_errors_add_up_in_step_over_cycles_and_groups_of_rows(rate
     assert -np.log1p(-rates(**keys)[0]) / 256 == pytest.approx(np.mean(totals % 1024 >= 512), rel=0.4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "keys",
     [
@@ -191,6 +193,7 @@ def test_a_repeat_cures_nothing_without_fresh_noise(rates, keys):
     assert computed == pytest.approx([computed[0]] * 3, rel=0.02, abs=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("trials", "mismatch", "columns_per_adc", "persistence", "excess", "tolerance"),
     [

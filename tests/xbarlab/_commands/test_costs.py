@@ -123,6 +123,7 @@ def test_the_tias_figures_are_those_of_its_netlist(rig):
     assert FIGURES["tia_area_um2"][0] == pytest.approx(1e12 * (gates + capacitors), rel=0.01)
 
 
+@pytest.mark.slow
 def test_a_campaign_may_use_its_own_figures_and_its_ngspice_energies(tmp_path):
     keys = {
         "scheme": "lightsaber",

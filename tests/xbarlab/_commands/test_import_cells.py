@@ -213,6 +213,7 @@ def test_a_model_sets_levels_sigmas_and_drift(rig, model):
     assert hardware.blocks[0].sacs[0].bench.shape.family == "johnson-su"
 
 
+@pytest.mark.slow
 def test_trials_and_tails_agree_on_measured_cells_and_a_normal_law_would_mislead(rig, agrees, model):
     keys = {"model__kind": "ideal", "scheme": "lightsaber", "retry__max": 0, "array__rows_per_read": 32}
     made = rig(cell__model=model, cell__sigma_scale=1.3, **keys)

@@ -80,6 +80,7 @@ def test_tables_have_their_columns_and_add_up(run):
     assert result.manifest["points"][0]["auto"] == {"adc.step": [1], "adc.bits": [7]}
 
 
+@pytest.mark.slow
 def test_one_seed_fixes_every_file_whatever_the_workers_and_a_folder_reruns_itself(
     run, tmp_path, monkeypatch
 ):
@@ -139,6 +140,7 @@ def test_characterize_runs_no_trials_and_reports_failed_simulations(run, monkeyp
         run(SMALL, command=xbarlab.characterize, block="sac")
 
 
+@pytest.mark.slow
 def test_a_crashed_simulation_is_tried_again_by_the_next_run(run, monkeypatch):
     real, count = Simulator.run, iter(range(1000))
 

@@ -33,6 +33,7 @@ def search(tmp_path, monkeypatch):
     )
 
 
+@pytest.mark.slow
 def test_the_cheapest_that_meets_the_target_is_written_confirmed_and_never_left_stale(search, monkeypatch):
     done, result = search("--max-failure", "1e-2"), xbarlab.load("runs/mine")
     assert (done.exit_code, "Confirmed:" in done.stdout) == (0, True)

@@ -23,6 +23,7 @@ def call(tmp_path, monkeypatch):
     return command
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "order",
     [(xbarlab.run, xbarlab.tails), pytest.param((xbarlab.tails, xbarlab.run), marks=pytest.mark.slow)],
@@ -55,6 +56,7 @@ def test_tails_are_drawn_under_the_sampled_points_whichever_comes_first(call, or
     )
 
 
+@pytest.mark.slow
 def test_the_largest_sigma_meets_its_target_and_a_little_more_does_not(call):
     found = call(xbarlab.tails, max_failure="2^-64.3").tolerance
     assert found["largest_sigma"].iloc[0] == pytest.approx(0.008, rel=0.003)
@@ -71,6 +73,7 @@ def test_the_largest_sigma_meets_its_target_and_a_little_more_does_not(call):
     )
 
 
+@pytest.mark.slow
 def test_validation_moves_the_mark_of_what_ngspice_has_checked(call):
     text = "array.rows = 16\narray.columns = 16\nmodel.samples = 300\nmodel.validation_reads = 40\n"
     text += 'retry.max = 0\ncell.read_sigma = [0.005, 0.05]\ntia.level = "ideal"\nadc.level = "ideal"'
@@ -132,6 +135,7 @@ def test_a_rate_that_other_estimates_contradict_comes_with_a_warning(call, keys,
     assert any(reason in text for text in doubts) if reason else not doubts
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::xbarlab.CampaignWarning")
 def test_a_largest_sigma_a_cost_and_a_winner_carry_their_rates_warning(call):
     text = 'model.kind = "ideal"\ntrials = 30\nretry = { policy = "rotate", max = 1 }\ncell.read_sigma = '
@@ -143,6 +147,7 @@ def test_a_largest_sigma_a_cost_and_a_winner_carry_their_rates_warning(call):
     assert "the best design may miss the target" in searched.manifest["warnings"][1]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::xbarlab.CampaignWarning")
 @pytest.mark.parametrize(("cells_per_bit", "warns"), [(32, True), (8, False)])
 def test_circuit_errors_that_grow_along_the_word_line_come_with_a_warning(call, cells_per_bit, warns):

@@ -32,6 +32,7 @@ def verdicts(result):
     return dict(result.validation[["block", "passed"]].to_numpy())
 
 
+@pytest.mark.slow
 def test_true_models_pass_and_wrong_ones_fail_and_make_run_warn(tmp_path):
     honest = call(xbarlab.validate, tmp_path)
     assert verdicts(honest) == dict.fromkeys(
@@ -72,6 +73,7 @@ def test_true_models_pass_and_wrong_ones_fail_and_make_run_warn(tmp_path):
     assert list(folder.glob("previous/*/validation.csv"))
 
 
+@pytest.mark.slow
 def test_a_failed_verdict_outlives_runs_that_use_the_same_models(tmp_path, monkeypatch):
     monkeypatch.setattr("xbarlab._analyses.validation.verdicts.MAX_NOISE_ERROR", 0.0)
     with pytest.warns(CampaignWarning, match="model failed validation"):
@@ -98,6 +100,7 @@ def test_reweighting_recovers_a_known_misread_rate(tmp_path):
     assert chain["depth_sigma"] > 6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("keys", "blocks"),
     [

@@ -40,6 +40,7 @@ def call(tmp_path):
     return called
 
 
+@pytest.mark.slow
 def test_three_architectures_share_one_folder(call, rig, monkeypatch):
     made = rig(architecture="logic-pim", model__samples=200)
     samples = made.samples(made.architecture.job)
@@ -77,6 +78,7 @@ def test_the_gates_deck_runs_in_plain_ngspice(plain_ngspice):
     assert 1e5 < float(plain_ngspice(xbarlab.netlist("gate", "demo"))["ohms"]) < 3e5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scheme", ["ml-kem-512", "rblwe-256"])
 def test_each_scheme_is_searched_and_confirmed(call, agrees, scheme):
     text = f'scheme = "{scheme}"\ntrials = 200\nretry.max = 0\nmodel.kind = "ideal"\ncell.read_sigma = "3%"\n'

@@ -75,6 +75,7 @@ def figure(result, quantity):
     return result.datasheet.loc[result.datasheet["quantity"] == quantity, "value"].tolist()
 
 
+@pytest.mark.slow
 def test_parameters_are_swept_and_varied_and_the_folder_reruns_without_the_original(characterize, tmp_path):
     more = "tia.parameters.Scale = [1, 0.9]\n"
     more += 'tia.parameter_sigmas.r_feedback = "2%"\ntia.feedback_resistance = "100k"'
@@ -90,6 +91,7 @@ def test_parameters_are_swept_and_varied_and_the_folder_reruns_without_the_origi
     assert not (result.folder / "previous").exists()
 
 
+@pytest.mark.slow
 def test_mismatch_reaches_a_users_transistors_by_pelgroms_law(characterize):
     more = 'process.library = "my parts/my models.lib"\nprocess.corner = "fast"\n'
     more += "process.mismatch = 4e-9\nprocess.supply = 3"
@@ -102,6 +104,7 @@ def test_mismatch_reaches_a_users_transistors_by_pelgroms_law(characterize):
     assert figure(changed, "systematic offset") != pytest.approx(figure(result, "systematic offset"), abs=0.1)
 
 
+@pytest.mark.slow
 def test_the_manuals_tia_fits_and_one_that_slews_gets_a_warning(characterize):
     page = (Path(__file__).parents[3] / "docs" / "own-circuits.md").read_text()
     tia = page.split("```spice\n")[1].split("```")[0]

@@ -206,6 +206,7 @@ def in_the_foreground(command, folder):
             raise
 
 
+@pytest.mark.slow
 def test_ctrl_c_a_kill_and_a_second_run_in_the_folder_lose_nothing(plain, tmp_path):
     (tmp_path / "mine.toml").write_text(CAMPAIGN)
     command = [sys.executable, "-m", "xbarlab", "run", "mine.toml", "--out", "out", "--workers", "2"]

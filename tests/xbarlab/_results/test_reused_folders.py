@@ -45,6 +45,7 @@ def import_cells(sigma):
     xbarlab.import_cells("lab.txt", unit="uS", law="normal", out="cells")
 
 
+@pytest.mark.slow
 def test_a_search_for_the_largest_sigma_follows_the_content_of_a_cell_model():
     scales = []
     for sigma in (0.01, 0.04):
@@ -69,6 +70,7 @@ def test_a_warning_lives_as_long_as_its_figure(command, table, keys, warning):
     assert warning not in str(do("run", NOISY | keys).manifest["warnings"])
 
 
+@pytest.mark.slow
 def test_other_trials_outdate_only_what_was_sampled():
     for command in ("characterize", "budget", "run", "tails"):
         before = do(command, FITTED)
@@ -204,6 +206,7 @@ def random_history(rng, base, steps, length):
         yield *steps[rng.integers(len(steps))], keys, sigma, trials
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("seed", "circuits"),
     [

@@ -254,6 +254,7 @@ def test_crosssim_gives_our_codes(crosssim, ours, side, style):
     Reads.of(first, second).assert_like(ours["code"])
 
 
+@pytest.mark.slow
 def test_crosssim_keeps_the_drift_and_the_off_current_of_aged_leaky_cells(load_in_crosssim, tmp_path):
     aged = {"cell.r_off": 1e7, "cell.age": 1e6, "cell.drift_exponent": 0.005, "cell.drift_sigma": 0.002}
     (tmp_path / "aged.toml").touch()

@@ -11,12 +11,7 @@ from xbarlab._hardware.sweep import expand
 
 PINNED = Path(__file__).parents[4] / "scripts" / "pinned"
 TRANSISTORS = {"cell.selector": "transistor", "tia.level": "transistor", "adc.level": "transistor"}
-OWN_FILES = {
-    "adc.subcircuit": "own-adc.cir",
-    "adc.bits": 4,
-    "process.library": "own-cell.cir",
-    "tia.samples": "own-tia.cir",
-}
+OWN_FILES = {"adc.subcircuit": "own-adc.cir", "adc.bits": 4, "tia.samples": "own-tia.cir"}
 
 
 @pytest.mark.parametrize(
@@ -31,7 +26,7 @@ OWN_FILES = {
         (TRANSISTORS, "xca184110402", "x8b41cf1083a x73968735180 x6da7f105d03"),
         ({"cell.model": "wan"}, "xe192e87f75e", "xc31f6a9eaec x4e6a840de0e x0ce8059b895"),
         ({"architecture": "logic-pim"}, "xa78c247669d", "xe5081a672b8"),
-        (OWN_FILES, "x0734ea74472", "x8a7379a8b45 xfec1d0ce9d1 xa8125190ca0"),
+        (OWN_FILES, "xe3dc30e2b1b", "x8a7379a8b45 xfec1d0ce9d1 xacb4dece3ea"),
     ],
 )
 def test_ids_are_those_of_the_first_release(keys, point_id, bench_ids, monkeypatch):
@@ -39,6 +34,13 @@ def test_ids_are_those_of_the_first_release(keys, point_id, bench_ids, monkeypat
     (point,) = expand(read_campaign(None, keys)).points
     assert point.id == point_id
     assert [job.id for job in point.architecture.jobs] == bench_ids.split()
+
+
+def test_a_bench_id_follows_a_model_library_as_in_the_first_release(monkeypatch):
+    """Its point's id is not pinned, since that holds the library's whole path."""
+    monkeypatch.chdir(PINNED)
+    (point,) = expand(read_campaign(None, OWN_FILES | {"process.library": "own-cell.cir"})).points
+    assert point.architecture.jobs[-1].id == "xa8125190ca0"
 
 
 def test_a_new_field_changes_an_id_only_where_it_leaves_its_default():
