@@ -85,7 +85,7 @@ def transcript(command: str) -> str:
     """Run a command, and return what it printed, without its progress bars."""
     done = CliRunner(env={"COLUMNS": "160"}).invoke(app, shlex.split(command), catch_exceptions=False)
     output = [line for line in done.stdout.split("\n") if PROGRESS_BAR not in line]
-    messages = [line for line in done.stderr.splitlines() if line.startswith(("warning", "error"))]
+    messages = [line for line in done.stderr.splitlines() if line.startswith(("warning:", "error:"))]
     return "\n".join([f"$ xbarlab {command}", *output, *messages, f"exit {done.exit_code}", ""])
 
 

@@ -90,6 +90,7 @@ def test_column_predicts_reads_of_unseen_keys_with_the_right_spread(rig, kind, k
     )
 
 
+@pytest.mark.slow
 def test_column_and_tia_noise_together_match_one_circuit(rig, kind):
     hardware = rig(model__kind=kind)
     job = hardware.blocks.column

@@ -1,7 +1,9 @@
 """Implements ``init``, which writes a campaign that lists every key with its description."""
 
 import os
+import textwrap
 from collections.abc import Mapping
+from itertools import zip_longest
 from pathlib import Path
 
 from xbarlab._base.errors import CampaignError
@@ -28,6 +30,7 @@ _EXAMPLE_CASE = """
 """
 _ASSIGNMENT_WIDTH = 34
 """Assignments are padded to this width, so that their descriptions line up."""
+_DESCRIPTION_WIDTH = 80
 
 
 def _entries_with_original_paths(campaign: Campaign) -> Entries:
@@ -46,7 +49,7 @@ def _entries_with_original_paths(campaign: Campaign) -> Entries:
     return entries
 
 
-def _line_for_key(key: str, entries: Entries) -> str:
+def _lines_for_key(key: str, entries: Entries) -> list[str]:
     """Return a key's assignment and description. One that follows another key is commented out."""
     name = key.rpartition(".")[2]
     field = KEYS[key]
@@ -57,7 +60,11 @@ def _line_for_key(key: str, entries: Entries) -> str:
         leader = FOLLOWS.get(key, "cell.model")  # The others are the resistances that a cell model chooses.
         assignment = f"# {name} = {entry_text(key, field.default)}"
         description = f"{field.description} Follows {leader} unless set."
-    return f"{assignment:<{_ASSIGNMENT_WIDTH}} # {description}"
+    comments = textwrap.wrap(str(description), _DESCRIPTION_WIDTH, break_on_hyphens=False)
+    return [
+        f"{left:<{_ASSIGNMENT_WIDTH}} # {comment}"
+        for left, comment in zip_longest([assignment], comments, fillvalue="")
+    ]
 
 
 def _commented_text(campaign: Campaign, states_name: bool) -> str:
@@ -71,7 +78,7 @@ def _commented_text(campaign: Campaign, states_name: bool) -> str:
         if table != current_table:
             lines += ["", f"[{table}]"]
             current_table = table
-        lines.append(_line_for_key(key, entries))
+        lines += _lines_for_key(key, entries)
     lines.append(_EXAMPLE_CASE)
     return "\n".join(lines)
 

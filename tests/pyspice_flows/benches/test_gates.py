@@ -83,6 +83,7 @@ def test_the_model_finds_the_edge_and_foretells_fresh_runs(rig, agrees):
     assert chance == pytest.approx(sampled_chance(edge, architecture.gate_sigmas), rel=0.03)
 
 
+@pytest.mark.slow
 def test_a_planes_chance_is_a_normal_tail_however_small(rig):
     hardware = rig(**PIM)
     edge, sigma = hardware.model(hardware.architecture.job).edges[0], 0.012

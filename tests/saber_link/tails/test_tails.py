@@ -92,6 +92,7 @@ def test_the_rates_of_independent_cell_level_models(rates, agrees, keys, expecte
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("trials", "keys"),
     [
@@ -117,6 +118,7 @@ def test_it_agrees_with_sampling(rig, rates, agrees, trials, keys):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("trials", "keys"),
     [
@@ -268,6 +270,7 @@ def test_a_crcs_blind_spots_are_counted_exactly(bits):
     assert _blind_spots(bits, 24) == pytest.approx(expected)
 
 
+@pytest.mark.slow
 def test_off_cells_that_matter_vary_in_number_with_the_input(rig):
     """Against the exact conditional rate of real keys and inputs. Their mean number would give far less."""
     keys = {"array__rows": 32, "array__columns": 16, "array__wire_resistance": 0, "cell__r_off": 2e6}

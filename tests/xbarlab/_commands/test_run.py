@@ -117,6 +117,7 @@ def test_a_users_own_files_are_never_overwritten(run, tmp_path):
         run(out="busy")
 
 
+@pytest.mark.slow
 def test_characterize_runs_no_trials_and_reports_failed_simulations(run, monkeypatch):
     real, count = Simulator.run, iter(range(10_000))
 
@@ -169,9 +170,11 @@ def test_a_crashed_simulation_is_tried_again_by_the_next_run(run, monkeypatch):
             r"no effect.*: .*cell\.drift_exponent, process\.corner$",
         ),
         ({"adc.bits": 5}, "holds 0 to 31 and clips"),
-        ({"adc.bits": 10, "tia.level": "ideal", **SMALL}, r"reference of 30\.4 V"),
+        pytest.param(
+            {"adc.bits": 10, "tia.level": "ideal", **SMALL}, r"reference of 30\.4 V", marks=pytest.mark.slow
+        ),
         ({"cell.read_sigma": 0.4}, "negative conductances"),
-        (
+        pytest.param(
             {
                 "cell.r_on": "1k",
                 "cell.r_off": "100k",
@@ -181,6 +184,7 @@ def test_a_crashed_simulation_is_tried_again_by_the_next_run(run, monkeypatch):
                 "adc.level": "ideal",
             },
             "misses .* IR drop along 128 Ω of bit line.*more model.samples",
+            marks=pytest.mark.slow,
         ),
         ({"array.rows_per_read": [1, 16]}, "set array.flip = false"),
     ],

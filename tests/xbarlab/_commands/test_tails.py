@@ -98,6 +98,7 @@ def test_bad_targets_are_refused_before_any_work(call, options, message):
     assert not Path("runs").exists()
 
 
+@pytest.mark.slow
 def test_the_command_prints_rates_and_sigmas_and_a_dry_run_writes_nothing(call):
     Path("mine.toml").write_text(IDEAL)
     fitted = ["--set", "model.kind=lookup", "--set", "array.rows_per_read=[128, 256]"]

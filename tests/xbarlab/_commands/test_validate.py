@@ -147,6 +147,7 @@ def test_a_transistor_adc_passes_though_a_code_is_59_millivolts(tmp_path, monkey
     assert table["passed"].all() and "adc" in table["block"].tolist(), table.to_string()
 
 
+@pytest.mark.slow
 def test_what_the_chain_leaves_out_is_named(tmp_path):
     keys = {"tia__level": "ideal", "adc__level": "ideal", "readout__calibration": "reference"}
     chain = call(xbarlab.validate, tmp_path, **keys, cell__stuck_on=0.01).validation.iloc[-1]
@@ -171,6 +172,7 @@ def test_budget_matches_closed_forms_and_finds_the_culprit(tmp_path):
     assert budget["failure_rate_without"].tolist() == [0, 1, 1, 1]
 
 
+@pytest.mark.slow
 def test_budget_of_fitted_models_finds_a_noisy_adc(tmp_path):
     result = call(xbarlab.budget, tmp_path, cell__read_sigma=0, adc__comparator_noise=0.015, trials=3)
     budget = result.budget.set_index("part")

@@ -140,6 +140,7 @@ def test_a_whole_converter_is_fitted_from_its_thresholds(tmp_path):
     assert result.validation["passed"].all() and "adc" in result.validation["block"].tolist()
 
 
+@pytest.mark.slow
 def test_a_whole_cell_reads_as_its_closed_form(tmp_path):
     keys = {"array__wire_resistance": 0, "cell__parameter_sigmas__r_series": 0.1, "adc__level": "ideal"}
     result = validate_own(tmp_path, "cell", CELL, **keys)
@@ -193,6 +194,7 @@ def test_the_digest_follows_which_file_a_section_includes_but_not_where_they_lie
     assert digests[0] == digests[1] != digests[2]
 
 
+@pytest.mark.slow
 def test_samples_with_no_spread_draw_a_warning(characterize):
     with pytest.warns(CampaignWarning, match="samples of mine show no spread"):
         characterize()

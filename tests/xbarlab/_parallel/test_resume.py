@@ -238,6 +238,7 @@ def cluster():
         yield client
 
 
+@pytest.mark.slow
 def test_a_cluster_that_loses_a_worker(plain, cluster, tmp_path):
     victim = next(iter(cluster.run(os.getpid).values()))
 

@@ -144,6 +144,7 @@ def test_an_export_elsewhere_replaces_an_earlier_one_and_keeps_it(target):
     assert set(held(Path("elsewhere/previous/1"))) == {path.name for path in paths}
 
 
+@pytest.mark.slow
 def test_a_file_that_the_user_has_edited_is_kept_before_it_is_written_again():
     do("run", NOISY)
     write_own("out/curves.svg")

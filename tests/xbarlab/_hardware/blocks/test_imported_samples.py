@@ -80,6 +80,7 @@ def test_a_table_that_will_not_do_is_refused(rig, tmp_path, table, message):
         fitted(rig, "tia", tmp_path / "tia.csv")
 
 
+@pytest.mark.slow
 def test_results_say_that_a_block_was_imported_and_keep_its_file(tmp_path):
     table = (
         tia_table()
