@@ -9,7 +9,7 @@ from saber_link.mapping.compiler import compile_plan
 from saber_link.mapping.design import Design
 from saber_link.mapping.plan import Bank, Plan
 from saber_link.schemes.operations import OPERATIONS, tile_operands
-from saber_link.schemes.protocol import Scheme
+from saber_link.schemes.protocol import Workload
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,8 @@ class Experiment:
     The repr of an experiment, with that of the read noise, names all that determines its results.
     """
 
-    scheme: Scheme
+    scheme: Workload
+    """Trials run on any workload. Encryptions and computed tails need a whole `Scheme`."""
     design: Design
     circuits: tuple[Circuits, ...]
     """There is one entry for each of ``banks``."""

@@ -17,6 +17,7 @@ from saber_link.chip.experiment import Experiment
 from saber_link.chip.patterns import real_operands, widened
 from saber_link.engines.dense.matrix_read import MatrixReader
 from saber_link.mapping.programming import input_bits
+from saber_link.schemes.protocol import as_scheme
 
 PARTS = ("cells", "wires", "tia", "sac", "adc")
 """The parts among which the error budget is divided."""
@@ -112,10 +113,10 @@ def _is_perfect(circuits: Circuits) -> bool:
 
 def _mean_squared_errors(experiment: Experiment, noise: ReadNoise, rng: np.random.Generator) -> list[float]:
     """Draw one chip, key and input, and return each bank's mean squared error in ON-cell currents squared."""
-    key, (operand,) = real_operands(experiment.scheme, rng)
+    key, (operand,) = real_operands(as_scheme(experiment.scheme), rng)
     squared_errors = []
     for bank, circuits in zip(experiment.banks, experiment.circuits, strict=True):
-        bits = input_bits(bank, widened(operand, experiment.scheme, bank, rng))
+        bits = input_bits(bank, widened(operand, as_scheme(experiment.scheme), bank, rng))
         chip = Chip(bank, circuits, key, rng)
         perfect_chip = Chip(bank, Circuits(), key, rng)
         exact = MatrixReader(perfect_chip, bits, rng).analog(ReadNoise(), rng)

@@ -14,6 +14,7 @@ from device_models.array_types import Floats, Ints
 from saber_link.chip.experiment import TrialPoint
 from saber_link.mapping.plan import Bank
 from saber_link.numerics.modular_pmf import centred
+from saber_link.schemes.protocol import as_scheme
 from saber_link.tails.conversion.circuit_moments import circuit_errors
 from saber_link.tails.conversion.code_errors import CodeErrors, Misreads, StuckOrClippingErrors
 from saber_link.tails.conversion.column_statistics import column_states
@@ -143,7 +144,7 @@ class _ConversionErrors:
 
     def _of_sac(self, bank_index: int, conversion: int, votes: int) -> list[CodeErrors]:
         """Return the misreads of a conversion after SACs, and any clipping as an error of its own."""
-        scheme = self._experiment.scheme
+        scheme = as_scheme(self._experiment.scheme)
         bank = self._banks[bank_index]
         circuits = self._experiment.circuits[bank_index]
         circuit = circuit_errors(self._experiment, bank_index)

@@ -10,7 +10,7 @@ from device_models.array_types import Floats
 from saber_link.chip.experiment import Experiment, TrialPoint
 from saber_link.schemes.crc import undetected_share
 from saber_link.schemes.operations import OPERATIONS, POLICIES
-from saber_link.schemes.protocol import OwnNoise
+from saber_link.schemes.protocol import OwnNoise, as_scheme
 from saber_link.tails.causes import find_causes
 from saber_link.tails.failed_attempts import first_all_fail_by_either
 from saber_link.tails.limits import doubts_about
@@ -102,7 +102,7 @@ def failure_tail(point: TrialPoint) -> Tail:
     is_only_bounded = _is_only_bounded(point)
     judged = replace(experiment, operation="encapsulate") if is_only_bounded else experiment
 
-    trial_kinds = experiment.scheme.own_noise(POLICIES[experiment.policy].resends)
+    trial_kinds = as_scheme(experiment.scheme).own_noise(POLICIES[experiment.policy].resends)
     kind_probabilities = np.array([kind.keys.sum() for kind in trial_kinds])
     tiles_by_kind = _tiles_by_trial_kind(TrialPoint(judged, point.noise), trial_kinds)
     all_wrong = kind_probabilities @ [_all_wrong(tiles, attempts) for tiles in tiles_by_kind]

@@ -11,6 +11,7 @@ from device_models.array_types import Floats, Ints
 from saber_link.chip.experiment import Experiment
 from saber_link.mapping.plan import Bank, Plan
 from saber_link.schemes.operations import OPERATIONS
+from saber_link.schemes.protocol import as_scheme
 
 _RING_ROUNDING_STEPS = 8
 """The ring of a value that must round exactly is cut down to this many rounding steps."""
@@ -128,7 +129,7 @@ def input_kinds(experiment: Experiment, phases: Floats) -> list[InputKind]:
 
     received_bits = [OutputKind(phases, half_ring, count=len(kinds))] * len(kinds)
     inputs = []
-    for products, first_cycle, rounding_step, receiver_gains in experiment.scheme.passes:
+    for products, first_cycle, rounding_step, receiver_gains in as_scheme(experiment.scheme).passes:
         if OPERATIONS[experiment.operation].compares:
             # A sum lies anywhere in its rounding step, and is right as long as it stays there.
             step = rounding_step >> first_cycle

@@ -14,7 +14,6 @@ from saber_link.engines.choice import engine_for
 from saber_link.engines.protocol import Engine, EngineType
 from saber_link.engines.sparse.engine import SparseEngine, unit_chips
 from saber_link.schemes.operations import OPERATIONS
-from saber_link.schemes.protocol import Workload
 from saber_link.trials.attempts import EncryptingTile, StoredKeyTile
 from saber_link.trials.batches import Batch, SeedPurpose, even_slices, seeds_for
 from saber_link.trials.decoding import REJECTED, RIGHT
@@ -69,7 +68,7 @@ def _run_on_shared_chips(
 ) -> Ints:
     """Return the outcomes, shape (points, trials), of points that can share their chips."""
     experiment = points[0].experiment
-    workload: Workload = experiment.scheme
+    workload = experiment.scheme
     engines = _make_engines(points, engine_types)
     tiles = []
     for tile_experiment, engine in zip(experiment.tiles, engines, strict=True):

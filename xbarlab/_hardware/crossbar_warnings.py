@@ -23,6 +23,7 @@ def _adc_width_warnings(crossbar: "Crossbar") -> Iterator[str]:
 
 
 def _draws_negative_conductances(crossbar: "Crossbar") -> bool:
+    """Return whether the errors of ON cells, OFF cells or SAC weights can take a device below zero."""
     keys = crossbar.settings.cell
     shapes = crossbar.cell.shapes
     # The sigmas are those of a bit's devices together, but it is one device that would go negative.

@@ -179,6 +179,7 @@ class CircuitChoices:
         return None
 
     def _with_parameters(self, table: str, subcircuit: Subcircuit) -> Subcircuit:
+        """Return a subcircuit with the parameters and the sigmas that a table of the campaign sets."""
         keys = getattr(self._settings, table)
         for name in (*keys.parameters, *keys.parameter_sigmas, *keys.absolute_sigmas):
             _require_declared(table, subcircuit, name)

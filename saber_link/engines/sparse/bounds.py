@@ -21,7 +21,7 @@ from saber_link.engines.sparse.lazy_chips import LazyChips, ReadLevels, Selected
 from saber_link.mapping.plan import Bank
 from saber_link.numerics.memo import by_repr
 from saber_link.numerics.random_streams import derive
-from saber_link.schemes.protocol import Scheme
+from saber_link.schemes.protocol import Workload
 
 _PILOT_CHIPS = 32
 _READS_PER_DENSITY = 3000
@@ -101,11 +101,11 @@ def fixed_cell_sigmas(circuits: Circuits) -> CellSigmas:
     return programming + selectors + faults.drift + stuck
 
 
-def _run_pilot(scheme: Scheme, bank: Bank, circuits: Circuits) -> list[ReadLevels]:
+def _run_pilot(workload: Workload, bank: Bank, circuits: Circuits) -> list[ReadLevels]:
     """Return random reads of random chips for each of the densities. The seeds are always the same."""
     rng = np.random.default_rng(0)
     seeds = derive(np.zeros(_PILOT_CHIPS, np.uint64), np.arange(_PILOT_CHIPS))
-    keys = scheme.draw_keys(seeds).operands
+    keys = workload.draw_keys(seeds).operands
     chips = LazyChips(bank, circuits, keys, derive(seeds, 0))
     padded_rows = WORD_BITS * words_per_column(bank.layout)
     size = _READS_PER_DENSITY
@@ -130,13 +130,13 @@ class Pilot:
         usual_count: A count that few of the bank's reads exceed.
     """
 
-    def __init__(self, scheme: Scheme, bank: Bank, circuits: Circuits) -> None:
+    def __init__(self, workload: Workload, bank: Bank, circuits: Circuits) -> None:
         self._circuits = circuits
         self._counts = np.arange(int(bank.layout.max_counts.max()) + 1)
         self._rows = int(bank.layout.heights.max())
         self._top_count = bank.conversions.span[1] if bank.conversions.clips else len(self._counts)
 
-        samples = _run_pilot(scheme, bank, circuits)
+        samples = _run_pilot(workload, bank, circuits)
         real_counts = samples[_DENSITIES.index(_REAL_DENSITY)].count
         self.usual_count = int(np.quantile(real_counts, _USUAL_QUANTILE))
         count = np.hstack([sample.count for sample in samples])

@@ -100,6 +100,7 @@ _COUNT, _CURRENT, _ON_SQUARES, _OFF_SQUARES, _COLUMN, _GROUP, _GROUP_CURRENT, _A
 
 @compiled(fastmath=True)
 def _sum_down_columns(targets: Floats, active: Bools, in_group: Bools, transfers: Floats) -> Floats:
+    """Return each of the sums over the cells of each read's column, shape (_SUMS, reads)."""
     rows, reads = targets.shape
     sums = np.zeros((_SUMS, reads))
     for row in range(rows):

@@ -18,7 +18,7 @@ from saber_link.chip.experiment import Experiment
 from saber_link.engines.dense.matrix_read import MatrixReader
 from saber_link.mapping.plan import Bank
 from saber_link.numerics.memo import by_repr
-from saber_link.schemes.protocol import Scheme
+from saber_link.schemes.protocol import Scheme, as_scheme
 from saber_link.tails.conversion.operand_statistics import sample_keys
 
 _REAL_DENSITY = 0.5
@@ -223,7 +223,7 @@ def _measure_bank(experiment_and_bank: tuple[Experiment, int]) -> CircuitErrors:
     experiment, bank_index = experiment_and_bank
     bank = experiment.banks[bank_index]
     measure = _measure_sacs if bank.rounds else _measure_columns
-    return measure(experiment.scheme, bank, experiment.circuits[bank_index])
+    return measure(as_scheme(experiment.scheme), bank, experiment.circuits[bank_index])
 
 
 def _no_errors(bank: Bank) -> CircuitErrors:
@@ -258,7 +258,7 @@ def _measure_word_line(experiment_and_bank: tuple[Experiment, int]) -> Floats:
     positions = columns % layout.columns
     segments = (positions * _WORD_LINE_SEGMENTS // layout.columns).ravel()
 
-    samples = _samples(experiment.scheme, bank, experiment.circuits[bank_index], _REAL_DENSITY)
+    samples = _samples(as_scheme(experiment.scheme), bank, experiment.circuits[bank_index], _REAL_DENSITY)
     squared_errors = [_LevelMoments(*moments).squared_error.ravel() for _, moments in samples]
     mean_squares = np.mean(squared_errors, axis=0)
     return np.array([mean_squares[segments == segment].mean() for segment in np.unique(segments)])

@@ -152,6 +152,7 @@ class DrawnRead:
         self.exact_sum = int(self.weights @ signed_counts)
 
     def _pick_columns(self, crossbar: Crossbar, rng: np.random.Generator) -> None:
+        """Draw a key, an input and one conversion's reads, and keep those reads' rows and columns."""
         bank = self.bank
         layout = bank.layout
         key, (operand,) = real_operands(crossbar.scheme, rng)

@@ -77,6 +77,7 @@ class PairedRead:
         return np.where(column.is_on, if_on, if_off)
 
     def _vary(self, place: int, column: DrawnColumn, rng: np.random.Generator) -> _VariedColumn:
+        """Return a column with its cells' errors put in, and the current that its model expects of it."""
         read = self._read
         cell = read.circuits.cell
         position = column.state.position
@@ -154,6 +155,7 @@ class PairedRead:
         return read.bench.run(spice, circuit_read, read.mismatch_parameters)
 
     def _convert(self, result: ChainResult) -> _Conversion:
+        """Return the model's and ngspice's codes for one read, and the levels behind them in LSB."""
         read = self._read
         model_input = self._model_level()
         ngspice_input = result.held[-1] / read.step

@@ -124,6 +124,7 @@ def _model_files(models: Models) -> dict[str, str]:
 
 
 def _verdicts(runs: ChainedRuns, models: Models) -> Iterator[Columns]:
+    """Yield a row of validation.csv for each block, for each block's noise, and for the whole chain."""
     reads = runs.simulated
     counts = {"reads": len(runs.reads), "failed": len(runs.reads) - len(reads)}
     if counts["failed"] > len(reads):

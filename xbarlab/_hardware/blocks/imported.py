@@ -93,6 +93,7 @@ class ImportedTable:
         return column in self._good_rows
 
     def _finite_values(self, column: str, dimensions: int, length: int | None, wanted: str) -> Floats:
+        """Return a column as an array, or raise CampaignError. ``wanted`` says what a row must hold."""
         if column not in self:
             present = ", ".join(map(str, self._good_rows))
             raise CampaignError(f"{self.name} has no column {column}; it has {present}")

@@ -52,6 +52,7 @@ def _draw_rate_panel(axes: Axes, result: Result, panel: _CurvePanel, y_column: s
 
 
 def _footnote(result: Result, hidden_panel_count: int) -> str:
+    """Return the text below the overview, which says how to read its marks."""
     lines = []
     if not result.curves.empty:
         fewest = result.curves["trials"].min()
