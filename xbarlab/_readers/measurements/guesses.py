@@ -5,6 +5,7 @@ Each ``guess_`` function takes the columns that have no role yet, and returns th
 
 import re
 from collections.abc import Mapping
+from itertools import takewhile
 
 from xbarlab._readers.numbers import SIEMENS, unit_named
 
@@ -91,15 +92,22 @@ def guess_levels(names: ColumnNames) -> list[int]:
 
 
 def _names_an_age(name: str) -> bool:
-    words = set(words_of(name))
-    if not words & _TIME_WORDS or words & _NOT_AN_AGE_WORDS:
+    """Return whether a column's name says that it holds the time since the cell was programmed."""
+    # What follows "since" is the event that the age counts from, as in "Time since pulse".
+    all_words = words_of(name)
+    words = set(takewhile(lambda word: word not in _SINCE_WORDS, all_words))
+    if not words & _TIME_WORDS:  # The event may come first, as in "Post-write time".
+        words = set(all_words)
+    if not words & _TIME_WORDS:
+        return False
+    if "age" not in words and words & _NOT_AN_AGE_WORDS:
         return False
     if _TEMPERATURE.search(name) or _OTHER_QUANTITY.search(name):
         return False
     if name.strip() == "T":  # With no unit, that is a temperature as often as a time.
         return False
-    if words & _WRITE_WORDS:  # "Set time" is the length of a write, and "Time since write" is an age.
-        return bool(words & _SINCE_WORDS)
+    if words & _WRITE_WORDS:  # "Set time" is the length of a write.
+        return bool(_SINCE_WORDS.intersection(all_words))
     return True
 
 
