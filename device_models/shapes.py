@@ -27,8 +27,8 @@ _MAX_ITERATIONS = 60
 _SIGMA_TOLERANCE = 1e-6
 """A clipped distribution's moments have converged once its sigma changes by less than this share."""
 
-_SAFE_TOTAL_SIGMA = 0.15
-"""Errors whose relative sigmas add up to less are taken never to make a conductance negative."""
+_SAFE_NORMAL = -6.0
+"""Errors that leave a conductance positive even when all lie at this normal's quantile need no draws."""
 _NEGATIVE_CHECK_DRAWS = 10**6
 _NEGATIVE_ERROR = -1.001
 """An error of -1 leaves no conductance. The margin lets a shape that is clipped just there pass."""
@@ -114,7 +114,9 @@ def goes_negative(*errors: tuple[Shape, float]) -> bool:
     Args:
         errors: The shape and the relative sigma of each independent error of a cell.
     """
-    if sum(sigma for _, sigma in errors) < _SAFE_TOTAL_SIGMA:
+    far_normal = np.array([_SAFE_NORMAL])
+    far_errors = [distribution_of(shape).from_normal(far_normal, np.array(sigma)) for shape, sigma in errors]
+    if np.sum(far_errors) > _NEGATIVE_ERROR:
         return False
     rng = np.random.default_rng(0)
     draws = [distribution_of(shape).draw(rng, sigma, _NEGATIVE_CHECK_DRAWS) for shape, sigma in errors]

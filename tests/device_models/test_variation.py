@@ -9,7 +9,7 @@ from scipy import stats
 from device_models.cell import Cell, CellSigmas
 from device_models.distributions import DISTRIBUTIONS, Distribution
 from device_models.faults import Faults
-from device_models.shapes import Shape, goes_negative
+from device_models.shapes import Shape, distribution_of, goes_negative
 
 SIGMA = 0.4
 LOG_SIGMA = math.sqrt(math.log1p(SIGMA**2))
@@ -49,6 +49,21 @@ def test_a_distribution_needs_only_its_quantiles():
 def test_negative_conductances_are_noticed(name, safe, unsafe):
     assert not goes_negative(*((Shape(name), sigma) for sigma in safe))
     assert goes_negative(*((Shape(name), sigma) for sigma in unsafe))
+
+
+def test_a_heavy_tail_goes_negative_at_a_sigma_where_a_normal_does_not():
+    heavy = Shape("johnson-su", skew=0.0, weight=1.0, lowest=-20.0)
+    error_at_1e_5 = distribution_of(heavy).from_normal(stats.norm.ppf([1e-5]), np.array(0.1))
+    assert error_at_1e_5 < -1
+    assert goes_negative((heavy, 0.1))
+    assert not goes_negative((Shape("normal"), 0.1))
+
+
+@pytest.mark.parametrize("name", DISTRIBUTIONS)
+def test_errors_rise_with_the_normal_and_stay_finite_far_out(name):
+    errors = DISTRIBUTIONS[name].from_normal(np.linspace(-30, 30, 601), np.array(SIGMA))
+    assert np.isfinite(errors).all()
+    assert (np.diff(errors) >= 0).all()
 
 
 def test_sums_keep_the_distribution_and_are_zero_for_no_cells():
