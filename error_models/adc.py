@@ -9,7 +9,6 @@ on each decision.
 """
 
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 from pydantic import Field
@@ -17,7 +16,7 @@ from pydantic import Field
 from device_models.array_types import Floats, Ints
 from device_models.compiled import compiled
 from error_models._surface import Surface
-from error_models.model import BlockModel
+from error_models.converter import ConverterModel
 
 _NOISE_REACH = 8.0
 """Noise overturns a margin of over this many standard deviations less than once in 1e15."""
@@ -49,6 +48,15 @@ def capacitor_weights(mismatch: Floats) -> Floats:
     bits = mismatch.shape[-1] - 1
     capacitors = _unit_counts(bits, mismatch) * (1 + mismatch)
     return capacitors[..., :bits] * (2**bits / capacitors.sum(axis=-1, keepdims=True))
+
+
+def sar_thresholds(weights: Floats) -> Floats:
+    """Return the levels at which the codes from 1 up start, for bit weights with the lowest bit first."""
+    codes = np.arange(1, 2 ** len(weights))
+    set_bits = (codes[:, None] >> np.arange(len(weights))) & 1
+    dac_levels = set_bits @ weights
+    # A higher bit is decided first and can hide a code, so no code starts above a higher one.
+    return np.minimum.accumulate(dac_levels[::-1])[::-1]
 
 
 def decide(levels: Floats, weights: Floats, noise: Floats) -> Ints:
@@ -113,11 +121,9 @@ def _convert(
     return codes
 
 
-class AdcModel(BlockModel):
-    """A fitted converter. What is stored "at the comparator" is divided by ``input_gain`` before use."""
+class AdcModel(ConverterModel):
+    """A fitted SAR ADC. What is stored "at the comparator" is divided by ``input_gain`` before use."""
 
-    block: Literal["adc"] = "adc"
-    bits: int = Field(gt=0)
     sigmas: AdcSigmas
     input_gain: float = Field(gt=0)
     """This share of the input reaches the comparator past the top plate's parasitic."""
@@ -140,8 +146,15 @@ class AdcModel(BlockModel):
         return self.sigmas.comparator_noise * self.noise_gain / self.input_gain
 
     @property
+    def noise_variance(self) -> float:
+        return self.sigmas.sampling_noise**2 + self.comparator_noise**2
+
+    @property
+    def systematic_offset(self) -> float:
+        return self.bias / self.input_gain
+
+    @property
     def offset_sigma(self) -> float:
-        """The sigma of the offset between converters, referred to the input."""
         return float(np.linalg.norm(self.offset_weights)) / self.input_gain
 
     def offsets(self, variation: Floats) -> Floats:
@@ -203,13 +216,25 @@ class AdcModel(BlockModel):
         """Return the bit weights and the offsets of so many new converters, as ``mix`` does."""
         return self.mix(rng.standard_normal((count, self.freedom)))
 
-    def convert(self, rng: np.random.Generator, levels: Floats, lines: Ints, weights: Floats) -> Ints:
-        """Return the codes of some levels, with fresh noise on each conversion.
+    def thresholds(self, weights: Floats) -> Floats:
+        return sar_thresholds(weights)
 
-        Args:
-            rng: The random stream.
-            levels: Inputs in LSB with their converters' offsets added, of shape (rows, output columns).
-            lines: For each row of levels, the index of its converters in ``weights``.
-            weights: Bit weights of shape (sets of converters, bits, output columns).
+    def threshold_errors(self, weights: Floats, offsets: Floats, codes: Ints) -> tuple[Floats, Floats]:
+        """Return the mean and the variance of each code's threshold error, without listing all thresholds.
+
+        A threshold is the sum of the weights of the code's set bits, less the offset. So with b for the
+        code's bits followed by a 1, and e for the weights' errors followed by minus the offset, the error is
+        b . e. Its mean is b . mean(e), and its variance is b' cov(e) b.
         """
+        errors = np.column_stack([weights - 2.0 ** np.arange(self.bits), -offsets])
+        codes_with_offset_bit = codes[..., None] + (1 << self.bits)
+        bits = (codes_with_offset_bit >> np.arange(self.bits + 1)) & 1
+        return bits @ errors.mean(axis=0), np.einsum("...i,ij,...j->...", bits, np.cov(errors.T), bits)
+
+    def convert(self, rng: np.random.Generator, levels: Floats, lines: Ints, weights: Floats) -> Ints:
         return _convert(levels, lines, weights, self.sigmas.sampling_noise, self.comparator_noise, rng)
+
+    def convert_plainly(self, rng: np.random.Generator, levels: Floats, weights: Floats) -> Ints:
+        comparator_noise = rng.normal(0, self.comparator_noise, (len(levels), self.bits))
+        sampled_levels = rng.normal(levels, self.sigmas.sampling_noise)
+        return decide(sampled_levels, weights, comparator_noise)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from device_models.array_types import Floats
-from error_models.adc import AdcModel
+from error_models.converter import ConverterModel
 
 _SINE_SAMPLES = 2000
 _SINE_AMPLITUDES = (0.85, 0.99)
@@ -13,21 +13,16 @@ Peaks that dwell on the middle of one code would flatter it.
 """
 
 
-def nonlinearity(weights: Floats) -> tuple[Floats, Floats]:
+def nonlinearity(thresholds: Floats) -> tuple[Floats, Floats]:
     """Return one converter's INL and DNL, in LSB of the line through its first and last thresholds.
 
     Args:
-        weights: Its bit weights, of shape (bits,), with the lowest bit first.
+        thresholds: The levels at which its codes from 1 up start.
 
     Returns:
         The INL of each of the ``2**bits - 1`` thresholds, and the DNL of each code between two of them.
     """
-    codes = np.arange(1, 2 ** len(weights))
-    set_bits = (codes[:, None] >> np.arange(len(weights))) & 1
-    dac_levels = set_bits @ weights
-    # A higher bit is decided first and can hide a code, so no code starts above a higher one.
-    thresholds = np.minimum.accumulate(dac_levels[::-1])[::-1]
-
+    codes = np.arange(1, len(thresholds) + 1)
     steps = max(len(codes) - 1, 1)
     lsb = (thresholds[-1] - thresholds[0]) / steps or 1.0
     inl = (thresholds - thresholds[0]) / lsb - (codes - 1)
@@ -35,7 +30,7 @@ def nonlinearity(weights: Floats) -> tuple[Floats, Floats]:
     return inl, dnl
 
 
-def effective_bits(model: AdcModel, weights: Floats, rng: np.random.Generator) -> float:
+def effective_bits(model: ConverterModel, weights: Floats, rng: np.random.Generator) -> float:
     """Return the effective number of bits for a sine near full scale, with noise and distortion.
 
         ENOB = bits - log2(rms error / (1 / sqrt(12)))
@@ -44,7 +39,7 @@ def effective_bits(model: AdcModel, weights: Floats, rng: np.random.Generator) -
 
     Args:
         model: The converters' model, which gives their noise.
-        weights: Their bit weights, of shape (converters, bits).
+        weights: Their weights, of shape (converters, weights).
         rng: The random stream.
     """
     converters = len(weights)

@@ -103,8 +103,13 @@ class SarAdc:
         """The kT/C noise that the top plate traps, in volts at the input: sqrt(kT (1 + parasitic) / C)."""
         return math.sqrt(Boltzmann * self.process.temperature * (1 + self.parasitic) / self.dac_capacitance)
 
+    @property
+    def conversion_time(self) -> float:
+        """The seconds that it takes in a chip: one bit time to track its input, and one for each bit."""
+        return (self.bits + 1) * self.bit_time
+
     def duration(self, search: bool = False) -> float:
-        """Return the seconds that a conversion takes, with or without a search for the latch's threshold."""
+        """Return the seconds that a simulated conversion lasts, with or without a threshold search."""
         bit_times = self.bits + _CONVERSION_OVERHEAD
         if search and self.comparator:
             bit_times += _SEARCH_DURATION

@@ -36,8 +36,13 @@ class OwnAdc:
         """The reference voltage, which is the full scale, in volts."""
         return self.lsb * 2.0**self.bits
 
+    @property
+    def conversion_time(self) -> float:
+        """The seconds that it takes in a chip: one bit time to track its input, and one for each bit."""
+        return (self.bits + 1) * self.bit_time
+
     def duration(self, search: bool = False) -> float:
-        """Return the seconds that a conversion takes."""
+        """Return the seconds that the simulation of a conversion lasts."""
         return (self.bits + _CONVERSION_OVERHEAD) * self.bit_time
 
     def values(self, mismatch: Floats, noise: Floats) -> dict[str, float]:

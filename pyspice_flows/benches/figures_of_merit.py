@@ -18,6 +18,7 @@ _SETTLING_BAND = 0.005
 _COLUMN_STEPS_PER_READ = 500
 """A column's transient takes at least this many time steps, which bounds the settling time's resolution."""
 _AMPLIFIER_STEPS_PER_READ = 100
+"""This bounds the accuracy of every figure that is read from an amplifier's step response."""
 _AMPLIFIER_READ_TIMES = 3
 """An amplifier's step response lasts this many reads, so that a slow one shows its final value too."""
 _TRANSFER_POINTS_PER_SIDE = 50
@@ -230,7 +231,7 @@ def measure_adc(bench: ConverterBench, timeout: float) -> Measurements:
         (transient,) = spice.run(SpiceRun((analysis,)))
     time = transient["time"]
 
-    figures = {("conversion time", "s"): (adc.bits + 1) * adc.bit_time}
+    figures = {("conversion time", "s"): adc.conversion_time}
     energy = 0.0
     for current_name, volts in supply_volts_by_current.items():
         # ngspice counts the current that a source delivers as negative.

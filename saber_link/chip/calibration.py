@@ -123,5 +123,5 @@ def adc_offsets(circuits: Circuits, offsets: Floats) -> Floats:
     adc = circuits.adc
     if circuits.calibration != "trim" or adc is None:
         return offsets
-    full_scale = abs(adc.bias / adc.input_gain) + _RANGE_SIGMAS * adc.offset_sigma
+    full_scale = abs(adc.systematic_offset) + _RANGE_SIGMAS * adc.offset_sigma
     return offsets - _nearest_settings(offsets, full_scale, circuits.trim_bits)

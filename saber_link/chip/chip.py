@@ -151,7 +151,7 @@ class ChipSacs:
         weights: The weights as programmed, shape (terms, output columns). The arrays below broadcast to
             (sums, output columns).
         load: The total nominal weight of each sum, which loads its amplifier.
-        made: The fixed errors of each sum's amplifier.
+        instances: The fixed errors of each sum's amplifier.
         noise_sigma: The rms noise at each sum's output.
         typical: The typical size of each sum, at which it is trimmed.
         trim: The correction that calibration sets for each sum.
@@ -211,8 +211,8 @@ class Chip:
         reference: An all-OFF column next to each array's drivers, whose output is subtracted from the
             others'. It is None unless the calibration is "reference".
         sacs: The SACs of each round of analog sums.
-        adc_weights: The converters' bit weights in codes, shape (routes, bits, output columns). The array is
-            empty for ideal converters.
+        adc_weights: The weights that place the converters' thresholds, shape (routes, weights, output
+            columns). The array is empty for ideal converters.
         adc_offsets: Their offsets after calibration in codes, shape (routes, output columns).
     """
 

@@ -8,9 +8,9 @@ import numpy as np
 from device_models.array_types import Floats
 from device_models.cell import Cell, CellSigmas
 from device_models.faults import Faults
-from error_models.adc import AdcModel
 from error_models.amplifier import AnyAmplifier, IdealAmplifier
 from error_models.column import AnyColumn, ColumnModel, IdealColumn
+from error_models.converter import ConverterModel
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Circuits:
     tia: AnyAmplifier = field(default_factory=IdealAmplifier)
     sacs: tuple[AnyAmplifier, ...] = ()
     """There is one model for each round of analog sums, or none if the SACs are ideal."""
-    adc: AdcModel | None = None
+    adc: ConverterModel | None = None
     """None stands for an ideal converter."""
     thermal_noise: bool = False
     """This says whether the cells' thermal noise reaches the TIA."""

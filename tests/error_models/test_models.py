@@ -10,7 +10,7 @@ from scipy import stats
 
 from device_models.cell import CellSigmas
 from error_models import load_model
-from error_models.adc import AdcSigmas, decide
+from error_models.adc import AdcSigmas, decide, sar_thresholds
 from error_models.amplifier import AmplifierInstances
 from error_models.linearity import effective_bits, nonlinearity
 from error_models.model import ModelError
@@ -238,10 +238,10 @@ def test_models_survive_a_file_and_damage_is_named(rig, kind, tmp_path):
 
 
 def test_converter_figures_match_closed_forms(rig, kind):
-    inl, dnl = nonlinearity(np.array([1, 2, 4.3]))
+    inl, dnl = nonlinearity(sar_thresholds(np.array([1, 2, 4.3])))
     assert dnl == pytest.approx(np.array([1, 1, 1.3, 1, 1, 1]) / 1.05 - 1)
     assert inl[[0, 2, -1]] == pytest.approx([0, 2 / 1.05 - 2, 0])
-    assert np.sum(nonlinearity(np.array([1, 2, 2.5]))[1] == -1) == 1
+    assert np.sum(nonlinearity(sar_thresholds(np.array([1, 2, 2.5])))[1] == -1) == 1
     hardware = rig(
         model__kind=kind, array__rows_per_read=16, adc__comparator_noise=1e-3, adc__mismatch_sigma=0.02
     )

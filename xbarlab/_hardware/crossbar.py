@@ -7,9 +7,9 @@ from typing import Any
 
 from device_models.cell import Cell, CellSigmas
 from device_models.faults import Faults
-from error_models.adc import AdcModel
 from error_models.amplifier import AmplifierModel, IdealAmplifier
 from error_models.column import ColumnModel
+from error_models.converter import ConverterModel
 from saber_link.chip.circuits import Circuits, ReadNoise
 from saber_link.chip.experiment import Experiment, TrialPoint
 from saber_link.engines.xcrypt_conjecture import Conjecture
@@ -230,7 +230,7 @@ class Crossbar(Architecture):
         adc = models[blocks.adc] if self.design.real_adc else None
         assert isinstance(column, ColumnModel)
         assert isinstance(tia, AmplifierModel | IdealAmplifier)
-        assert isinstance(adc, AdcModel | None)
+        assert isinstance(adc, ConverterModel | None)
         readout = self.settings.readout
         return replace(
             circuits,

@@ -10,7 +10,6 @@ from operator import itemgetter
 import numpy as np
 
 from device_models.array_types import Bools, Floats, Ints
-from error_models.adc import decide
 from saber_link.chip.chip import Chip, ChipColumns, ChipSacs
 from saber_link.chip.circuits import ReadNoise
 
@@ -158,7 +157,5 @@ class CellByCellReader:
                 level = np.clip(level, 0, 2**plan.bits - 1)
             code = np.floor(level).astype(np.int64)
         else:
-            comparator_noise = self._rng.normal(0, adc.comparator_noise, (len(level), adc.bits))
-            sampled = self._rng.normal(level, adc.sigmas.sampling_noise)
-            code = decide(sampled, chip.adc_weights[route].T, comparator_noise)
+            code = adc.convert_plainly(self._rng, level, chip.adc_weights[route].T)
         return (code - plan.zero_code) * plan.step

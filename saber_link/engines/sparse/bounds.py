@@ -86,7 +86,7 @@ def total_variance(parts: VarianceParts, sigmas: Floats, circuits: Circuits) -> 
     adc = circuits.adc
     if adc is None:
         return variance
-    return variance + (adc.sigmas.sampling_noise**2 + adc.comparator_noise**2)
+    return variance + adc.noise_variance
 
 
 def fixed_cell_sigmas(circuits: Circuits) -> CellSigmas:

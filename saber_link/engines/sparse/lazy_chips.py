@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from device_models.array_types import Bools, Floats, Ints
+from error_models.adc import AdcModel
 from error_models.amplifier import AmplifierInstances
 from error_models.column import ColumnModel
 from error_models.wire_loads import bit_line_loads, word_line_loads
@@ -138,6 +139,7 @@ class LazyChips:
         model = self.circuits.adc
         if model is None:
             return np.zeros((chips, converters, 0), np.float32), np.zeros((chips, converters), np.float32)
+        assert isinstance(model, AdcModel)  # This engine supports no other converter.
         draws = normals(seeds, converters * model.freedom).reshape(chips, model.freedom, converters)
         weights, offsets = model.mix(draws.mT)
         return weights, adc_offsets(self.circuits, offsets)

@@ -146,10 +146,6 @@ def _moments_by_count(scheme: Scheme, bank: Bank, circuits: Circuits) -> _LevelM
 def adc_threshold_errors(circuits: Circuits, codes: Ints) -> tuple[Floats, Floats]:
     """Return the mean and variance, over converters, of the error of the threshold below each code.
 
-    A SAR's threshold is the sum of the weights of the code's set bits, less its offset. So with b for the
-    code's bits followed by a 1, and e for the weights' errors followed by minus the offset, the error is
-    b . e. Its mean is b . mean(e), and its variance is b' cov(e) b.
-
     Returns:
         The means in LSB and the variances in LSB squared, each in the shape of ``codes``.
     """
@@ -157,18 +153,16 @@ def adc_threshold_errors(circuits: Circuits, codes: Ints) -> tuple[Floats, Float
     if not adc:
         return np.zeros(codes.shape), np.zeros(codes.shape)
     weights, offsets = adc.draw(np.random.default_rng(0), _SAMPLED_CONVERTERS)
-    errors = np.column_stack([weights - 2.0 ** np.arange(adc.bits), -adc_offsets(circuits, offsets)])
-    codes_with_offset_bit = np.clip(codes, 1, 2**adc.bits - 1)[..., None] + (1 << adc.bits)
-    bits = (codes_with_offset_bit >> np.arange(adc.bits + 1)) & 1
-    return bits @ errors.mean(axis=0), np.einsum("...i,ij,...j->...", bits, np.cov(errors.T), bits)
+    codes_with_thresholds = np.clip(codes, 1, 2**adc.bits - 1)
+    return adc.threshold_errors(weights, adc_offsets(circuits, offsets), codes_with_thresholds)
 
 
 def adc_noise_variance(circuits: Circuits) -> float:
-    """Return the variance of the ADC's sampling noise and comparator noise together, in LSB squared."""
+    """Return the variance of the ADC's noise in LSB squared, which is 0 for an ideal converter."""
     adc = circuits.adc
     if not adc:
         return 0.0
-    return adc.sigmas.sampling_noise**2 + adc.comparator_noise**2
+    return adc.noise_variance
 
 
 def _gain(real_variance: Floats, ideal_variance: Floats) -> Floats:

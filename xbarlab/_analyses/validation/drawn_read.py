@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from device_models.array_types import Bools, Floats, Ints
+from error_models.adc import AdcModel
 from error_models.amplifier import AmplifierInstances, AmplifierModel, AnyAmplifier
 from error_models.column import ColumnModel
 from netlists.chain import Chain
@@ -36,7 +37,8 @@ def chain_bench(crossbar: Crossbar) -> ChainBench:
     blocks = crossbar.blocks[0]
     tia = blocks.tia.bench
     sac = blocks.sacs[0].bench if blocks.sacs else None
-    adc = blocks.adc.bench if crossbar.design.real_adc and len(blocks.sacs) < 2 else None
+    has_adc = crossbar.design.real_adc and blocks.adc.is_fitted_as_sar and len(blocks.sacs) < 2
+    adc = blocks.adc.bench if has_adc else None
     weights = sac.weights if sac else (1,)
     chain = Chain(
         column=blocks.column.bench.circuit,
@@ -139,7 +141,9 @@ class DrawnRead:
         self.bank = bank = crossbar.banks[0]
         self.weights = np.array(self.bench.chain.weights)
         self.is_nulled = circuits.calibration == "trim"
-        self.adc = circuits.adc if self.bench.adc else None
+        adc = circuits.adc if self.bench.adc else None
+        assert isinstance(adc, AdcModel | None)
+        self.adc = adc
         self.step = bank.conversions.step if len(bank.rounds) < 2 else 1
 
         self.mismatch_parameters = mismatch_parameters

@@ -1,7 +1,7 @@
 """The ADC block: our SAR converter, or a user's whole converter.
 
-Each kind of converter is a subclass of ``AdcJob``, which says how its samples are fitted. To add a kind,
-write its netlist and its bench, subclass ``AdcJob`` here, and have ``size_adc`` choose it.
+Each kind of converter is a subclass of ``AdcJob``, which says how its samples are fitted, and ``size_adc``
+chooses among them. docs/architecture.md gives the steps to add one.
 """
 
 import math
@@ -14,6 +14,7 @@ import pandas as pd
 from device_models.array_types import Floats
 from error_models.adc import AdcModel, AdcSigmas
 from error_models.adc_fit import fit_residues, fit_thresholds
+from error_models.converter import ConverterModel
 from error_models.inferred_mismatch import converter_mismatch
 from error_models.linearity import effective_bits, nonlinearity
 from error_models.model import Kind, ModelError
@@ -56,9 +57,9 @@ def _linearity_panel(name: str, curves: Floats) -> Panel:
     )
 
 
-def _linearity(bit_weights: Floats) -> tuple[Figures, list[Panel]]:
-    """Return the INL and DNL of converters whose bit weights have shape (converters, bits)."""
-    curves = [nonlinearity(weights) for weights in bit_weights]
+def _linearity(model: ConverterModel, all_weights: Floats) -> tuple[Figures, list[Panel]]:
+    """Return the INL and DNL of converters whose weights have shape (converters, weights)."""
+    curves = [nonlinearity(model.thresholds(weights)) for weights in all_weights]
     inl = np.array([inl for inl, _ in curves])
     dnl = np.array([dnl for _, dnl in curves])
     is_missing = dnl <= -1 + 1e-9
@@ -87,6 +88,8 @@ class AdcJob(AnalogJob):
     block: ClassVar[str] = "adc"
     pins: ClassVar[tuple[str, ...]] = (_COMPARATOR_PINS, _WHOLE_ADC_PINS)
     error_unit: ClassVar[str] = "codes"
+    is_fitted_as_sar: ClassVar[bool] = True
+    """``validate`` follows a SAR's decisions, so it leaves any other model out of its chain, and says so."""
 
     bench: AdcBench | ThresholdBench
 
@@ -114,22 +117,22 @@ class AdcJob(AnalogJob):
         return fit_thresholds(kind, table, adc.bits, self._noise_sigma / adc.lsb)
 
     def _measure(self, model: Model, table: pd.DataFrame, settings: Settings) -> tuple[Figures, list[Panel]]:
-        assert isinstance(model, AdcModel)
+        assert isinstance(model, ConverterModel)
         measured = measure_adc(self.bench, settings.model.timeout)
         rng = self.random_stream(self.samples)
         converters = _NARROW_CONVERTERS if model.bits <= _NARROW_BITS else _WIDE_CONVERTERS
-        bit_weights, _ = model.draw(rng, converters)
+        weights, _ = model.draw(rng, converters)
         figures = {
             ("bits", ""): float(model.bits),
             ("LSB", "V"): self.bench.adc.lsb,
-            ("systematic offset", "LSB"): model.bias / model.input_gain,
+            ("systematic offset", "LSB"): model.systematic_offset,
             ("offset sigma", "LSB"): model.offset_sigma,
-            ("noise", "LSB rms"): float(np.hypot(model.sigmas.sampling_noise, model.comparator_noise)),
-            ("ENOB", "bits"): effective_bits(model, bit_weights, rng),
+            ("noise", "LSB rms"): math.sqrt(model.noise_variance),
+            ("ENOB", "bits"): effective_bits(model, weights, rng),
         }
         linearity_panels = [Panel(), Panel()]
         if 2 <= model.bits <= _MAX_LISTED_BITS:
-            linearity_figures, linearity_panels = _linearity(bit_weights)
+            linearity_figures, linearity_panels = _linearity(model, weights)
             figures |= linearity_figures
         return figures | measured.figures, [*linearity_panels, _conversion_panel(measured)]
 
