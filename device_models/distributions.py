@@ -5,12 +5,15 @@ Every distribution has mean 0 and standard deviation sigma, so changing it chang
 To add a distribution, this file is the only code to change:
 
 1. Write a function like ``_lognormal_from_normal``, which turns standard normals into errors at the same
-   quantiles. It must rise with the normal, and stay finite out to 30 sigmas either way.
-2. List it in ``DISTRIBUTIONS``, as ``"name": Distribution.from_quantiles(your_function)``.
+   quantiles. It must rise with the normal, and stay finite out to 30 sigmas either way. The normals may
+   be float32, so take far tails from ``log_ndtr``.
+2. List it in ``DISTRIBUTIONS``, as ``"name": Distribution.from_quantiles(your_function)``. Add
+   ``scales=True`` if its errors are proportional to sigma.
 
-Campaigns then accept the name, and the benches, engines, tails and exports all use it. To test it, give its
-SciPy equivalent in ``EXPECTED`` in ``tests/device_models/test_variation.py``. To tell users of it, name it in
-the description of ``cell.distribution`` in the campaign's schema, and run ``make docs``.
+Campaigns then accept the name, and the benches, tails and exports all use it. As read noise it runs on the
+dense engine, which is the slowest. To test it, give its SciPy equivalent in ``EXPECTED`` in
+``tests/device_models/test_variation.py``. To tell users of it, name it in the description of
+``cell.distribution`` in the campaign's schema, run ``make docs``, and see the limits in ``docs/method.md``.
 
 A family whose skew and tails are fitted to measurements belongs in ``device_models.shapes`` instead.
 """

@@ -112,7 +112,8 @@ class Tia:
     def _behavioural_core(self, op_amp: OpAmp, name: str, source: str, output: str) -> list[str]:
         """Return a TIA around a behavioural op-amp, with the capacitance at its input.
 
-        The feedback capacitor makes the response maximally flat: C_f = sqrt(C_in / (pi * bandwidth * R_f)).
+        The feedback capacitor, C_f = sqrt(C_in / (pi * bandwidth * R_f)), makes the response maximally flat
+        without a column. A column's load damps it further.
         """
         input_capacitance = self.wire_capacitance + _OP_AMP_INPUT_CAPACITANCE
         feedback_capacitance = math.sqrt(

@@ -18,11 +18,11 @@ import numpy as np
 import pandas as pd
 from typer.testing import CliRunner
 
+from error_models.exports.targets import TARGETS
 from xbarlab._cli import app
 
 CAMPAIGNS = Path(__file__).parent / "pinned"
 LAB_FILES = Path(__file__).parents[1] / "tests" / "xbarlab" / "cases" / "measurements"
-TARGETS = ("crosssim", "aihwkit", "neurosim", "spice", "verilog-a", "c", "json", "csv")
 UNPINNED = ("cache/*", "xbarlab-files.json", "*.svg")
 """The first two follow a digest of the source code. An SVG's ids vary by run, and its PNG is pinned."""
 PROGRESS_BAR = "━"

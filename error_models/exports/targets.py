@@ -6,12 +6,14 @@ To add a target:
    text or a table for each file name. ``csv_tables`` is a short example, and ``spice`` one with templates.
    Every text must open with the model's units, range, origin and limits. ``_text.header`` gives those as a
    comment, and takes any limits of the target's own. Tables get a README from ``_text.statement``.
+   Start each file's name with ``xbarlab``, or list it in ``_EXPORTED_FILES`` in
+   ``xbarlab/_results/registry.py``, by which a results folder knows its own files.
 2. List the function in ``TARGETS``.
 
 The command then accepts the name, and writes the files. The tests in
 ``tests/xbarlab/_commands/exports/test_all_targets.py`` run on every listed target. One of them fails until
-the name is also in the three lists that users read: the help of ``--to``, the docstring of
-``xbarlab.export``, and ``docs/exports.md``.
+the name is also in the three lists that users read: ``_TARGET_HELP`` in ``xbarlab/_cli.py``, the
+docstring of ``xbarlab.export``, and ``docs/exports.md``.
 """
 
 from collections.abc import Callable

@@ -115,8 +115,10 @@ def _hardware_counts(banks: Sequence[BankCosts]) -> dict[str, int]:
 def count_costs(
     scheme: Scheme, operation: str, plans: Sequence[Plan], banks: Sequence[BankCosts], use: Usage
 ) -> dict[str, float]:
-    """Return the columns of costs.csv for one operation with its expected retries. Tiles work in turn.
+    """Return the columns of costs.csv for one operation with its expected retries.
 
+    A tile is the hardware that decrypts, or that encrypts, and tiles work in turn. An encryption writes its
+    secret on every attempt, so its writes are in ``energy_j``. A stored key's are in ``key_energy_j``.
     The two efficiencies are XCRYPT's: the message's bits in Gbit/s/mm², and in Gbit/J.
 
     Args:

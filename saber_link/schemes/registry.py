@@ -4,7 +4,9 @@ from saber_link.schemes.mlkem import MlKem
 from saber_link.schemes.rblwe import Rblwe
 from saber_link.schemes.saber import Saber
 
-SCHEMES: dict[str, Saber | MlKem | Rblwe] = {
+AnyScheme = Saber | MlKem | Rblwe
+
+SCHEMES: dict[str, AnyScheme] = {
     "lightsaber": Saber(rank=2, mu=10, t_bits=3),
     "saber": Saber(rank=3, mu=8, t_bits=4),
     "firesaber": Saber(rank=4, mu=6, t_bits=6),
@@ -16,7 +18,7 @@ SCHEMES: dict[str, Saber | MlKem | Rblwe] = {
 }
 
 
-def get_scheme(name: str) -> Saber | MlKem | Rblwe:
+def get_scheme(name: str) -> AnyScheme:
     """Return the scheme of that name, in any letter case. Its methods take and return the standard's bytes.
 
     Every scheme has ``generate_keys``, ``encrypt`` and ``decrypt``. SABER and ML-KEM also have ``keypair``,

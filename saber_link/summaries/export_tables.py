@@ -96,7 +96,11 @@ def distribution_table(
 def _stage(
     name: str, meaning: str, inputs: Floats, mean: Floats, fixed_variance: Floats, fresh_variance: Floats
 ) -> Stage:
-    """Return a stage's table. All is in ON-cell currents or their squares, and broadcasts to ``inputs``."""
+    """Return a stage's table, in ON-cell currents and their squares.
+
+    ``mean`` is the output at each of the ``inputs``. The variances broadcast to that shape: the fixed one is
+    between instances of the circuit, and the fresh one is the noise between reads.
+    """
 
     def sigmas(variance: Floats) -> list[float]:
         return rounded(np.sqrt(np.maximum(np.broadcast_to(variance, inputs.shape), 0)))

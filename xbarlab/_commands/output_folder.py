@@ -41,7 +41,7 @@ from xbarlab._views.figures.render import font_warnings, render_figures
 class OutputFolder:
     """A characterized campaign, with all that its folder will get. A command adds its own results.
 
-    Nothing is written before ``publish``, so a command that fails leaves the folder as it was.
+    No result is written before ``publish``, so a command that fails leaves the earlier ones as they were.
 
     Attributes:
         characterization: The samples and models of the campaign's blocks.

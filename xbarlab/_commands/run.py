@@ -31,6 +31,7 @@ def run(
         progress: Whether to draw progress bars.
     """
     sweep = expand(read_campaign(campaign, overrides))
+    # Entering this simulates and fits the blocks. Leaving it draws the plots and writes the folder.
     with publishing("run", sweep, out, workers, scheduler, progress) as output:
         requests = [
             TrialRequest(point.case, experiment, point.settings.trials, point.settings.max_failures)

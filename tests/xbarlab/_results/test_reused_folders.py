@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import xbarlab
+from error_models.exports.targets import TARGETS
 from xbarlab import CampaignError
 
 pytestmark = pytest.mark.filterwarnings("ignore::xbarlab.CampaignWarning")
@@ -134,9 +135,7 @@ def test_no_command_overwrites_a_users_file():
     assert {path.read_text() for path in map(Path, ("cells.csv", "README.txt", "page.html"))} == {"mine"}
 
 
-@pytest.mark.parametrize(
-    "target", ["crosssim", "aihwkit", "neurosim", "spice", "verilog-a", "c", "json", "csv"]
-)
+@pytest.mark.parametrize("target", TARGETS)
 def test_an_export_elsewhere_replaces_an_earlier_one_and_keeps_it(target):
     for sigma in (0.01, 0.02):
         import_cells(sigma)

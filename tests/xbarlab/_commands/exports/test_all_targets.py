@@ -48,7 +48,7 @@ def test_users_are_told_of_each_target(target):
     [
         (["--to", "c"], "has 4 points; choose one"),
         (["--to", "c", "--set", "cell.read_sigma=7%"], "no point with those values"),
-        (["--to", "matlab"], 'choose from "crosssim"'),
+        (["--to", "no-such-target"], 'choose from "crosssim"'),
     ],
 )
 def test_bad_input(folder, arguments, message):
