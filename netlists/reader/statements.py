@@ -70,19 +70,21 @@ class Statement:
     """The path of the included file that it comes from. It is empty for the file that the user named."""
 
     @cached_property
-    def _word_matches(self) -> list[re.Match[str]]:
-        return list(_WORD.finditer(self.text))
+    def _word_spans(self) -> list[tuple[int, int]]:
+        """Where each word starts and ends. Matches are not kept, since no worker could be sent them."""
+        return [match.span() for match in _WORD.finditer(self.text)]
 
     @cached_property
     def words(self) -> list[str]:
         """Its words, parted by spaces, commas and parentheses. A ``name=value`` or an expression is one."""
-        return [re.sub(r"\s*=\s*", "=", match[0]) for match in self._word_matches]
+        return [re.sub(r"\s*=\s*", "=", self.text[start:end]) for start, end in self._word_spans]
 
     def start_of(self, word_index: int) -> int:
         """Return where a word starts in the text, or the text's length if there is no such word."""
-        if word_index >= len(self._word_matches):
+        if word_index >= len(self._word_spans):
             return len(self.text)
-        return self._word_matches[word_index].start()
+        start, _ = self._word_spans[word_index]
+        return start
 
     @cached_property
     def head(self) -> str:
