@@ -172,6 +172,7 @@ def test_a_record_cannot_name_a_file_outside_its_folder():
 def test_names_that_the_font_lacks_cost_one_warning():
     Path("mine.toml").write_text('cell.read_sigma = ["2%", "3%"]\n[[case]]\nname = "阵列"\n')
     with warnings.catch_warnings(record=True, action="always") as caught:
+        warnings.simplefilter("ignore", DeprecationWarning)  # Python shows users none of a library's.
         do("run", IDEAL)
     assert [("font lacks" in str(warning.message)) for warning in caught] == [True]
 

@@ -37,7 +37,7 @@ def read_labels(table: CheckedSheet, position: int, *, are_levels: bool) -> "pd.
     text_of_row, distinct_texts = pd.factorize(texts)
     spellings = pd.Series(distinct_texts)
     needs_respelling = ~spellings.str.fullmatch(_PLAIN_WHOLE_NUMBER)
-    spellings[needs_respelling] = _standard_spellings(spellings[needs_respelling], are_levels)
+    spellings.loc[needs_respelling] = _standard_spellings(spellings[needs_respelling], are_levels)
 
     label_of_text, labels = pd.factorize(spellings)
     categories = pd.Categorical.from_codes(label_of_text[text_of_row], pd.Index(labels))
