@@ -146,8 +146,8 @@ class AdcModel(ConverterModel):
         return self.sigmas.comparator_noise * self.noise_gain / self.input_gain
 
     @property
-    def noise_variance(self) -> float:
-        return self.sigmas.sampling_noise**2 + self.comparator_noise**2
+    def noise_sigmas(self) -> tuple[float, ...]:
+        return self.sigmas.sampling_noise, self.comparator_noise
 
     @property
     def systematic_offset(self) -> float:

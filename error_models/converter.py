@@ -33,8 +33,13 @@ class ConverterModel(BlockModel):
 
     @property
     @abstractmethod
+    def noise_sigmas(self) -> tuple[float, ...]:
+        """The sigma of each of its independent sources of noise."""
+
+    @property
     def noise_variance(self) -> float:
         """The variance of all the noise of one conversion, in LSB squared."""
+        return sum(sigma**2 for sigma in self.noise_sigmas)
 
     @abstractmethod
     def draw(self, rng: np.random.Generator, count: int) -> tuple[Floats, Floats]:

@@ -31,8 +31,8 @@ class Flash(ConverterModel):
         return 0.0
 
     @property
-    def noise_variance(self):
-        return self.noise_sigma**2
+    def noise_sigmas(self):
+        return (self.noise_sigma,)
 
     def draw(self, rng, count):
         nominal = np.arange(1, 2**self.bits)

@@ -127,7 +127,7 @@ class AdcJob(AnalogJob):
             ("LSB", "V"): self.bench.adc.lsb,
             ("systematic offset", "LSB"): model.systematic_offset,
             ("offset sigma", "LSB"): model.offset_sigma,
-            ("noise", "LSB rms"): math.sqrt(model.noise_variance),
+            ("noise", "LSB rms"): float(np.hypot.reduce(model.noise_sigmas)),
             ("ENOB", "bits"): effective_bits(model, weights, rng),
         }
         linearity_panels = [Panel(), Panel()]
