@@ -40,18 +40,20 @@ def _split_into_panels(result: Result) -> list[_CurvePanel]:
     return panels
 
 
-def _draw_rate_panel(axes: Axes, result: Result, panel: _CurvePanel, y_column: str) -> None:
-    """Draw failure rates under their legend, with a level line at each target that was searched for."""
+def _draw_rate_panel(axes: Axes, result: Result, panel: _CurvePanel, y_column: str) -> bool:
+    """Draw failure rates and a level line at the target that was searched for. Return whether that shows."""
     legend_entries = draw_curves(axes, panel.series, panel.x_key, y_column)
     add_legend(axes, legend_entries, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
     if result.tolerance.empty:
-        return
-    for log2_target in result.tolerance["log2_target"].unique():
-        level = log2_target if y_column == "log2_failure_rate" else 2**log2_target
-        axes.axhline(level, color="0.3", linewidth=0.7, dashes=(8, 4))
+        return False
+    log2_target = result.tolerance["log2_target"].iloc[0]
+    level = log2_target if y_column == "log2_failure_rate" else 2**log2_target
+    axes.axhline(level, color="0.3", linewidth=0.7, dashes=(8, 4))
+    bottom, top = axes.get_ylim()
+    return bottom <= level <= top
 
 
-def _footnote(result: Result, hidden_panel_count: int) -> str:
+def _footnote(result: Result, shows_target: bool, hidden_panel_count: int) -> str:
     """Return the text below the overview, which says how to read its marks."""
     lines = []
     if not result.curves.empty:
@@ -64,7 +66,7 @@ def _footnote(result: Result, hidden_panel_count: int) -> str:
         )
     if not result.tails.empty:
         lines.append("Lines only join the computed rates, and between distant ones can lie far too low.")
-    if not result.tolerance.empty:
+    if shows_target:
         target = computed_rate_text(result.tolerance["log2_target"].iloc[0])
         lines.append(f"The level line is the target, {target}.")
     if hidden_panel_count:
@@ -88,6 +90,7 @@ def overview_figure(result: Result, y_column: str) -> Figure:
     figure = Figure(figsize=size, layout="constrained")
     grid = figure.add_gridspec(row_count, column_count)
 
+    shows_target = False
     for index, panel in enumerate(panels):
         if shows_attempts:
             strips = grid[index].subgridspec(2, 1, height_ratios=(3, 1.1))
@@ -95,9 +98,9 @@ def overview_figure(result: Result, y_column: str) -> Figure:
             rate_axes.tick_params(labelbottom=False)
             attempt_axes = figure.add_subplot(strips[1], sharex=rate_axes)
             draw_curves(attempt_axes, panel.series, panel.x_key, "mean_attempts")
-            _draw_rate_panel(rate_axes, result, panel, y_column)
+            shows_target |= _draw_rate_panel(rate_axes, result, panel, y_column)
             rate_axes.set_xlabel("")
         else:
-            _draw_rate_panel(figure.add_subplot(grid[index]), result, panel, y_column)
-    add_footnote(figure, _footnote(result, len(all_panels) - len(panels)))
+            shows_target |= _draw_rate_panel(figure.add_subplot(grid[index]), result, panel, y_column)
+    add_footnote(figure, _footnote(result, shows_target, len(all_panels) - len(panels)))
     return figure
