@@ -20,7 +20,7 @@ from netlists.process import Process
 from netlists.subcircuit import MismatchParameter, Subcircuit, Transistors, threshold_mismatch
 
 _COMMON_MODE = 0.55
-"""With MOS switches, the top plate is sampled at this share of the supply."""
+"""MOS switches hold the DAC's top plate at this fraction of the supply while it samples."""
 _GATE_BOOST = 1.7
 """The gates of the MOS switches are lifted to this many times the supply."""
 _CAPACITANCE_PER_SWITCH = 5e-15

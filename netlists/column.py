@@ -104,7 +104,7 @@ class ColumnCircuit:
 
     @property
     def has_user_cell(self) -> bool:
-        """Whether the cell is a user's own, inside the selector's subcircuit."""
+        """Whether ``selector`` is a user's whole cell, which holds the memory element too."""
         return self.selector is not None and self.selector.is_cell
 
     @property

@@ -10,7 +10,7 @@ MAX_WEIGHT = 32
 """A cell holds six bits, so this is its largest power of two."""
 
 Round = Sequence[Mapping[int, int]]
-"""For each SAC of a round, its signed weights by the index of the signal that each one multiplies."""
+"""A round is a list of SACs. Each SAC maps the index of an input signal to that input's signed weight."""
 
 
 def _total_weight(weights: Iterable[int]) -> int:

@@ -1,4 +1,4 @@
-"""Describes a transistor-level subcircuit, built in or a user's own, and the values in it that vary."""
+"""Describes a transistor-level subcircuit and its mismatch. It may be built in, or come from a user."""
 
 import re
 from collections.abc import Mapping
@@ -11,8 +11,10 @@ from netlists.deck import built_in_circuit, spice_number
 from netlists.reader.statements import Statement, read_statements, scoped
 
 Transistors = Mapping[str, tuple[float, float]]
-"""For each MOSFET of a loaded deck, by its full name: its gate area in square metres, and the threshold shift
-in volts that its netlist gives it."""
+"""This maps each MOSFET's full name in a loaded deck to two numbers.
+
+They are its gate area in square metres, and the threshold shift in volts that its netlist gives it.
+"""
 
 _PLAIN_CELL_RESISTOR = re.compile(
     r"""

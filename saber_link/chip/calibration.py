@@ -23,7 +23,7 @@ _LEAST_STEP = 1e-12
 _MEAN_BIT_LINE_LOAD = 1 / 3
 """With half of the cells ON, this is the mean load along a bit line, as a share of the largest possible."""
 _FAR_WORD_LINE_LOAD = 1 / 2
-"""With half of the cells ON, this is the load at a word line's far end, as a share of the largest."""
+"""A trim is designed for half of all cells ON. A word line's far end then sees half its largest load."""
 
 
 @dataclass(frozen=True)

@@ -66,7 +66,7 @@ class InputKind(NamedTuple):
     first_cycle: int
     """They drive no row in the cycles before this."""
     effects: list[tuple[Effect, ...]]
-    """For each bank, the effects of an error in one of its output columns."""
+    """Entry i lists the effects of an error in one output column of bank i."""
 
 
 def _coefficient_kinds(plan: Plan) -> Ints:

@@ -130,15 +130,17 @@ class TileFailures:
         if not errors.matters():
             return
 
-        if_independent = sum(hits[hit] * self._shares[hit].probability for hit in summed_hits)
+        independent_hazard = sum(hits[hit] * self._shares[hit].probability for hit in summed_hits)
         hazard = -math.log1p(-errors.wrong_probability())
-        factor = hazard / max(if_independent, TINY)
+        factor = hazard / max(independent_hazard, TINY)
         if not has_sacs:
             factor = max(factor, 1)
         for hit in summed_hits:
             share = self._shares[hit]
             self._shares[hit] = replace(share, probability=min(factor * share.probability, _RANDOM_BIT))
-        self._sums_in_step.append(_SumInStep(errors, min(factor * if_independent, _RANDOM_BIT), output.count))
+        self._sums_in_step.append(
+            _SumInStep(errors, min(factor * independent_hazard, _RANDOM_BIT), output.count)
+        )
 
     def _bit_rate(self) -> float:
         """Return the scheme's own bit rate plus 1 - exp(-H / bits), where H is the hazard of all hits."""

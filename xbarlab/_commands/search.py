@@ -23,7 +23,7 @@ _MAX_NAME_LENGTH = 190
 
 
 def _add_best_design(output: OutputFolder, point: Point, tail: Tail) -> None:
-    """Add the winner as a campaign of its own, with its confirmation and the warnings about it."""
+    """Add best.toml and confirmation.csv for the winning point, and any warnings about that point."""
     campaign = output.sweep.campaign
     name = f"{campaign.name[:_MAX_NAME_LENGTH]}-best"
     best_campaign = replace(campaign, name=name, base=dict(point.values), cases={})

@@ -103,7 +103,9 @@ def _compare(real: MatrixReader, ideal: MatrixReader) -> tuple[Ints, _LevelMomen
 
 
 def _samples(scheme: Scheme, bank: Bank, circuits: Circuits, density: float) -> Iterator[tuple[Ints, Floats]]:
-    """Drive a few chips, each with a key of its own, with random inputs of one density.
+    """Read a few simulated chips with random inputs, which drive each row with probability ``density``.
+
+    Each chip stores a different secret key.
 
     Yields:
         For each input, the exact values, shape (conversions, output columns); and the fields of

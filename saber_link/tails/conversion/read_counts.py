@@ -19,7 +19,7 @@ _COLUMN_KINDS = 9
 _NEGLIGIBLE = 1e-12
 """A number of ON cells that is rarer than this joins the nearest kind of column."""
 _MAX_INPUT_WEIGHTS = 128
-"""For a taller read, evenly spaced numbers of driven rows stand for all."""
+"""A read of more rows than this is computed at only some numbers of driven rows, evenly spaced."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,10 @@ class CountDistribution:
     stored_variance: float
     """The variance of that number around its mean for the count."""
     column_kinds: list[tuple[Floats, Floats]]
-    """For each range of stored ON cells: P(count and range), and ``mean_stored`` within the range."""
+    """Columns are sorted into kinds by how many ON cells they store. Each kind has two arrays here.
+
+    They are P(count and kind), and ``mean_stored`` for that kind alone.
+    """
 
 
 def _log_binomial(size: Ints | int, taken: Ints | int) -> Floats:
