@@ -43,6 +43,16 @@ class Faults:
         """Return whether any cell is stuck or drifts."""
         return bool(self.stuck_on or self.stuck_off or self.drift)
 
+    def drifted(self, conductances: Floats, on: Bools, normals: Floats) -> Floats:
+        """Return what programmed conductances have become, if their exponents lie so many sigmas out."""
+        if self.gains != (1, 1):
+            on_gain, off_gain = np.array(self.gains, np.float32)
+            conductances = conductances * np.where(on, on_gain, off_gain)
+        if self.age > 1:
+            exponents = self.drift_exponent + self.drift_sigma * normals
+            conductances = conductances * np.exp(-math.log(self.age) * exponents)
+        return conductances
+
     def apply(self, rng: np.random.Generator, conductances: Floats, on: Bools, leak: float) -> Floats:
         """Return the conductances that cells hold at their age, in units of an ON cell's.
 
@@ -52,16 +62,12 @@ class Faults:
             on: Which cells were programmed ON, in the same shape.
             leak: An OFF cell's conductance, in the same unit.
         """
-        if self.gains != (1, 1):
-            on_gain, off_gain = np.array(self.gains, np.float32)
-            conductances = conductances * np.where(on, on_gain, off_gain)
-        if self.age > 1:
-            exponents = rng.standard_normal(conductances.shape, np.float32)
-            exponents = self.drift_exponent + self.drift_sigma * exponents
-            conductances = conductances * np.exp(-math.log(self.age) * exponents)
+        shape = conductances.shape
+        drift_normals = rng.standard_normal(shape, np.float32) if self.age > 1 else np.zeros((), np.float32)
+        conductances = self.drifted(conductances, on, drift_normals)
         if self.stuck_on or self.stuck_off:
             # One uniform draw decides both faults: the lowest values are stuck ON, and the next ones OFF.
-            uniforms = rng.random(conductances.shape)
+            uniforms = rng.random(shape)
             stuck_levels = np.where(uniforms < self.stuck_on, np.float32(1), np.float32(leak))
             conductances = np.where(uniforms < self.stuck_on + self.stuck_off, stuck_levels, conductances)
         return conductances

@@ -234,6 +234,15 @@ class AdcModel(ConverterModel):
     def convert(self, rng: np.random.Generator, levels: Floats, lines: Ints, weights: Floats) -> Ints:
         return _convert(levels, lines, weights, self.sigmas.sampling_noise, self.comparator_noise, rng)
 
+    def convert_with(self, normals: Floats, levels: Floats, weights: Floats) -> Ints:
+        """Do what ``convert_plainly`` does with chosen noise.
+
+        Each row of ``normals``, shape (converters, 1 + bits), has the sampling noise and then the
+        comparator's at each bit from the lowest, all in sigmas.
+        """
+        sampled_levels = levels + self.sigmas.sampling_noise * normals[:, 0]
+        return decide(sampled_levels, weights, self.comparator_noise * normals[:, 1:])
+
     def convert_plainly(self, rng: np.random.Generator, levels: Floats, weights: Floats) -> Ints:
         comparator_noise = rng.normal(0, self.comparator_noise, (len(levels), self.bits))
         sampled_levels = rng.normal(levels, self.sigmas.sampling_noise)

@@ -137,6 +137,11 @@ class AmplifierModel(BlockModel):
         gain_weights = self._mismatch_weights[:, 2]
         return float(np.linalg.norm(gain_weights))
 
+    @property
+    def slope_step(self) -> float:
+        """The change of signal over which a slope is taken."""
+        return self.range.linear_limit / _SLOPE_STEPS
+
     def offset_sigma(self, load: float) -> float:
         """Return the sigma of the whole offset between instances, at this load."""
         load_factor = self.offset_shape(np.array([load]))[0]
@@ -177,7 +182,7 @@ class AmplifierModel(BlockModel):
         self, signal: Floats, load: Floats, instances: AmplifierInstances
     ) -> tuple[Floats, Floats]:
         """Return the output, and how much of a small change in the signal reaches it."""
-        step = self.range.linear_limit / _SLOPE_STEPS
+        step = self.slope_step
         output, stepped_output = self.output(np.stack([signal, signal + step]), load, instances)
         return output, (stepped_output - output) / step
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from device_models.array_types import Floats
 from error_models.amplifier import AmplifierInstances, AnyAmplifier
+from error_models.converter import ConverterModel
 from saber_link.chip.circuits import Circuits
 from saber_link.mapping.plan import Layout
 
@@ -45,9 +46,14 @@ class Trim:
         return Trim(gain, offset, self.leak)
 
 
+def trim_step(full_scale: Floats | float, bits: int) -> Floats:
+    """Return the step of a trim DAC that was designed for corrections within ±full_scale."""
+    return np.maximum(full_scale / 2 ** (bits - 1), _LEAST_STEP)
+
+
 def _nearest_settings(corrections: Floats, full_scale: Floats | float, bits: int) -> Floats:
     """Return the nearest settings of a trim DAC that was designed for corrections within ±full_scale."""
-    step = np.maximum(full_scale / 2 ** (bits - 1), _LEAST_STEP).astype(corrections.dtype)
+    step = trim_step(full_scale, bits).astype(corrections.dtype)
     return np.rint(corrections / step) * step
 
 
@@ -118,10 +124,14 @@ def column_trim_range(circuits: Circuits, layout: Layout) -> Trim:
     return amplifier_trim_range(circuits.tia, np.array([layout.typical_count]), rest_load, delivered_share)
 
 
+def adc_trim_range(adc: ConverterModel) -> float:
+    """Return the largest offset, in codes, that a converter's trim is designed for."""
+    return abs(adc.systematic_offset) + _RANGE_SIGMAS * adc.offset_sigma
+
+
 def adc_offsets(circuits: Circuits, offsets: Floats) -> Floats:
     """Return what calibration leaves of some converters' offsets. Both are in codes."""
     adc = circuits.adc
     if circuits.calibration != "trim" or adc is None:
         return offsets
-    full_scale = abs(adc.systematic_offset) + _RANGE_SIGMAS * adc.offset_sigma
-    return offsets - _nearest_settings(offsets, full_scale, circuits.trim_bits)
+    return offsets - _nearest_settings(offsets, adc_trim_range(adc), circuits.trim_bits)

@@ -10,7 +10,7 @@ import numpy as np
 
 from device_models.array_types import Bools, Floats, Ints
 from device_models.cell import ConductanceError
-from error_models.amplifier import AnyAmplifier, IdealAmplifier
+from error_models.amplifier import AnyAmplifier
 from saber_link.chip.calibration import (
     Trim,
     adc_offsets,
@@ -86,6 +86,8 @@ class ChipColumns:
 
     Attributes:
         on: Which cells are programmed ON.
+        targets: The conductance that each cell is meant to have.
+        transfers: The share of each cell's current that arrives in spite of IR drop.
         currents: The current that each cell delivers to its TIA when driven, after IR drop.
         fixed_errors: Each cell's extra current, with an array for each copy of the arrays. The list is empty
             if cells are made perfectly.
@@ -106,28 +108,28 @@ class ChipColumns:
         """Draw the columns that hold the pattern ``on``, with ``line_length`` cells on each word line."""
         self._circuits = circuits
         self._groups = bank.layout.groups
-        self._targets = _target_conductances(circuits, on)
+        self.targets = _target_conductances(circuits, on)
         self.on = on
-        transfers = circuits.column.transfers(self._targets, line_length, self._groups)
-        self.currents = self._targets * transfers
+        self.transfers = circuits.column.transfers(self.targets, line_length, self._groups)
+        self.currents = self.targets * self.transfers
 
         copies = bank.reads.copies
         self.fixed_errors: list[Floats] = []
         if circuits.has_cell_errors:
             for _ in range(copies):
                 cell_errors, selector_errors = draw_cell_errors(circuits, on, rng, write_rng)
-                self.fixed_errors.append(cell_errors * transfers + selector_errors)
+                self.fixed_errors.append(cell_errors * self.transfers + selector_errors)
 
         # Selectors connect only the group that is being read. Without them the whole column loads the TIA.
         connected_rows = self._groups if circuits.column.gated else [slice(None)]
-        self.load, self.thermal_power = circuits.tia_source(_sum_by_group(self._targets, connected_rows))
+        self.load, self.thermal_power = circuits.tia_source(_sum_by_group(self.targets, connected_rows))
         blocks, _, columns = on.shape
         self.tias = circuits.tia.make(rng, (copies, blocks, 1, columns))
 
     def calibrate(self, layout: Layout) -> Trim:
         """Return the correction that calibration sets for each column and group of rows."""
         circuits = self._circuits
-        intended = _sum_by_group(self._targets, self._groups)
+        intended = _sum_by_group(self.targets, self._groups)
         delivered = _sum_by_group(self.currents, self._groups)
         delivered_share = np.divide(delivered, intended, out=np.ones_like(intended), where=intended > 0)
 
@@ -189,9 +191,10 @@ class ChipSacs:
 
         typical_terms = plan.weight[:, None] * typical_inputs[plan.source]
         self.typical = np.sqrt(np.add.reduceat(typical_terms**2, plan.starts))
-        self.trim = self._calibrate(circuits)
+        self.trim = self.calibrate(circuits)
 
-    def _calibrate(self, circuits: Circuits) -> Trim:
+    def calibrate(self, circuits: Circuits) -> Trim:
+        """Return the correction that calibration sets for each sum."""
         if circuits.calibration != "trim":
             return Trim(np.ones_like(self.load), np.zeros_like(self.load))
         trim = amplifier_trim(self.model, self.typical, (self.load, self.load), self.instances)
@@ -235,7 +238,7 @@ class Chip:
 
     def _draw_sacs(self, rng: Rng) -> list[ChipSacs]:
         bank = self.bank
-        models = self.circuits.sacs or (IdealAmplifier(),) * len(bank.rounds)
+        models = self.circuits.sac_models(len(bank.rounds))
         typical_inputs = np.full((len(bank.reads.weight), 1), bank.layout.typical_count)
         rounds = []
         for plan, model in zip(bank.rounds, models, strict=True):

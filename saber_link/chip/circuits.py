@@ -41,6 +41,10 @@ class Circuits:
         """Whether the cells or their selectors have errors that are fixed per chip."""
         return bool(self.programming or self.faults or self.column.selector_sigma)
 
+    def sac_models(self, rounds: int) -> tuple[AnyAmplifier, ...]:
+        """Return the model of the SACs in each of a bank's rounds of sums."""
+        return self.sacs or (IdealAmplifier(),) * rounds
+
     def without_cell_errors(self) -> Self:
         """Return these circuits with exactly programmed cells and SAC weights, and matched selectors."""
         column = self.column

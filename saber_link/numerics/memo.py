@@ -19,10 +19,12 @@ class _ReprKey:
     value: Any = field(compare=False)
 
 
-def by_repr(function: Callable[[Argument], Returned]) -> Callable[[Argument], Returned]:
-    """Cache a function of one argument by that argument's repr, which must describe it completely."""
+def by_repr(
+    function: Callable[[Argument], Returned], results: int = _CACHED_RESULTS
+) -> Callable[[Argument], Returned]:
+    """Cache so many results of a function by its argument's repr, which must describe it completely."""
 
-    @lru_cache(maxsize=_CACHED_RESULTS)
+    @lru_cache(maxsize=results)
     def call_with_key(key: _ReprKey) -> Returned:
         return function(key.value)
 

@@ -22,7 +22,7 @@ CRCS = {
 }
 """These are the standard CRCs that are used, by their width in bits."""
 
-_MOST_COUNTED_BITS = 4
+MOST_COUNTED_BITS = 4
 """Patterns of up to this many wrong bits are counted exactly. Any more pass as a random message would."""
 _ALMOST_CERTAIN = 1 - 1e-12
 """A failure rate is capped at this, so that the mean number of its causes is finite."""
@@ -87,6 +87,12 @@ def _blind_spots(bits: int, length: int) -> tuple[float, ...]:
     return tuple(count / math.comb(length, wrong_bits) for wrong_bits, count in enumerate(passing, start=1))
 
 
+def fewest_passing_bits(bits: int, length: int) -> int:
+    """Return the fewest wrong bits that can pass the CRC, or one more than ``MOST_COUNTED_BITS``."""
+    passing = [count for count, share in enumerate(_blind_spots(bits, length), start=1) if share]
+    return min(passing, default=MOST_COUNTED_BITS + 1)
+
+
 def undetected_share(bits: int, length: int, failure_rate: float, reach: int = 1) -> float:
     """Return the share of wrong messages that pass the CRC.
 
@@ -104,9 +110,9 @@ def undetected_share(bits: int, length: int, failure_rate: float, reach: int = 1
     random_share = 2.0**-bits
     shares_by_wrong_bits = (*_blind_spots(bits, length), random_share)
 
-    few_causes = range(1, _MOST_COUNTED_BITS + 1)
+    few_causes = range(1, MOST_COUNTED_BITS + 1)
     worst_shares = [max(shares_by_wrong_bits[causes - 1 : causes * reach]) for causes in few_causes]
     passes_with_few = np.dot(poisson.pmf(few_causes, mean_causes), worst_shares)
-    passes_with_many = poisson.sf(_MOST_COUNTED_BITS, mean_causes) * random_share
+    passes_with_many = poisson.sf(MOST_COUNTED_BITS, mean_causes) * random_share
     is_wrong = poisson.sf(0, mean_causes)
     return min(float((passes_with_few + passes_with_many) / is_wrong), 1.0)

@@ -19,6 +19,7 @@ from saber_link.mapping.design import Operands
 from saber_link.numerics.modular_pmf import centred
 from saber_link.numerics.polynomials import inner_product, pack, unpack
 from saber_link.numerics.random_streams import Seeds, derive, words
+from saber_link.schemes.decryption_terms import DecryptionTerms
 from saber_link.schemes.mlkem_auxiliary import (
     ETA_2,
     HALF_Q,
@@ -36,6 +37,7 @@ from saber_link.schemes.mlkem_noise import decryption_noise
 from saber_link.schemes.primitives import (
     SEED_BYTES,
     centred_binomial,
+    centred_binomial_urn,
     draw_centred_binomial,
     hash_g,
     hash_h,
@@ -247,6 +249,24 @@ class MlKem:
     def own_noise(self, resends: bool) -> tuple[OwnNoise, ...]:
         """Return the noise of the scheme's errors and compression, which is the same for every trial."""
         return (decryption_noise(self.rank, self.eta, self.u_bits, self.v_bits),)
+
+    @property
+    def decryption_terms(self) -> DecryptionTerms:
+        """The noise is e y - s (e1 + u's compression error) + e2 + v's compression error."""
+        secrets = centred_binomial_urn(self.eta)
+        residues = np.arange(Q)
+        u = decompress(compress(residues, self.u_bits), self.u_bits)
+        v = decompress(compress(residues, self.v_bits), self.v_bits)
+        added_errors = centred_binomial_urn(ETA_2)
+        return DecryptionTerms(
+            key=secrets,
+            key_error=secrets,
+            operand=u,
+            operand_error=np.add.outer(centred(u - residues, Q), added_errors).ravel(),
+            ephemeral=secrets,
+            last_error=np.add.outer(centred(v - residues, Q), added_errors).ravel(),
+            centres=np.full(N, Q // 4),
+        )
 
     # Encryption on a crossbar.
 

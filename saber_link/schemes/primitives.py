@@ -33,6 +33,15 @@ def centred_binomial(eta: int) -> tuple[Ints, Floats]:
     return values, probabilities
 
 
+def centred_binomial_urn(eta: int) -> Ints:
+    """Return such a value for every combination of the random bits, so that all entries are equally likely.
+
+    >>> centred_binomial_urn(1)
+    array([-1,  0,  0,  1])
+    """
+    return np.repeat(np.arange(-eta, eta + 1), [math.comb(2 * eta, k) for k in range(2 * eta + 1)])
+
+
 def draw_centred_binomial(random_words: Ints, eta: int) -> Ints:
     """Return one such value for each unsigned word, from the low ``eta`` bits of each of its halves."""
     half_width = 4 * random_words.itemsize

@@ -19,6 +19,7 @@ from device_models.array_types import Bools, Floats, Ints
 from saber_link.mapping.design import Operands
 from saber_link.mapping.plan import ImpossibleDesignError
 from saber_link.numerics.random_streams import Seeds
+from saber_link.schemes.decryption_terms import DecryptionTerms
 
 
 class Keys(NamedTuple):
@@ -164,6 +165,10 @@ class Scheme(Workload, Protocol):
 
         A trial's attempts share a key. Unless it ``resends``, they share a ciphertext too.
         """
+
+    @property
+    def decryption_terms(self) -> DecryptionTerms:
+        """The independent values that make a decryption's operands and phases."""
 
     # These work on the standard's bytes, one key or ciphertext at a time.
 

@@ -20,6 +20,7 @@ from device_models.array_types import Bools, Ints
 from saber_link.mapping.design import Operands
 from saber_link.numerics.polynomials import pack, unpack, wrapping_product
 from saber_link.numerics.random_streams import Seeds, derive, words
+from saber_link.schemes.decryption_terms import DecryptionTerms
 from saber_link.schemes.primitives import SEED_BYTES, require_length
 from saber_link.schemes.protocol import DrawnInputs, Encryptions, Keys, OwnNoise, Pass
 from saber_link.schemes.rblwe_noise import Q, binary_noise, decoder_offsets
@@ -143,6 +144,20 @@ class Rblwe:
     def own_noise(self, resends: bool) -> tuple[OwnNoise, ...]:
         """Return the noise for several kinds of trial, since some keys and ciphertexts are far worse."""
         return binary_noise(self.degree, resends)
+
+    @property
+    def decryption_terms(self) -> DecryptionTerms:
+        """The noise is r2 e2 + r1 e1 + e3."""
+        bits = np.arange(2)
+        return DecryptionTerms(
+            key=bits,
+            key_error=bits,
+            operand=np.arange(Q),
+            operand_error=bits,
+            ephemeral=bits,
+            last_error=bits,
+            centres=Q // 4 - decoder_offsets(self.degree),
+        )
 
     # Encryption on a crossbar.
 

@@ -16,9 +16,11 @@ from device_models.array_types import Bools, Ints
 from saber_link.mapping.design import Operands
 from saber_link.numerics.polynomials import pack, unpack, wrapping_product
 from saber_link.numerics.random_streams import Seeds, words
+from saber_link.schemes.decryption_terms import DecryptionTerms
 from saber_link.schemes.primitives import (
     SEED_BYTES,
     centred_binomial,
+    centred_binomial_urn,
     draw_centred_binomial,
     hash_g,
     hash_h,
@@ -228,6 +230,23 @@ class Saber:
     def own_noise(self, resends: bool) -> tuple[OwnNoise, ...]:
         """Return the noise of the scheme's roundings, which is the same for every kind of trial."""
         return (rounding_noise(degree=N, rank=self.rank, mu=self.mu, q=Q, p=P, t=1 << self.t_bits),)
+
+    @property
+    def decryption_terms(self) -> DecryptionTerms:
+        """Each secret meets the errors of rounding the other side's vector from Q to P."""
+        secrets = centred_binomial_urn(self.mu // 2)
+        rounding_errors = H1 - np.arange(Q // P)
+        c_step = P >> self.t_bits
+        return DecryptionTerms(
+            key=secrets,
+            key_error=-rounding_errors,
+            operand=np.arange(P),
+            operand_error=rounding_errors,
+            ephemeral=secrets,
+            last_error=np.arange(c_step) - c_step // 2,
+            centres=np.full(N, P // 4),
+            divisor=Q // P,
+        )
 
     # Encryption on a crossbar.
 

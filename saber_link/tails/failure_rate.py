@@ -30,10 +30,10 @@ class Tail:
     """How many sigmas out the reads lie on which each rate rests."""
     mean_attempts: float
     """The mean number of attempts, at the point's own retry limit."""
+    doubts: tuple[tuple[str, ...], ...]
+    """For each retry limit, the reasons why its rate may be over 2 bits off."""
     bit_rate: float | None = None
     """The rate of wrong message bits in a first attempt, where the operation ends in a message."""
-    doubts: tuple[str, ...] = ()
-    """Each reason why these rates are unreliable."""
 
 
 def _is_only_bounded(point: TrialPoint) -> bool:
@@ -127,5 +127,5 @@ def failure_tail(point: TrialPoint) -> Tail:
         depths=tuple(depths.tolist()),
         mean_attempts=_mean_attempts(reached_and_wrong, undetected, experiment.max_retries),
         bit_rate=bit_rate,
-        doubts=tuple(doubts),
+        doubts=(tuple(doubts),) * attempts,
     )

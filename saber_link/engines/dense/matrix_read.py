@@ -7,34 +7,21 @@ cell draws on its own but carries the read's rms current.
 Analog values are in ON-cell currents, and variances in their squares.
 """
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from device_models.array_types import Bools, Floats, Ints
-from device_models.compiled import compiled
 from saber_link.chip.chip import Chip, ChipColumns, ChipSacs
 from saber_link.chip.circuits import ReadNoise
+from saber_link.engines.dense.pinned_draws import NONE_PINNED, PinnedDraws, Source
 from saber_link.mapping.plan import Bank
 
 Grid = NDArray[Any]
 """A grid has a value for every possible read. It broadcasts to (blocks, groups, cycles, columns)."""
-
-
-@compiled(fastmath=True)
-def _draw_flat_normals(means: Floats, variances: Floats, rng: np.random.Generator) -> Floats:
-    values = np.empty_like(means)
-    for index in range(means.size):
-        values[index] = means[index] + np.sqrt(variances[index]) * rng.standard_normal()
-    return values
-
-
-def _draw_normals(means: Floats, variances: Floats, rng: np.random.Generator) -> Floats:
-    """Return a normal draw for each mean and variance, without the temporary arrays that numpy would make."""
-    return _draw_flat_normals(means.ravel(), variances.ravel(), rng).reshape(means.shape)
 
 
 def _as_grid(bank: Bank, per_column: Floats) -> Grid:
@@ -68,12 +55,15 @@ class _TiaOutputs:
         chip: Chip,
         columns: ChipColumns,
         bits: Bools,
-        select: Callable[[Grid], NDArray[Any]],
         rng: np.random.Generator,
+        pinned: PinnedDraws,
     ) -> None:
-        """Work out all that stays. ``select`` takes the reads that are wanted out of a grid."""
+        """Work out all that stays. A reference column keeps its whole grid, and others the planned reads."""
         circuits = chip.circuits
         bank = chip.bank
+        is_reference = columns is chip.reference
+        select = np.asarray if is_reference else partial(_planned_reads, bank)
+        self._place: Literal["columns", "reference"] = "reference" if is_reference else "columns"
         self._groups = bank.layout.groups
         self._bits = bits.astype(np.float32)
         self._cell = circuits.cell
@@ -88,7 +78,8 @@ class _TiaOutputs:
             copy_sensitivity = np.broadcast_to(sensitivity, count.shape)[:, :, cycles]
             signal[:, :, cycles] += copy_sensitivity * self._sum_active(errors, cycles)
         if circuits.column.residual_variance:
-            signal = _draw_normals(signal, count * circuits.column.residual_variance, rng)
+            residual_variance = count * circuits.column.residual_variance
+            signal = pinned.normals(Source("residual", self._place), signal, residual_variance, rng)
 
         load = circuits.column.loaded(_as_grid(bank, columns.load), count)
         tias = columns.tias.map(partial(_as_grid, bank))
@@ -119,7 +110,7 @@ class _TiaOutputs:
             self._unit_variances[on] = self._select(self._power_gain * self._sum_active(squared_currents))
         return self._unit_variances[on]
 
-    def _active_count(self, on: bool) -> Ints:
+    def active_count(self, on: bool) -> Ints:
         """Return the number of ON or OFF cells in the active rows of each read."""
         if on not in self._active_counts:
             counts = self._sum_active(self._columns.on == on)
@@ -133,43 +124,55 @@ class _TiaOutputs:
         variance = self._circuit_variance + cell_variance
         return self._level, variance + noise.tia**2 * (self._level**2 + variance)
 
-    def draw(self, noise: ReadNoise, rng: np.random.Generator) -> Floats:
+    def draw(self, noise: ReadNoise, rng: np.random.Generator, pinned: PinnedDraws) -> Floats:
         """Return each output with fresh noise. All of its normal parts are drawn as one."""
         output = self._level
         variance = self._circuit_variance
         for on, read_error in zip((True, False), self._cell.reading(noise.cells), strict=True):
             if not read_error.is_normal:
-                cell_count = self._active_count(on)
+                cell_count = self.active_count(on)
                 rms_current = np.sqrt(self._unit_variance(on) / np.maximum(cell_count, 1))
-                output = output + rms_current * read_error.draw_sums(rng, cell_count)
+                source = Source("ON cells" if on else "OFF cells", self._place)
+                output = output + rms_current * pinned.overwrite(
+                    source, read_error.draw_sums(rng, cell_count)
+                )
             elif read_error.sigma:
                 variance = variance + read_error.sigma**2 * self._unit_variance(on)
         if noise.tia:
             variance = variance + noise.tia**2 * (output**2 + variance)
         if not variance.any():
             return output
-        return _draw_normals(output, variance, rng)
+        return pinned.normals(Source("column noise", self._place), output, variance, rng)
 
 
 class MatrixReader:
-    """One chip with one input applied. Each call reads the product with fresh noise."""
+    """One chip with one input applied. Each call reads the product with fresh noise.
 
-    def __init__(self, chip: Chip, bits: Bools, rng: np.random.Generator) -> None:
+    A call takes the steps ``analog``, ``levels``, ``convert``, ``vote`` and ``product``.
+
+    Attributes:
+        code_signs: The sign that logic gives each code. It broadcasts to (conversions, output columns).
+    """
+
+    def __init__(
+        self, chip: Chip, bits: Bools, rng: np.random.Generator, pinned: PinnedDraws = NONE_PINNED
+    ) -> None:
         """Apply an input, and work out all that does not change from one attempt to the next.
 
         Args:
             chip: The bank that is read.
             bits: Which rows are driven, shape (blocks, cycles, rows).
             rng: Draws the column model's residual, which is fixed per chip and input.
+            pinned: Any of those draws that are chosen.
         """
         self._chip = chip
         bank = chip.bank
         reads = bank.reads
         plan = bank.conversions
-        self._columns = _TiaOutputs(chip, chip.columns, bits, partial(_planned_reads, bank), rng)
+        self._columns = _TiaOutputs(chip, chip.columns, bits, rng, pinned)
         self._reference = None
         if chip.reference:
-            self._reference = _TiaOutputs(chip, chip.reference, bits, np.asarray, rng)
+            self._reference = _TiaOutputs(chip, chip.reference, bits, rng, pinned)
 
         group_starts = [rows.start for rows in bank.layout.groups]
         active_by_group = np.add.reduceat(bits, group_starts, axis=2, dtype=np.int64)
@@ -186,8 +189,8 @@ class MatrixReader:
         # in analog ahead of a SAC, and otherwise to the converter's code.
         flipped = _planned_reads(bank, chip.program.flipped[:, :, None])
         self._flip_signs = 1 - 2 * flipped.astype(np.int8)
-        code_signs = np.ones(bank.product.output_columns, np.int8) if chip.sacs else self._flip_signs
-        self._code_weights = (plan.weight * plan.step)[:, None] * code_signs
+        self.code_signs = np.ones(bank.product.output_columns, np.int8) if chip.sacs else self._flip_signs
+        self._code_weights = (plan.weight * plan.step)[:, None] * self.code_signs
 
         # Logic adds the flipped columns' active rows, and takes off the encoding's and converters' zeros.
         input_total = (active_by_group.sum(axis=(0, 2)) << np.arange(bits.shape[1])).sum()
@@ -197,32 +200,49 @@ class MatrixReader:
 
     def __call__(self, noise: ReadNoise, rng: np.random.Generator) -> Ints:
         """Return the bank's product as the chip computes it, shape (output columns,)."""
-        bank = self._chip.bank
-        votes = bank.conversions.votes
-        passes = [self._convert(self.analog(noise, rng), rng) for _ in range(votes.max())]
+        votes = self._chip.bank.conversions.votes.max()
+        passes = [self.convert(self.levels(self.analog(noise, rng)), rng) for _ in range(votes)]
+        return self.product(self.vote(passes))
+
+    def vote(self, passes: Sequence[Ints]) -> Ints:
+        """Return the codes that count, given those of each pass, all (conversions, output columns)."""
         codes = passes[0]
         if len(passes) > 1:
-            voted = votes > 1
+            voted = self._chip.bank.conversions.votes > 1
             ballots = np.sort(np.array(passes)[:, voted], axis=0)
             codes[voted] = ballots[(len(passes) - 1) // 2]
-        weighted_codes: Ints = np.einsum("nc,nc->c", self._code_weights, codes)
-        return (weighted_codes + self._digital_part) % bank.product.modulus
+        return codes
 
-    def analog(self, noise: ReadNoise, rng: np.random.Generator) -> Floats:
+    def product(self, codes: Ints) -> Ints:
+        """Return the product that logic makes of these codes, shape (output columns,)."""
+        weighted_codes: Ints = np.einsum("nc,nc->c", self._code_weights, codes)
+        return (weighted_codes + self._digital_part) % self._chip.bank.product.modulus
+
+    def exact_values(self) -> Ints:
+        """Return what perfect circuits would bring to the converters, shape (conversions, output columns)."""
+        counts = self._columns.active_count(on=True)
+        if self._chip.sacs:
+            return self._chip.bank.stages[-1] @ (counts * self._flip_signs)
+        return counts
+
+    def analog(self, noise: ReadNoise, rng: np.random.Generator, pinned: PinnedDraws = NONE_PINNED) -> Floats:
         """Return one draw of what reaches the converters, shape (conversions, output columns)."""
-        values = self._columns.draw(noise, rng)
+        values = self._columns.draw(noise, rng, pinned)
         if self._reference:
-            values = values - self._reference_by_read(self._reference.draw(noise, rng))
+            values = values - self._reference_by_read(self._reference.draw(noise, rng, pinned))
         values = self._calibrated(values)
-        for sacs in self._chip.sacs:
+        for index, sacs in enumerate(self._chip.sacs):
             if sacs.write_sigma:
                 distribution = self._chip.circuits.cell.weight_distribution
-                values = values * (1 + distribution.draw(rng, sacs.write_sigma, values.shape))
+                write_errors = distribution.draw(rng, sacs.write_sigma, values.shape)
+                values = values * (1 + pinned.overwrite(Source("buffer", index), write_errors))
             output = sacs.model.output(_weighted_sums(sacs, values), sacs.load, sacs.instances)
             if sacs.noise_sigma.any():
-                output = output + sacs.noise_sigma * rng.standard_normal(output.shape)
+                normals = pinned.overwrite(Source("SAC noise", index), rng.standard_normal(output.shape))
+                output = output + sacs.noise_sigma * normals
             if noise.tia and sacs is not self._chip.sacs[-1]:
-                output = output * rng.normal(1, noise.tia, output.shape)
+                normals = pinned.overwrite(Source("TIA noise", index), rng.standard_normal(output.shape))
+                output = output * (1 + noise.tia * normals)
             values = sacs.trim.gain * (output - sacs.trim.offset)
         return values
 
@@ -259,14 +279,18 @@ class MatrixReader:
             return values * self._flip_signs
         return values
 
-    def _convert(self, values: Floats, rng: np.random.Generator) -> Ints:
-        """Return the converters' codes for values of shape (conversions, output columns)."""
+    def levels(self, values: Floats) -> Floats:
+        """Return the levels in LSB, with the converters' offsets, for the values that ``analog`` gives."""
+        step = self._chip.bank.conversions.step
+        if step > 1:
+            values = values / step
+        return self._zero_level + values
+
+    def convert(self, levels: Floats, rng: np.random.Generator) -> Ints:
+        """Return the converters' codes for levels of shape (conversions, output columns)."""
         chip = self._chip
         plan = chip.bank.conversions
         adc = chip.circuits.adc
-        if plan.step > 1:
-            values = values / plan.step
-        levels = self._zero_level + values
         if adc is not None:
             return adc.convert(rng, levels, plan.route, chip.adc_weights)
         if plan.clips:

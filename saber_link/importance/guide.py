@@ -1,0 +1,85 @@
+"""Learns which scenarios carry a term, so that the effort goes to them.
+
+The logarithms of scenarios' probabilities differ by tens. They are fitted to the scenarios' features by
+Bayesian linear regression. A wrong prediction costs time and widens the interval, but biases nothing, since
+every weight is divided by the probability with which its scenario was chosen.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve, solve_triangular
+
+from device_models.array_types import Floats, Ints
+from saber_link.importance.features import Group
+
+_FIRST_PRIOR_SIGMAS = {Group.KIND: 60.0, Group.SHARED_HARDWARE: 40.0, Group.SHARED_INPUT: 15.0}
+_OTHER_PRIOR_SIGMA = 6.0
+_LEAST_PRIOR_SHARE = 0.15
+"""The observations can narrow a group's prior to this share of its first sigma."""
+_PRIOR_ROUNDS = 4
+_PILOT_VARIANCE = 12.0
+"""This is about the variance of the log probability from a pilot. Finer schedules divide it."""
+_MODEL_VARIANCE = 0.5
+_SLACK_PER_NAT = 0.1
+"""The fit may miss a scenario by this share of how far its contribution lies below the largest."""
+
+
+class Observation(NamedTuple):
+    """A rough estimate of one scenario's probability."""
+
+    features: list[float]
+    log_probability: float
+    log_contribution: float
+    """This adds the scenario's weight among the candidates, and its harm."""
+    refinement: int
+    """The schedule was this many times as fine as the pilot's."""
+
+
+class Guide(NamedTuple):
+    """The distribution of the features' coefficients, which is normal."""
+
+    mean: Floats
+    precision_root: Floats
+    """This upper triangle R gives the inverse of the covariance as R'R."""
+
+    def draw(self, count: int, rng: np.random.Generator) -> Floats:
+        """Return coefficients that are all plausible, shape (count, features)."""
+        normals = rng.standard_normal((len(self.mean), count))
+        return (self.mean + solve_triangular(self.precision_root, normals).T)[:, :-2]
+
+
+def fit_guide(observations: Sequence[Observation], groups: Ints) -> Guide:
+    """Return what these observations, which may be none, say of features in these groups.
+
+    Two more coefficients take a constant, and the lag of a chain behind a coarse schedule.
+    """
+    first_sigmas = np.array([_FIRST_PRIOR_SIGMAS.get(Group(group), _OTHER_PRIOR_SIGMA) for group in groups])
+    sigmas = np.append(first_sigmas, [1000.0, _PILOT_VARIANCE])
+    if not observations:
+        return Guide(np.zeros(len(sigmas)), np.diag(1 / sigmas))
+
+    refinements = np.array([observation.refinement for observation in observations])
+    features = np.array([observation.features for observation in observations])
+    features = np.column_stack([features, np.ones(len(features)), 1 / refinements])
+    targets = np.array([observation.log_probability for observation in observations])
+    contributions = np.array([observation.log_contribution for observation in observations])
+    slack = _SLACK_PER_NAT * (contributions.max() - contributions)
+    weighted = features.T / (_MODEL_VARIANCE + _PILOT_VARIANCE / refinements + slack**2)
+    information = weighted @ features
+
+    for _ in range(_PRIOR_ROUNDS):
+        factor = cho_factor(information + np.diag(sigmas**-2.0))
+        mean = cho_solve(factor, weighted @ targets)
+        # MacKay's rule: a prior's variance is the sum of squares over the number of well-determined terms.
+        determined = 1 - np.diag(cho_solve(factor, np.eye(len(mean)))) / sigmas**2
+        for group in np.unique(groups):
+            members = np.flatnonzero(groups == group)
+            first_sigma = first_sigmas[members[0]]
+            squares = np.sum(mean[members] ** 2) + (_LEAST_PRIOR_SHARE * first_sigma) ** 2
+            sigmas[members] = max(
+                np.sqrt(squares / (determined[members].sum() + 1e-3)), _LEAST_PRIOR_SHARE * first_sigma
+            )
+            sigmas[members] = min(sigmas[members[0]], 3 * first_sigma)
+    return Guide(mean, np.triu(factor[0]))

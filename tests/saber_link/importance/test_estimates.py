@@ -1,0 +1,121 @@
+"""Importance sampling against closed forms, published figures, independent models and ordinary trials."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+
+from saber_link.chip.circuits import Circuits
+from saber_link.importance.estimation import Goal, sampled_tail
+from saber_link.importance.local.design import LocalDesign
+from saber_link.importance.local.model import LocalModel
+from saber_link.importance.support import uncovered
+from saber_link.importance.tag_space import TagSpace
+from saber_link.importance.tags import Kind, Scenario
+from saber_link.importance.whole_trial import WholeTrial
+
+NOISY = {"cell__read_sigma": 0.01, "cell__programming_sigma": 0.01}
+IDEAL = {"model__kind": "ideal"}
+FAULTS = {"cell__stuck_on": 1e-3, "cell__stuck_off": 1e-3, "cell__age": 1e3, "cell__drift_sigma": 1e-3}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"retry__policy": "rotate"},
+        {"model__kind": "regression", "readout__calibration": "reference", "retry__policy": "resend"},
+        {"array__rows_per_read": 48, "readout__votes": 3, "adc__sharing": True, "scheme": "ml-kem-512"},
+        {"readout__design": "sac-2x", "tia__noise_sigma": 1e-3, "cell__distribution": "lognormal"},
+        IDEAL
+        | FAULTS
+        | {"cell__per_bit": 2, "cell__verify_tolerance": 0.02, "cell__distribution": "uniform"},
+        IDEAL | {"array__multiplier": "toom-cook-4", "array__encoding": "offset", "retry__policy": "rotate"},
+        IDEAL | {"array__multiplier": "kina", "array__heavy_rows_per_read": 16, "scheme": "rblwe-256"},
+        IDEAL | {"readout__design": "cascade", "adc__step": 8, "array__encoding": "differential"},
+        IDEAL | {"adc__bits": 5, "array__flip": False, "array__rows": 100, "array__columns": 30},
+    ],
+)
+def test_the_local_model_keeps_up_with_its_moves_and_agrees_with_the_whole_chip(rig, keys):
+    design = LocalDesign(rig(**{"scheme": "lightsaber"} | NOISY | keys).point())
+    space = TagSpace(design)
+    rng = np.random.default_rng(0)
+    rotations = (0, 300) if keys.get("retry__policy") == "rotate" else (0, 0)
+    for kind in np.unique(space.table["kind"]):
+        tag = space.tag(rng.choice(np.flatnonzero(space.table["kind"] == kind)))
+        model = LocalModel(design, Scenario((tag, tag), (0, 1), rotations))
+        model.pilot(-25.0, rng)
+        moved_scores = model.network.tags["score"].copy()
+        model.rebuild()
+        assert model.network.tags["score"] == pytest.approx(moved_scores, abs=1e-7)
+
+        trial = WholeTrial(model, rng)
+        trial.attempt(0)
+        trial.attempt(1)
+        assert trial.level_error < (2e-3 if kind == Kind.SUM else 2e-4)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("keys", "log2_rate", "part", "culprit"),
+    [
+        ({"cell__read_sigma": 0.008}, -64.3, "cell reads", "fresh noise"),
+        ({"cell__programming_sigma": 0.012}, np.log2(8.0e-9), "cell programming", "one bad column"),
+        ({}, -136.14, "the scheme's own noise", "one bad ciphertext"),
+        # As test_a_six_bit_adc_clips_only_a_count_of_64 works it out.
+        ({"adc__bits": 6}, -56.13, "ADC clipping", "one bad ciphertext"),
+    ],
+)
+def test_a_first_attempt_meets_closed_forms_and_names_its_cause(rig, keys, log2_rate, part, culprit):
+    tail = sampled_tail(rig(**IDEAL, **keys, retry__max=0).point())
+    (rate,) = tail.rates
+    assert rate.log2_rate == pytest.approx(log2_rate, abs=1.3 * rate.width)
+    assert (rate.width < 1, rate.doubts) == (True, ())
+    assert rate.part_shares[part] > 0.95
+    assert rate.culprit_shares[culprit] > 0.95
+    assert tail.log2_bit_rate == pytest.approx(rate.log2_rate - 8, abs=0.1)
+
+
+@pytest.mark.slow
+def test_three_rotated_retries_meet_an_independent_model(rig):
+    """Its figure is 2^-46.8 within 0.1 bit. With a new ciphertext for each retry it would be 2^-48.0."""
+    point = rig(**IDEAL, cell__programming_sigma=0.0125, retry__policy="rotate").point()
+    rate = sampled_tail(point, Goal(last_only=True)).rates[-1]
+    assert rate.log2_rate == pytest.approx(-46.8, abs=rate.width + 0.2)
+    assert rate.culprit_shares["one bad column"] > 0.95
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("trials", "keys"),
+    [
+        (20_000, {"cell__read_sigma": 0.021, "retry__crc_bits": 4, "retry__max": 1}),
+        (6000, {"cell__read_sigma": 0.006, "readout__design": "sac-basic", "retry__max": 0}),
+        (3000, {"model__kind": "lookup", "cell__read_sigma": 0.017, "retry__max": 0}),
+    ],
+)
+def test_weighted_trials_agree_with_ordinary_ones(rig, trials, keys):
+    made = rig(**IDEAL | {"scheme": "lightsaber"} | keys)
+    tally = made.run(trials)
+    for retries, rate in enumerate(sampled_tail(made.point(), Goal(uses_plain_trials=False)).rates):
+        low, high = np.log2(tally.interval(retries))
+        assert high - low < 1.2
+        assert rate.log2_low < high and low < rate.log2_high
+
+
+@pytest.mark.slow
+def test_without_a_crc_or_fresh_noise_retries_change_nothing(rig):
+    for keys in ({"cell__read_sigma": 0.012, "retry__crc_bits": 0}, {"cell__programming_sigma": 0.012}):
+        first, *others = sampled_tail(rig(**IDEAL, **keys).point()).rates
+        assert others == [first] * 3
+
+
+def test_a_source_of_error_that_the_local_model_lacks_is_refused_by_name(rig):
+    @dataclasses.dataclass(frozen=True)
+    class WithCrosstalk(Circuits):
+        crosstalk: float = 0.0
+
+    point = rig(**IDEAL, **NOISY, **FAULTS).point()
+    assert uncovered(point) == ""
+    experiment = dataclasses.replace(point.experiment, circuits=(WithCrosstalk(crosstalk=0.1),))
+    assert uncovered(point._replace(experiment=experiment)) == "its circuits.crosstalk"
