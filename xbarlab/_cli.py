@@ -47,6 +47,12 @@ SetOption = Annotated[
 WorkersOption = Annotated[
     int | None, typer.Option(min=1, metavar="N", help="Processes; all cores by default.")
 ]
+TimeLimitOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="SECONDS", help="Importance sampling's time for a point, on all workers; 600 by default."
+    ),
+]
 SchedulerOption = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to run on, such as tcp://host:8786.")
 ]
@@ -158,9 +164,17 @@ def run(
     )
 
 
-@app.command(epilog="Example: xbarlab tails mine.toml --max-failure 2^-128")
+@app.command(epilog="Example: xbarlab tails mine.toml --method importance")
 def tails(
     campaign: CampaignArgument,
+    method: Annotated[
+        str,
+        typer.Option(metavar="NAME", help="convolution is quick; importance is unbiased, with intervals."),
+    ] = "convolution",
+    width: Annotated[
+        float | None, typer.Option(metavar="BITS", help="Narrow the intervals to ± this; 1 by default.")
+    ] = None,
+    time_limit: TimeLimitOption = None,
     max_failure: Annotated[
         str | None,
         typer.Option(metavar="P", help="Find the largest sigma that fails less, as 1e-6 or 2^-128."),
@@ -179,6 +193,9 @@ def tails(
         campaign,
         assignments,
         printed_table="tails",
+        method=method,
+        width=width,
+        time_limit=time_limit,
         max_failure=max_failure,
         key=key,
         out=out,
@@ -214,6 +231,7 @@ def search(
         str, typer.Option(metavar="P", help="The target, as 1e-6 or 2^-128.", show_default=False)
     ],
     minimize: Annotated[str, typer.Option(metavar="COST", help="energy, area or latency.")] = "energy",
+    time_limit: TimeLimitOption = None,
     out: OutOption = None,
     assignments: SetOption = None,
     workers: WorkersOption = None,
@@ -227,6 +245,7 @@ def search(
         printed_table="pareto",
         max_failure=max_failure,
         minimize=minimize,
+        time_limit=time_limit,
         out=out,
         workers=workers,
         scheduler=scheduler,

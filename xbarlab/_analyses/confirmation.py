@@ -1,121 +1,137 @@
-"""Makes confirmation.csv: a search's winner, sampled at a sigma raised until its failures can be counted."""
+"""Checks a search's candidates at their own settings, cheapest first, until one meets the target."""
 
 import math
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import pandas as pd
 
+from saber_link.importance.estimation import Goal
+from saber_link.importance.rates import LEAST_LOG2_RATE, Rate
 from saber_link.tails.failure_rate import Tail
-from xbarlab._analyses.characterization import characterize_points
-from xbarlab._analyses.sigma_search import squared_depth
-from xbarlab._analyses.tails import compute_tails
+from xbarlab._analyses.importance import not_covered, rate_columns, sample_tails
+from xbarlab._analyses.tails import Evidence
 from xbarlab._analyses.trials import TrialRequest, tally_trials
-from xbarlab._base.rounding import significant
-from xbarlab._campaign.schema import Value
-from xbarlab._hardware.blocks.job import BLOCKS
+from xbarlab._base.rounding import log2_of, significant
+from xbarlab._hardware.architecture import Columns
 from xbarlab._hardware.experiments import PointExperiment
 from xbarlab._hardware.sweep import Point, Sweep
 from xbarlab._parallel.workers import Workers
 
-_LEEWAY = 2.0
-"""Sampling confirms a computed rate unless it shows the true one to be over so many times as high."""
-_FEWEST_EXPECTED_FAILURES = 5
-_MAX_TRIALS = 2000
+LEEWAY_BITS = 2.0
+"""A design is a candidate up to so many bits above the target, since its computed rate may be too high."""
 _ENOUGH_FAILURES = 60
 
-_LEAST_COUNTABLE_RATE = 0.05
-_AIMED_RATE = 0.15
-_TOO_HIGH_RATE = 0.5
-_LOG_OPPORTUNITIES = 12
-_MAX_STEPS = 12
-_LARGEST_SIGMA = 0.8
-_ADDED_READ_SIGMA = 0.005
-"""A design whose cells do not vary gains this much read noise for each 1 that the factor rises."""
 
+class Candidate(NamedTuple):
+    """A design that may meet the target."""
 
-class _RaisedPoint(NamedTuple):
-    """A point whose cells' sigmas have been multiplied by a factor."""
-
-    factor: float
     point: Point
     experiment: PointExperiment
     tail: Tail
 
+
+class Check(NamedTuple):
+    """A candidate with its estimated rates, one for each retry limit."""
+
+    candidate: Candidate
+    rates: Sequence[Rate]
+    uncovered: str
+    """Importance sampling does not cover this in the design, so ordinary trials ran. Or it is empty."""
+    verdict: str
+    """This is "meets", "misses", or "unproven" if the estimate cannot tell."""
+
     @property
-    def rate(self) -> float:
-        """Its computed failure rate after all retries."""
-        return self.tail.rates[-1]
+    def is_accepted(self) -> bool:
+        """Whether the search ends with it. If no estimate is possible, the computed rate has to do."""
+        return self.verdict == "meets" or (self.verdict == "unproven" and bool(self.uncovered))
 
 
-def _raised_values(point: Point, factor: float) -> dict[str, Value]:
-    """Return the changes that raise a point's sigmas, and give each trial a chip of its own."""
-    cell = point.settings.cell
-    crossbar = point.crossbar
-    changes: dict[str, Value] = {"decryptions_per_chip": 1, "chips_per_key": 1}
-    if crossbar.programming.on or crossbar.noise.cells.on:
-        changes["cell.sigma_scale"] = factor * cell.sigma_scale
-        # A verifying tolerance rises too, since it would hide a larger sigma.
-        changes["cell.verify_tolerance"] = min(factor * cell.verify_tolerance, 1.0)
-    else:
-        changes["cell.sigma_scale"] = 1.0
-        changes["cell.read_sigma"] = (factor - 1) * _ADDED_READ_SIGMA
-    return changes
-
-
-def _raise(sweep: Sweep, point: Point, factor: float, workers: Workers) -> _RaisedPoint:
-    raised = point.changed(_raised_values(point, factor), sweep.campaign.files)
-    models = characterize_points([raised], BLOCKS, workers).models_of(raised)
-    experiment = raised.architecture.with_models(models)
-    (tail,) = compute_tails([raised], [experiment], workers)
-    return _RaisedPoint(factor, raised, experiment, tail)
-
-
-def _log_depth(rate: float) -> float:
-    return math.log(squared_depth(rate, _LOG_OPPORTUNITIES))
-
-
-def _next_factor(too_low: _RaisedPoint, too_high: _RaisedPoint | None) -> float:
-    """Return the factor to try next. Any rate in a wide band will do, so a few rough steps are enough."""
-    distance = _log_depth(too_low.rate) - _log_depth(_AIMED_RATE)
-    if too_high:
-        # Interpolate between the two, but stay clear of both.
-        share = distance / (_log_depth(too_low.rate) - _log_depth(too_high.rate))
-        step = (too_high.factor / too_low.factor) ** min(max(share, 0.2), 0.8)
-    else:
-        # The squared depth goes as 1 / sigma^2. A step is held between 5% and a doubling.
-        step = min(max(math.exp(distance / 2), 1.05), 2)
-    return round(too_low.factor * step, 3)
-
-
-def _raise_until_countable(sweep: Sweep, point: Point, workers: Workers) -> _RaisedPoint:
-    lower = _raise(sweep, point, 1.0, workers)
-    too_high = None
-    for _ in range(_MAX_STEPS):
-        if lower.rate >= _LEAST_COUNTABLE_RATE or lower.point.crossbar.total_sigmas.on > _LARGEST_SIGMA:
-            break
-        tried = _raise(sweep, point, _next_factor(lower, too_high), workers)
-        if tried.rate > _TOO_HIGH_RATE:
-            too_high = tried
-        else:
-            lower = tried
-    if too_high and lower.rate < _LEAST_COUNTABLE_RATE:
-        return too_high
-    return lower
-
-
-def confirmation_table(sweep: Sweep, point: Point, workers: Workers) -> pd.DataFrame:
-    """Return a point's sampled and computed failure rates at a raised sigma, for each retry limit."""
-    raised = _raise_until_countable(sweep, point, workers)
-    trials = min(point.settings.trials, _MAX_TRIALS)
-    (tally,) = tally_trials([TrialRequest(point.case, raised.experiment, trials, _ENOUGH_FAILURES)], workers)
-
-    keys = raised.point.settings.cell
-    cells = raised.point.crossbar.cells
-    rows = []
-    for retries, computed_rate in enumerate(raised.tail.rates):
+def _counted_rates(candidate: Candidate, workers: Workers) -> list[Rate]:
+    """Return the rates that a point's own number of ordinary trials shows."""
+    point = candidate.point
+    request = TrialRequest(point.case, candidate.experiment, point.settings.trials, _ENOUGH_FAILURES)
+    (tally,) = tally_trials([request], workers)
+    rates = []
+    for retries in range(len(candidate.tail.rates)):
         failures = tally.failures(retries)
         low, high = tally.interval(retries)
-        is_countable = computed_rate * tally.trials >= _FEWEST_EXPECTED_FAILURES
+        log2_rate = math.log2(failures / tally.trials) if failures else math.nan
+        rates.append(Rate(log2_rate, log2_of(low), log2_of(high), tally.trials, failures))
+    return rates
+
+
+def _check(candidate: Candidate, log2_target: float, goal: Goal, workers: Workers) -> Check:
+    point, experiment, tail = candidate
+    uncovered = not_covered(point, experiment)
+    if uncovered:
+        rates: Sequence[Rate] = _counted_rates(candidate, workers)
+    else:
+        (sampled,) = sample_tails([point], [experiment], goal._replace(log2_target=log2_target), workers)
+        rates = sampled.rates
+
+    rate = rates[-1]
+    verdict = "unproven"
+    if rate.log2_high <= log2_target and not rate.doubts:
+        verdict = "meets"
+    elif rate.log2_low > log2_target or (uncovered and log2_of(tail.rates[-1]) > log2_target):
+        verdict = "misses"
+    return Check(candidate, rates, uncovered, verdict)
+
+
+def check_in_turn(
+    candidates: Sequence[Candidate], log2_target: float, goal: Goal, workers: Workers
+) -> Iterator[Check]:
+    """Yield the check of each candidate, up to the first that is accepted."""
+    for candidate in candidates:
+        check = _check(candidate, log2_target, goal, workers)
+        yield check
+        if check.is_accepted:
+            return
+
+
+def _rate_columns(check: Check, retries: int, evidence: Evidence) -> Columns:
+    columns = rate_columns(check.candidate.point, check.rates[retries], evidence)
+    if check.uncovered:
+        columns["method"] = "ordinary trials"
+    return columns
+
+
+def checked_columns(checks: Sequence[Check], evidence: Evidence) -> dict[str, Columns]:
+    """Return what replaces each checked design's computed rate in pareto.csv, by its ``point_id``."""
+    return {
+        check.candidate.point.id: _rate_columns(check, -1, evidence)
+        for check in checks
+        if not (check.uncovered and check.verdict == "unproven") and not math.isnan(check.rates[-1].log2_rate)
+    }
+
+
+def candidate_table(sweep: Sweep, checks: Sequence[Check], evidence: Evidence) -> pd.DataFrame:
+    """Return candidates.csv, with a row for each design that was checked."""
+    rows = [
+        {
+            **sweep.label(check.candidate.point),
+            "retries": len(check.rates) - 1,
+            "log2_computed_rate": log2_of(check.candidate.tail.rates[-1]),
+            **_rate_columns(check, -1, evidence),
+            "verdict": check.verdict,
+        }
+        for check in checks
+    ]
+    return pd.DataFrame(rows)
+
+
+def _power_of_two(log2_rate: float) -> float:
+    return significant(2**log2_rate, 4) if log2_rate > LEAST_LOG2_RATE else 0.0
+
+
+def confirmation_table(sweep: Sweep, check: Check, evidence: Evidence) -> pd.DataFrame:
+    """Return confirmation.csv: the best design's estimated and computed rates, for each retry limit."""
+    point, _, tail = check.candidate
+    keys = point.settings.cell
+    cells = point.crossbar.cells
+    rows = []
+    for retries, (rate, computed_rate) in enumerate(zip(check.rates, tail.rates, strict=True)):
         rows.append(
             {
                 **sweep.label(point),
@@ -123,13 +139,14 @@ def confirmation_table(sweep: Sweep, point: Point, workers: Workers) -> pd.DataF
                 "read_sigma": significant(keys.sigma_scale * cells.read.on, 6),
                 "verify_tolerance": significant(keys.verify_tolerance, 6),
                 "retries": retries,
-                "trials": tally.trials,
-                "failures": failures,
-                "failure_rate": failures / tally.trials,
-                "ci_low": low,
-                "ci_high": high,
+                "trials": rate.trials,
+                "failures": rate.failures,
+                "failure_rate": _power_of_two(rate.log2_rate),
+                "ci_low": _power_of_two(rate.log2_low),
+                "ci_high": _power_of_two(rate.log2_high),
                 "computed_rate": significant(computed_rate, 4),
-                "confirmed": is_countable and low <= _LEEWAY * computed_rate,
+                "confirmed": check.verdict == "meets",
+                **_rate_columns(check, retries, evidence),
             }
         )
     return pd.DataFrame(rows)

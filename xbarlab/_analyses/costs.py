@@ -7,7 +7,7 @@ import pandas as pd
 from saber_link.tails.failure_rate import Tail
 from xbarlab._analyses.characterization import Characterization
 from xbarlab._analyses.datasheets import measure_datasheets
-from xbarlab._analyses.tails import Evidence
+from xbarlab._analyses.tails import Evidence, approximation_columns
 from xbarlab._base.rounding import log2_of, significant
 from xbarlab._hardware.architecture import Columns, MeasuredFigures
 from xbarlab._hardware.sweep import Sweep
@@ -56,6 +56,7 @@ def cost_table(
                 "retries": len(tail.rates) - 1,
                 "log2_failure_rate": log2_of(tail.rates[-1]),
                 **evidence.columns(point, tail.depths[-1]),
+                **approximation_columns(tail.doubts[-1]),
             }
         )
     return _table_with_whole_counts(rows, sweep.keys)

@@ -1,11 +1,12 @@
 """Makes pareto.csv: the designs that no other beats on energy, area, latency and failure rate at once."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import pandas as pd
 
 from xbarlab._base.errors import CampaignError
+from xbarlab._hardware.architecture import Columns
 from xbarlab._hardware.sweep import Sweep
 
 GOALS = {"energy": "energy_j", "area": "area_mm2", "latency": "latency_s"}
@@ -31,24 +32,47 @@ def require_fair(sweep: Sweep) -> None:
         )
 
 
-def pareto_table(costs: pd.DataFrame, log2_target: float, goal_column: str) -> pd.DataFrame:
-    """Return the Pareto front, cheapest first. Of points that tie on all four criteria, the first stays."""
+def cheapest_first(costs: pd.DataFrame, goal_column: str) -> pd.DataFrame:
+    """Return the designs in the order of one cost. Of those that tie on all criteria, the first stays."""
     sort_order = list(dict.fromkeys([goal_column, *_CRITERIA]))
-    designs = costs.drop_duplicates(_CRITERIA).sort_values(sort_order, kind="stable")
-    criteria = designs[_CRITERIA].to_numpy()
-    # A design is on the front if it alone is at least as good as itself on every criterion.
-    is_on_front = [(criteria <= design).all(axis=1).sum() == 1 for design in criteria]
-    front = designs[is_on_front].reset_index(drop=True)
+    return costs.drop_duplicates(_CRITERIA).sort_values(sort_order, kind="stable")
 
-    meets_target = front["log2_failure_rate"] <= log2_target
-    # By Markov's inequality, no more than rate / target of all chips can fail more often than the target.
-    largest_failing_share = 2.0 ** np.minimum(front["log2_failure_rate"] - log2_target, 0)
-    return front.assign(
+
+def pareto_table(
+    costs: pd.DataFrame,
+    log2_target: float,
+    goal_column: str,
+    checked: Mapping[str, Columns],
+    best_id: str | None,
+) -> pd.DataFrame:
+    """Return the Pareto front, cheapest first.
+
+    Args:
+        costs: The rows of costs.csv.
+        log2_target: The failure rate to meet.
+        goal_column: The cost by which to sort.
+        checked: The columns that replace some designs' computed rates, by ``point_id``. Those designs are
+            judged by the tops of their intervals.
+        best_id: The design that was accepted, if any was. No cheaper one counts as meeting the target.
+    """
+    designs = cheapest_first(costs, goal_column).reset_index(drop=True)
+    for row, point_id in enumerate(designs["point_id"]):
+        for column, value in checked.get(point_id, {}).items():
+            designs.loc[row, column] = value
+    highest_rate = designs["log2_ci_high"].fillna(designs["log2_failure_rate"])
+    is_best = designs["point_id"] == best_id
+    designs = designs.assign(
         log2_target=round(log2_target, 4),
-        meets_target=meets_target,
-        best=meets_target & (meets_target.cumsum() == 1),
-        least_share_of_chips=np.floor(1e6 * (1 - largest_failing_share)) / 1e6,
+        meets_target=(highest_rate <= log2_target) & is_best.cummax(),
+        best=is_best,
+        # By Markov's inequality, no more than rate / target of all chips can fail more often than the target.
+        least_share_of_chips=np.floor(1e6 * (1 - 2.0 ** np.minimum(highest_rate - log2_target, 0))) / 1e6,
     )
+
+    # A design is on the front if it alone is at least as good as itself on every criterion.
+    criteria = np.column_stack([designs[list(GOALS.values())], highest_rate])
+    is_on_front = np.array([(criteria <= design).all(axis=1).sum() == 1 for design in criteria])
+    return designs[is_on_front | is_best].reset_index(drop=True)
 
 
 def free_axis_warnings(sweep: Sweep, costs: pd.DataFrame) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 
 from saber_link.tails.failure_rate import MOST_RETRIES, Tail
 from xbarlab._hardware.sweep import Point, describe
@@ -37,6 +38,6 @@ def tail_warnings(points: Sequence[Point], tails: Sequence[Tail]) -> list[str]:
     doubts = []
     limits: list[str] = []
     for point, tail in zip(points, tails, strict=True):
-        doubts += [(point, reason) for reason in tail.doubts]
+        doubts += [(point, reason) for reason in dict.fromkeys(chain(*tail.doubts))]
         limits += _method_limits(point)
     return doubt_warnings("computed failure rate", doubts) + list(dict.fromkeys(limits))

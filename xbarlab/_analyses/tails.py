@@ -1,6 +1,7 @@
 """Makes tails.csv: computed failure rates, and how far ngspice has checked what they rest on."""
 
 import json
+import math
 from collections.abc import Sequence
 from dataclasses import asdict
 from functools import partial
@@ -64,12 +65,21 @@ class Evidence:
         self._characterization = characterization
         self._validated = _validated_depths(validation)
 
-    def columns(self, point: Point, depth: float) -> Columns:
-        """Return the columns that say what a rate rests on, whose errors lie ``depth`` sigmas out."""
+    def columns(self, point: Point, depth: float, sampled: bool = False) -> Columns:
+        """Return the columns that say what a rate rests on, whose errors lie ``depth`` sigmas out.
+
+        The rate is computed, unless it is ``sampled`` by importance sampling.
+        """
         models = self._characterization.models_of(point)
         files = {job.model_file(model) for job, model in models.items()}
         depths = [reached for validated_files, reached in self._validated if validated_files == files]
-        return point.architecture.evidence(models, depth, max(depths, default=0.0))
+        columns = point.architecture.evidence(models, depth, max(depths, default=0.0))
+        return columns | {"method": "importance sampling"} if sampled else columns
+
+
+def approximation_columns(doubts: Sequence[str]) -> Columns:
+    """Return the columns of a rate that has no interval, with the reasons why it may be far off."""
+    return {"log2_ci_low": math.nan, "log2_ci_high": math.nan, "approximate": "; ".join(doubts)}
 
 
 def tail_table(sweep: Sweep, tails: Sequence[Tail], evidence: Evidence) -> pd.DataFrame:
@@ -87,6 +97,7 @@ def tail_table(sweep: Sweep, tails: Sequence[Tail], evidence: Evidence) -> pd.Da
                     "log2_failure_rate": log2_of(rate),
                     **evidence.columns(point, depth),
                     "log2_bit_rate": log2_bit_rate,
+                    **approximation_columns(tail.doubts[retries]),
                 }
             )
     return pd.DataFrame(rows).astype({"log2_bit_rate": float})

@@ -102,7 +102,7 @@ def _search(
                     "value": value,
                     "limited_by": limited_by,
                     "depth": tail.depths[retries],
-                    "doubts": tail.doubts,
+                    "doubts": tail.doubts[retries],
                 }
             )
         results.append(json.dumps(entries).encode())
@@ -153,6 +153,7 @@ def tolerance_table(
                     "largest_sigma": limit["value"],
                     "limited_by": limit["limited_by"],
                     **evidence.columns(at_limit, limit["depth"]),
+                    "approximate": "; ".join(limit["doubts"]),
                 }
             )
     return pd.DataFrame(rows).astype({"largest_sigma": float}), doubt_warnings("largest sigma", doubts)

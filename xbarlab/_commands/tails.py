@@ -2,6 +2,15 @@
 
 from collections.abc import Mapping
 
+from saber_link.importance.estimation import Goal
+from xbarlab._analyses.importance import (
+    cause_table,
+    read_goal,
+    require_covered,
+    sample_tails,
+    sampled_tail_table,
+    sampling_warnings,
+)
 from xbarlab._analyses.tail_warnings import tail_warnings
 from xbarlab._analyses.tails import compute_tails, tail_table
 from xbarlab._analyses.tolerance import SEARCHABLE_KEYS, sigmas_to_search, tolerance_table
@@ -10,15 +19,30 @@ from xbarlab._base.errors import CampaignError
 from xbarlab._base.hashing import digest
 from xbarlab._base.values import read_rate
 from xbarlab._campaign.file import Source, read_campaign
+from xbarlab._commands.output_folder import OutputFolder
 from xbarlab._commands.publishing import publishing
 from xbarlab._hardware.sweep import expand, require_physical
 from xbarlab._results.registry import TAILS, TAILS_WITH_TARGET, TOLERANCE, TOLERANCE_TARGET
 from xbarlab._results.result import Result, load
 
+_METHODS = ("convolution", "importance")
+
+
+def _add_sampled_tails(output: OutputFolder, goal: Goal) -> None:
+    sweep = output.sweep
+    require_covered(sweep, output.experiments)
+    sampled = sample_tails(sweep.points, output.experiments, goal, output.workers)
+    output.tables["tails"] = sampled_tail_table(sweep, sampled, output.evidence())
+    output.tables["causes"] = cause_table(sweep, sampled)
+    output.warnings[TAILS] = sampling_warnings(sweep.points, sampled, goal)
+
 
 def tails(
     campaign: Source,
     *,
+    method: str = "convolution",
+    width: float | None = None,
+    time_limit: float | str | None = None,
     max_failure: float | str | None = None,
     key: str | None = None,
     out: PathLike | None = None,
@@ -30,6 +54,12 @@ def tails(
     """Compute every point's failure rates, however small, into the result's ``tails``.
 
     Args:
+        method: ``"convolution"`` is a quick approximation. ``"importance"`` gives unbiased estimates with 95%
+            intervals, and the result's ``causes``.
+        width: Importance sampling goes on until each interval reaches no more bits than this to either side.
+            The default is 1.
+        time_limit: It stops sooner once a point has taken so many seconds, on all workers together. The
+            default is 600. A later call with a longer limit goes on from there.
         max_failure: A rate such as ``1e-6`` or ``"2^-128"``. The result's ``tolerance`` then has the largest
             sigma that meets it.
         key: Which sigma that is; by default the one that is swept, or else set.
@@ -38,8 +68,18 @@ def tails(
     """
     if key is not None and max_failure is None:
         raise CampaignError("key names the sigma to search, which needs a max_failure")
+    method = read_choice("the method", method, _METHODS)
+    if method == "importance" and max_failure is not None:
+        raise CampaignError(
+            "the largest sigma is found by convolution; find it first, then estimate the rate there"
+        )
+    if method == "convolution" and (width, time_limit) != (None, None):
+        raise CampaignError('a width and a time limit are for the method "importance"')
+    goal = read_goal(width, time_limit)
     sweep = expand(read_campaign(campaign, overrides))
     require_physical(sweep)
+    if method == "importance":
+        require_covered(sweep)
     target = None if max_failure is None else read_rate(max_failure)
     if key is not None:
         key = read_choice("the key", key, SEARCHABLE_KEYS)
@@ -48,9 +88,12 @@ def tails(
     command = TAILS_WITH_TARGET if target else "tails"
     with publishing(command, sweep, out, workers, scheduler, progress) as output:
         evidence = output.evidence()
-        point_tails = compute_tails(sweep.points, output.experiments, output.workers)
-        output.tables["tails"] = tail_table(sweep, point_tails, evidence)
-        output.warnings[TAILS] = tail_warnings(sweep.points, point_tails)
+        if method == "importance":
+            _add_sampled_tails(output, goal)
+        else:
+            point_tails = compute_tails(sweep.points, output.experiments, output.workers)
+            output.tables["tails"] = tail_table(sweep, point_tails, evidence)
+            output.warnings[TAILS] = tail_warnings(sweep.points, point_tails)
         if target:
             output.options[TOLERANCE_TARGET] = digest(target, [search.key for search in searches])
             output.tables["tolerance"], output.warnings[TOLERANCE] = tolerance_table(

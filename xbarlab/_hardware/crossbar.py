@@ -273,8 +273,6 @@ class Crossbar(Architecture):
             words += " as fitted in cell.model"
         if keys.verify_tolerance:
             words += ", none past the verifying tolerance"
-        if self.has_sacs and (distribution != "normal" or keys.verify_tolerance):
-            words += ", their sums taken as normal"
         if self.fitted:
             words += "; normal circuit errors"
         return words

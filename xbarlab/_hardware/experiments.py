@@ -144,7 +144,7 @@ class GateExperiment(PointExperiment):
         return outcomes
 
     def tail(self) -> Tail:
-        return Tail(rates=(failure_rate(self.products),), depths=(0.0,), mean_attempts=1.0)
+        return Tail(rates=(failure_rate(self.products),), depths=(0.0,), mean_attempts=1.0, doubts=((),))
 
     @classmethod
     def timing_sample(cls, family: Sequence[Self]) -> tuple[Sequence[Self], int]:

@@ -1,6 +1,6 @@
 """Hands pieces of work to a pool, skipping those that the cache holds and caching the others."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import replace
 from typing import NamedTuple
@@ -39,14 +39,17 @@ class Workers:
         total = sum(task.size * len(task.arguments) for task in tasks)
         return dict(self.stream(label, tasks, total))
 
-    def stream(self, label: str, tasks: Iterable[Task], total: int) -> Iterator[tuple[str, bytes]]:
+    def stream(
+        self, label: str, tasks: Iterable[Task | None], total: int, done: Callable[[], float] | None = None
+    ) -> Iterator[tuple[str, bytes]]:
         """Yield each piece's key and result, in the order in which they finish.
 
         Args:
             label: The name of the progress bar.
             tasks: The work. A task is taken only when the pool has room for it, so a generator can choose
-                its next task by the results so far.
+                its next task by the results so far. It yields None to wait for one more.
             total: The samples or trials that the progress bar expects.
+            done: This says how much of the total is done, if that is not the sum of the pieces' sizes.
         """
         progress = Progress(
             "{task.description:<12}",
@@ -60,17 +63,25 @@ class Workers:
         bar = progress.add_task(label, total=total)
         try:
             for piece in self._finished_pieces(tasks, progress):
-                progress.advance(bar, piece.size)
+                if done:
+                    progress.update(bar, completed=done())
+                else:
+                    progress.advance(bar, piece.size)
                 yield piece.key, piece.result
+            if done:
+                progress.update(bar, completed=done())
             progress.update(bar, total=progress.tasks[0].completed)  # Points may have stopped early.
         finally:
             if progress.live.is_started:
                 progress.stop()
 
-    def _finished_pieces(self, tasks: Iterable[Task], progress: Progress) -> Iterator[_FinishedPiece]:
+    def _finished_pieces(self, tasks: Iterable[Task | None], progress: Progress) -> Iterator[_FinishedPiece]:
         """Yield cached pieces at once, and the others as the pool finishes them."""
         running: _RunningTasks = {}
         for task in tasks:
+            if task is None:
+                yield from self._wait_for_some(running)
+                continue
             missing_arguments = {}
             for key, argument in task.arguments.items():
                 cached_result = self._cache.get(key)

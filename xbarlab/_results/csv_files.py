@@ -15,6 +15,7 @@ _TEXT_COLUMNS = (
     "unit",
     "not_checked",
     "message",
+    "approximate",
     "ngspice_energies",
     "quoted",
     "inferred",

@@ -82,7 +82,7 @@ CURVES = Artifact(
     inputs=(DESIGN, MODELS, COUNTS),
 )
 BUDGET = Artifact("budget", files=("budget.csv",), commands=("budget",), inputs=(DESIGN, MODELS, COUNTS))
-TAILS = Artifact("tails", files=("tails.csv",), commands=_TAILS_COMMANDS)
+TAILS = Artifact("tails", files=("tails.csv", "causes.csv"), commands=_TAILS_COMMANDS)
 TOLERANCE = Artifact(
     "tolerance",
     files=("tolerance.csv",),
@@ -93,7 +93,7 @@ COSTS = Artifact("costs", files=("costs.csv",), commands=("cost", "search"))
 COST_PLOT = Artifact("cost plot", files=("costs.png", "costs.svg"), commands=("cost",))
 SEARCH = Artifact(
     "search",
-    files=("pareto.csv", "confirmation.csv", "best.toml", "pareto.png", "pareto.svg"),
+    files=("pareto.csv", "candidates.csv", "confirmation.csv", "best.toml", "pareto.png", "pareto.svg"),
     commands=("search",),
     inputs=(DESIGN, MODELS, COUNTS, SEARCH_TARGET),
 )

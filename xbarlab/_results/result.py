@@ -33,12 +33,14 @@ TABLES = {
     "datasheet": ("block", "quantity", "value", "unit"),
     "validation": ("block", "model", "passed"),
     "tails": ("retries", "log2_failure_rate", "method", "extrapolated"),
+    "causes": ("retries", "kind", "cause", "share"),
     "tolerance": ("retries", "key", "largest_sigma"),
     "budget": ("part", "error_rms", "failure_rate_without"),
     "limits": ("part", "error_rms", "variance_share"),
     "spread": ("retries", "of", "share_meeting"),
     "costs": ("latency_s", "energy_j", "area_mm2", "log2_failure_rate"),
     "pareto": ("latency_s", "energy_j", "area_mm2", "log2_failure_rate", "best"),
+    "candidates": ("log2_computed_rate", "log2_failure_rate", "verdict"),
     "confirmation": ("retries", "failure_rate", "computed_rate", "confirmed"),
 }
 """These are the tables that a folder can hold, each with the columns that its readers rely on."""
@@ -77,13 +79,15 @@ class Result:
         datasheet: The figures of merit of each block.
         validation: How the models compare with ngspice's runs of the chained circuit.
         tails: The computed failure rates, which reach far below those that can be sampled.
+        causes: What importance sampling found behind those rates.
         tolerance: The largest sigma that meets a target failure rate.
         budget: The error that each part causes, and the failure rate without that part.
         limits: Each part's share of the error variance, where a design starts to fail.
         spread: How the failure rate varies between chips or keys.
         costs: The latency, energy and area of each point.
         pareto: The designs of a search that no other beats on every cost and on failure rate.
-        confirmation: The trials that check the computed rate of a search's best design.
+        candidates: The designs that a search checked, cheapest first, each with its verdict.
+        confirmation: The estimated rates of a search's best design, beside its computed ones.
     """
 
     folder: Path
@@ -95,12 +99,14 @@ class Result:
     datasheet: pd.DataFrame = field(repr=False, default_factory=pd.DataFrame)
     validation: pd.DataFrame = field(repr=False, default_factory=pd.DataFrame)
     tails: pd.DataFrame = field(repr=False, default_factory=pd.DataFrame)
+    causes: pd.DataFrame = field(repr=False, default_factory=pd.DataFrame)
     tolerance: pd.DataFrame = field(repr=False, default_factory=pd.DataFrame)
     budget: pd.DataFrame = field(repr=False, default_factory=pd.DataFrame)
     limits: pd.DataFrame = field(repr=False, default_factory=pd.DataFrame)
     spread: pd.DataFrame = field(repr=False, default_factory=pd.DataFrame)
     costs: pd.DataFrame = field(repr=False, default_factory=pd.DataFrame)
     pareto: pd.DataFrame = field(repr=False, default_factory=pd.DataFrame)
+    candidates: pd.DataFrame = field(repr=False, default_factory=pd.DataFrame)
     confirmation: pd.DataFrame = field(repr=False, default_factory=pd.DataFrame)
 
 

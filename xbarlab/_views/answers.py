@@ -14,6 +14,9 @@ from xbarlab._campaign.keys import is_fraction
 from xbarlab._results.result import Result
 from xbarlab._views.labels import (
     computed_rate_text,
+    has_interval,
+    interval_text,
+    is_approximate,
     largest_sigma_text,
     part_text,
     point_architectures,
@@ -32,6 +35,7 @@ _LOG2_TARGET_TOLERANCE = 1e-3
 """Two targets this close are the same, since tolerance.csv holds a rounded logarithm."""
 _LEAST_NAMED_SHARE = 0.005
 """A smaller share of the error's variance would print as 0%."""
+_LEAST_NAMED_CAUSE = 0.03
 _SEARCH_HINT = "xbarlab tails --max-failure finds the sigma for any rate."
 
 
@@ -72,7 +76,10 @@ def _is_sigma_of(key: str, architecture: str) -> bool:
 def _rate_text(row: "pd.Series[float]") -> str:
     """Return a row's computed rate, or else its sampled one, or else an upper bound."""
     if not math.isnan(row["log2_failure_rate"]):
-        return computed_rate_text(row["log2_failure_rate"])
+        text = computed_rate_text(row["log2_failure_rate"])
+        if has_interval(row.to_dict()):
+            text += f" [{interval_text(row.to_dict())}]"
+        return f"{text}?" if is_approximate(row.to_dict()) else text
     if row["failures"]:
         return f"{row['failure_rate']:.3g}"
     return f"below {row['ci_high']:.2g}"
@@ -87,6 +94,8 @@ def _search_verdicts(tolerances: pd.DataFrame) -> _Verdicts:
             reach = "none, since it fails too often even at 0"
         else:
             reach = f"up to {largest_sigma_text(row)}"
+        if is_approximate(row):
+            reach += "?"
         lines.append(f"{row['key']} with {retry_limit_text(row['retries'])}: {reach}")
     target = computed_rate_text(tolerances["log2_target"].iloc[0])
     return _Verdicts(lines, f"The largest sigma whose computed failure rate is at most {target}.")
@@ -113,7 +122,7 @@ def _sweep_verdict(rows: pd.DataFrame, x_key: str, passed_count: int) -> str:
 def _sweep_verdicts(rows: pd.DataFrame, x_key: str, log2_target: float) -> _Verdicts:
     """Return how far along a swept sigma a design passes, with no retry and with all."""
     if rows["log2_failure_rate"].notna().all():
-        rows = rows.assign(passes=rows["log2_failure_rate"] <= log2_target)
+        rows = rows.assign(passes=rows["log2_ci_high"].fillna(rows["log2_failure_rate"]) <= log2_target)
         condition = f"its computed rate is at most {computed_rate_text(log2_target)}"
     else:
         rows = rows.assign(passes=rows["failures"] == 0)
@@ -188,16 +197,37 @@ def _limit_text(budget: pd.DataFrame, x_key: str) -> str:
     return f"{text}."
 
 
+def causes_text(result: Result, point_id: str) -> str:
+    """Return what importance sampling found behind a point's failures after all retries, in words."""
+    causes = result.causes[result.causes["point_id"] == point_id]
+    causes = causes[(causes["retries"] == causes["retries"].max()) & (causes["share"] >= _LEAST_NAMED_CAUSE)]
+    texts = {
+        kind: ", ".join(f"{row['cause']} ({row['share']:.0%})" for row in rows.to_dict("records"))
+        for kind, rows in causes.groupby("kind")
+    }
+    return f"the errors are from {texts['part']}. Behind them is {texts['culprit']}."
+
+
 def _answer(
-    result: Result, design: str, rows: pd.DataFrame, x_key: str, verdicts: _Verdicts, extrapolated: bool
+    result: Result, design: str, rows: pd.DataFrame, x_key: str, verdicts: _Verdicts, judged: pd.DataFrame
 ) -> Answer:
-    """Return the answer that gives a series' verdicts with the part that limits it."""
+    """Return the answer that gives a series' verdicts, from the rows ``judged``, with what limits it."""
     basis = verdicts.basis
-    if extrapolated:
+    if judged["extrapolated"].eq(True).any():  # It is NaN where nothing was computed.
         basis += " Some computed rates rest on the tail law, beyond what ngspice has checked."
+    judged_rows = judged.to_dict("records")
+    if any(map(has_interval, judged_rows)):
+        basis += " The rates are from importance sampling, with 95% intervals in brackets."
+    reasons = dict.fromkeys(
+        reason for row in filter(is_approximate, judged_rows) for reason in row["approximate"].split("; ")
+    )
+    if reasons:
+        basis += f" A figure with a ? may be far off, because {'; '.join(reasons)}."
     point_id = _first_failing_point(rows, x_key)
     budget = _error_budget(result, rows, point_id)
     limit = "" if budget is None else _limit_text(budget, x_key)
+    if point_id in set(result.causes.get("point_id", ())):
+        limit += f" In its failures after all retries, {causes_text(result, point_id)}"
     return Answer(design, verdicts.lines, basis, point_id, found={}, limit=limit)
 
 
@@ -219,7 +249,7 @@ def _search_answers(result: Result, case_rows: pd.DataFrame, searches: pd.DataFr
             rows=case_rows[case_rows["point_id"].isin(covered_ids)],
             x_key=sigma_key if sigma_key in swept[point_id] else "case",
             verdicts=_search_verdicts(tolerances),
-            extrapolated=bool(tolerances["extrapolated"].any()),
+            judged=tolerances,
         )
         sigma_with_no_retry = float(tolerances["largest_sigma"].fillna(0).iloc[0])
         yield answer._replace(point_id=point_id, found={sigma_key: sigma_with_no_retry})
@@ -234,8 +264,7 @@ def _series_answers(result: Result, case_rows: pd.DataFrame, log2_target: float)
             verdicts = _sweep_verdicts(rows, x_key, log2_target)
         else:
             verdicts = _rate_verdicts(rows, x_key)
-        extrapolated = bool(rows["extrapolated"].eq(True).any())  # It is NaN where nothing was computed.
-        yield _answer(result, design, rows, x_key, verdicts, extrapolated)
+        yield _answer(result, design, rows, x_key, verdicts, judged=rows)
 
 
 def find_answers(result: Result, max_failure: float | None = None) -> Iterator[Answer]:

@@ -6,7 +6,14 @@ from typing import NamedTuple
 import pandas as pd
 
 from xbarlab._results.result import Result
-from xbarlab._views.labels import computed_rate_text, mark_extrapolated, point_names, quantity_text
+from xbarlab._views.labels import (
+    computed_rate_text,
+    has_interval,
+    interval_text,
+    marked,
+    point_names,
+    quantity_text,
+)
 
 COST_HEADERS = ("latency", "energy", "area,\nmm²", "Gbit/s\n/mm²", "Gbit/J", "failure\nrate")
 
@@ -37,10 +44,34 @@ def cost_rows(result: Result, costs: pd.DataFrame) -> list[CostRow]:
             _figure_text(row["area_mm2"]),
             _figure_text(row.get("computational_efficiency", math.nan)),
             _figure_text(row.get("energy_efficiency", math.nan)),
-            mark_extrapolated(computed_rate_text(row["log2_failure_rate"]), row["extrapolated"]),
+            marked(computed_rate_text(row["log2_failure_rate"]), row),
         ]
         rows.append(CostRow(names[row["point_id"]], figures))
     return rows
+
+
+def certificate_text(result: Result) -> str:
+    """Return, in a few sentences, how a search's best design was checked and what its rate still rests on."""
+    (best,) = result.pareto[result.pareto["best"]].to_dict("records")
+    check = result.confirmation.to_dict("records")[-1] if not result.confirmation.empty else {}
+    # The first release checked another design, at a raised sigma, and stored no interval.
+    if not (has_interval(check) and check["confirmed"]):
+        rate = computed_rate_text(best["log2_failure_rate"])
+        return f"NOT CONFIRMED: its rate of {rate} is only computed, and rests on {best['tail_law']}."
+
+    confirmed = f"Confirmed by {check['method']} at its own settings"
+    if not check["failures"]:
+        return (
+            f"{confirmed}: none of {check['trials']:,} failed, so its rate is below {check['ci_high']:.2g}."
+        )
+    rate = f"it fails at {computed_rate_text(check['log2_failure_rate'])}"
+    depth = f", out to errors of about {check['depth_sigma']:.1f} sigmas" if check["depth_sigma"] else ""
+    checked = f"to {check['checked_to_sigma']:.1f} sigmas" if check["checked_to_sigma"] else "not at all"
+    return (
+        f"{confirmed}: {rate}, with a 95% interval of {interval_text(check)}. "
+        f"That still rests on {check['tail_law']}{depth}. Nothing here checks the cells' distribution "
+        f"far out in its tail, and ngspice has checked the circuits {checked}."
+    )
 
 
 def best_design_text(result: Result) -> str:
@@ -50,18 +81,14 @@ def best_design_text(result: Result) -> str:
         return ""
     target = computed_rate_text(front["log2_target"].iloc[0])
     if not front["best"].any():
-        return f"No design fails at most {target}."
+        return f"No design is shown to fail at most {target}."
 
     best = front[front["best"]].iloc[0]
     name = point_names(result.manifest)[best["point_id"]]
     energy = _figure_text(best["energy_j"], "J")
     latency = _figure_text(best["latency_s"], "s")
     area = _figure_text(best["area_mm2"])
-    rate = computed_rate_text(best["log2_failure_rate"])
-    confirmed = not result.confirmation.empty and result.confirmation["confirmed"].all()
     return (
         f"The cheapest design that fails at most {target} is: {name}. "
-        f"It takes {energy}, {latency} and {area} mm². "
-        f"Its computed rate of {rate} rests on {best['tail_law']}. "
-        f"Sampling at a raised sigma {'confirmed' if confirmed else 'did NOT confirm'} the computation."
+        f"It takes {energy}, {latency} and {area} mm². {certificate_text(result)}"
     )

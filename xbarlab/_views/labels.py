@@ -1,12 +1,16 @@
 """The words, numbers and colours that plots, the HTML report and the console share."""
 
+import math
 import re
 from collections.abc import Mapping
 from numbers import Real
 from typing import Any
 
+import numpy as np
+import pandas as pd
 from matplotlib.ticker import EngFormatter
 
+from device_models.array_types import Bools
 from xbarlab._campaign.keys import is_fraction, unit_of
 
 BLUE = "#0072B2"
@@ -17,6 +21,8 @@ AMBER = "#E69F00"
 SKY = "#56B4E9"
 COLOURS = (BLUE, ORANGE, GREEN, PINK, AMBER, SKY)
 """These are Okabe and Ito's colours, which stay apart for colour-blind readers."""
+
+APPROXIMATE_NOTE = "May be far off; the column `approximate` says why."
 
 _KEY_TITLES = {
     "cell.read_sigma": "Cell read variation, σ/G",  # noqa: RUF001
@@ -114,6 +120,8 @@ def computed_rate_text(log2_rate: float) -> str:
     >>> computed_rate_text(-10), computed_rate_text(-128)
     ('0.000977', '2^-128')
     """
+    if math.isnan(log2_rate):
+        return "unknown"
     if log2_rate <= _LOG2_LEAST_RATE:
         return f"below 2^{_LOG2_LEAST_RATE}"
     if log2_rate > _LOG2_LEAST_DECIMAL_RATE:
@@ -121,9 +129,35 @@ def computed_rate_text(log2_rate: float) -> str:
     return f"2^{log2_rate:.1f}".removesuffix(".0")
 
 
-def mark_extrapolated(text: str, extrapolated: bool) -> str:
-    """Return a figure with a footnote's star if it lies beyond what ngspice has checked."""
-    return f"{text} *" if extrapolated else text
+def is_approximate(row: Mapping[Any, Any]) -> bool:
+    """Return whether a row's rate has a reason to be doubted. Tables of the first release give none."""
+    reason = row.get("approximate")
+    return isinstance(reason, str) and bool(reason)
+
+
+def are_approximate(table: pd.DataFrame) -> Bools:
+    """Return ``is_approximate`` for each row of a table."""
+    return np.array([is_approximate(row) for row in table.to_dict("records")], bool)
+
+
+def marked(text: str, row: Mapping[Any, Any]) -> str:
+    """Return a row's figure with a star if it is extrapolated, and a question mark if it is approximate."""
+    marks = "*" * bool(row["extrapolated"]) + "?" * is_approximate(row)
+    return f"{text} {marks}" if marks else text
+
+
+def interval_text(row: Mapping[Any, Any]) -> str:
+    """Return the 95% interval of a row's estimated rate.
+
+    >>> interval_text({"log2_ci_low": -48.62, "log2_ci_high": -47.5})
+    '2^-48.6 to 2^-47.5'
+    """
+    return f"{computed_rate_text(row['log2_ci_low'])} to {computed_rate_text(row['log2_ci_high'])}"
+
+
+def has_interval(row: Mapping[Any, Any]) -> bool:
+    """Return whether a row's rate was estimated, and not computed."""
+    return not math.isnan(row.get("log2_ci_high", math.nan))
 
 
 def retry_limit_text(retry_limit: int) -> str:

@@ -42,13 +42,13 @@ class _SectionPlan(NamedTuple):
 
 
 _SECTION_PLANS = (
-    _SectionPlan("Failure curves", ("curves", "tails", "tolerance"), "run or tails"),
+    _SectionPlan("Failure curves", ("curves", "tails", "causes", "tolerance"), "run or tails"),
     _SectionPlan("Retries", ("retries", "summary", "spread"), "run"),
     _SectionPlan("Error budget", ("limits", "budget"), "run or budget"),
     _SectionPlan("Block data sheets", ("datasheet",), "characterize"),
     _SectionPlan("Fits", ("fit",), "characterize"),
     _SectionPlan("Validation", ("validation",), "validate"),
-    _SectionPlan("Costs", ("costs", "pareto", "confirmation"), "cost or search"),
+    _SectionPlan("Costs", ("costs", "pareto", "candidates", "confirmation"), "cost or search"),
 )
 
 

@@ -16,7 +16,7 @@ from xbarlab._results.result import Result
 from xbarlab._views.labels import has_several_cases, printable, setting_text
 
 _SAMPLED_COLUMNS = ["trials", "failures", "failure_rate", "ci_low", "ci_high", "mean_attempts"]
-_COMPUTED_COLUMNS = ["log2_failure_rate", "extrapolated"]
+_COMPUTED_COLUMNS = ["log2_failure_rate", "extrapolated", "log2_ci_low", "log2_ci_high", "approximate"]
 
 
 class Series(NamedTuple):
@@ -33,7 +33,7 @@ def _join_rates(result: Result) -> pd.DataFrame:
         return result.curves
     if result.curves.empty:
         return result.tails
-    rates = result.curves.merge(result.tails[["point_id", "retries", *_COMPUTED_COLUMNS]], how="left")
+    rates = result.curves.merge(result.tails.filter(["point_id", "retries", *_COMPUTED_COLUMNS]), how="left")
     only_computed = result.tails[~result.tails["point_id"].isin(rates["point_id"])]
     if only_computed.empty:
         return rates

@@ -89,6 +89,12 @@ def test_validation_moves_the_mark_of_what_ngspice_has_checked(call):
         ({"max_failure": 0}, "must lie between"),
         ({"max_failure": 1e-6, "key": "cell.r_on"}, "choose from"),
         ({"key": "cell.read_sigma"}, "needs a max_failure"),
+        ({"method": "splitting"}, '"convolution", "importance"'),
+        ({"width": 0.5}, "are for the method"),
+        ({"method": "importance", "width": 0}, "must be above 0"),
+        ({"method": "importance", "time_limit": "soon"}, "the time limit 'soon'"),
+        ({"method": "importance", "max_failure": 1e-6}, "found by convolution"),
+        ({"method": "importance", "overrides": {"operation": "encrypt"}}, 'cover operation = "encrypt"'),
         ({"max_failure": 1e-6, "overrides": {"tia.noise_sigma": [0, 0.001]}}, "say with --key"),
     ],
 )
@@ -138,14 +144,12 @@ def test_a_rate_that_other_estimates_contradict_comes_with_a_warning(call, keys,
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::xbarlab.CampaignWarning")
-def test_a_largest_sigma_a_cost_and_a_winner_carry_their_rates_warning(call):
+def test_a_largest_sigma_and_a_cost_carry_their_rates_warning(call):
     text = 'model.kind = "ideal"\ntrials = 30\nretry = { policy = "rotate", max = 1 }\ncell.read_sigma = '
     (warning,) = call(xbarlab.tails, text + "0.022", max_failure=1e-12).manifest["warnings"]
     assert warning.startswith("the largest sigma is unreliable")
     (warning,) = call(xbarlab.cost, text + "0.012").manifest["warnings"]
     assert warning.startswith("the computed failure rate is unreliable")
-    searched = call(xbarlab.search, text + "0.012", max_failure=1e-9)
-    assert "the best design may miss the target" in searched.manifest["warnings"][1]
 
 
 @pytest.mark.slow

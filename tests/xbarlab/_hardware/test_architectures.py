@@ -1,7 +1,5 @@
 """Every architecture and scheme through the same commands and files."""
 
-import math
-
 import pandas as pd
 import pytest
 
@@ -80,13 +78,12 @@ def test_the_gates_deck_runs_in_plain_ngspice(plain_ngspice):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("scheme", ["ml-kem-512", "rblwe-256"])
-def test_each_scheme_is_searched_and_confirmed(call, agrees, scheme):
+def test_each_scheme_is_searched_and_confirmed(call, scheme):
     text = f'scheme = "{scheme}"\ntrials = 200\nretry.max = 0\nmodel.kind = "ideal"\ncell.read_sigma = "3%"\n'
     result = call(xbarlab.search, text + "array.rows_per_read = [128, 32]", max_failure=1e-2)
     assert (result.pareto["best"].tolist(), result.confirmation["confirmed"].all()) == ([False, True], True)
-    # A confirmation allows a factor of two, and only on one side. These designs need no such leeway.
     (check,) = result.confirmation.to_dict("records")
-    assert agrees(check["failures"], check["trials"], check["computed_rate"], math.inf)
+    assert check["failure_rate"] == pytest.approx(check["computed_rate"], rel=0.6)
 
 
 @pytest.mark.parametrize(

@@ -6,15 +6,21 @@ from rich.text import Text
 
 from xbarlab._results.result import Result
 from xbarlab._views.console.layout import alert, heading, plain_table
-from xbarlab._views.cost_text import COST_HEADERS, cost_rows
-from xbarlab._views.labels import computed_rate_text
+from xbarlab._views.cost_text import COST_HEADERS, certificate_text, cost_rows
+from xbarlab._views.labels import (
+    APPROXIMATE_NOTE,
+    computed_rate_text,
+    interval_text,
+    is_approximate,
+    marked,
+    point_names,
+)
 
 _MAX_LISTED_DESIGNS = 12
 _CLOSEST_DESIGNS = 3
 """This many designs are listed when none meets the target."""
 _FIGURES_WIDTH = 54
 """The figures take about this many characters of a row, and the design's name gets the rest."""
-_CELL_VARIATION_COLUMNS = ("programming_sigma", "read_sigma", "verify_tolerance")
 
 
 def _print_designs(console: Console, result: Result, costs: pd.DataFrame) -> None:
@@ -33,6 +39,8 @@ def _print_designs(console: Console, result: Result, costs: pd.DataFrame) -> Non
         console.print("Some figures are quoted from papers; see quoted, inferred and source in costs.csv.")
     for distribution in costs.loc[costs["extrapolated"], "tail_law"].unique():
         console.print(f"* Rests on a tail law ({distribution}) beyond what ngspice has checked.")
+    if any(map(is_approximate, costs.to_dict("records"))):
+        console.print(f"? {APPROXIMATE_NOTE}")
 
 
 def print_costs(console: Console, result: Result) -> None:
@@ -41,29 +49,19 @@ def print_costs(console: Console, result: Result) -> None:
     _print_designs(console, result, result.costs)
 
 
-def _print_confirmation(console: Console, confirmation: pd.DataFrame) -> None:
-    """Print the best design's sampled rates beside its computed ones, both at raised sigmas."""
-    first_row = confirmation.iloc[0]
-    sigmas = [
-        f"{column.replace('_', ' ')} {first_row[column]:.3%}"
-        for column in _CELL_VARIATION_COLUMNS
-        if first_row[column]
-    ]
-    variation = ", ".join(sigmas) or "no cell variation"
-    console.print(heading(f"The best, sampled {first_row['trials']:,} times at {variation}"))
-
-    table = plain_table("retries", "sampled", "95% interval", "computed")
-    for row in confirmation.to_dict("records"):
+def _print_candidates(console: Console, result: Result) -> None:
+    """Print each design that was checked, with its estimated rate beside its computed one."""
+    names = point_names(result.manifest)
+    table = plain_table("design", "computed", "estimated", "95% interval", "verdict")
+    for row in result.candidates.to_dict("records"):
         table.add_row(
-            str(row["retries"]),
-            f"{row['failure_rate']:.3g}",
-            f"{row['ci_low']:.2g} to {row['ci_high']:.2g}",
-            f"{row['computed_rate']:.3g}",
+            Text(names[row["point_id"]]),
+            computed_rate_text(row["log2_computed_rate"]),
+            marked(computed_rate_text(row["log2_failure_rate"]), row | {"extrapolated": False}),
+            interval_text(row),
+            row["verdict"],
         )
-    if confirmation["confirmed"].all():
-        console.print(table, "Confirmed: sampling shows no rate far above the computed one.")
-    else:
-        console.print(table, alert("NOT CONFIRMED."))
+    console.print(heading("Checked at their own settings, cheapest first"), table)
 
 
 def print_search(console: Console, result: Result) -> None:
@@ -73,12 +71,15 @@ def print_search(console: Console, result: Result) -> None:
     meeting = front[front["meets_target"]]
     console.print(f"\nOf {len(result.costs):,} designs, {len(front):,} are on the Pareto front.")
     if meeting.empty:
-        console.print(alert(f"None fails at most {target}. These come closest:"))
+        console.print(alert(f"None is shown to fail at most {target}. These come closest:"))
         _print_designs(console, result, front.nsmallest(_CLOSEST_DESIGNS, "log2_failure_rate"))
-        return
-
-    console.print(Text(f"Those that fail at most {target}, the best first", "bold"))
-    _print_designs(console, result, meeting.head(_MAX_LISTED_DESIGNS))
+    else:
+        console.print(Text(f"Those that fail at most {target}, the best first", "bold"))
+        _print_designs(console, result, meeting.head(_MAX_LISTED_DESIGNS))
     if len(meeting) > _MAX_LISTED_DESIGNS:
         console.print(f"pareto.csv has {len(meeting) - _MAX_LISTED_DESIGNS} more.")
-    _print_confirmation(console, result.confirmation)
+    if not result.candidates.empty:
+        _print_candidates(console, result)
+    if front["best"].any():
+        certificate = certificate_text(result)
+        console.print(Text(certificate) if result.confirmation["confirmed"].all() else alert(certificate))

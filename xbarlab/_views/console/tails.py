@@ -9,11 +9,16 @@ from rich.table import Table
 from rich.text import Text
 
 from xbarlab._results.result import Result
+from xbarlab._views.answers import causes_text
 from xbarlab._views.console.layout import heading, key_header, plain_table
 from xbarlab._views.labels import (
+    APPROXIMATE_NOTE,
     computed_rate_text,
+    has_interval,
+    is_approximate,
     largest_sigma_text,
-    mark_extrapolated,
+    marked,
+    point_names,
     printable,
     retry_limit_text,
     shown_retry_limits,
@@ -29,10 +34,7 @@ def _retry_table(case_rows: pd.DataFrame, keys: list[str], entry_text: Callable[
     retry_limits = shown_retry_limits(int(case_rows["retries"].max()))
     table = plain_table(*map(key_header, keys), *map(retry_limit_text, retry_limits))
     for _, point_rows in case_rows.groupby("point_id", sort=False):
-        entries = {
-            row["retries"]: mark_extrapolated(entry_text(row), row["extrapolated"])
-            for row in point_rows.to_dict("records")
-        }
+        entries = {row["retries"]: entry_text(row) for row in point_rows.to_dict("records")}
         texts = [value_text(key, point_rows[key].iloc[0]) for key in keys]
         texts += [entries.get(retry_limit, "") for retry_limit in retry_limits]
         table.add_row(*map(Text, texts))
@@ -40,11 +42,17 @@ def _retry_table(case_rows: pd.DataFrame, keys: list[str], entry_text: Callable[
 
 
 def _rate_entry(row: _Row) -> str:
-    return computed_rate_text(row["log2_failure_rate"])
+    text = marked(computed_rate_text(row["log2_failure_rate"]), row)
+    if has_interval(row) and pd.notna(row["log2_failure_rate"]):
+        width = max(
+            row["log2_ci_high"] - row["log2_failure_rate"], row["log2_failure_rate"] - row["log2_ci_low"]
+        )
+        text += f"\n±{width:.1f} bit"
+    return text
 
 
 def _sigma_entry(row: _Row) -> str:
-    return "none" if pd.isna(row["largest_sigma"]) else largest_sigma_text(row)
+    return marked("none" if pd.isna(row["largest_sigma"]) else largest_sigma_text(row), row)
 
 
 def _print_rates(console: Console, result: Result) -> None:
@@ -67,15 +75,25 @@ def _print_largest_sigmas(console: Console, result: Result) -> None:
         console.print("none: it fails more often than that even when this sigma is 0.")
 
 
-def _print_footnote(console: Console, result: Result) -> None:
-    """Explain the star on extrapolated figures, if there is one."""
-    tables = [table for table in (result.tails, result.tolerance) if "extrapolated" in table]
-    if not any(table["extrapolated"].any() for table in tables):
-        return
-    advice = (
-        "the ideal model runs none" if result.fit.empty else "`xbarlab validate` checks deeper than a fit"
-    )
-    console.print(f"* Rests on the tail law beyond what ngspice has checked; {advice}.")
+def _print_causes(console: Console, result: Result) -> None:
+    console.print(heading("What the failures come from, after all retries"))
+    names = point_names(result.manifest)
+    for point_id in result.causes["point_id"].unique():
+        console.print(Text(f"{names[point_id]}: {causes_text(result, point_id)}"))
+
+
+def _print_footnotes(console: Console, result: Result) -> None:
+    """Explain the marks that some figure has."""
+    rows = [*result.tails.to_dict("records"), *result.tolerance.to_dict("records")]
+    if any(map(has_interval, rows)):
+        console.print("± gives the 95% interval, in bits of the rate.")
+    if any(row["extrapolated"] for row in rows):
+        advice = (
+            "the ideal model runs none" if result.fit.empty else "`xbarlab validate` checks deeper than a fit"
+        )
+        console.print(f"* Rests on the tail law beyond what ngspice has checked; {advice}.")
+    if any(map(is_approximate, rows)):
+        console.print(f"? {APPROXIMATE_NOTE}")
 
 
 def print_tails(console: Console, result: Result) -> None:
@@ -86,4 +104,6 @@ def print_tails(console: Console, result: Result) -> None:
     log2_bit_rates = result.tails["log2_bit_rate"].dropna()
     if len(log2_bit_rates) == 1:
         console.print(f"A message bit is wrong at a rate of 2^{log2_bit_rates.iloc[0]:.2f}, with no retry.")
-    _print_footnote(console, result)
+    _print_footnotes(console, result)
+    if not result.causes.empty:
+        _print_causes(console, result)

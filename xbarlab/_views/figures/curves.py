@@ -17,8 +17,15 @@ from pandas.api.types import is_any_real_numeric_dtype, is_integer_dtype
 
 from device_models.array_types import Floats
 from xbarlab._campaign.keys import is_fraction
-from xbarlab._views.figures.style import add_grid
-from xbarlab._views.labels import COLOURS, key_title, retry_limit_text, shown_retry_limits, value_text
+from xbarlab._views.figures.style import APPROXIMATE_LEGEND, APPROXIMATE_RING, add_grid
+from xbarlab._views.labels import (
+    COLOURS,
+    are_approximate,
+    key_title,
+    retry_limit_text,
+    shown_retry_limits,
+    value_text,
+)
 from xbarlab._views.series import Series
 
 Y_TITLES = {
@@ -147,6 +154,22 @@ def _draw_computed_rates(axes: Axes, line: _RateLine, y_column: str) -> None:
             markeredgewidth=0.6,
             zorder=1,
         )
+    if line.rows["log2_ci_high"].notna().any():
+        low, high = (
+            _heights(2.0 ** line.rows[f"log2_ci_{end}"].to_numpy(), y_column) for end in ("low", "high")
+        )
+        has_estimate = line.rows["log2_failure_rate"].notna().to_numpy()
+        axes.vlines(
+            line.positions[has_estimate],
+            low[has_estimate],
+            high[has_estimate],
+            color=style["color"],
+            linewidth=1.2,
+            zorder=1,
+        )
+    doubted = are_approximate(line.rows)
+    if doubted.any():
+        axes.plot(line.positions[doubted], heights[doubted], **APPROXIMATE_RING)
 
 
 def _draw_sampled_rates(axes: Axes, line: _RateLine, y_column: str, joined: bool) -> None:
@@ -188,6 +211,8 @@ def _computed_legend_entries(all_rows: pd.DataFrame) -> dict[str, Line2D]:
             entries[text] = Line2D(
                 [], [], marker=marker, color=_LEGEND_GREY, linestyle="none", markeredgewidth=0.6
             )
+    if are_approximate(all_rows).any():
+        entries[APPROXIMATE_LEGEND] = Line2D([], [], **APPROXIMATE_RING)
     return entries
 
 

@@ -10,8 +10,26 @@ from matplotlib.figure import Figure
 from saber_link.costs.bank import PARTS
 from xbarlab._results.result import Result
 from xbarlab._views.figures.point_numbers import number_points
-from xbarlab._views.figures.style import LIST_FONT_SIZE, add_footnote, add_grid, top_down_limits
-from xbarlab._views.labels import AMBER, BLUE, GREEN, ORANGE, PINK, SKY, part_text, point_names, quantity_text
+from xbarlab._views.figures.style import (
+    APPROXIMATE_LEGEND,
+    APPROXIMATE_RING,
+    LIST_FONT_SIZE,
+    add_footnote,
+    add_grid,
+    top_down_limits,
+)
+from xbarlab._views.labels import (
+    AMBER,
+    BLUE,
+    GREEN,
+    ORANGE,
+    PINK,
+    SKY,
+    are_approximate,
+    part_text,
+    point_names,
+    quantity_text,
+)
 
 _MAX_DESIGNS = 48
 _YELLOW = "#F0E442"
@@ -33,6 +51,13 @@ def _draw_efficiencies(axes: Axes, result: Result, column: str) -> None:
     axes.set(xlabel="Computed failure rate, log2", ylabel=_EFFICIENCY_TITLES[column], yscale="log")
     add_grid(axes)
     axes.set_axisbelow(True)
+    if not front.empty:
+        # The front has the estimated rates of the designs that were checked.
+        costs = costs[~costs["point_id"].isin(front["point_id"])]
+    shown = pd.concat([costs, front])
+    doubted = shown[are_approximate(shown)]
+    if not doubted.empty:
+        axes.plot(doubted[_RATE], doubted[column], label=APPROXIMATE_LEGEND, **APPROXIMATE_RING)
     if front.empty:
         axes.plot(costs[_RATE], costs[column], "o", color=BLUE, markersize=4)
         return
@@ -85,9 +110,9 @@ def efficiency_figure(result: Result) -> Figure:
     for axes, column in zip(scatter_axes, _EFFICIENCY_TITLES, strict=True):
         _draw_efficiencies(axes, result, column)
         number_points(axes, listed[[_RATE, column]].to_numpy())
-    if not result.pareto.empty:
-        handles, labels = scatter_axes[-1].get_legend_handles_labels()
-        top.legend(handles, labels, loc="outside upper center", ncols=4, frameon=False)
+    handles, labels = scatter_axes[-1].get_legend_handles_labels()
+    if handles:
+        top.legend(handles, labels, loc="outside upper center", ncols=5, frameon=False)
 
     _draw_energy_shares(bottom.subplots(), listed, point_names(result.manifest))
     bottom.legend(loc="outside upper right", ncols=len(_ENERGY_PARTS), frameon=False, fontsize="small")

@@ -66,6 +66,8 @@ def _footnote(result: Result, shows_target: bool, hidden_panel_count: int) -> st
         )
     if not result.tails.empty:
         lines.append("Lines only join the computed rates, and between distant ones can lie far too low.")
+    if "log2_ci_high" in result.tails and result.tails["log2_ci_high"].notna().any():
+        lines.append("They are from importance sampling, and the bars through them are 95% intervals.")
     if shows_target:
         target = computed_rate_text(result.tolerance["log2_target"].iloc[0])
         lines.append(f"The level line is the target, {target}.")

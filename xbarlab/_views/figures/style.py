@@ -1,5 +1,7 @@
 """The touches that several figures share."""
 
+from typing import Any
+
 from matplotlib.axes import Axes
 from matplotlib.figure import FigureBase
 
@@ -20,3 +22,15 @@ def add_footnote(figure: FigureBase, text: str) -> None:
 def top_down_limits(row_count: int) -> tuple[float, float]:
     """Return the limits of a y axis that lists rows 0, 1, ... from the top, with a margin at each end."""
     return row_count - 0.4, -0.6
+
+
+APPROXIMATE_RING: dict[str, Any] = {
+    "marker": "o",
+    "linestyle": "none",
+    "markersize": 9,
+    "markerfacecolor": "none",
+    "markeredgecolor": "red",
+    "markeredgewidth": 0.7,
+}
+"""This is drawn around a rate that has a reason in its column ``approximate``."""
+APPROXIMATE_LEGEND = "approximate, and may be far off"

@@ -92,7 +92,7 @@ def reads_of(folder, keys, count=COUNT, perfect_cells=False):
     for engine, noise, counts in engines_of(folder, keys, 6, rng, perfect_cells):
         twice = [engine.analog(noise, rng) for _ in range(2)]
         levels.append([level[counts == count] for level in twice])
-        codes.append([engine._convert(level, rng)[counts == count] for level in twice])
+        codes.append([engine.convert(engine.levels(level), rng)[counts == count] for level in twice])
     return {"level": Reads.of(*np.hstack(levels)), "code": Reads.of(*np.hstack(codes))}
 
 

@@ -33,9 +33,16 @@ def test_the_adc_stage_has_our_converters_threshold_errors_and_noise(folder, mod
     flickers = []
     for engine, _, counts in engines_of(folder, POINT, 12, rng):
         at_threshold = np.full(counts.shape, threshold)
-        below, above = (engine._convert(at_threshold + shift, rng).mean() for shift in (-sigma, sigma))
+        below, above = (
+            engine.convert(engine.levels(at_threshold + shift), rng).mean() for shift in (-sigma, sigma)
+        )
         trips.append(above - below)
-        flickers.append(np.mean(engine._convert(at_threshold, rng) != engine._convert(at_threshold, rng)))
+        flickers.append(
+            np.mean(
+                engine.convert(engine.levels(at_threshold), rng)
+                != engine.convert(engine.levels(at_threshold), rng)
+            )
+        )
     # Two normals with a correlation r differ in sign with a chance of arccos(r) / pi.
     assert np.mean(flickers) == pytest.approx(np.arccos((fixed_sigma / sigma) ** 2) / np.pi, rel=0.04)
     assert stats.norm.ppf(0.5 + np.mean(trips) / 2) == pytest.approx(1, rel=0.04)

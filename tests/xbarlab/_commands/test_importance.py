@@ -1,0 +1,61 @@
+"""``xbarlab tails --method importance`` as a user runs it."""
+
+import re
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner
+
+import xbarlab
+from xbarlab import CampaignWarning
+from xbarlab._cli import app
+
+CAMPAIGN = """
+scheme = "lightsaber"
+model.kind = "ideal"
+retry.max = 0
+cell.read_sigma = ["1.2%", "2.4%"]
+"""
+
+
+@pytest.fixture(autouse=True)
+def campaign(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("mine.toml").write_text(CAMPAIGN)
+
+
+def estimate(**options):
+    return xbarlab.tails("mine.toml", method="importance", progress=False, **{"workers": 1} | options)
+
+
+@pytest.mark.slow
+def test_one_seed_fixes_it_whatever_the_workers_and_however_often_it_ran_out_of_time():
+    with pytest.warns(CampaignWarning, match="ran out before its intervals were final"):
+        cut_short = estimate(time_limit=0.01)
+    assert cut_short.tails["approximate"].str.len().all()
+    assert "may be far off" in (cut_short.folder / "report.html").read_text("utf-8")
+
+    resumed = estimate()
+    assert resumed.tails.equals(estimate(workers=2, out="two").tails)
+    assert not resumed.tails.equals(estimate(overrides={"seed": 2}, out="other").tails)
+
+    computed = xbarlab.tails("mine.toml", workers=1, progress=False)
+    assert computed.causes.empty
+    assert computed.tails["log2_ci_low"].isna().all()
+    assert (resumed.tails["log2_ci_low"] - 0.2 < computed.tails["log2_failure_rate"]).all()
+    assert (resumed.tails["log2_ci_high"] + 0.2 > computed.tails["log2_failure_rate"]).all()
+
+
+@pytest.mark.slow
+def test_the_command_narrows_its_intervals_as_asked_and_says_what_fails():
+    arguments = ["tails", "mine.toml", "--method", "importance", "--width", "0.3", "--workers", "1"]
+    done = CliRunner().invoke(app, arguments, catch_exceptions=False, env={"COLUMNS": "140"})
+    result = xbarlab.load("runs/mine")
+    tails = result.tails
+    assert (tails["log2_ci_high"] - tails["log2_failure_rate"] <= 0.3).all()
+    assert (set(tails["method"]), set(tails["approximate"])) == ({"importance sampling"}, {""})
+    assert result.causes.groupby(["point_id", "kind"])["share"].sum().tolist() == pytest.approx(
+        [1] * 4, abs=0.01
+    )
+    assert re.search(r"(?s)±0\.\d bit.*cell reads \(100%\)\. Behind them is fresh noise", done.stdout)
+    assert "95% intervals" in (result.folder / "tails.svg").read_text("utf-8")
