@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from device_models.array_types import Floats, Ints
+from device_models.array_types import Floats
 from saber_link.chip.experiment import TrialPoint
 from saber_link.importance.attribution import Attribution, attribute
 from saber_link.importance.candidates import draw_candidates
@@ -115,6 +115,15 @@ def _prepare_anew(point: TrialPoint) -> tuple[LocalDesign, TagSpace, Describer]:
 _prepare = by_repr(_prepare_anew, _PREPARED_POINTS)
 
 
+class _Choice(NamedTuple):
+    """A candidate that was chosen as a scenario."""
+
+    candidate: int
+    log_weight: float
+    promise: float
+    """This is near 1 if the guide favours it, and near 0 if it was chosen only in case the guide is wrong."""
+
+
 class _Piloted(NamedTuple):
     """A scenario whose pilot has run."""
 
@@ -122,6 +131,8 @@ class _Piloted(NamedTuple):
     model: LocalModel
     schedule: Floats
     log_probability: float
+    gave_up: bool
+    """Its schedule is valid all the same, but may end before the scenario's errors happen."""
 
 
 class _BatchRun:
@@ -150,15 +161,15 @@ class _BatchRun:
         log_contribution = log_probability + self._log_factors[candidate]
         self.batch.observations.append(Observation(features, log_probability, log_contribution, refinement))
 
-    def _pilot(self, candidate: int, least_log_probability: float) -> _Piloted | None:
-        """Run a scenario's pilot, and return None if it gives up."""
+    def _pilot(self, candidate: int, least_log_probability: float) -> _Piloted:
+        """Run a scenario's pilot, which gives up below that probability."""
         model = LocalModel(
             self._design, self._candidates.scenario(candidate, self._space, self._request.term)
         )
         least = max(least_log_probability, LEAST_LOG_PROBABILITY)
         schedule, log_probability = model.pilot(least, self._rng)
         self._observe(candidate, log_probability, refinement=1)
-        return _Piloted(candidate, model, schedule, log_probability) if log_probability >= least else None
+        return _Piloted(candidate, model, schedule, log_probability, gave_up=log_probability < least)
 
     def explore(self) -> None:
         """Estimate scenarios that may matter, each the likeliest under one plausible guide."""
@@ -170,7 +181,7 @@ class _BatchRun:
         for candidate in [*chosen[~self._has_sum[chosen]].tolist(), *sums.tolist()]:
             log_factor = self._log_factors[candidate]
             piloted = self._pilot(candidate, best - _HOPELESS_NATS - log_factor)
-            if not piloted:
+            if piloted.gave_up:
                 continue
             best = max(best, piloted.log_probability + log_factor)
             may_matter = piloted.log_probability + log_factor > best - _DOUBTFUL_NATS
@@ -179,18 +190,21 @@ class _BatchRun:
                 log_probability = piloted.model.anneal(
                     refined(piloted.schedule, _EXPLORING_REFINEMENT), self._rng
                 )
-                self._observe(candidate, log_probability, _EXPLORING_REFINEMENT)
+                if not piloted.model.is_trapped:
+                    self._observe(candidate, log_probability, _EXPLORING_REFINEMENT)
 
-    def _choose(self) -> tuple[Ints, Floats]:
-        """Return the scenarios among the candidates, and the log weight of each."""
+    def _choose(self) -> list[_Choice]:
+        """Return the batch's scenarios among the candidates."""
         predictions = self._predictions(_GUIDE_DRAWS)
         guided = softmax(predictions, axis=1).mean(axis=0)
         defensive = softmax(_DEFENSIVE_POWER * predictions, axis=1).mean(axis=0)
         probabilities = (1 - _DEFENSIVE_SHARE) * guided + _DEFENSIVE_SHARE * defensive
-        chosen = self._rng.choice(len(probabilities), SCENARIOS, p=probabilities)
-        return chosen, self._candidates.log_weights[chosen] - np.log(
-            len(probabilities) * probabilities[chosen]
-        )
+        choices = []
+        for candidate in self._rng.choice(len(probabilities), SCENARIOS, p=probabilities).tolist():
+            probability = probabilities[candidate]
+            log_weight = self._candidates.log_weights[candidate] - np.log(len(probabilities) * probability)
+            choices.append(_Choice(candidate, log_weight, min(guided[candidate] / probability, 1.0)))
+        return choices
 
     def _log_luck(self, log_chance: float) -> float:
         """Play Russian roulette: return minus infinity, or what makes up for those that do not go on."""
@@ -202,32 +216,44 @@ class _BatchRun:
         model = piloted.model
         schedule = refined(piloted.schedule, self._request.refinement)
         log_weights = []
+        free_log_weights = []
         states = []
         for _ in range(_CHAINS):
             log_weights.append(model.anneal(schedule, self._rng))
             states.append(model.network.variables.copy())
-        self.batch.chain_differences.append(log_weights[0] - log_weights[1])
-        self._observe(piloted.candidate, float(np.mean(log_weights)), self._request.refinement)
+            if not model.is_trapped:
+                free_log_weights.append(log_weights[-1])
+        # A trapped chain counts like any other, but says nothing about the schedule or the scenario.
+        if len(free_log_weights) == _CHAINS:
+            self.batch.chain_differences.append(log_weights[0] - log_weights[1])
+        if free_log_weights:
+            self._observe(piloted.candidate, float(np.mean(free_log_weights)), self._request.refinement)
 
         model.network.variables[:] = states[self._rng.choice(_CHAINS, p=softmax(log_weights))]
         model.rebuild()
         return float(logsumexp(log_weights, b=1 / _CHAINS))
 
     def _pilot_all(self) -> list[tuple[_Piloted, float]]:
-        """Return the scenarios that are worth annealing, each with its log weight."""
-        piloted_scenarios = []
-        best = -np.inf
-        for candidate, log_weight in zip(*self._choose(), strict=True):
+        """Return the scenarios that are worth annealing, each with its log weight.
+
+        A pilot alone must not rule a scenario out, since it can be trapped where another chain would not be.
+        """
+        choices = self._choose()
+        pilots = []
+        log_contributions: list[float] = []
+        for candidate, log_weight, _ in choices:
             log_factor = log_weight + self._candidates.log_harms[candidate]
-            if piloted := self._pilot(candidate, best - _HOPELESS_NATS - log_factor):
-                best = max(best, piloted.log_probability + log_factor)
-                piloted_scenarios.append((piloted, log_weight, piloted.log_probability + log_factor))
+            best = max(log_contributions, default=-np.inf)
+            pilots.append(self._pilot(candidate, best - _HOPELESS_NATS - log_factor))
+            log_contributions.append(pilots[-1].log_probability + log_factor)
 
         survivors = []
-        for piloted, log_weight, log_contribution in piloted_scenarios:
-            log_luck = self._log_luck((log_contribution - best + _DOUBTFUL_NATS) / _DOUBT_SCALE)
-            if np.isfinite(log_luck):
-                survivors.append((piloted, log_weight + log_luck))
+        for choice, piloted, log_contribution in zip(choices, pilots, log_contributions, strict=True):
+            shortfall = max(log_contributions) - log_contribution
+            chance_by_pilot = 0.0 if piloted.gave_up else np.exp((_DOUBTFUL_NATS - shortfall) / _DOUBT_SCALE)
+            chance = min(max(chance_by_pilot, choice.promise), 1.0)
+            if self._rng.random() < chance:
+                survivors.append((piloted, choice.log_weight - np.log(chance)))
         return survivors
 
     def count(self) -> None:

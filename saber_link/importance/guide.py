@@ -18,7 +18,9 @@ _FIRST_PRIOR_SIGMAS = {Group.KIND: 60.0, Group.SHARED_HARDWARE: 40.0, Group.SHAR
 _OTHER_PRIOR_SIGMA = 6.0
 _LEAST_PRIOR_SHARE = 0.15
 """The observations can narrow a group's prior to this share of its first sigma."""
-_PRIOR_ROUNDS = 4
+_PRIOR_ROUNDS = 6
+_ORDINARY_SIGMAS = 2.0
+"""An observation counts less if it lies further than this below the fit."""
 _PILOT_VARIANCE = 12.0
 """This is about the variance of the log probability from a pilot. Finer schedules divide it."""
 _MODEL_VARIANCE = 0.5
@@ -66,12 +68,15 @@ def fit_guide(observations: Sequence[Observation], groups: Ints) -> Guide:
     targets = np.array([observation.log_probability for observation in observations])
     contributions = np.array([observation.log_contribution for observation in observations])
     slack = _SLACK_PER_NAT * (contributions.max() - contributions)
-    weighted = features.T / (_MODEL_VARIANCE + _PILOT_VARIANCE / refinements + slack**2)
-    information = weighted @ features
+    variances = _MODEL_VARIANCE + _PILOT_VARIANCE / refinements + slack**2
+    lags = np.zeros(len(targets))
 
     for _ in range(_PRIOR_ROUNDS):
-        factor = cho_factor(information + np.diag(sigmas**-2.0))
+        weighted = features.T / (variances + lags**2)
+        factor = cho_factor(weighted @ features + np.diag(sigmas**-2.0))
         mean = cho_solve(factor, weighted @ targets)
+        # A chain that was held up lies far below the others, and must not drag its like down with it.
+        lags = np.maximum(features @ mean - targets - _ORDINARY_SIGMAS * np.sqrt(variances), 0)
         # MacKay's rule: a prior's variance is the sum of squares over the number of well-determined terms.
         determined = 1 - np.diag(cho_solve(factor, np.eye(len(mean)))) / sigmas**2
         for group in np.unique(groups):

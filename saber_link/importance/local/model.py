@@ -11,6 +11,9 @@ from saber_link.importance.local.variables import rebuild
 from saber_link.importance.tags import Kind, Scenario
 from saber_link.schemes.decryption_terms import Coefficients
 
+_PILOT_TRIES = 4
+"""A pilot that is trapped starts again, until it has run so many times."""
+
 
 def refined(schedule: Floats, factor: int) -> Floats:
     """Return a schedule with each step cut into so many."""
@@ -54,10 +57,26 @@ class LocalModel:
         """Bring the network up to date with its variables."""
         rebuild(self.design.hardware, self.network)
 
+    @property
+    def is_trapped(self) -> bool:
+        """Whether a chain that has not reached its errors may be held back by a flip.
+
+        A column with exactly half of its cells ON is not flipped, so a flipped one holds one ON cell fewer
+        at most. An error may need that cell, and a chain that is far on cannot undo the flip.
+        """
+        lines = self.network.lines
+        tags = self.network.tags
+        is_full = lines["flipped"] & (2 * lines["on_cells"] + 2 == lines["group_rows"])
+        return bool(is_full.any() and tags["score"].min() < 0 and Kind.SUM not in tags["kind"])
+
     def pilot(self, least_log_probability: float, rng: np.random.Generator) -> tuple[Floats, float]:
         """Return a schedule and a rough log of the scenario's probability, or give up below the least."""
-        self.restart(rng)
-        return pilot(self.design.hardware, self.network, least_log_probability, rng)
+        for _ in range(_PILOT_TRIES):
+            self.restart(rng)
+            schedule, log_probability = pilot(self.design.hardware, self.network, least_log_probability, rng)
+            if log_probability >= least_log_probability or not self.is_trapped:
+                break
+        return schedule, log_probability
 
     def anneal(self, schedule: Floats, rng: np.random.Generator) -> float:
         """Draw variables under which the scenario is likely, and return the log of their weight.
