@@ -68,7 +68,7 @@ class Goal(NamedTuple):
     width: float = 1.0
     """An interval is narrow enough if it reaches no more bits than this to either side."""
     time_limit: float = math.inf
-    """No wave starts once the batches have taken so many seconds, on all workers together."""
+    """The batches may take about so many seconds, on all workers together. The last wave is cut to fit."""
     last_only: bool = False
     """This says that only the rate at the point's own retry limit must be that precise."""
     log2_target: float | None = None
@@ -220,10 +220,19 @@ class Estimation:
 
     def requests(self) -> list[Request]:
         """Return the next wave's requests, or none if the estimate is final or out of time."""
-        wave, plain_batches = self._next_wave()
-        self._is_out_of_time = bool(wave or plain_batches) and self.seconds >= self._goal.time_limit
         if self._is_out_of_time:
             return []
+        wave, plain_batches = self._next_wave()
+        seconds_left = self._goal.time_limit - self.seconds
+        seconds_needed = sum(batches * estimate.next_batch_seconds for estimate, batches in wave.items())
+        if (wave or plain_batches) and seconds_needed >= seconds_left:
+            self._is_out_of_time = True
+            if seconds_left <= 0:
+                return []
+            affordable = {
+                estimate: round(batches * seconds_left / seconds_needed) for estimate, batches in wave.items()
+            }
+            wave = {estimate: batches for estimate, batches in affordable.items() if batches}
         requests_by_term = {estimate: estimate.ask(batches) for estimate, batches in wave.items()}
         self._asked = [(estimate, len(requests)) for estimate, requests in requests_by_term.items()]
         weighted = [request for requests in requests_by_term.values() for request in requests]

@@ -140,6 +140,18 @@ class TermEstimate:
             refinement = -best.log_probability / _NATS_PER_REFINEMENT
         return int(np.clip(round(refinement), *_REFINEMENT_RANGE))
 
+    @property
+    def next_batch_seconds(self) -> float:
+        """About how long a batch of the next wave will take, or 0 if none has counted yet."""
+        if not self._waves or not self._waves[-1].refinement:
+            return 0.0
+        last = self._waves[-1]
+        return (
+            float(np.mean([batch.seconds for batch in last.batches]))
+            * self._next_refinement()
+            / last.refinement
+        )
+
     def ask(self, batches: int) -> list[BatchRequest]:
         """Return the next wave's requests: so many that count, or else as many as exploring takes."""
         known = self._batches

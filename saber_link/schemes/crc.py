@@ -7,7 +7,6 @@ from functools import cache
 import numpy as np
 from crccheck import crc
 from numpy.typing import NDArray
-from scipy.stats import poisson
 
 from saber_link.numerics.polynomials import pack
 
@@ -24,8 +23,6 @@ CRCS = {
 
 MOST_COUNTED_BITS = 4
 """Patterns of up to this many wrong bits are counted exactly. Any more pass as a random message would."""
-_ALMOST_CERTAIN = 1 - 1e-12
-"""A failure rate is capped at this, so that the mean number of its causes is finite."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +63,7 @@ def syndromes(bits: int, length: int) -> NDArray[np.uint64]:
 
 
 @cache
-def _blind_spots(bits: int, length: int) -> tuple[float, ...]:
+def blind_spots(bits: int, length: int) -> tuple[float, ...]:
     """Return the shares of all patterns of 1, 2, 3 and 4 wrong bits that the CRC passes."""
     of_bits = syndromes(bits, length)
     of_pairs = (of_bits[:, None] ^ of_bits)[np.triu_indices(length, 1)]
@@ -89,30 +86,5 @@ def _blind_spots(bits: int, length: int) -> tuple[float, ...]:
 
 def fewest_passing_bits(bits: int, length: int) -> int:
     """Return the fewest wrong bits that can pass the CRC, or one more than ``MOST_COUNTED_BITS``."""
-    passing = [count for count, share in enumerate(_blind_spots(bits, length), start=1) if share]
+    passing = [count for count, share in enumerate(blind_spots(bits, length), start=1) if share]
     return min(passing, default=MOST_COUNTED_BITS + 1)
-
-
-def undetected_share(bits: int, length: int, failure_rate: float, reach: int = 1) -> float:
-    """Return the share of wrong messages that pass the CRC.
-
-    The causes of errors are taken to fall independently, so that their number is Poisson. With k causes,
-    from k to k * reach bits are wrong, and the count that passes most often is assumed. Five or more wrong
-    bits count as a random message.
-
-    Args:
-        bits: The CRC's width.
-        length: The number of bits in a message, with the CRC's.
-        failure_rate: The probability that a message is wrong.
-        reach: The most bits that one cause can turn.
-    """
-    mean_causes = -math.log1p(-min(failure_rate, _ALMOST_CERTAIN))
-    random_share = 2.0**-bits
-    shares_by_wrong_bits = (*_blind_spots(bits, length), random_share)
-
-    few_causes = range(1, MOST_COUNTED_BITS + 1)
-    worst_shares = [max(shares_by_wrong_bits[causes - 1 : causes * reach]) for causes in few_causes]
-    passes_with_few = np.dot(poisson.pmf(few_causes, mean_causes), worst_shares)
-    passes_with_many = poisson.sf(MOST_COUNTED_BITS, mean_causes) * random_share
-    is_wrong = poisson.sf(0, mean_causes)
-    return min(float((passes_with_few + passes_with_many) / is_wrong), 1.0)

@@ -112,8 +112,11 @@ def _hazard_fractions(output: OutputKind, phases: Floats, shift_pmfs: Floats, hi
     return harms / max(float(hit_counts @ harms), TINY)
 
 
-def _shares_of_output(output: OutputKind, hits: Mapping[Hit, int]) -> dict[Hit, FailureShare]:
-    """Return the share of each hit on one output, given how many of each it gets."""
+def find_shares(output: OutputKind, hits: Mapping[Hit, int]) -> tuple[dict[Hit, FailureShare], Floats]:
+    """Return the share of each hit on one output, and the distribution of the sum of its misreads.
+
+    ``hits`` says how many of each it gets.
+    """
     size = output.ring_size
     fixed = fixed_fraction([hit.errors for hit in hits])
     # The phase so far is the sum of two parts: the scheme's own, with stuck cells and clipping; and misreads.
@@ -140,7 +143,7 @@ def _shares_of_output(output: OutputKind, hits: Mapping[Hit, int]) -> dict[Hit, 
             misread_sum = convolve(misread_sum, batch_sum)
         else:
             noiseless_phase = convolve(noiseless_phase, batch_sum)
-    return shares
+    return shares, misread_sum
 
 
 def hits_by_output(cause_counts: Counter[Cause]) -> dict[OutputKind, dict[Hit, int]]:
@@ -153,14 +156,6 @@ def hits_by_output(cause_counts: Counter[Cause]) -> dict[OutputKind, dict[Hit, i
     for hit, total in totals.items():
         outputs[hit.output][hit] = max(round(total / hit.output.count), 1)
     return outputs
-
-
-def find_shares(outputs: Mapping[OutputKind, Mapping[Hit, int]]) -> dict[Hit, FailureShare]:
-    """Return the share of every hit, given what ``hits_by_output`` returns."""
-    shares = {}
-    for output, hits in outputs.items():
-        shares.update(_shares_of_output(output, hits))
-    return shares
 
 
 def failure_probability(cause: Cause, shares: Mapping[Hit, FailureShare]) -> float:

@@ -4,6 +4,7 @@ An operation makes thousands of conversions, but only a few kinds. Each kind of 
 one object, compared by identity, and counters say how many there are of each.
 """
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
@@ -19,11 +20,13 @@ from saber_link.tails.conversion.circuit_moments import circuit_errors
 from saber_link.tails.conversion.code_errors import CodeErrors, Misreads, StuckOrClippingErrors
 from saber_link.tails.conversion.column_statistics import column_states
 from saber_link.tails.conversion.distributions import Median
+from saber_link.tails.conversion.ir_drop import ir_drop_errors
 from saber_link.tails.conversion.operand_statistics import input_densities
 from saber_link.tails.conversion.read_counts import count_distribution
 from saber_link.tails.conversion.sac_statistics import clipping_errors, sac_states
 from saber_link.tails.conversion.states import ConversionStates
 from saber_link.tails.outputs import Effect, OutputKind, input_kinds
+from saber_link.tails.precision import ALMOST_CERTAIN
 
 _MAX_COLUMN_ERROR = 64
 """The largest code error of a column that is listed, in ON-cell currents."""
@@ -138,7 +141,8 @@ class _ConversionErrors:
         circuits = self._experiment.circuits[bank_index]
         circuit = circuit_errors(self._experiment, bank_index)
         counts = count_distribution(self._experiment.scheme, bank, bit_slice, height, density)
-        states = column_states(counts, bank.product.output_columns, circuit, circuits, self._noise)
+        ir_drop = ir_drop_errors(self._experiment, bank_index)
+        states = column_states(counts, bank.product.output_columns, circuit, circuits, self._noise, ir_drop)
         states = _after_voting(states, votes)
         return Misreads(states, bank.conversions, circuit.threshold_errors, _MAX_COLUMN_ERROR)
 
@@ -301,8 +305,9 @@ class _CauseFinder:
         for (bit_slice, height, weights), columns in _cell_column_kinds(bank).items():
             counts = count_distribution(self._experiment.scheme, bank, bit_slice, height)
             on_probability = float(counts.probabilities @ counts.mean_stored) / height
-            device_is_right = 1 - on_probability * faults.stuck_off - (1 - on_probability) * faults.stuck_on
-            fault_probability = 1 - device_is_right**circuits.cell.devices
+            device_is_wrong = on_probability * faults.stuck_off + (1 - on_probability) * faults.stuck_on
+            log_all_right = circuits.cell.devices * math.log1p(-min(device_is_wrong, ALMOST_CERTAIN))
+            fault_probability = -math.expm1(log_all_right)
 
             sums = _stuck_cell_sums(weights) % bank.product.modulus
             code_errors, occurrences = np.unique(sums, return_counts=True)

@@ -6,7 +6,7 @@ error of a cycle with more, so those variables form a Markov chain, in the order
 """
 
 from collections.abc import Collection, Sequence
-from functools import reduce
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -14,8 +14,10 @@ from scipy.stats import binom, norm
 
 from device_models.array_types import Floats
 from saber_link.numerics.modular_pmf import FLOOR, convolve, convolve_power, wrap_pmf
+from saber_link.tails.bad_lines import Lines
 from saber_link.tails.causes import Cause, Causes, Hit
-from saber_link.tails.conversion.code_errors import CHIP_SIGMAS, Misreads
+from saber_link.tails.conversion.code_errors import ConditionalErrors, Misreads
+from saber_link.tails.conversion.shared_errors import CHIP_SIGMAS
 from saber_link.tails.outputs import OutputKind
 from saber_link.tails.precision import TINY
 
@@ -45,6 +47,15 @@ class _LineKind(NamedTuple):
     groups_in_step: int
     """As many groups of rows as would give their true variance if they shared all of the chip's error."""
 
+    def errors_of(self, conversion: _LineConversion) -> ConditionalErrors:
+        """Return a conversion's errors given what the line shares.
+
+        A SAC's conversions share their kind of line too, unless several groups of rows are taken together.
+        """
+        misreads = conversion.misreads
+        has_kinds = self.groups_in_step == 1 and not misreads.states.cells
+        return misreads.new_input if has_kinds else misreads.same_cells
+
 
 def _chain_step(shared_fraction: float) -> Floats:
     """Return P(next z | z) on ``CHIP_SIGMAS``, for next z = sqrt(f) * z + sqrt(1 - f) * a new normal.
@@ -57,52 +68,62 @@ def _chain_step(shared_fraction: float) -> Floats:
 
 
 def _add_shift(joint: Floats, shift_pmfs: Floats) -> Floats:
-    """Return P(sum of shifts, z) after one more shift, whose distribution depends on z.
+    """Return P(sum of shifts, shared value) after one more shift, whose distribution depends on that value.
 
-    ``joint`` and the result have shape (phases, values of z), and ``shift_pmfs`` (values of z, phases).
+    ``joint`` and the result have shape (phases, values), and ``shift_pmfs`` (values, phases).
     """
-    shifts = np.flatnonzero(shift_pmfs.any(axis=0))
-    joint = np.sum([shift_pmfs[:, shift] * np.roll(joint, shift, axis=0) for shift in shifts], axis=0)
-    joint[joint < FLOOR] = 0
-    return joint
+    total = np.zeros_like(joint)
+    for shift in np.flatnonzero(shift_pmfs.any(axis=0)):
+        total += np.roll(shift_pmfs[:, shift] * joint, shift, axis=0)
+    total[total < FLOOR] = 0
+    return total
 
 
-def _sum_given_flips(
-    conversions: Sequence[_LineConversion], plain_groups: int, flipped_groups: int, ring_size: int
-) -> Floats:
-    """Return the distribution of the sum of a line's shifts over some groups of rows, shape (phases,).
+def _sum_given_flips(line: _LineKind, plain_groups: int, flipped_groups: int, ring_size: int) -> Floats:
+    """Return P(sum of a line's shifts over some groups of rows, shared value), shape (phases, values).
 
-    The groups share the chip's errors, which are z sigmas for a plain group and -z for a flipped one.
+    The groups share the chip's errors, which are z sigmas for a plain group and -z for a flipped one. The
+    shared value is the line's kind, and the z of the conversion with the largest variance.
     """
-    joint: Floats = np.zeros((ring_size, len(CHIP_SIGMAS)))
-    joint[0] = norm.pdf(CHIP_SIGMAS) / norm.pdf(CHIP_SIGMAS).sum()
+    conversions = sorted(line.conversions, key=lambda conversion: conversion.chip_variance)
+    (value_probabilities,) = line.errors_of(conversions[0]).value_probabilities
+    joint: Floats = np.zeros((ring_size, len(value_probabilities)))
+    joint[0] = value_probabilities
     previous_variance = 0.0
-    for conversion in sorted(conversions, key=lambda conversion: conversion.chip_variance):
+    for conversion in conversions:
         variance = max(conversion.chip_variance, TINY)
         shared_fraction = previous_variance / variance
         previous_variance = variance
         if 0 < shared_fraction < _FULLY_CORRELATED:
-            joint = joint @ _chain_step(shared_fraction)
+            joint = (joint.reshape(-1, len(CHIP_SIGMAS)) @ _chain_step(shared_fraction)).reshape(joint.shape)
 
-        (code_error_pmfs,) = conversion.misreads.same_cells.pmfs
+        (code_error_pmfs,) = line.errors_of(conversion).pmfs
         shift_pmfs = np.array([wrap_pmf(conversion.hit.shifts, pmf, ring_size) for pmf in code_error_pmfs])
         for _ in range(plain_groups):
             joint = _add_shift(joint, shift_pmfs)
         for _ in range(flipped_groups):
             joint = _add_shift(joint, shift_pmfs[::-1])
-    return joint.sum(axis=1)
+    return joint
 
 
-def _sum_in_step(conversions: Sequence[_LineConversion], groups: int, ring_size: int) -> Floats:
-    """Return ``_sum_given_flips`` averaged over a binomial number of flipped groups, shape (phases,)."""
-    largest = max(conversions, key=lambda conversion: conversion.chip_variance)
+def _sum_in_step(line: _LineKind, groups: int, ring_size: int) -> Floats:
+    """Return P(shared value, sum of shifts) for so many groups, shape (values, phases).
+
+    The shared values are those of ``_sum_given_flips`` for each number of flipped groups in turn.
+    """
+    largest = max(line.conversions, key=lambda conversion: conversion.chip_variance)
     flipped = np.arange(groups + 1)
     probabilities = binom.pmf(flipped, groups, largest.misreads.states.flip_probability)
     # Only whether signs differ matters, so count the groups that have the rarer sign.
     minority_probabilities = np.bincount(np.minimum(flipped, groups - flipped), probabilities)
-    minorities = np.flatnonzero(minority_probabilities > _NEGLIGIBLE_FLIPS).tolist()
-    sums = [_sum_given_flips(conversions, groups - minority, minority, ring_size) for minority in minorities]
-    return np.average(sums, axis=0, weights=minority_probabilities[minorities])
+    joint = np.vstack(
+        [
+            minority_probabilities[minority]
+            * _sum_given_flips(line, groups - minority, minority, ring_size).T
+            for minority in np.flatnonzero(minority_probabilities > _NEGLIGIBLE_FLIPS).tolist()
+        ]
+    )
+    return joint / joint.sum()
 
 
 def _conversions_among(group: Sequence[Cause], hits: Collection[Hit]) -> list[_LineConversion]:
@@ -119,7 +140,7 @@ class CorrelatedErrors:
     """The sum of some hits on one output, line by line. Each cause must hit that output at most once."""
 
     def __init__(self, causes: Causes, output: OutputKind, hits: Collection[Hit]) -> None:
-        self._output = output
+        self.output = output
         self._lines: list[_LineKind] = []
         for group, row_groups in causes.row_groups.items():
             conversions = _conversions_among(group, hits)
@@ -139,34 +160,37 @@ class CorrelatedErrors:
                 return True
         return False
 
-    def wrong_probability(self) -> float:
-        """Return the probability that these errors turn a right output wrong.
-
-        Lines are put in sets of ``groups_in_step``, and the sets are independent of each other.
-        """
-        output = self._output
-        sums = []
+    @cached_property
+    def independent_lines(self) -> list[Lines]:
+        """The lines in sets of ``groups_in_step``, each of which is taken as independent of the others."""
+        ring_size = self.output.ring_size
+        sets = []
         for line in self._lines:
             full_sets, left_over = divmod(line.lines_per_output, line.groups_in_step)
             if full_sets:
-                one_set = _sum_in_step(line.conversions, line.groups_in_step, output.ring_size)
-                sums.append(convolve_power(one_set, full_sets))
+                sets.append(Lines(_sum_in_step(line, line.groups_in_step, ring_size), full_sets))
             if left_over:
-                sums.append(_sum_in_step(line.conversions, left_over, output.ring_size))
-        total = reduce(convolve, sums)
-        return output.wrong_probability(convolve(total, output.right_part(output.phases)))
+                sets.append(Lines(_sum_in_step(line, left_over, ring_size), 1))
+        return sets
 
-    def lasting_fraction(self, new_input: bool, depth: float) -> float:
-        """Return the fraction of the output's analog variance that a retry meets again.
+    @cached_property
+    def pmf(self) -> Floats:
+        """The distribution of the sum, shape (phases,)."""
+        sums = [convolve_power(lines.joint.sum(axis=0), lines.line_count) for lines in self.independent_lines]
+        return reduce(convolve, sums)
+
+    def wrong_probability(self) -> float:
+        """Return the probability that these errors turn a right output wrong."""
+        output = self.output
+        return output.wrong_probability(convolve(self.pmf, output.right_part(output.phases)))
+
+    def lasting_fraction(self) -> float:
+        """Return the fraction of the output's analog variance that the same input meets again.
 
         With w for the weights and c for the chip's variances, the chip's part of a line's variance is
         sum over i and j of w_i * w_j * min(c_i, c_j). Every other part is a sum of w_i**2 times a variance.
-
-        Args:
-            new_input: Whether a retry has another input. Then only the chip's part lasts.
-            depth: How many sigmas out the errors lie that make the output wrong.
         """
-        of_chip = of_input = fresh = of_counts = 0.0
+        of_chip = of_input = fresh = 0.0
         for conversions, lines, groups_in_step in self._lines:
             all_states = [conversion.misreads.states for conversion in conversions]
             weights = np.array([abs(conversion.hit.weight) for conversion in conversions])
@@ -183,11 +207,5 @@ class CorrelatedErrors:
             of_input += powers @ (fixed_variances - chip_variances)
             of_input += powers @ rounding_variances
             fresh += powers @ [states.probabilities @ states.fresh.variance for states in all_states]
-
-            # The chip's part is in proportion to the counts, which a new input changes. So far out, that
-            # adds depth**2 times the variance of its sigma.
-            squared_means = [(states.probabilities @ states.chip_variance**0.5) ** 2 for states in all_states]
-            of_counts += (depth**2 * powers) @ (chip_variances - squared_means)
-        if new_input:
-            return float(of_chip / (of_chip + of_input + fresh + of_counts))
-        return float((of_chip + of_input) / (of_chip + of_input + fresh))
+        lasting = of_chip + of_input
+        return float(lasting / (lasting + fresh))

@@ -11,14 +11,14 @@ import math
 from functools import cache
 
 import numpy as np
-from scipy.special import comb, ndtri
-from scipy.stats import hypergeom, norm
+from scipy.special import comb, ndtr, ndtri
+from scipy.stats import hypergeom
 
 from device_models.array_types import Floats
 from saber_link.tails.precision import TINY
 
-_LASTING_SIGMAS = np.linspace(-38, 38, 7601)
-"""A grid for a standard normal variable, out to where its density leaves the range of floats."""
+_LASTING_SIGMAS = np.linspace(0, 38, 1901)
+"""A grid for the size of a standard normal variable, out to where its density leaves the range of floats."""
 
 
 def exactly(failures: int, attempts: int) -> Floats:
@@ -55,10 +55,10 @@ def partly_lasting(probability: float, lasting_fraction: float, attempts: int) -
 
         Phi((|z| * sqrt(f) - limit) / sqrt(1 - f)),  where limit = -Phi^-1(probability / 2).
     """
-    lasting_errors = np.abs(_LASTING_SIGMAS) * math.sqrt(lasting_fraction)
+    lasting_errors = _LASTING_SIGMAS * math.sqrt(lasting_fraction)
     redrawn_sigma = math.sqrt(max(1 - lasting_fraction, 1e-12))
-    given_lasting = np.asarray(norm.cdf(ndtri(probability / 2), -lasting_errors, redrawn_sigma))
-    densities = norm.pdf(_LASTING_SIGMAS)
+    given_lasting = ndtr((lasting_errors + ndtri(probability / 2)) / redrawn_sigma)
+    densities = np.exp(-(_LASTING_SIGMAS**2) / 2)
     failed = (densities / densities.sum()) @ independent(given_lasting, attempts)
     return calibrated(failed, np.ones(()), probability)
 

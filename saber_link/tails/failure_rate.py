@@ -7,17 +7,19 @@ from functools import reduce
 import numpy as np
 
 from device_models.array_types import Floats
-from saber_link.chip.experiment import Experiment, TrialPoint
-from saber_link.schemes.crc import undetected_share
+from saber_link.chip.experiment import TrialPoint
 from saber_link.schemes.operations import OPERATIONS, POLICIES
 from saber_link.schemes.protocol import OwnNoise, as_scheme
 from saber_link.tails.causes import find_causes
-from saber_link.tails.failed_attempts import first_all_fail_by_either
-from saber_link.tails.limits import doubts_about
-from saber_link.tails.tile_failures import TileFailures
+from saber_link.tails.failed_attempts import first_all_fail, first_all_fail_by_either
+from saber_link.tails.first_attempt import FirstAttempt
+from saber_link.tails.limits import RateParts, doubts_about
+from saber_link.tails.tile_failures import TileFailures, scheme_failures
+from saber_link.tails.undetected import passing_share
 
 MOST_RETRIES = 15
 """Rates are computed for retry limits up to this."""
+_ANY_CHANGE_COUNTS = "after SACs, any change to an encryption's ciphertext counts, so it may be far too high"
 
 
 @dataclass(frozen=True)
@@ -36,8 +38,8 @@ class Tail:
     """The rate of wrong message bits in a first attempt, where the operation ends in a message."""
 
 
-def _is_only_bounded(point: TrialPoint) -> bool:
-    """Return whether only an upper bound can be computed, which counts any changed ciphertext as a failure.
+def _counts_any_change(point: TrialPoint) -> bool:
+    """Return whether an encryption must be judged as an encapsulation, which any changed ciphertext fails.
 
     A receiver adds up all of an encryption's errors. Those of SACs go together in ways that are not
     modelled, unless they are only the cells' read noise.
@@ -49,32 +51,22 @@ def _is_only_bounded(point: TrialPoint) -> bool:
     return bool(circuits.sac_weight_sigma or circuits.has_cell_errors or circuits.sacs or point.noise.tia)
 
 
-def _tiles_by_trial_kind(point: TrialPoint, trial_kinds: Sequence[OwnNoise]) -> list[list[TileFailures]]:
-    """Return the failures of each tile, for each kind of trial. The first tile has the scheme's own too."""
+def _tiles_by_trial_kind(point: TrialPoint, trial_kinds: Sequence[OwnNoise]) -> list[list[FirstAttempt]]:
+    """Return the first attempt on each tile, for each kind of trial."""
     phase_pmfs = [kind.phases for kind in trial_kinds]
-    tiles_by_kind: list[list[TileFailures]] = [[] for _ in trial_kinds]
-    for tile_index, tile in enumerate(point.tiles):
-        for kind_index, causes in enumerate(find_causes(tile, phase_pmfs)):
-            scheme_noise = trial_kinds[kind_index] if tile_index == 0 else None
-            tiles_by_kind[kind_index].append(TileFailures(tile.experiment, causes, scheme_noise))
+    tiles_by_kind: list[list[FirstAttempt]] = [[] for _ in trial_kinds]
+    for tile in point.tiles:
+        for tiles, causes in zip(tiles_by_kind, find_causes(tile, phase_pmfs), strict=True):
+            tiles.append(FirstAttempt(tile.experiment, causes))
     return tiles_by_kind
 
 
-def _all_wrong(tiles: Sequence[TileFailures], attempts: int) -> Floats:
+def _all_wrong(tiles: Sequence[FirstAttempt], scheme_noise: OwnNoise, attempts: int) -> Floats:
     """Return the probability that some tile goes wrong in each of the first 1, 2, ... attempts."""
-    return reduce(first_all_fail_by_either, [tile.all_wrong(attempts) for tile in tiles])
-
-
-def _undetected_probability(experiment: Experiment, wrong_probability: float) -> float:
-    """Return the probability that a wrong attempt passes the CRC. A KEM's comparison lets none pass."""
-    if OPERATIONS[experiment.operation].compares:
-        return 0.0
-    degree = experiment.scheme.operands.degree
-    if experiment.encrypts:
-        bits_per_cause = degree
-    else:
-        bits_per_cause = max(bank.product.output_map[:, [0]].nnz for bank in experiment.banks)
-    return undetected_share(experiment.crc_bits, degree, wrong_probability, bits_per_cause)
+    failures = [
+        TileFailures(tile, None if index else scheme_noise, attempts) for index, tile in enumerate(tiles)
+    ]
+    return reduce(first_all_fail_by_either, [tile.all_wrong() for tile in failures])
 
 
 def _mean_attempts(reached_and_wrong: Floats, undetected: float, max_retries: int) -> float:
@@ -99,33 +91,42 @@ def failure_tail(point: TrialPoint) -> Tail:
     point.check()
     experiment = point.experiment
     attempts = min(experiment.max_retries, MOST_RETRIES) + 1
-    is_only_bounded = _is_only_bounded(point)
-    judged = replace(experiment, operation="encapsulate") if is_only_bounded else experiment
+    counts_any_change = _counts_any_change(point)
+    judged = replace(experiment, operation="encapsulate") if counts_any_change else experiment
 
-    trial_kinds = as_scheme(experiment.scheme).own_noise(POLICIES[experiment.policy].resends)
+    resends = POLICIES[experiment.policy].resends
+    trial_kinds = as_scheme(experiment.scheme).own_noise(resends)
     kind_probabilities = np.array([kind.keys.sum() for kind in trial_kinds])
     tiles_by_kind = _tiles_by_trial_kind(TrialPoint(judged, point.noise), trial_kinds)
-    all_wrong = kind_probabilities @ [_all_wrong(tiles, attempts) for tiles in tiles_by_kind]
+    kinds = list(zip(tiles_by_kind, trial_kinds, strict=True))
+    all_wrong = kind_probabilities @ [_all_wrong(tiles, kind, attempts) for tiles, kind in kinds]
 
-    undetected = _undetected_probability(experiment, float(all_wrong[0]))
+    passing = passing_share(experiment, float(all_wrong[0]))
+    undetected = passing.total
     reached_and_wrong = all_wrong * (1 - undetected) ** np.arange(attempts)
-    accepted_earlier = undetected * np.append(0, np.cumsum(reached_and_wrong)[:-1])
-    rates = np.minimum(reached_and_wrong + accepted_earlier, 1)
+    wrong_earlier = np.append(0, np.cumsum(reached_and_wrong)[:-1])
+    rates = np.minimum(reached_and_wrong + undetected * wrong_earlier, 1)
 
     commonest_tiles = tiles_by_kind[kind_probabilities.argmax()]
     depths = np.max([tile.depths(rates) for tile in commonest_tiles], axis=0)
     bit_rate = None
     if not OPERATIONS[judged.operation].compares:
-        bit_rate = float(kind_probabilities @ [tiles[0].bit_rate for tiles in tiles_by_kind])
+        bit_rate = float(kind_probabilities @ [tiles[0].bit_rate(kind.bit_rate) for tiles, kind in kinds])
 
-    undetected_rate = undetected * float(reached_and_wrong[:-1].sum())
-    doubts = list(doubts_about(experiment, rates.tolist(), depths.tolist(), undetected_rate))
-    if is_only_bounded:
-        doubts.append("rates of an encryption through SACs count any changed ciphertext, so are upper bounds")
+    of_scheme = kind_probabilities @ [
+        first_all_fail(scheme_failures(kind, resends, attempts)) for kind in trial_kinds
+    ]
+    by_coincidence = passing.with_several_causes * wrong_earlier
+    doubts = []
+    for retries, rate in enumerate(rates):
+        parts = RateParts(retries, rate, of_scheme[retries], by_coincidence[retries])
+        doubts.append(
+            (_ANY_CHANGE_COUNTS,) if counts_any_change else doubts_about(point, commonest_tiles, parts)
+        )
     return Tail(
         rates=tuple(rates.tolist()),
         depths=tuple(depths.tolist()),
         mean_attempts=_mean_attempts(reached_and_wrong, undetected, experiment.max_retries),
         bit_rate=bit_rate,
-        doubts=(tuple(doubts),) * attempts,
+        doubts=tuple(doubts),
     )

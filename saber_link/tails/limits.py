@@ -1,131 +1,143 @@
-"""The designs for which sampling or an independent estimate has shown the computed tail to be wrong.
+"""Says which computed rates may be over 2 bits from the true ones, and why.
 
-docs/tails.md lists them under "Where it is unreliable".
+Each rule follows an approximation that the method makes, and holds where that carries a notable part of a
+rate. docs/tails.md lists them, and benchmarks/tails_audit.py checks that they leave nothing out.
 """
 
+import math
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-import numpy as np
-from scipy.stats import binom, norm
-
-from saber_link.chip.experiment import Experiment
+from saber_link.chip.experiment import TrialPoint
 from saber_link.schemes.operations import POLICIES
-from saber_link.tails.conversion.circuit_moments import variance_along_word_line
+from saber_link.tails.causes import Cause
+from saber_link.tails.conversion.code_errors import Misreads, StuckOrClippingErrors
+from saber_link.tails.conversion.distributions import Normal
+from saber_link.tails.first_attempt import FirstAttempt
+from saber_link.tails.precision import TINY
 
-_COMMON_RATE = 1e-2
-"""Programming errors that are not normal draw a warning only for rates below this."""
-_RARE_RATE = 1e-6
-"""Rates below this have not been held against sampling."""
-_TOLERATED_RATIO = 2.0
-"""Pooling the circuits' errors draws a warning if it is estimated to lower the rate by more than this."""
-_HIGH_COUNT_VARIANCE_RATIO = 1.5
-"""The reads that fail have more conducting cells than most, and about this much more circuit variance."""
-_MAX_LOG_RATIO = 100
-"""A ceiling on the logarithm of a ratio of probabilities, so that it cannot overflow."""
-_CLIPPING_RATIO = 100
-"""Clipping draws a warning if it could be more than the failure rate over this."""
-
-
-def _pooling_ratio(experiment: Experiment, bank_index: int, depth: float) -> float:
-    """Estimate the true probability of a misread in one bank, over that with one pooled circuit variance.
-
-    A misread ``depth`` sigmas out implies a whole variance of (half a code / depth)**2. The circuits' part of
-    it is v(x) at position x on the word line, and the rest is r. With Q for the normal upper tail, this is
-
-        mean over x of Q(half a code / sqrt(r + v(x))) / Q(half a code / sqrt(r + mean(v))).
-    """
-    half_code = experiment.banks[bank_index].conversions.step / 2
-    total_variance = (half_code / depth) ** 2
-    by_position = _HIGH_COUNT_VARIANCE_RATIO * variance_along_word_line(experiment, bank_index)
-    other_variance = max(total_variance - by_position.mean(), 0.0)
-    log_by_position = norm.logsf(half_code / np.sqrt(other_variance + by_position + 1e-12))
-    log_pooled = norm.logsf(half_code / np.sqrt(other_variance + by_position.mean() + 1e-12))
-    return float(np.exp(np.minimum(log_by_position - log_pooled, _MAX_LOG_RATIO)).mean())
+_NOTABLE_SHARE = 0.2
+_COUNTABLE_RATE = 1e-4
+"""Ordinary trials have checked the method on all kinds of design down to about this rate."""
+_CLIPPING_AGAIN = 1 / 8
+"""Another input is taken to clip again at most this often."""
+_TOLERATED_MISFIT = 3.0
+"""The model of a bad column may miss a first attempt's probability by this factor."""
+_LOG_READS = 10
+"""An operation has about e to this power of reads that matter."""
+_TOLERATED_POOLED_NATS = 4.0
+"""Errors that are pooled into one normal distribution may supply so much of a rate's exponent."""
+_NOTABLE_COINCIDENCE_SHARE = 1 / 64
+"""Causes coincide far more often than independent ones would, so even this share of a rate counts."""
 
 
-def _varies_along_word_line(experiment: Experiment, depth: float) -> bool:
-    """Return whether pooling costs too much in any bank that converts each column."""
-    if not depth > 0:
+class RateParts(NamedTuple):
+    """A computed rate, with parts of it."""
+
+    retries: int
+    rate: float
+    of_scheme: float
+    """This is the rate in exact arithmetic."""
+    by_coincidence: float
+    """This is from messages that pass the CRC because the wrong bits of several causes cancel in it."""
+
+
+def _clipping_hazard(tile: FirstAttempt) -> float:
+    """Return the part of one attempt's hazard that is due to values beyond a converter's range."""
+    hazard = 0.0
+    for cause, count in tile.cause_counts.items():
+        errors = cause.errors
+        if isinstance(errors, StuckOrClippingErrors):
+            share = float(errors.is_clipping)
+        else:
+            by_state = errors.states.probabilities * (
+                errors.pmf_by_state @ tile.retries.harm_by_code_error(cause)
+            )
+            share = by_state[errors.is_clipped].sum() / max(by_state.sum(), TINY)
+        hazard += count * tile.alone[cause] * share
+    return hazard
+
+
+def _clipping_doubts(tile: FirstAttempt, parts: RateParts) -> Iterator[str]:
+    has_sacs = bool(tile.experiment.banks[0].rounds)
+    new_inputs = parts.retries if POLICIES[tile.experiment.policy].changes_input else 0
+    if not (has_sacs or new_inputs):
+        return
+    if _clipping_hazard(tile) * _CLIPPING_AGAIN**new_inputs > _NOTABLE_SHARE * parts.rate:
+        yield "a converter clips, and one large input clips in many columns and attempts"
+
+
+def _misfits_bad_column(tile: FirstAttempt, cause: Cause, errors: Misreads) -> bool:
+    """Return whether the model of what new inputs share fails to give a first attempt's probability."""
+    if isinstance(errors.states.fixed, Normal):
         return False
-    for tile in experiment.tiles:
-        for bank_index, bank in enumerate(tile.banks):
-            if not bank.rounds and _pooling_ratio(tile, bank_index, depth) > _TOLERATED_RATIO:
-                return True
-    return False
+    harms = tile.retries.harm_by_code_error(cause)
+    modelled = errors.new_input.value_probabilities[0] @ errors.new_input.pmfs[0] @ harms
+    return not 1 / _TOLERATED_MISFIT < modelled / max(float(errors.pmf @ harms), TINY) < _TOLERATED_MISFIT
 
 
-def _clipping_matters(experiment: Experiment, rate: float) -> bool:
-    """Return whether conversions could clip often enough to be a noticeable part of this failure rate.
-
-    A column is taken to hold all the ON cells that it can, each driven half of the time. After SACs, any
-    converter that is too narrow counts.
-    """
-    for bank in experiment.banks:
-        if bank.conversions.covers:
-            continue
-        if bank.rounds:
-            return True
-        _, highest_value = bank.conversions.span
-        clip_probability = binom.sf(highest_value, bank.layout.max_counts.max(), 0.5)
-        if _CLIPPING_RATIO * clip_probability * len(bank.reads.weight) * bank.product.output_columns > rate:
-            return True
-    return False
+def _rests_on_worst_columns(tile: FirstAttempt, cause: Cause, errors: Misreads, attempts: int) -> bool:
+    """Return whether most failures come from the columns with the worst IR drop that was seen."""
+    cells = errors.states.cells
+    if not (cells and cells.worst_kinds):
+        return False
+    given_value = tile.retries.given_shared_value(cause, tile.alone[cause], "new_input")
+    failures = errors.new_input.value_probabilities[0] * (given_value / given_value.max()) ** attempts
+    by_kind = failures.reshape(len(errors.states.column_kinds), -1).sum(axis=1)
+    return bool(by_kind[: cells.worst_kinds].sum() > by_kind.sum() / 2)
 
 
-def _has_non_normal_programming(experiment: Experiment) -> bool:
-    """Return whether any bank's programming errors are verified, or are not normal to begin with."""
-    return not all(
-        circuits.cell.programming(circuits.programming).are_normal for circuits in experiment.circuits
+def _misread_doubts(tile: FirstAttempt, parts: RateParts) -> Iterator[str]:
+    """Yield each doubt that holds for a notable share of the misreads."""
+    has_new_inputs = parts.retries > 0 and POLICIES[tile.experiment.policy].changes_input
+    exponent = _LOG_READS - math.log(max(parts.rate, TINY))
+    misfit_share = worst_share = pooled_share = 0.0
+    for cause, errors, share in tile.misreads():
+        misfit_share += share * (has_new_inputs and _misfits_bad_column(tile, cause, errors))
+        worst_share += share * _rests_on_worst_columns(tile, cause, errors, parts.retries + 1)
+        pooled_share += share * errors.states.pooled_fraction
+    if misfit_share > _NOTABLE_SHARE:
+        yield "the errors are so far from normal that what attempts share of them is only roughly known"
+    if worst_share > _NOTABLE_SHARE:
+        yield "it rests on the worst IR drop in a dozen simulated chips, and rarer keys make worse"
+    if pooled_share * exponent > _TOLERATED_POOLED_NATS:
+        yield "it rests on the circuits' fixed errors, which are pooled into one normal distribution"
+
+
+def _has_normal_cells(point: TrialPoint) -> bool:
+    circuits = point.experiment.circuits[0]
+    return (
+        circuits.cell.programming(circuits.programming).are_normal
+        and circuits.cell.reading(point.noise.cells).are_normal
     )
 
 
-def _doubts_about_retries(experiment: Experiment, rates: Sequence[float], undetected: float) -> Iterator[str]:
-    """Yield each reason why the rates after retries are unreliable."""
-    policy = POLICIES[experiment.policy]
-    design = experiment.design
-    rate = rates[-1]
-    same_input = not (policy.resends or policy.rotates)
-    retries_help = rate < rates[0] / 2
-    small_errors_add_up = experiment.banks[0].rounds or design.heavy_rows_per_read or design.votes > 1
-    if policy.rotates and rate < _RARE_RATE:
-        yield (
-            'rates after retries under "rotate" come out too low, by 2 bits near 2^-48 and by up to 46 '
-            "bits further down, since attempts share more than is computed"
-        )
-    if same_input and small_errors_add_up and rate < _RARE_RATE and retries_help:
-        yield (
-            'rates after retries under "repeat" may be many bits too low where small errors add up, '
-            "since every attempt has the same noise of the scheme itself"
-        )
-    if _has_non_normal_programming(experiment) and rate < _COMMON_RATE and retries_help:
-        yield (
-            "rates after retries can be wrong by 9 bits where programming errors are verified or not normal, "
-            "since what attempts share is taken as normal"
-        )
-    if design.multiplier != "schoolbook" and undetected > rate / 2:
-        yield (
-            "rates after retries may be far too high, since they are mostly errors that pass the CRC, "
-            "and it may catch all the patterns of wrong bits that this multiplier makes"
-        )
-    if _clipping_matters(experiment, rate):
-        yield "rates after retries may be several times too low, since a converter's clipping persists"
+def _design_doubts(point: TrialPoint, parts: RateParts) -> Iterator[str]:
+    """Yield each doubt that follows from the design and the size of the rate."""
+    experiment = point.experiment
+    circuits = experiment.circuits[0]
+    is_rare = parts.rate < _COUNTABLE_RATE
+    if circuits.cell.devices > 1 and (circuits.faults.stuck_on or circuits.faults.stuck_off):
+        yield "a bit counts as lost if one of its cells is stuck, so it may be far too high"
+    if is_rare and experiment.banks[0].rounds and not _has_normal_cells(point):
+        yield "the sums after SACs are taken as normal, although the cells are not"
+    if is_rare and parts.retries and experiment.encrypts:
+        yield "retries of an encryption have been checked only where failures can be counted"
+    if (
+        parts.retries
+        and POLICIES[experiment.policy].resends
+        and parts.of_scheme > _NOTABLE_SHARE * parts.rate
+    ):
+        yield "it rests on how the scheme's own noise differs from key to key, which is only roughly known"
+    if is_rare and parts.by_coincidence > _NOTABLE_COINCIDENCE_SHARE * parts.rate:
+        yield "it rests on several wrong bits that pass the CRC together, which are taken as independent"
 
 
-def doubts_about(
-    experiment: Experiment, rates: Sequence[float], depths: Sequence[float], undetected: float
-) -> Iterator[str]:
-    """Yield each reason why these computed rates are unreliable.
-
-    Args:
-        experiment: The design that they were computed for.
-        rates: The failure rate for each retry limit, from 0.
-        depths: How many sigmas out the misreads behind each rate lie.
-        undetected: The part of the last rate that is wrong messages which passed the CRC.
-    """
-    if _varies_along_word_line(experiment, max(depths)):
-        yield (
-            "rates may be hundreds of times too low or more, since circuit errors grow along the word line "
-            "with its IR drop but are pooled into one normal distribution"
-        )
-    if len(rates) > 1:
-        yield from _doubts_about_retries(experiment, rates, undetected)
+def doubts_about(point: TrialPoint, tiles: Sequence[FirstAttempt], parts: RateParts) -> tuple[str, ...]:
+    """Return each reason why a rate that was computed from these tiles may be over 2 bits off."""
+    doubts = list(_design_doubts(point, parts))
+    for tile in tiles:
+        doubts += _clipping_doubts(tile, parts)
+        if parts.of_scheme < parts.rate * (1 - _NOTABLE_SHARE):
+            doubts += _misread_doubts(tile, parts)
+    return tuple(dict.fromkeys(doubts))

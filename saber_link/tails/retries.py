@@ -6,7 +6,7 @@ attempt that ``attribution`` found.
 """
 
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from functools import cache, reduce
 from itertools import chain
 from typing import Literal
@@ -16,8 +16,7 @@ import numpy as np
 from device_models.array_types import Floats
 from saber_link.tails.attribution import FailureShare, harm_by_lasting_phase
 from saber_link.tails.causes import Cause, CauseGroups, Hit
-from saber_link.tails.conversion.code_errors import ConditionalErrors, Misreads, error_probability
-from saber_link.tails.conversion.distributions import Normal
+from saber_link.tails.conversion.code_errors import ConditionalErrors, Misreads
 from saber_link.tails.failed_attempts import any_of, calibrated, either, independent, scaled
 from saber_link.tails.precision import TINY
 
@@ -25,8 +24,6 @@ _PHASE_BINS = 128
 """The lasting part of a phase is followed in at most this many bins."""
 _PLACES_IN_CODE = 17
 """The true value's place within a coarse code is followed at no more than this many points."""
-_STRAY_CELL_DRIVEN = 0.5
-"""The probability that an input drives any one cell."""
 
 CauseProbabilities = Mapping[Cause, float]
 """The probability that each cause fails one attempt."""
@@ -97,36 +94,13 @@ def _representative_hits(causes: CauseProbabilities, shares: Mapping[Hit, Failur
     return representatives
 
 
-def _rescale_for_non_normal_cells(
-    misreads: Misreads, given_value: Floats, probability: float, factor: float, attempts: int
-) -> Floats:
-    """Correct P(failure | chip's error), which takes that error as normal, for cells that are not.
-
-    Args:
-        misreads: The cause's errors.
-        given_value: The probabilities for normal cells, shape (values of the chip's error,).
-        probability: The true probability that the cause fails an attempt.
-        factor: That probability over the mean of ``given_value``.
-        attempts: The number of attempts in a trial.
-    """
-    if factor < 1:
-        # Lighter tails make a bad column rarer, not less bad. The caller then scales how common it is.
-        return given_value * factor if attempts == 1 else given_value
-    # With heavier tails a bad column is one with a stray cell, which only some inputs drive.
-    with_stray_cell = _STRAY_CELL_DRIVEN * probability / max(error_probability(misreads), probability)
-    return np.clip(given_value * factor, given_value, np.maximum(given_value, with_stray_cell))
-
-
 def _union(first: Floats, second: Floats) -> Floats:
     """Return the probability of either of two independent events, without losing a tiny one."""
     return first + second * (1 - first)
 
 
 class RetryModel:
-    """Gives the distribution of failed attempts, shape (attempts + 1,), for each kind of group of causes.
-
-    Each distribution is that of all the groups of its kind together.
-    """
+    """Gives the distribution of failed attempts, shape (attempts + 1,), for each kind of group of causes."""
 
     def __init__(self, causes: CauseProbabilities, shares: Mapping[Hit, FailureShare]) -> None:
         @cache
@@ -144,7 +118,7 @@ class RetryModel:
     def repeating(
         self, groups: CauseGroups, probabilities: CauseProbabilities, attempts: int
     ) -> list[Floats]:
-        """Return the distributions for groups that the same input drives in every attempt.
+        """Return a distribution for all the groups of each kind, which one input drives in every attempt.
 
         The groups in a run of output columns share a condition, such as the input's weight. So they are
         combined for each condition, that is averaged over, and then the runs are combined.
@@ -168,37 +142,37 @@ class RetryModel:
             distributions.append(any_of(one_run, count // run_length))
         return distributions
 
-    def _given_shared_value(
-        self, cause: Cause, probability: float, in_common: InCommon, attempts: int
-    ) -> Floats:
+    def harm_by_code_error(self, cause: Cause) -> Floats:
+        """Return the probability that each of a cause's code errors fails an attempt, up to a factor."""
+        return self._harm_by_code_error(self._representatives[cause])
+
+    def given_shared_value(self, cause: Cause, probability: float, in_common: InCommon) -> Floats:
         """Return P(the cause fails an attempt | shared value), with a mean of about ``probability``."""
         conditional = _conditional_errors(cause, in_common)
-        given_value = conditional.pmfs[0] @ self._harm_by_code_error(self._representatives[cause])
+        given_value = conditional.pmfs[0] @ self.harm_by_code_error(cause)
         mean = float(conditional.value_probabilities[0] @ given_value)
         if not mean:
             return np.full(len(given_value), probability)
-
-        factor = probability / mean
-        errors = cause.errors
-        shares_cells = in_common == "new_input"
-        if shares_cells and isinstance(errors, Misreads) and not isinstance(errors.states.fixed, Normal):
-            return _rescale_for_non_normal_cells(errors, given_value, probability, factor, attempts)
-        return np.minimum(given_value * factor, 1)
+        return np.minimum(given_value * (probability / mean), 1)
 
     def sharing(
-        self, groups: CauseGroups, probabilities: CauseProbabilities, in_common: InCommon, attempts: int
+        self,
+        groups: Collection[tuple[Cause, ...]],
+        probabilities: CauseProbabilities,
+        in_common: InCommon,
+        attempts: int,
     ) -> list[Floats]:
-        """Return the distributions for groups whose causes and attempts have only one value v in common.
+        """Return a distribution for one group of each kind, whose causes and attempts share only a value v.
 
-        For one group, P(k fail) = sum over v of P(v) * Binomial(k; attempts, P(any cause fails one | v)).
+        P(k fail) = sum over v of P(v) * Binomial(k; attempts, P(any cause fails one | v)).
         """
         distinct_causes = dict.fromkeys(chain(*groups))
         given_value = {
-            cause: self._given_shared_value(cause, probabilities[cause], in_common, attempts)
+            cause: self.given_shared_value(cause, probabilities[cause], in_common)
             for cause in distinct_causes
         }
         distributions = []
-        for group, count in groups.items():
+        for group in groups:
             value_probabilities = _conditional_errors(group[0], in_common).value_probabilities[0]
             any_cause_fails = reduce(_union, (given_value[cause] for cause in group))
             one_group = value_probabilities @ independent(any_cause_fails, attempts)
@@ -206,7 +180,7 @@ class RetryModel:
             wanted_total = sum(probabilities[cause] for cause in group)
             actual_total = float(sum(value_probabilities @ given_value[cause] for cause in group))
             correction = wanted_total / actual_total if actual_total else 1
-            distributions.append(any_of(scaled(one_group, correction), count))
+            distributions.append(scaled(one_group, correction))
         return distributions
 
     def clustering_factor(self, groups: CauseGroups, probabilities: CauseProbabilities) -> float:
@@ -219,8 +193,7 @@ class RetryModel:
         if not any(errors.states.chip_variance.any() for errors in misreads):
             return 1.0
 
-        one_of_each = CauseGroups(analog.keys())
-        distributions = self.sharing(one_of_each, probabilities, "new_input", attempts=1)
+        distributions = self.sharing(analog, probabilities, "new_input", attempts=1)
         clustered = sum(
             count * failed[1] for count, failed in zip(analog.values(), distributions, strict=True)
         )

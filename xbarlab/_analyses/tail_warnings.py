@@ -1,7 +1,7 @@
 """Says what a reader of computed failure rates must be told."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import chain
 
 from saber_link.tails.failure_rate import MOST_RETRIES, Tail
@@ -24,20 +24,12 @@ def doubt_warnings(figure: str, doubts: Iterable[tuple[Point, str]]) -> list[str
     return warnings
 
 
-def _method_limits(point: Point) -> Iterator[str]:
-    """Yield a warning for each of a point's settings that the computation does not follow."""
-    cell = point.settings.cell
-    if point.settings.retry.max > MOST_RETRIES:
-        yield f"tails are computed for up to {MOST_RETRIES} retries"
-    if cell.per_bit > 1 and (cell.stuck_on or cell.stuck_off):
-        yield "tails count a bit as lost if one of its cells is stuck, and so lie far too high; use `run`"
-
-
 def tail_warnings(points: Sequence[Point], tails: Sequence[Tail]) -> list[str]:
     """Return the warnings about each point's computed tail."""
     doubts = []
-    limits: list[str] = []
     for point, tail in zip(points, tails, strict=True):
         doubts += [(point, reason) for reason in dict.fromkeys(chain(*tail.doubts))]
-        limits += _method_limits(point)
-    return doubt_warnings("computed failure rate", doubts) + list(dict.fromkeys(limits))
+    warnings = doubt_warnings("computed failure rate", doubts)
+    if any(point.settings.retry.max > MOST_RETRIES for point in points):
+        warnings.append(f"tails are computed for up to {MOST_RETRIES} retries")
+    return warnings

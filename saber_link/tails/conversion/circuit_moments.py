@@ -36,7 +36,6 @@ _ENOUGH_READS = 1000
 """A count that has been read this often takes no samples from densities further out."""
 _MIN_READS = 10
 """A count that has been read less often than this is interpolated from its neighbours."""
-_WORD_LINE_SEGMENTS = 8
 
 # Sources of noise, whose effect on a real circuit is compared with their effect on a perfect one.
 _ON_CELL_PROBE = ReadNoise(CellSigmas(1))
@@ -242,29 +241,3 @@ def circuit_errors(experiment: Experiment, bank_index: int) -> CircuitErrors:
     if isinstance(experiment.circuits[bank_index].column, ColumnModel):
         return _measure_bank((experiment.without_cell_errors(), bank_index))
     return _no_errors(experiment.banks[bank_index])
-
-
-@by_repr
-def _measure_word_line(experiment_and_bank: tuple[Experiment, int]) -> Floats:
-    """Measure ``variance_along_word_line`` for the bank with this index, once for each experiment."""
-    experiment, bank_index = experiment_and_bank
-    bank = experiment.banks[bank_index]
-    layout = bank.layout
-    columns = np.arange(bank.product.output_columns) * layout.bit_slices + bank.reads.bit_slice[:, None]
-    positions = columns % layout.columns
-    segments = (positions * _WORD_LINE_SEGMENTS // layout.columns).ravel()
-
-    samples = _samples(as_scheme(experiment.scheme), bank, experiment.circuits[bank_index], _REAL_DENSITY)
-    squared_errors = [_LevelMoments(*moments).squared_error.ravel() for _, moments in samples]
-    mean_squares = np.mean(squared_errors, axis=0)
-    return np.array([mean_squares[segments == segment].mean() for segment in np.unique(segments)])
-
-
-def variance_along_word_line(experiment: Experiment, bank_index: int) -> Floats:
-    """Return the mean square of a column's circuit error in each segment of a word line, from its driver on.
-
-    The unit is ON-cell currents squared, and the shape (segments,). The bank must convert each column.
-    """
-    if not isinstance(experiment.circuits[bank_index].column, ColumnModel):
-        return np.zeros(1)
-    return _measure_word_line((experiment.without_cell_errors(), bank_index))

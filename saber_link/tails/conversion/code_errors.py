@@ -15,14 +15,9 @@ from scipy.stats import norm
 from device_models.array_types import Floats, Ints
 from saber_link.mapping.plan import Conversions
 from saber_link.tails.conversion.distributions import ErrorDistribution, Normal, probability_between
+from saber_link.tails.conversion.shared_errors import SharedError, VarianceSplit, shared_normal
 from saber_link.tails.conversion.states import ConversionStates
 from saber_link.tails.precision import TINY
-
-CHIP_SIGMAS = np.linspace(-30, 30, 241)
-"""A grid for the error that every input to a chip's column or SAC meets, in its own sigmas."""
-_FINE_CHIP_SIGMAS = np.linspace(-25, 25, 2000)
-"""The grid for a short column. There the chip's part can be all of the error, so misreads start abruptly."""
-_SHORT_COLUMN_STATES = 9
 
 _REACH_SIGMAS = 25
 """Code errors are listed out to this many sigmas of the analog error."""
@@ -72,6 +67,7 @@ class Misreads:
         step: The ADC's step, in ON-cell currents.
         max_sigma: The sigma of the analog error in the noisiest state, in ON-cell currents.
         code_errors: The errors that can occur, from the most negative up, shape (code errors,).
+        is_clipped: Whether each state's exact value is beyond the converter's range, shape (states,).
     """
 
     def __init__(
@@ -103,6 +99,7 @@ class Misreads:
         self._lows: Floats = np.tile(self.code_errors - adc.step / 2 - _TIE_BREAK, (state_count, 1))
         self._highs: Floats = self._lows + adc.step
         count = np.arange(state_count)[:, None]
+        self.is_clipped = np.arange(state_count) > (highest if column_clips else state_count)
         converted = count + self.code_errors
         if threshold_errors is not None:
             self._lows += threshold_errors.take(converted, mode="clip")
@@ -168,7 +165,7 @@ class Misreads:
         return ConditionalErrors(self.states.given_condition, value_probabilities, pmfs)
 
     @cached_property
-    def _pmf_by_state(self) -> Floats:
+    def pmf_by_state(self) -> Floats:
         """P(code error | state), shape (states, code errors)."""
         by_state = zip(self.same_input.value_probabilities, self.same_input.pmfs, strict=True)
         return np.array([probabilities @ pmfs for probabilities, pmfs in by_state])
@@ -176,82 +173,74 @@ class Misreads:
     @cached_property
     def pmf(self) -> Floats:
         """P(code error) in one attempt, shape (code errors,)."""
-        return self.states.probabilities @ self._pmf_by_state
+        return self.states.probabilities @ self.pmf_by_state
 
-    def _given_shared_normal(self, probabilities: Floats, shared_variance: Floats, sigmas: Floats) -> Floats:
-        """Return P(code error | z), where attempts share a part z * sqrt(shared_variance) of the error.
+    def _given_shared(self, kind: SharedError) -> Floats:
+        """Return P(code error | z) in one kind, shape (values of z, code errors).
 
-        The rest of the analog error is taken as normal, and the state is drawn anew for each attempt.
-
-        Args:
-            probabilities: Those of the states, up to a factor, shape (states,).
-            shared_variance: In ON-cell currents squared, shape (states,).
-            sigmas: The values of z.
-
-        Returns:
-            Shape (values of z, code errors).
+        The state is drawn anew for each attempt.
         """
-        states = self.states
-        rest = Normal(states.fixed.variance + states.fresh.variance - shared_variance)
-        pmfs = np.zeros((len(sigmas), len(self.code_errors)))
-        for state in np.flatnonzero(probabilities).tolist():
-            z = sigmas if shared_variance[state] else np.zeros(1)  # One value serves if z has no effect.
-            offsets = states.bias[state] + shared_variance[state] ** 0.5 * z
-            pmfs += probabilities[state] / probabilities.sum() * self._quantize(state, offsets, rest)
+        pmfs = np.zeros((len(kind.sigmas), len(self.code_errors)))
+        state_probabilities = kind.probabilities / kind.probabilities.sum()
+        rest_variances = kind.rest_variances + self.states.fresh.variance[:, None]
+        for state in np.flatnonzero(state_probabilities).tolist():
+            values = slice(None) if kind.offsets[state].any() else slice(1)  # One serves if z has no effect.
+            offsets = self.states.bias[state] + kind.offsets[state, values]
+            rest = Normal(rest_variances[:, values, None])
+            pmfs += state_probabilities[state] * self._quantize(state, offsets, rest)
         return pmfs
 
-    def _sharing_normal(self, kinds: list[tuple[Floats, Floats]]) -> ConditionalErrors:
-        """Return the errors of attempts that share only one of these kinds, and a normal error.
+    def _sharing(self, kinds: Sequence[SharedError]) -> ConditionalErrors:
+        """Return the errors of attempts that share only one of these kinds and its z.
 
-        Each kind has P(state and kind) and the variance of that normal error, both of shape (states,).
-        The shared values of the result are all the pairs of a kind and a number of sigmas.
+        The shared values of the result are all the pairs of the two, kind after kind.
         """
-        is_short_column = len(kinds) > 1 and len(self.states.probabilities) <= _SHORT_COLUMN_STATES
-        sigmas = _FINE_CHIP_SIGMAS if is_short_column else CHIP_SIGMAS
-        kind_probabilities = [probabilities.sum() for probabilities, _ in kinds]
-        masses = np.outer(kind_probabilities, norm.pdf(sigmas)).ravel()
-        pmfs = [
-            self._given_shared_normal(probabilities, variance, sigmas) for probabilities, variance in kinds
-        ]
-        return _sharing_one_value(masses / masses.sum(), np.vstack(pmfs))
+        masses = np.concatenate([kind.probabilities.sum() * norm.pdf(kind.sigmas) for kind in kinds])
+        return _sharing_one_value(
+            masses / masses.sum(), np.vstack([self._given_shared(kind) for kind in kinds])
+        )
+
+    def _sharing_normal(self, shared_variance: Floats) -> ConditionalErrors:
+        """Return the errors of attempts that share only a normal error. Its values are ``CHIP_SIGMAS``."""
+        states = self.states
+        rest_variance = states.fixed.variance - shared_variance
+        return self._sharing(
+            [shared_normal(states.probabilities, VarianceSplit(shared_variance, rest_variance))]
+        )
 
     @cached_property
     def new_input(self) -> ConditionalErrors:
         """The errors of attempts with new inputs, which share the kind of column and the chip's error."""
-        return self._sharing_normal(self.states.column_kinds)
+        return self._sharing(self.states.column_kinds)
 
     @cached_property
     def same_cells(self) -> ConditionalErrors:
-        """As ``new_input``, with all kinds of column taken as one. Its values are ``CHIP_SIGMAS``."""
-        states = self.states
-        if len(states.column_kinds) == 1:
-            return self.new_input
-        return self._sharing_normal([(states.probabilities, states.chip_variance)])
+        """As ``new_input``, with all kinds taken as one, whose shared error is normal."""
+        return self._sharing_normal(self.states.chip_variance)
 
     @cached_property
     def same_converter(self) -> ConditionalErrors:
         """The errors of conversions that share only their ADC."""
-        return self._sharing_normal([(self.states.probabilities, self.states.adc_variance)])
+        return self._sharing_normal(self.states.adc_variance)
 
     @cached_property
     def new_write(self) -> ConditionalErrors:
         """The errors of attempts that write the cells anew, which share the rest of the chip's error."""
         states = self.states
         rewritten_fraction = states.programming_variance / np.maximum(states.fixed.variance, TINY)
-        lasting_variance = states.chip_variance * (1 - rewritten_fraction)
-        return self._sharing_normal([(states.probabilities, np.maximum(lasting_variance, 0))])
+        return self._sharing_normal(np.maximum(states.chip_variance * (1 - rewritten_fraction), 0))
 
     @cached_property
     def same_state(self) -> ConditionalErrors:
         """The errors of attempts that share only the state, as when the same values are written again."""
-        return _sharing_one_value(self.states.probabilities, self._pmf_by_state)
+        return _sharing_one_value(self.states.probabilities, self.pmf_by_state)
 
 
 class StuckOrClippingErrors:
     """The code errors of a stuck cell or of clipping, which no noise changes.
 
-    The fault is there with some probability, and then the input decides the error's size. The attributes
-    mean what those of ``Misreads`` do.
+    The fault is there with some probability, which is 1 for clipping. Then the input decides the error's
+    size. The attributes mean what those of ``Misreads`` do.
     """
 
     step = 1
@@ -259,6 +248,7 @@ class StuckOrClippingErrors:
     def __init__(self, fault_probability: float, code_errors: Ints, faulty_pmf: Floats) -> None:
         """Take the errors, which include 0, and their probabilities if the fault is there."""
         faultless_pmf = (code_errors == 0).astype(float)
+        self.is_clipping = fault_probability == 1
         self.code_errors = code_errors
         self.pmf = (1 - fault_probability) * faultless_pmf + fault_probability * faulty_pmf
 

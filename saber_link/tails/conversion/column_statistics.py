@@ -8,9 +8,12 @@ from device_models.array_types import Floats
 from saber_link.chip.circuits import Circuits, ReadNoise
 from saber_link.tails.conversion.cell_errors import cell_error, fixed_cell_errors
 from saber_link.tails.conversion.circuit_moments import CircuitErrors
+from saber_link.tails.conversion.column_kinds import ColumnVariances, column_kinds
 from saber_link.tails.conversion.distributions import CellSums, ErrorDistribution, Normal, SummedCells
+from saber_link.tails.conversion.ir_drop import IrDropErrors
 from saber_link.tails.conversion.read_counts import CountDistribution
-from saber_link.tails.conversion.states import ConversionStates
+from saber_link.tails.conversion.states import ColumnCells, ConversionStates
+from saber_link.tails.precision import TINY
 
 _SMALL_OFF_CELL_ERROR = 0.002
 """OFF cells are taken as one normal error while each adds no more than this, in ON-cell currents rms."""
@@ -38,7 +41,12 @@ class _DrivenCells:
         self._off_cells = np.rint(mean_off_cells / self._off_probability).astype(int)
 
     def total_error(
-        self, on_parts: Sequence[Floats], off_parts: Sequence[Floats], on_is_normal: bool, variance: Floats
+        self,
+        on_parts: Sequence[Floats],
+        off_parts: Sequence[Floats],
+        on_is_normal: bool,
+        variance: Floats,
+        others: Sequence[SummedCells] = (),
     ) -> ErrorDistribution:
         """Return the sum of these cells' errors and of a normal error, for each count.
 
@@ -47,12 +55,13 @@ class _DrivenCells:
             off_parts: The same for an OFF cell.
             on_is_normal: Whether an ON cell's error is normal, so that only its variance is needed.
             variance: That of the normal error, in ON-cell currents squared, shape (counts,).
+            others: Any more errors that are not normal.
         """
         gains = np.sqrt(self._circuit.on_gain)
         on_cells = SummedCells(on_parts, self._on_cells, gains)
         off_cells = SummedCells(off_parts, self._off_cells, self._leak * gains, self._off_probability)
 
-        tabulated = []
+        tabulated = list(others)
         if on_is_normal:
             variance = variance + on_cells.variance
         else:
@@ -76,16 +85,14 @@ def circuit_variances(circuit: CircuitErrors, circuits: Circuits, noise: ReadNoi
     return fixed, fresh
 
 
-def _chip_variance(fixed: ErrorDistribution, circuit: CircuitErrors, mean_stored: Floats) -> Floats:
-    """Return the part of the fixed variance that another input meets again, shape (counts,).
-
-    That is all of the circuits' part. Of the cells' part it is count / stored, the fraction of the column's
-    ON cells that a read drives.
-    """
-    count = np.arange(len(mean_stored))
-    stored = np.maximum(mean_stored, np.maximum(count, 1))
-    cell_variance = fixed.variance - circuit.fixed_variance
-    return circuit.fixed_variance + cell_variance * count / stored
+def _ir_drop_variance(
+    ir_drop: IrDropErrors | None, circuit: CircuitErrors, count_probabilities: Floats
+) -> Floats:
+    """Return the part of the circuits' fixed variance that IR drop makes, shape (counts,)."""
+    analog_variance = circuit.fixed_variance - circuit.adc_variance
+    if not ir_drop:
+        return np.zeros_like(analog_variance)
+    return analog_variance * min(ir_drop.variance / float(count_probabilities @ analog_variance), 1)
 
 
 def column_states(
@@ -94,6 +101,7 @@ def column_states(
     circuit: CircuitErrors,
     circuits: Circuits,
     noise: ReadNoise,
+    ir_drop: IrDropErrors | None = None,
 ) -> ConversionStates:
     """Return the states of a column's conversion. In the state with a count of n:
 
@@ -107,18 +115,27 @@ def column_states(
         circuit: What the fitted circuits add, by count.
         circuits: The bank's models and the variation of its cells.
         noise: The noise that is new in every read.
+        ir_drop: The distribution of IR drop's part of the circuits' error. Without it that is normal too.
     """
     cell = circuits.cell
     count = np.arange(len(counts.probabilities))
     driven = _DrivenCells(counts, circuit, cell.leak)
     fixed_circuit_variance, fresh_circuit_variance = circuit_variances(circuit, circuits, noise)
 
+    ir_drop_variance = _ir_drop_variance(ir_drop, circuit, counts.probabilities)
+    ir_drop_terms = []
+    if ir_drop:
+        ir_drop_terms.append(SummedCells([ir_drop.quantiles], np.ones_like(count), np.sqrt(ir_drop_variance)))
+
     cells = fixed_cell_errors(circuits)
+    on_parts = cells.on_programming.parts + cells.drift.parts
+    on_is_normal = not cells.drift.parts and cell.programming(circuits.programming).on.is_normal
     fixed = driven.total_error(
-        on_parts=cells.on_programming.parts + cells.drift.parts,
+        on_parts=on_parts,
         off_parts=cells.off_programming.parts + cells.drift.parts,
-        on_is_normal=not cells.drift.parts and cell.programming(circuits.programming).on.is_normal,
-        variance=fixed_circuit_variance,
+        on_is_normal=on_is_normal,
+        variance=np.maximum(fixed_circuit_variance - ir_drop_variance, 0),
+        others=ir_drop_terms,
     )
     read_errors = cell.reading(noise.cells)
     fresh = driven.total_error(
@@ -134,6 +151,15 @@ def column_states(
         bias = bias + cells.off_shift * cell.leak * off_cells
     on_programming_variance = cells.on_programming.variance * count * circuit.on_gain
     off_programming_variance = cells.off_programming.variance * circuit.off_power
+    on_variance = SummedCells(on_parts, count, np.sqrt(circuit.on_gain)).variance
+    variances = ColumnVariances(
+        on_cells=on_variance,
+        other_cells=np.maximum(fixed.variance - on_variance - circuit.fixed_variance, 0),
+        ir_drop=ir_drop_variance,
+        other_circuits=np.maximum(circuit.fixed_variance - ir_drop_variance, 0),
+    )
+    pooled_variance = np.maximum(variances.other_circuits - circuit.adc_variance, 0)
+    mean_variance = float(counts.probabilities @ (fixed.variance + fresh.variance))
     return ConversionStates(
         probabilities=counts.probabilities,
         given_condition=counts.given_input_weight,
@@ -142,11 +168,15 @@ def column_states(
         bias=bias,
         fixed=fixed,
         fresh=fresh,
-        chip_variance=_chip_variance(fixed, circuit, counts.mean_stored),
-        column_kinds=[
-            (probabilities, _chip_variance(fixed, circuit, mean_stored))
-            for probabilities, mean_stored in counts.column_kinds
-        ],
+        chip_variance=variances.shared(counts.mean_stored),
+        column_kinds=column_kinds(counts, variances, ir_drop, () if on_is_normal else on_parts),
         adc_variance=circuit.adc_variance,
         programming_variance=on_programming_variance + off_programming_variance,
+        pooled_fraction=float(counts.probabilities @ pooled_variance / max(mean_variance, TINY)),
+        cells=ColumnCells(
+            rows=counts.height,
+            mean_stored=counts.mean_stored,
+            on_variance=on_variance,
+            worst_kinds=len(counts.column_kinds) if ir_drop else 0,
+        ),
     )

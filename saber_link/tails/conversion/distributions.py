@@ -12,7 +12,7 @@ from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import numpy as np
-from scipy.special import betainc, ndtr
+from scipy.special import betainc, ndtr, ndtri
 
 from device_models.array_types import Floats, Ints
 from saber_link.numerics.modular_pmf import FLOOR
@@ -64,13 +64,13 @@ def probability_between(distribution: ErrorDistribution, state: int, lows: Float
 
 @dataclass(frozen=True)
 class Normal:
-    """A normal error, with one variance for each state."""
+    """A normal error, with one variance for each state, or an array of them that broadcasts with values."""
 
     variance: Floats
 
     def tails(self, state: int, values: Floats) -> tuple[Floats, Floats]:
         """Return Phi(value / sigma) and Phi(-value / sigma), where Phi is the standard normal CDF."""
-        sigma = math.sqrt(max(self.variance[state], 1e-30))
+        sigma = np.sqrt(np.maximum(self.variance[state], 1e-30))
         small_tail = ndtr(-np.abs(values) / sigma)
         large_tail = 1 - small_tail
         is_negative = values < 0
@@ -145,6 +145,17 @@ def _pmf_of_sum(first: Floats, second: Floats) -> Floats:
     return np.where(pmf > FLOOR, pmf, 0.0)
 
 
+class SumShape(NamedTuple):
+    """How the errors of some cells are spread, given that their sum has some normal score."""
+
+    sigmas: Floats
+    """The normal scores, rising."""
+    sums: Floats
+    """The sum at each, over its standard deviation. For normal cells it is the score itself."""
+    spreads: Floats
+    """The variance among the cells at each, over a cell's variance. For normal cells it is 1."""
+
+
 class SummedCells(NamedTuple):
     """The cells of one kind, ON or OFF, whose errors add up in a read.
 
@@ -171,8 +182,8 @@ class SummedCells(NamedTuple):
         """The variance of the sum, in ON-cell currents squared, shape (states,)."""
         return self.driven_probability * self.counts * (self.gains * self.sigma) ** 2
 
-    def sums(self) -> list[tuple[Floats, Floats]]:
-        """Return, for each state, the values of the sum in ON-cell currents and their probabilities."""
+    def _pmfs_by_count(self) -> tuple[Floats, list[Floats]]:
+        """Return a grid of summed relative errors, and their distribution for 0, 1, ... cells."""
         sigma = self.sigma
         step = sigma / _STEPS_PER_CELL_SIGMA
         wanted_sigmas = _CELL_GRID_CURRENTS / (sigma * self.gains.max()) + _CELL_GRID_MARGIN_SIGMAS
@@ -184,12 +195,39 @@ class SummedCells(NamedTuple):
             one_cell = _pmf_of_sum(one_cell, _on_grid(part, MASSES, step, reach))
         one_cell = self.driven_probability * one_cell + (1 - self.driven_probability) * no_error
 
-        pmf_by_count = [no_error]
+        pmfs = [no_error]
         for _ in range(self.counts.max()):
-            pmf_by_count.append(_pmf_of_sum(pmf_by_count[-1], one_cell))
-        values = step * np.arange(-reach, reach + 1)
-        states = zip(self.counts, self.gains, strict=True)
-        return [(gain * values, pmf_by_count[count]) for count, gain in states]
+            pmfs.append(_pmf_of_sum(pmfs[-1], one_cell))
+        return step * np.arange(-reach, reach + 1), pmfs
+
+    def sums(self) -> list[tuple[Floats, Floats]]:
+        """Return, for each state, the values of the sum in ON-cell currents and their probabilities."""
+        values, pmfs = self._pmfs_by_count()
+        return [(gain * values, pmfs[count]) for count, gain in zip(self.counts, self.gains, strict=True)]
+
+    def shapes(self) -> list[SumShape]:
+        """Return the shape of the sum in each state, which must have at least two cells.
+
+        A large sum of bounded errors has them all alike, and one of heavy-tailed errors has one stray cell.
+        Given that n errors e sum to s, their variance is (n * E[e**2 | s] - s**2 / n) / (n - 1).
+        """
+        values, pmfs = self._pmfs_by_count()
+        shapes = []
+        for count in self.counts.tolist():
+            square_masses = _pmf_of_sum(pmfs[count - 1], pmfs[1] * values**2)
+            possible = np.flatnonzero(square_masses * pmfs[count])
+            pmf = pmfs[count][possible]
+            sums = values[possible]
+            below = np.cumsum(pmf) - pmf / 2
+            above = np.cumsum(pmf[::-1])[::-1] - pmf / 2
+            spreads = (count * square_masses[possible] / pmf - sums**2 / count) / (count - 1)
+            shape = SumShape(
+                sigmas=np.where(below < above, ndtri(below), -ndtri(above)),
+                sums=sums / (self.sigma * math.sqrt(count)),
+                spreads=np.maximum(spreads, 0) / self.sigma**2,
+            )
+            shapes.append(shape)
+        return shapes
 
 
 class _LogTails(NamedTuple):

@@ -14,8 +14,8 @@ from saber_link.schemes.protocol import Scheme
 from saber_link.tails.conversion.operand_statistics import cell_patterns
 from saber_link.tails.precision import TINY
 
-_COLUMN_KINDS = 9
-"""Columns are sorted into at most this many kinds, by the number of ON cells that they store."""
+_FULL_COLUMN_KINDS = 6
+"""The half of the columns that store most ON cells is sorted into at most this many kinds, by that number."""
 _NEGLIGIBLE = 1e-12
 """A number of ON cells that is rarer than this joins the nearest kind of column."""
 _MAX_INPUT_WEIGHTS = 128
@@ -95,10 +95,10 @@ def _within_range(joint: Floats, stored: Ints) -> tuple[Floats, Floats]:
 
 def _stored_ranges(stored_pmf: Floats) -> list[Ints]:
     """Return the numbers of stored ON cells that each kind of column has."""
-    usual = np.flatnonzero(stored_pmf > _NEGLIGIBLE)
-    usual_ranges = np.array_split(usual, min(_COLUMN_KINDS, len(usual)))
-    starts = [usual_range[0] for usual_range in usual_ranges[1:]]
-    return np.split(np.arange(len(stored_pmf)), starts)
+    median = np.searchsorted(np.cumsum(stored_pmf), 0.5)
+    full = np.arange(median, np.flatnonzero(stored_pmf > _NEGLIGIBLE)[-1] + 1)
+    starts = [stored[0] for stored in np.array_split(full, min(_FULL_COLUMN_KINDS, len(full)))]
+    return [stored for stored in np.split(np.arange(len(stored_pmf)), starts) if stored_pmf[stored].any()]
 
 
 @lru_cache(maxsize=256)

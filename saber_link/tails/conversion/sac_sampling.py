@@ -45,6 +45,8 @@ class _DrawnReads(NamedTuple):
 
     counts: Floats
     signs: Floats
+    stored: Floats
+    """The number of ON cells in each read's rows."""
     expected_counts: Floats
     """The mean count over all inputs, for the key that was drawn."""
     weights: Floats
@@ -166,6 +168,7 @@ class SummedReads:
         return _DrawnReads(
             counts=counts[:, group, cycle, bit_slice].T,
             signs=keys.signs[:, group, bit_slice].T,
+            stored=stored[:, group, bit_slice].T,
             expected_counts=(stored[:, group, bit_slice] * self.densities[cycle]).T,
             weights=weights,
         )
@@ -185,6 +188,10 @@ class SacDraws:
     """The exact value, sum(gain * sign * count)."""
     cell_power: Floats
     """The power of the ON cells, sum(gain**2 * count)."""
+    stored_power: Floats
+    """The same for all the ON cells that are stored."""
+    driven_fraction: Floats
+    """The fraction of the stored ON cells that is driven, as a mean over the reads by their power."""
     node_power: Floats
     """The power of SAC weights, or of TIAs: the sum of the squares of what each node before the last adds."""
     buffer_power: Floats
@@ -219,11 +226,15 @@ def sample_conversion(scheme: Scheme, bank: Bank, conversion: int) -> tuple[Summ
     node_gains = _node_gains(bank, reads)
     node_values = node_gains @ signed_counts
     expected_node_values = node_gains @ (drawn.signs * drawn.expected_counts)
+    cell_power = gains**2 @ drawn.counts
+    shared_cell_power = gains**2 @ (drawn.counts**2 / np.maximum(drawn.stored, 1))
     has_buffer = bank.rounds[0].rewritten
     return reads, SacDraws(
         weights=drawn.weights,
         value=gains @ signed_counts,
-        cell_power=gains**2 @ drawn.counts,
+        cell_power=cell_power,
+        stored_power=gains**2 @ drawn.stored,
+        driven_fraction=shared_cell_power / np.maximum(cell_power, 1e-30),
         node_power=(node_values**2).sum(axis=0),
         buffer_power=gains**2 @ drawn.counts**2 if has_buffer else np.zeros_like(drawn.weights),
         expected_node_power=(expected_node_values**2).sum(axis=0),

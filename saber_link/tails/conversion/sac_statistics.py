@@ -18,6 +18,7 @@ from saber_link.tails.conversion.circuit_moments import CircuitErrors
 from saber_link.tails.conversion.distributions import Normal
 from saber_link.tails.conversion.read_counts import count_distribution
 from saber_link.tails.conversion.sac_sampling import SacDraws, SummedReads, sample_conversion
+from saber_link.tails.conversion.shared_errors import SharedError, VarianceSplit, shared_normal
 from saber_link.tails.conversion.states import ConversionStates
 from saber_link.tails.precision import TINY
 
@@ -26,6 +27,8 @@ _BINNING_SIGMAS = 6
 """Draws are sorted into states by their bias plus this many sigmas: the size of a rare error."""
 _KEY_BINS = 12
 """Keys are sorted into this many conditions, by the signals that they lead one to expect."""
+_KIND_EDGES = np.array([0, 0.6, 0.92, 0.99, 1])
+"""Lines are sorted by the ON cells that they store, and cut into kinds at these probabilities."""
 _CLIPPING_DRAWS = 40_000
 """The number of groups of rows, over all keys, that are drawn to find how often a converter clips."""
 _CLIPPING_SIGMAS = 8
@@ -69,8 +72,9 @@ def _drawn_errors(
     tia_noise = noise.tia**2 * circuit.tia_gain[conversion] * draws.node_power
     fresh += tia_noise + weight_variance * draws.buffer_power
 
-    # Another input meets half of the cells' and circuits' variance again, and all of the ADC's and weights'.
-    chip = (cells_and_circuits + circuit.adc_variance[conversion]) / 2 + sac_weights
+    # Another input meets all of the ADC's and weights' variance again, and the driven fraction of the rest.
+    adc_variance = circuit.adc_variance[conversion]
+    chip = (cells_and_circuits - adc_variance) * draws.driven_fraction + adc_variance + sac_weights
     return _DrawnErrors(
         bias=np.abs(circuit.bias[conversion] + cells.on_shift * draws.value),
         fixed_variance=cells_and_circuits + sac_weights,
@@ -114,6 +118,29 @@ def _joint_with_key_kind(draws: SacDraws, state_of_draw: Ints) -> Floats:
     return np.array(joint)
 
 
+def _line_kinds(draws: SacDraws, drawn: _DrawnErrors, state_of_draw: Ints) -> list[SharedError]:
+    """Return what a new input meets again in each kind of line.
+
+    Every conversion has kinds of the same probabilities, so that those of one line can share their kind.
+    """
+    order = np.argsort(draws.stored_power, kind="stable")
+    kind_of_draw = np.empty(len(order), int)
+    kind_of_draw[order] = np.searchsorted(_KIND_EDGES[1:-1], np.cumsum(draws.weights[order]))
+    kinds = []
+    for kind, kind_probability in enumerate(np.diff(_KIND_EDGES)):
+        weights = np.where(kind_of_draw == kind, draws.weights, 0)
+        if not weights.any():
+            weights = draws.weights
+        weights = weights * kind_probability / weights.sum()
+        probabilities = np.bincount(state_of_draw, weights).astype(float)
+        shared, fixed = (
+            np.bincount(state_of_draw, weights * variances) / np.maximum(probabilities, TINY)
+            for variances in (drawn.chip_variance, drawn.fixed_variance)
+        )
+        kinds.append(shared_normal(probabilities, VarianceSplit(shared, np.maximum(fixed - shared, 0))))
+    return kinds
+
+
 def _columns_with_like_cells(bank: Bank, reads: SummedReads) -> int:
     """Return how many neighbouring output columns count as one kind of key. It divides their total.
 
@@ -153,6 +180,8 @@ def sac_states(
     chip_variance = mean_by_state(drawn.chip_variance)
     mean_weight_power = float(draws.weights @ (draws.node_power - draws.buffer_power))
     mean_weight_variance = circuits.sac_weight_sigma**2 * mean_weight_power
+    pooled_variance = circuit.fixed_variance[conversion] - circuit.adc_variance[conversion]
+    mean_variance = draws.weights @ (drawn.fixed_variance + drawn.fresh_variance)
     return ConversionStates(
         probabilities=probabilities,
         given_condition=joint / np.maximum(condition_masses, TINY)[:, None],
@@ -162,9 +191,10 @@ def sac_states(
         fixed=Normal(mean_by_state(drawn.fixed_variance)),
         fresh=Normal(mean_by_state(drawn.fresh_variance)),
         chip_variance=chip_variance,
-        column_kinds=[(probabilities, chip_variance)],
+        column_kinds=_line_kinds(draws, drawn, state_of_draw),
         adc_variance=np.full(len(probabilities), circuit.adc_variance[conversion]),
         programming_variance=mean_by_state(drawn.programming_variance),
+        pooled_fraction=float(pooled_variance / max(mean_variance, TINY)),
         across_groups_fraction=mean_weight_variance / max(float(probabilities @ chip_variance), TINY),
         flip_probability=draws.flip_probability,
     )

@@ -1,9 +1,23 @@
 """What is known of a conversion before it is quantized: its states, and its analog error in each."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from device_models.array_types import Floats
 from saber_link.tails.conversion.distributions import ErrorDistribution
+from saber_link.tails.conversion.shared_errors import SharedError
+
+
+class ColumnCells(NamedTuple):
+    """The cells of a column that is converted on its own."""
+
+    rows: int
+    mean_stored: Floats
+    """The mean number of ON cells that it stores, given the count, shape (counts,)."""
+    on_variance: Floats
+    """The part of the fixed variance that the driven ON cells make, shape (counts,)."""
+    worst_kinds: int
+    """So many of the first ``column_kinds`` have the worst IR drop that was seen."""
 
 
 @dataclass(frozen=True)
@@ -37,12 +51,16 @@ class ConversionStates:
     """The error that is new in every read."""
     chip_variance: Floats
     """The part of the fixed variance that another input to the same chip meets again."""
-    column_kinds: list[tuple[Floats, Floats]]
-    """For each kind of column that a chip may have: P(state and kind), and the kind's ``chip_variance``."""
+    column_kinds: list[SharedError]
+    """What another input meets again, in each kind of column that a chip may have."""
     adc_variance: Floats
     """The part of the fixed variance that all conversions of one ADC meet, as if it had one threshold."""
     programming_variance: Floats
     """The part of the fixed variance that writing the cells again would draw anew."""
+    pooled_fraction: float
+    """The fraction of the variance that is the analog circuits' fixed error, and is taken as normal."""
+    cells: ColumnCells | None = None
+    """This is None after SACs."""
     across_groups_fraction: float = 0.0
     """The fraction of ``chip_variance`` that other groups of rows meet too."""
     flip_probability: float = 0.0

@@ -11,7 +11,7 @@ from scipy.optimize import brentq
 from saber_link.chip.patterns import real_operands
 from saber_link.mapping.programming import input_bits, program
 from saber_link.numerics.modular_pmf import convolve_power
-from saber_link.schemes.crc import _blind_spots, syndromes
+from saber_link.schemes.crc import blind_spots, syndromes
 from saber_link.tails.failure_rate import failure_tail
 
 
@@ -267,7 +267,7 @@ def test_a_crcs_blind_spots_are_counted_exactly(bits):
     each = syndromes(bits, 24)
     patterns = (np.array(list(itertools.combinations(range(24), size))) for size in range(1, 5))
     expected = [np.mean(np.bitwise_xor.reduce(each[own], axis=1) == 0) for own in patterns]
-    assert _blind_spots(bits, 24) == pytest.approx(expected)
+    assert blind_spots(bits, 24) == pytest.approx(expected)
 
 
 @pytest.mark.slow
