@@ -98,7 +98,7 @@ def draw_keys(rng: np.random.Generator) -> Keys:
         "array.rows_per_read": rows,
         "array.multiplier": choose(rng, MULTIPLIERS),
         "array.encoding": choose(rng, {"twos-complement": 8, "offset": 1, "differential": 1}),
-        "retry.policy": choose(rng, {"repeat": 2, "resend": 2, "rotate": 3}),
+        "retry.policy": choose(rng, {"repeat": 4, "resend": 4, "rotate": 5, "rotate-distinct": 1}),
         "retry.max": choose(rng, {0: 1, 1: 3, 2: 2, 3: 3}),
         "retry.crc_bits": choose(rng, {32: 12, 16: 1, 8: 1}),
         "model.kind": choose(rng, {"ideal": 13, "lookup": 5, "regression": 2}) if is_column else "ideal",

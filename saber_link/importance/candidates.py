@@ -78,7 +78,8 @@ def circular_distance(first: Ints, second: Ints, period: int) -> Ints:
 def _draw_rotations(design: LocalDesign, attempts: int, count: int, rng: Rng) -> tuple[Ints, Floats]:
     """Return powers of x, each free, equal to an earlier one or near it, and the log weight of each row."""
     rotations = np.zeros((count, attempts), np.int64)
-    if not POLICIES[design.experiment.policy].rotates:
+    policy = POLICIES[design.experiment.policy]
+    if not policy.rotates:
         return rotations, np.zeros(count)
     period = 2 * design.sizes.degree
     reach = max(round(_NEAR_ROTATION_SHARE * min(design.experiment.design.rows_per_read, period // 2)), 1)
@@ -96,8 +97,13 @@ def _draw_rotations(design: LocalDesign, attempts: int, count: int, rng: Rng) ->
         if_near = (distances <= reach).mean(axis=1) / (2 * reach + 1)
         if_equal = (distances[:, 1:] == 0).mean(axis=1) if attempt > 1 else if_near
         ways.record([if_free, if_near, if_equal])
-    log_weights = -(attempts - 1) * np.log(period - 1) - ways.log_probabilities
-    return rotations, np.where(rotations[:, 1:].all(axis=1), log_weights, -np.inf)
+
+    choices = np.full(attempts - 1, period - 1)
+    is_possible = rotations[:, 1:].all(axis=1)
+    if policy.distinct:
+        choices -= np.arange(attempts - 1)
+        is_possible = np.diff(np.sort(rotations, axis=1), axis=1).all(axis=1)
+    return rotations, np.where(is_possible, -np.log(choices).sum() - ways.log_probabilities, -np.inf)
 
 
 def same_bit(space: TagSpace, tags: Ints, from_rotations: Ints, to_rotations: Ints, degree: int) -> Ints:

@@ -17,6 +17,8 @@ class Policy(NamedTuple):
     """Whether the same message is encrypted again with new randomness."""
     rotates: bool = False
     """Whether the input is multiplied by a random power of x, which is undone on the output."""
+    distinct: bool = False
+    """Whether a trial's powers all differ. Otherwise they are drawn with replacement."""
 
     @property
     def changes_input(self) -> bool:
@@ -24,7 +26,12 @@ class Policy(NamedTuple):
         return self.resends or self.rotates
 
 
-POLICIES = {"repeat": Policy(), "resend": Policy(resends=True), "rotate": Policy(rotates=True)}
+POLICIES = {
+    "repeat": Policy(),
+    "resend": Policy(resends=True),
+    "rotate": Policy(rotates=True),
+    "rotate-distinct": Policy(rotates=True, distinct=True),
+}
 
 
 class Operation(NamedTuple):

@@ -4,14 +4,17 @@ Given what each line shares between attempts, the output's error is an exact con
 combinations to list, so a few hundred are drawn with a fixed seed, tilted towards bad lines, and reweighted.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import logsumexp, softmax
 
 from device_models.array_types import Floats
-from saber_link.numerics.modular_pmf import centred, convolve
+from saber_link.numerics.modular_pmf import FLOOR, centred, convolve, wrap_pmf
+from saber_link.tails.causes import Hit
+from saber_link.tails.conversion.code_errors import Misreads
 from saber_link.tails.failed_attempts import independent
 from saber_link.tails.outputs import OutputKind
 from saber_link.tails.precision import TINY
@@ -20,8 +23,11 @@ _TILTS = np.geomspace(0.5, 400, 80)
 """These are tried, as the exponent of the factor by which a shift of a quarter of the ring is favoured."""
 _AIMED_ATTEMPTS = (1, 2, 3, 4, 6, 10, 16)
 """Draws are tilted for so many failed attempts in turn, up to the first that covers a trial's."""
-_CONVOLUTIONS_PER_AIM = 900
-_DRAWS_PER_AIM = (24, 150)
+_CONVOLUTIONS_PER_AIM = 6000
+_DRAWS_PER_AIM = (30, 150)
+_FEW_SHIFTS = 40
+_MERGING_WIDTHS = np.array([[0.08], [0.08], [0.6]])
+"""Values are merged if they agree so closely in how often, how far and to which side they are misread."""
 
 
 class Lines(NamedTuple):
@@ -40,6 +46,18 @@ class Lines(NamedTuple):
     def pmfs(self) -> Floats:
         """P(shift | shared value), shape (values, phases)."""
         return self.joint / np.maximum(self.value_probabilities, TINY)[:, None]
+
+
+def add_shift(joint: Floats, shift_pmfs: Floats) -> Floats:
+    """Return P(sum of shifts, shared value) after one more shift, whose distribution depends on that value.
+
+    ``joint`` and the result have shape (phases, values), and ``shift_pmfs`` (values, phases).
+    """
+    total = np.zeros_like(joint)
+    for shift in np.flatnonzero(shift_pmfs.any(axis=0)):
+        total += np.roll(shift_pmfs[:, shift] * joint, shift, axis=0)
+    total[total < FLOOR] = 0
+    return total
 
 
 def _log_factors(all_lines: Sequence[Lines], output: OutputKind, aims: Sequence[int]) -> list[Floats]:
@@ -71,8 +89,15 @@ def _log_factors(all_lines: Sequence[Lines], output: OutputKind, aims: Sequence[
     return [np.array(of_kind) for of_kind in factors]
 
 
+def _add_drawn_shifts(phases: Floats, shift_pmfs: Floats) -> Floats:
+    """Do what ``add_shift`` does, in whichever way is quicker."""
+    if shift_pmfs.any(axis=0).sum() < _FEW_SHIFTS:
+        return add_shift(phases, shift_pmfs)
+    return np.column_stack(list(map(convolve, phases.T, shift_pmfs)))
+
+
 def failed_with_bad_lines(all_lines: Sequence[Lines], output: OutputKind, attempts: int) -> Floats:
-    """Return the distribution of the attempts that one output fails, if each has a new input.
+    """Return the distribution of the attempts that one output fails, if its own noise is new in each.
 
     Only phases that are too high are sought, so all entries but that for no failure lack a common factor.
     """
@@ -81,8 +106,9 @@ def failed_with_bad_lines(all_lines: Sequence[Lines], output: OutputKind, attemp
     draws_per_aim = int(np.clip(_CONVOLUTIONS_PER_AIM // line_count, *_DRAWS_PER_AIM))
     rng = np.random.default_rng(0)
 
-    phases = [output.right_part(output.phases)] * (len(aims) * draws_per_aim)
-    log_ratios = np.zeros((len(aims), len(phases)))
+    own_phases = output.right_part(output.phases)
+    phases = np.tile(own_phases[:, None], len(aims) * draws_per_aim)
+    log_ratios = np.zeros((len(aims), len(aims) * draws_per_aim))
     for lines, log_factors in zip(all_lines, _log_factors(all_lines, output, aims), strict=True):
         pmfs = lines.pmfs
         tilted = softmax(log_factors + np.log(lines.value_probabilities + TINY), axis=1)
@@ -90,8 +116,37 @@ def failed_with_bad_lines(all_lines: Sequence[Lines], output: OutputKind, attemp
             strata = (rng.permutation(draws_per_aim) + rng.random(draws_per_aim)) / draws_per_aim
             values = np.concatenate([np.searchsorted(np.cumsum(of_aim)[:-1], strata) for of_aim in tilted])
             log_ratios += log_factors[:, values]
-            phases = [convolve(so_far, pmfs[value]) for so_far, value in zip(phases, values, strict=True)]
+            phases = _add_drawn_shifts(phases, pmfs[values])
 
     weights = np.exp(-logsumexp(log_ratios, axis=0)) / draws_per_aim
-    wrong_probabilities = np.array([output.wrong_probability(pmf) for pmf in phases])
+    wrong_probabilities = phases[output.right_phases :].sum(axis=0)
     return weights @ independent(np.minimum(wrong_probabilities, 1), attempts)
+
+
+def _conversions_with_same_input(hit: Hit, count: int) -> Lines:
+    """Return conversions whose shared value is their state and fixed error. Like values are merged."""
+    conditional = hit.errors.same_input
+    state_probabilities = hit.errors.states.probabilities if isinstance(hit.errors, Misreads) else [1]
+    masses = np.concatenate(list(map(np.multiply, state_probabilities, conditional.value_probabilities)))
+    pmfs = np.vstack(conditional.pmfs)
+
+    code_errors = hit.errors.code_errors
+    log_misread = np.log(np.maximum(pmfs[:, code_errors != 0].sum(axis=1), FLOOR))
+    mean_errors = pmfs @ code_errors
+    traits = np.arcsinh([log_misread, mean_errors, mean_errors / np.exp(log_misread)])
+    _, merged = np.unique(np.round(traits / _MERGING_WIDTHS), axis=1, return_inverse=True)
+    joint = np.zeros((merged.max() + 1, len(code_errors)))
+    np.add.at(joint, merged.ravel(), masses[:, None] * pmfs)
+    return Lines(np.array([wrap_pmf(hit.shifts, row, hit.output.ring_size) for row in joint]), count)
+
+
+def failed_with_bad_conversions(hits: Mapping[Hit, int], output: OutputKind, attempts: int) -> Floats:
+    """Do what ``failed_with_bad_lines`` does for attempts that all have one input.
+
+    Each conversion then counts as a line, and so does the scheme's own noise, which all attempts share.
+    """
+    middle = output.right_phases // 2
+    own_noise = Lines(np.roll(np.diag(output.phases)[: output.right_phases], -middle, axis=1), 1)
+    noiseless_output = replace(output, phases=(np.arange(output.ring_size) == middle).astype(float))
+    conversions = [_conversions_with_same_input(hit, count) for hit, count in hits.items()]
+    return failed_with_bad_lines([own_noise, *conversions], noiseless_output, attempts)

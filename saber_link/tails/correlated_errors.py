@@ -13,8 +13,8 @@ import numpy as np
 from scipy.stats import binom, norm
 
 from device_models.array_types import Floats
-from saber_link.numerics.modular_pmf import FLOOR, convolve, convolve_power, wrap_pmf
-from saber_link.tails.bad_lines import Lines
+from saber_link.numerics.modular_pmf import convolve, convolve_power, wrap_pmf
+from saber_link.tails.bad_lines import Lines, add_shift
 from saber_link.tails.causes import Cause, Causes, Hit
 from saber_link.tails.conversion.code_errors import ConditionalErrors, Misreads
 from saber_link.tails.conversion.shared_errors import CHIP_SIGMAS
@@ -67,18 +67,6 @@ def _chain_step(shared_fraction: float) -> Floats:
     return densities / densities.sum(axis=1, keepdims=True)
 
 
-def _add_shift(joint: Floats, shift_pmfs: Floats) -> Floats:
-    """Return P(sum of shifts, shared value) after one more shift, whose distribution depends on that value.
-
-    ``joint`` and the result have shape (phases, values), and ``shift_pmfs`` (values, phases).
-    """
-    total = np.zeros_like(joint)
-    for shift in np.flatnonzero(shift_pmfs.any(axis=0)):
-        total += np.roll(shift_pmfs[:, shift] * joint, shift, axis=0)
-    total[total < FLOOR] = 0
-    return total
-
-
 def _sum_given_flips(line: _LineKind, plain_groups: int, flipped_groups: int, ring_size: int) -> Floats:
     """Return P(sum of a line's shifts over some groups of rows, shared value), shape (phases, values).
 
@@ -100,9 +88,9 @@ def _sum_given_flips(line: _LineKind, plain_groups: int, flipped_groups: int, ri
         (code_error_pmfs,) = line.errors_of(conversion).pmfs
         shift_pmfs = np.array([wrap_pmf(conversion.hit.shifts, pmf, ring_size) for pmf in code_error_pmfs])
         for _ in range(plain_groups):
-            joint = _add_shift(joint, shift_pmfs)
+            joint = add_shift(joint, shift_pmfs)
         for _ in range(flipped_groups):
-            joint = _add_shift(joint, shift_pmfs[::-1])
+            joint = add_shift(joint, shift_pmfs[::-1])
     return joint
 
 

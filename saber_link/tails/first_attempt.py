@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
@@ -32,14 +31,6 @@ _LOW_SIGNIFICANCE_SHARE = 0.1
 """Such reads of columns are summed in step if they make more than this fraction of the misreads' failures."""
 _HARMFUL_READ_RATIO = 10
 """A read counts towards the depth if the most harmful one fails at most this many times as often."""
-
-
-class SumInStep(NamedTuple):
-    """The errors that add up in step on one kind of output."""
-
-    errors: CorrelatedErrors
-    wrong_probability: float
-    """The probability that they make one output wrong."""
 
 
 def _hits_that_add_up(
@@ -72,7 +63,8 @@ class FirstAttempt:
         hits: For each kind of output, how many of each hit one such output gets.
         misread_sums: For each kind of output, the distribution of the sum of its misreads if they were
             independent.
-        sums_in_step: The errors that are not independent.
+        summed_hits: For each kind of output, those of its hits that do harm by their sum.
+        sums_in_step: The sums whose terms are not independent.
         alone: Each cause's probability of failing an attempt, on its own.
         clustered: The same among the others, with which it may strike together.
         retries: How those causes go together from attempt to attempt.
@@ -89,7 +81,8 @@ class FirstAttempt:
             shares, self.misread_sums[output] = find_shares(output, hits)
             self._shares |= shares
 
-        self.sums_in_step: list[SumInStep] = []
+        self.summed_hits: dict[OutputKind, dict[Hit, int]] = {}
+        self.sums_in_step: list[CorrelatedErrors] = []
         # An encryption, or a multiplier that divides, scatters a line's errors so that they do not add up.
         if not experiment.encrypts and experiment.plan.divisor == 1:
             for output in self.hits:
@@ -107,6 +100,7 @@ class FirstAttempt:
         hits = self.hits[output]
         has_sacs = bool(self.experiment.banks[0].rounds)
         summed_hits = _hits_that_add_up(hits, self._shares, has_sacs)
+        self.summed_hits[output] = {hit: count for hit, count in hits.items() if hit in summed_hits}
         errors = CorrelatedErrors(self.causes, output, summed_hits)
         if not errors.matters():
             return
@@ -119,7 +113,12 @@ class FirstAttempt:
         for hit in summed_hits:
             share = self._shares[hit]
             self._shares[hit] = replace(share, probability=min(factor * share.probability, _RANDOM_BIT))
-        self.sums_in_step.append(SumInStep(errors, min(factor * independent_hazard, _RANDOM_BIT)))
+        self.sums_in_step.append(errors)
+
+    def sum_probability(self, output: OutputKind) -> float:
+        """Return the probability that its summed hits make one output wrong."""
+        hazard = sum(count * self._shares[hit].probability for hit, count in self.summed_hits[output].items())
+        return min(hazard, _RANDOM_BIT)
 
     def bit_rate(self, scheme_rate: float) -> float:
         """Return the rate of wrong bits: the scheme's own plus 1 - exp(-H / bits), for all hits' hazard H."""

@@ -27,6 +27,8 @@ _LOG_READS = 10
 """An operation has about e to this power of reads that matter."""
 _TOLERATED_POOLED_NATS = 4.0
 """Errors that are pooled into one normal distribution may supply so much of a rate's exponent."""
+_TOLERATED_RARE_KEY_NATS = 22.0
+"""The same for errors whose variance is known only for the commoner keys."""
 _NOTABLE_COINCIDENCE_SHARE = 1 / 64
 """Causes coincide far more often than independent ones would, so even this share of a rate counts."""
 
@@ -91,17 +93,20 @@ def _misread_doubts(tile: FirstAttempt, parts: RateParts) -> Iterator[str]:
     """Yield each doubt that holds for a notable share of the misreads."""
     has_new_inputs = parts.retries > 0 and POLICIES[tile.experiment.policy].changes_input
     exponent = _LOG_READS - math.log(max(parts.rate, TINY))
-    misfit_share = worst_share = pooled_share = 0.0
+    misfit_share = worst_share = pooled_share = rare_key_share = 0.0
     for cause, errors, share in tile.misreads():
         misfit_share += share * (has_new_inputs and _misfits_bad_column(tile, cause, errors))
         worst_share += share * _rests_on_worst_columns(tile, cause, errors, parts.retries + 1)
         pooled_share += share * errors.states.pooled_fraction
+        rare_key_share += share * errors.states.rare_key_fraction
     if misfit_share > _NOTABLE_SHARE:
         yield "the errors are so far from normal that what attempts share of them is only roughly known"
     if worst_share > _NOTABLE_SHARE:
         yield "it rests on the worst IR drop in a dozen simulated chips, and rarer keys make worse"
     if pooled_share * exponent > _TOLERATED_POOLED_NATS:
         yield "it rests on the circuits' fixed errors, which are pooled into one normal distribution"
+    if rare_key_share * exponent > _TOLERATED_RARE_KEY_NATS:
+        yield "it rests on the errors of SAC weights under rare keys, whose flips make the sums large"
 
 
 def _has_normal_cells(point: TrialPoint) -> bool:

@@ -183,6 +183,32 @@ class RetryModel:
             distributions.append(scaled(one_group, correction))
         return distributions
 
+    def with_like_neighbours(
+        self, groups: CauseGroups, probabilities: CauseProbabilities, attempts: int
+    ) -> list[Floats]:
+        """Return a distribution for all the columns of each kind, if attempts share only how full they are.
+
+        Neighbouring output columns hold nearly the same key coefficients. So a run of them, which is taken as
+        half of a read's rows, stores about as many ON cells.
+        """
+        distributions = []
+        for group, count in groups.items():
+            errors = group[0].errors
+            if not (isinstance(errors, Misreads) and errors.states.cells):
+                hazard = count * sum(probabilities[cause] for cause in group)
+                distributions.append(independent(np.array(-math.expm1(-hazard)), attempts))
+                continue
+            given_value = sum(
+                self.given_shared_value(cause, probabilities[cause], "new_input") for cause in group
+            )
+            masses = errors.new_input.value_probabilities[0].reshape(len(errors.states.column_kinds), -1)
+            kind_probabilities = masses.sum(axis=1)
+            hazards = (masses * np.reshape(given_value, masses.shape)).sum(axis=1) / kind_probabilities
+            run_length = math.gcd(count, 1 << max(errors.states.cells.rows.bit_length() - 2, 0))
+            one_run = kind_probabilities @ independent(-np.expm1(-run_length * hazards), attempts)
+            distributions.append(any_of(one_run, count // run_length))
+        return distributions
+
     def clustering_factor(self, groups: CauseGroups, probabilities: CauseProbabilities) -> float:
         """Return how often causes that meet the same cells fail an attempt, relative to independent ones.
 

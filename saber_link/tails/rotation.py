@@ -3,8 +3,10 @@
 - Two retries can draw the same power of x, and then have the very same input.
 - Inputs whose powers are close drive a column with nearly the same bits, shifted by a few rows.
 - A rotated input meets the same key coefficients again in another column, and so has a similar count there.
+- It also drives a similar number of rows in some group, which raises the counts of all columns.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +14,11 @@ from scipy.special import logsumexp
 from scipy.stats import binom
 
 from device_models.array_types import Floats
+from saber_link.tails.causes import Cause
 from saber_link.tails.conversion.code_errors import CodeErrors, Misreads
-from saber_link.tails.failed_attempts import independent, scaled
+from saber_link.tails.conversion.states import ConversionStates
+from saber_link.tails.failed_attempts import any_of, either, exactly, first_all_fail, independent, scaled
+from saber_link.tails.first_attempt import FirstAttempt
 from saber_link.tails.precision import TINY
 
 _TILT_FACTORS = np.geomspace(0.1, 4, 120)
@@ -139,21 +144,67 @@ def overlap_gains(column: BadColumn, degree: int, attempts: int) -> Floats:
     return gains
 
 
-def failed_with_same_count(probability: float, pair_probability: float, rows: int, attempts: int) -> Floats:
-    """Return the distribution of the attempts that one read fails, wherever a rotation takes its terms.
+def _failed_when_split(probability: float, pair_probability: float, rows: int, attempts: int) -> Floats:
+    """Return the distribution of the attempts that are failed by something which a rotation moves.
 
-    A rotation moves them to another column, and splits them between two groups of rows. Half of the
-    rotations negate them too. A read that keeps a fraction f of the terms is taken to fail G**f times as
-    often as others, where G is that factor for the very same count.
+    A rotation splits a group's rows between two groups, and half of the rotations negate them too. What keeps
+    a fraction f of its rows is taken to fail G**f times as often as usual, where G is that factor for all.
 
     Args:
-        probability: That the read fails an attempt.
-        pair_probability: That two reads with the same count both do.
+        probability: That it fails an attempt.
+        pair_probability: That it fails two, if all of its rows are kept.
         rows: The number of rows in a read.
         attempts: The number of attempts in a trial.
     """
-    again = max(pair_probability / probability, probability)
+    again = float(np.clip(pair_probability / probability, probability, 1))
     kept_fractions = 1 - np.abs(np.arange(1 - rows, rows)) / rows
     by_split = again**kept_fractions * probability ** (1 - kept_fractions)
     when_rotated = max(by_split.sum() / rows / 2, probability)
     return scaled(independent(np.array(when_rotated), attempts), probability / when_rotated)
+
+
+def _column_reads(first: FirstAttempt, group: Iterable[Cause]) -> list[tuple[ConversionStates, Floats]]:
+    """Return the states of each column's read in a group, and P(it fails an attempt | its count)."""
+    return [
+        (cause.errors.states, first.retries.given_shared_value(cause, first.clustered[cause], "same_state"))
+        for cause in group
+        if isinstance(cause.errors, Misreads) and cause.errors.states.cells and first.clustered[cause]
+    ]
+
+
+def _persistence(failed: Floats) -> Floats:
+    """Return how much more often the first n attempts all fail than independent ones would."""
+    rates = first_all_fail(failed)
+    if_independent = rates[0] ** np.arange(1, len(rates) + 1)
+    return np.maximum(rates / np.maximum(if_independent, TINY), 1)
+
+
+def gain_from_like_counts(first: FirstAttempt, attempts: int) -> Floats:
+    """Return how much more often the first n rotated inputs all fail than new ones, shape (attempts,).
+
+    This is for failures in different columns, which go together through a read's count and through the
+    number of rows that an input drives.
+    """
+    by_count = by_input_weight = exactly(0, attempts)
+    for group, count in first.causes.by_input.items():
+        reads = _column_reads(first, group)
+        if not reads:
+            continue
+        states, _ = reads[0]
+        rows = states.cells.rows if states.cells else 1
+        for read_states, given_count in reads:
+            probability, pair_probability = (
+                float(read_states.probabilities @ given_count**n) for n in (1, 2)
+            )
+            by_count = either(
+                by_count, any_of(_failed_when_split(probability, pair_probability, rows, attempts), count)
+            )
+
+        hazards = states.run_length * sum(each.given_condition @ given_count for each, given_count in reads)
+        probability, pair_probability = (
+            float(states.condition_probabilities @ (-np.expm1(-hazards)) ** n) for n in (1, 2)
+        )
+        one_run = _failed_when_split(probability, pair_probability, rows, attempts)
+        by_input_weight = either(by_input_weight, any_of(one_run, count // states.run_length))
+    # A large count is largely due to a heavy input, so the two are not independent effects.
+    return np.maximum(_persistence(by_count), _persistence(by_input_weight))

@@ -5,7 +5,7 @@ follows one of these and misses the others' part, so the highest is the closest.
 probability that the first attempt goes wrong, that the first two do, and so on, shape (attempts,).
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import reduce
 
 import numpy as np
@@ -14,9 +14,8 @@ from device_models.array_types import Floats
 from saber_link.schemes.operations import POLICIES
 from saber_link.schemes.protocol import OwnNoise
 from saber_link.tails.attribution import fixed_fraction
-from saber_link.tails.bad_lines import failed_with_bad_lines
+from saber_link.tails.bad_lines import failed_with_bad_conversions, failed_with_bad_lines
 from saber_link.tails.causes import Cause, CauseGroups
-from saber_link.tails.conversion.code_errors import Misreads
 from saber_link.tails.failed_attempts import (
     any_of,
     calibrated,
@@ -30,7 +29,7 @@ from saber_link.tails.first_attempt import FirstAttempt
 from saber_link.tails.outputs import OutputKind
 from saber_link.tails.own_noise import failed_in_same_bit
 from saber_link.tails.retries import CauseProbabilities, InCommon
-from saber_link.tails.rotation import bad_column, failed_with_same_count, overlap_gains, with_repeated_powers
+from saber_link.tails.rotation import bad_column, gain_from_like_counts, overlap_gains, with_repeated_powers
 
 
 def scheme_failures(scheme_noise: OwnNoise, resends: bool, attempts: int) -> Floats:
@@ -82,26 +81,23 @@ class TileFailures:
         gains = overlap_gains(column, self._first.experiment.scheme.operands.degree, self._attempts)
         return calibrated(failed * gains, np.ones(()), float(first_all_fail(failed)[0]))
 
-    def _rates_with_same_counts(self) -> Floats:
-        """Return the estimate if rotated inputs share only a part of each column's count."""
+    def _rates_with_like_counts(self) -> Floats:
+        """Return the estimate if attempts fail in different columns, whose counts are alike."""
         first = self._first
-        distributions = []
-        for cause, count in first.cause_counts.items():
-            probability = first.clustered[cause]
-            failed = independent(np.array(probability), self._attempts)
-            if probability and isinstance(cause.errors, Misreads) and (cells := cause.errors.states.cells):
-                given_count = first.retries.given_shared_value(cause, probability, "same_state")
-                pair_probability = float(cause.errors.states.probabilities @ given_count**2)
-                failed = failed_with_same_count(probability, pair_probability, cells.rows, self._attempts)
-            distributions.append(any_of(failed, count))
-        return self._rates(distributions)
+        by_key = self._rates(
+            first.retries.with_like_neighbours(first.causes.by_hardware, first.clustered, self._attempts)
+        )
+        if not self._is_rotated:
+            return by_key
+        of_scheme = self._rates([])
+        return of_scheme + np.maximum(by_key - of_scheme, 0) * gain_from_like_counts(first, self._attempts)
 
     def _sums_of_errors(self, same_input: bool) -> Iterator[list[tuple[OutputKind, Floats, float]]]:
-        """Yield each way to sum the errors: for some outputs, their sum's distribution and lasting fraction."""
+        """Yield each way to sum the errors, as some outputs with their sum and its lasting fraction."""
         first = self._first
-        in_step = [errors for errors, _ in first.sums_in_step]
         yield [
-            (errors.output, errors.pmf, errors.lasting_fraction() if same_input else 0) for errors in in_step
+            (errors.output, errors.pmf, errors.lasting_fraction() if same_input else 0)
+            for errors in first.sums_in_step
         ]
 
         has_sacs = bool(first.experiment.banks[0].rounds)
@@ -125,16 +121,31 @@ class TileFailures:
                 failed = calibrated(failed, np.ones(()), first_rate)
             yield self._rates([failed])
 
+    def _rates_of_sums(self, failed_by_output: Mapping[OutputKind, Floats]) -> Floats:
+        """Return the estimate, given the shape of the distribution for one output of each kind."""
+        return self._rates(
+            any_of(calibrated(failed, np.ones(()), self._first.sum_probability(output)), output.count)
+            for output, failed in failed_by_output.items()
+        )
+
     def _rates_with_bad_lines(self) -> Floats:
         """Return the estimate that follows the sums in step, if each attempt has another input."""
-        distributions = []
-        for errors, probability in self._first.sums_in_step:
-            if probability:
-                failed = failed_with_bad_lines(errors.independent_lines, errors.output, self._attempts)
-                distributions.append(
-                    any_of(calibrated(failed, np.ones(()), probability), errors.output.count)
-                )
-        return self._rates(distributions)
+        return self._rates_of_sums(
+            {
+                errors.output: failed_with_bad_lines(errors.independent_lines, errors.output, self._attempts)
+                for errors in self._first.sums_in_step
+            }
+        )
+
+    def _rates_with_bad_conversions(self) -> Floats:
+        """Return the estimate that follows the sums of several conversions, if attempts have one input."""
+        return self._rates_of_sums(
+            {
+                output: failed_with_bad_conversions(hits, output, self._attempts)
+                for output, hits in self._first.summed_hits.items()
+                if sum(hits.values()) > 1
+            }
+        )
 
     def _highest(self, estimates: list[Floats], first_rate: float) -> Floats:
         """Return the highest of these estimates and of that for one bad converter."""
@@ -158,7 +169,7 @@ class TileFailures:
             return by_read
         first_rate = by_read[0]
         in_same_bit = self._rates_in_same_bit(same_input=True, first_rate=first_rate)
-        return self._highest([by_read, *in_same_bit], first_rate)
+        return self._highest([by_read, self._rates_with_bad_conversions(), *in_same_bit], first_rate)
 
     def _with_changing_attempts(self) -> Floats:
         """Return the estimate if each attempt has another input, new programming errors, or both."""
@@ -167,12 +178,13 @@ class TileFailures:
         if self._is_rewritten:
             by_cause = [self._rates_sharing(by_hardware, first.clustered, "new_write")]
         else:
-            by_cause = [self._rates_sharing(by_hardware, first.alone, "new_input")]
+            by_cause = [
+                self._rates_sharing(by_hardware, first.alone, "new_input"),
+                self._rates_with_like_counts(),
+            ]
         if not self._policy.changes_input:
             singly = CauseGroups({(cause,): count for cause, count in first.cause_counts.items()})
             by_cause.append(self._rates_sharing(singly, first.clustered, "same_state"))
-        if self._is_rotated:
-            by_cause.append(self._rates_with_same_counts())
 
         (first_rate,) = self._rates_repeating(1)
         estimates = [rates * (first_rate / rates[0]) if rates[0] else rates for rates in by_cause]
@@ -186,7 +198,7 @@ class TileFailures:
         if self._attempts == 1 or not (self._policy.changes_input or self._is_rewritten):
             return self._with_same_input()
         rates = self._with_changing_attempts()
-        if self._is_rotated:
+        if self._is_rotated and not self._policy.distinct:
             powers = 2 * self._first.experiment.scheme.operands.degree - 1
             rates = with_repeated_powers(rates, self._with_same_input(), powers)
         return np.minimum.accumulate(rates)

@@ -35,6 +35,23 @@ class _AttemptDraws(NamedTuple):
     """The power of x by which each input is multiplied, or None if inputs are not rotated."""
 
 
+def _draw_powers(experiment: Experiment, degree: int, trial_numbers: Ints, retry: int) -> Ints:
+    """Return each trial's power of x in a retry.
+
+    Since x**(2 * degree) is 1, the powers that change an input run from 1 to 2 * degree - 1.
+    """
+    retries = range(1, retry + 1) if POLICIES[experiment.policy].distinct else [retry]
+    drawn: list[Ints] = []
+    for number in retries:
+        random_words = seeds_for(experiment, SeedPurpose.ROTATION, trial_numbers, number)
+        powers = 1 + (random_words % (2 * degree - 1 - len(drawn))).astype(np.int64)
+        # That counts among the powers that are left, so it steps over those taken, from the lowest.
+        for taken in np.sort(drawn, axis=0):
+            powers += powers >= taken
+        drawn.append(powers)
+    return drawn[-1]
+
+
 def _draw_attempt(experiment: Experiment, degree: int, trial_numbers: Ints, retry: int) -> _AttemptDraws:
     """Draw what the retry policy allows to change. A trial's message is the same in every attempt."""
     policy = POLICIES[experiment.policy]
@@ -44,11 +61,7 @@ def _draw_attempt(experiment: Experiment, degree: int, trial_numbers: Ints, retr
     resends = retry if policy.resends else 0
     coins = seeds_for(experiment, SeedPurpose.COINS, trial_numbers, resends)
 
-    rotations = None
-    if policy.rotates and retry > 0:
-        # Since x**(2 * degree) is 1, the powers that change an input run from 1 to 2 * degree - 1.
-        random_words = seeds_for(experiment, SeedPurpose.ROTATION, trial_numbers, retry)
-        rotations = 1 + (random_words % (2 * degree - 1)).astype(np.int64)
+    rotations = _draw_powers(experiment, degree, trial_numbers, retry) if policy.rotates and retry else None
     return _AttemptDraws(messages, coins, rotations)
 
 

@@ -27,8 +27,8 @@ _BINNING_SIGMAS = 6
 """Draws are sorted into states by their bias plus this many sigmas: the size of a rare error."""
 _KEY_BINS = 12
 """Keys are sorted into this many conditions, by the signals that they lead one to expect."""
-_KIND_EDGES = np.array([0, 0.6, 0.92, 0.99, 1])
-"""Lines are sorted by the ON cells that they store, and cut into kinds at these probabilities."""
+_KIND_EDGES = np.array([0, 0.55, 0.85, 0.96, 0.992, 0.9985, 1])
+"""Lines are sorted by their expected variance, and cut into kinds at these probabilities."""
 _CLIPPING_DRAWS = 40_000
 """The number of groups of rows, over all keys, that are drawn to find how often a converter clips."""
 _CLIPPING_SIGMAS = 8
@@ -43,6 +43,8 @@ class _DrawnErrors(NamedTuple):
     fixed_variance: Floats
     fresh_variance: Floats
     chip_variance: Floats
+    expected_variance: Floats
+    """About what the key gives on average over inputs."""
     programming_variance: Floats
 
 
@@ -75,11 +77,14 @@ def _drawn_errors(
     # Another input meets all of the ADC's and weights' variance again, and the driven fraction of the rest.
     adc_variance = circuit.adc_variance[conversion]
     chip = (cells_and_circuits - adc_variance) * draws.driven_fraction + adc_variance + sac_weights
+    cell_variance = cells.on_programming.variance + cells.drift.variance + noise.cells.on**2
+    node_variance = weight_variance + noise.tia**2
     return _DrawnErrors(
         bias=np.abs(circuit.bias[conversion] + cells.on_shift * draws.value),
         fixed_variance=cells_and_circuits + sac_weights,
         fresh_variance=fresh,
         chip_variance=chip,
+        expected_variance=cell_variance * draws.stored_power / 2 + node_variance * draws.expected_node_power,
         programming_variance=programming,
     )
 
@@ -123,7 +128,7 @@ def _line_kinds(draws: SacDraws, drawn: _DrawnErrors, state_of_draw: Ints) -> li
 
     Every conversion has kinds of the same probabilities, so that those of one line can share their kind.
     """
-    order = np.argsort(draws.stored_power, kind="stable")
+    order = np.argsort(drawn.expected_variance, kind="stable")
     kind_of_draw = np.empty(len(order), int)
     kind_of_draw[order] = np.searchsorted(_KIND_EDGES[1:-1], np.cumsum(draws.weights[order]))
     kinds = []
@@ -181,7 +186,8 @@ def sac_states(
     mean_weight_power = float(draws.weights @ (draws.node_power - draws.buffer_power))
     mean_weight_variance = circuits.sac_weight_sigma**2 * mean_weight_power
     pooled_variance = circuit.fixed_variance[conversion] - circuit.adc_variance[conversion]
-    mean_variance = draws.weights @ (drawn.fixed_variance + drawn.fresh_variance)
+    mean_variance = float(draws.weights @ (drawn.fixed_variance + drawn.fresh_variance))
+    has_signed_sums = bank.layout.flip and len(bank.rounds) > 1
     return ConversionStates(
         probabilities=probabilities,
         given_condition=joint / np.maximum(condition_masses, TINY)[:, None],
@@ -195,6 +201,7 @@ def sac_states(
         adc_variance=np.full(len(probabilities), circuit.adc_variance[conversion]),
         programming_variance=mean_by_state(drawn.programming_variance),
         pooled_fraction=float(pooled_variance / max(mean_variance, TINY)),
+        rare_key_fraction=mean_weight_variance / max(mean_variance, TINY) if has_signed_sums else 0.0,
         across_groups_fraction=mean_weight_variance / max(float(probabilities @ chip_variance), TINY),
         flip_probability=draws.flip_probability,
     )

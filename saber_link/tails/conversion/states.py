@@ -61,6 +61,8 @@ class ConversionStates:
     """The fraction of the variance that is the analog circuits' fixed error, and is taken as normal."""
     cells: ColumnCells | None = None
     """This is None after SACs."""
+    rare_key_fraction: float = 0.0
+    """The fraction of the variance that weights make of sums of reads, whose size depends on their flips."""
     across_groups_fraction: float = 0.0
     """The fraction of ``chip_variance`` that other groups of rows meet too."""
     flip_probability: float = 0.0

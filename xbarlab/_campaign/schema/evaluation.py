@@ -35,7 +35,7 @@ class RetryKeys(KeyTable):
     """Sets the retry limit, which is how many more attempts may follow one that fails its CRC."""
     policy: Annotated[str, one_of(POLICIES)] = "repeat"
     """Chooses the input of a retry: repeat takes the same ciphertext, resend takes a new one, and rotate
-    multiplies the same one by a power of x."""
+    multiplies the same one by a random power of x. So does rotate-distinct, but never by the same twice."""
     crc_bits: Annotated[int, one_of_numbers([0, *CRCS])] = 32
     """Sets how many bits of the message are its CRC: 4, 8, 12, 16, 24, 32 or 64, or 0 to detect nothing. A
     KEM needs no CRC."""
