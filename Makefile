@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 LOWEST := $(VENV)-lowest
 SETUP := PYTHON="$(PYTHON)" sh scripts/setup.sh $(VENV)
 
-.PHONY: demo test test-slow test-all test-lowest lint install results bench agreement docs
+.PHONY: demo test test-slow test-all test-lowest lint install results bench agreement audit docs
 
 demo: install
 	$(BIN)/xbarlab run demo
@@ -45,6 +45,10 @@ bench: $(VENV)/.dev install
 
 agreement: $(VENV)/.dev install
 	$(BIN)/python benchmarks/agreement.py
+
+audit: $(VENV)/.dev install
+	$(BIN)/python benchmarks/importance_sampling.py
+	$(BIN)/python benchmarks/tails_audit.py
 
 results: install
 	$(BIN)/python scripts/regenerate_results.py $(FOLDERS)

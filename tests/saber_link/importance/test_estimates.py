@@ -91,7 +91,9 @@ def test_three_rotated_retries_meet_an_independent_model(rig):
     [
         (20_000, {"cell__read_sigma": 0.021, "retry__crc_bits": 4, "retry__max": 1}),
         (6000, {"cell__read_sigma": 0.006, "readout__design": "sac-basic", "retry__max": 0}),
-        (3000, {"model__kind": "lookup", "cell__read_sigma": 0.017, "retry__max": 0}),
+        (6000, {"model__kind": "lookup", "cell__read_sigma": 0.017, "retry__max": 0}),
+        # Only a column that is not flipped can clip here, so half of the chains are trapped.
+        (3000, {"adc__bits": 4, "array__rows_per_read": 32, "retry__max": 0}),
     ],
 )
 def test_weighted_trials_agree_with_ordinary_ones(rig, trials, keys):
@@ -100,7 +102,9 @@ def test_weighted_trials_agree_with_ordinary_ones(rig, trials, keys):
     for retries, rate in enumerate(sampled_tail(made.point(), Goal(uses_plain_trials=False)).rates):
         low, high = np.log2(tally.interval(retries))
         assert high - low < 1.2
-        assert rate.log2_low < high and low < rate.log2_high
+        assert rate.log2_rate == pytest.approx(
+            (low + high) / 2, abs=1.3 * np.hypot(rate.width, (high - low) / 2)
+        )
 
 
 @pytest.mark.slow

@@ -2,11 +2,13 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from device_models.cell import CellSigmas
 from saber_link.chip.circuits import ReadNoise
 from saber_link.chip.experiment import TrialPoint
+from saber_link.trials.attempts import _draw_powers
 from saber_link.trials.run import run_trials
 
 QUICK = {"model__kind": "ideal", "scheme": "lightsaber"}
@@ -59,3 +61,15 @@ def test_outcomes_depend_on_the_seed_but_not_on_batches_or_other_points(rig, pol
     assert len(set(whole)) > 1
     assert whole.tolist() == [*run_trials([point], range(8))[0], *run_trials([other, point], range(8, 20))[1]]
     assert (whole != run_trials([TrialPoint(replace(experiment, seed=2), noise)], range(20))).any()
+
+
+def test_distinct_powers_never_repeat_and_are_uniform(rig):
+    def powers(policy):
+        experiment = rig(**QUICK, retry__policy=policy).experiment()
+        return np.array([_draw_powers(experiment, 4, np.arange(7000), retry) for retry in range(1, 8)])
+
+    distinct = powers("rotate-distinct")
+    assert (np.arange(1, 8) == np.sort(distinct, axis=0).T).all()
+    assert np.bincount(distinct[2])[1:] == pytest.approx(1000, abs=120)
+    first, second, *_ = powers("rotate")
+    assert np.mean(first == second) == pytest.approx(1 / 7, abs=0.02)

@@ -115,47 +115,26 @@ def test_the_command_prints_rates_and_sigmas_and_a_dry_run_writes_nothing(call):
     assert re.search(r"(?s)0% +2\^-136\.3 .*1\.2% +7\.9\de-09 \*.*1\.4% \*", done.stdout)
 
 
-ROTATED = {"retry.policy": "rotate"}
-RESENT = {"retry.policy": "resend", "array.rows_per_read": 16}
-
-
-@pytest.mark.filterwarnings("ignore::xbarlab.CampaignWarning")
-@pytest.mark.parametrize(
-    ("keys", "reason"),
-    [
-        ({"cell.programming_sigma": 0.0125, "retry.policy": "resend"}, None),
-        ({"cell.programming_sigma": 0.006, "cell.read_sigma": 0.008}, None),
-        ({"cell.programming_sigma": 0.022} | ROTATED, None),
-        ({"cell.programming_sigma": 0.0125, "retry.max": 0} | ROTATED, None),
-        ({"cell.programming_sigma": 0.0125} | ROTATED, '"rotate"'),
-        ({"cell.read_sigma": 0.0018, "readout.design": "sac-all"} | ROTATED, '"rotate"'),
-        ({"cell.read_sigma": 0.0018, "readout.design": "sac-all"}, "noise of the scheme"),
-        ({"cell.programming_sigma": 0.04, "cell.distribution": "uniform"} | RESENT, "not normal"),
-        ({"cell.programming_sigma": 0.1, "cell.verify_tolerance": 0.07} | RESENT, "verified"),
-        ({"cell.read_sigma": 0.0195, "array.multiplier": "karatsuba-2", "retry.crc_bits": 4}, "pass the CRC"),
-        ({"adc.bits": 4, "array.rows_per_read": 32, "retry.max": 2} | ROTATED, "clipping persists"),
-    ],
+CLIPPING = (
+    'model.kind = "ideal"\nadc.bits = 4\narray.rows_per_read = 32\nretry = { policy = "rotate", max = 1 }\n'
 )
-def test_a_rate_that_other_estimates_contradict_comes_with_a_warning(call, keys, reason):
-    result = call(xbarlab.tails, 'model.kind = "ideal"', overrides=keys)
-    doubts = [text for text in result.manifest["warnings"] if "is unreliable" in text]
-    assert any(reason in text for text in doubts) if reason else not doubts
+
+
+def test_a_rate_that_may_be_far_off_is_marked_in_its_row_and_in_a_warning(call):
+    with pytest.warns(xbarlab.CampaignWarning, match="computed failure rate is unreliable.*clips"):
+        result = call(xbarlab.tails, CLIPPING)
+    first, retried = result.tails["approximate"].fillna("")
+    assert (first, "a converter clips" in retried) == ("", True)
 
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::xbarlab.CampaignWarning")
-def test_a_largest_sigma_and_a_cost_carry_their_rates_warning(call):
-    text = 'model.kind = "ideal"\ntrials = 30\nretry = { policy = "rotate", max = 1 }\ncell.read_sigma = '
-    (warning,) = call(xbarlab.tails, text + "0.022", max_failure=1e-12).manifest["warnings"]
-    assert warning.startswith("the largest sigma is unreliable")
-    (warning,) = call(xbarlab.cost, text + "0.012").manifest["warnings"]
-    assert warning.startswith("the computed failure rate is unreliable")
-
-
-@pytest.mark.slow
-@pytest.mark.filterwarnings("ignore::xbarlab.CampaignWarning")
-@pytest.mark.parametrize(("cells_per_bit", "warns"), [(32, True), (8, False)])
-def test_circuit_errors_that_grow_along_the_word_line_come_with_a_warning(call, cells_per_bit, warns):
-    text = 'retry.max = 0\nmodel.samples = 600\narray.columns = 16\ncell.programming_sigma = "3%"'
-    result = call(xbarlab.tails, text, overrides={"cell.per_bit": cells_per_bit, "adc.level": "ideal"})
-    assert ("along the word line" in str(result.manifest["warnings"])) == warns
+def test_a_largest_sigma_and_a_cost_carry_their_rates_mark(call):
+    result = call(xbarlab.tails, CLIPPING + "cell.read_sigma = 0.01", max_failure=0.01)
+    assert any(text.startswith("the largest sigma is unreliable") for text in result.manifest["warnings"])
+    assert "clips" in result.tolerance["approximate"].iloc[-1]
+    result = call(xbarlab.cost, CLIPPING + "trials = 30")
+    assert any(
+        text.startswith("the computed failure rate is unreliable") for text in result.manifest["warnings"]
+    )
+    assert "clips" in result.costs["approximate"].iloc[0]

@@ -1,0 +1,154 @@
+"""Computed rates after retries, against models that share no code with the convolution."""
+
+import itertools
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from saber_link.schemes.crc import syndromes
+from saber_link.tails.conversion.distributions import NORMALS, SummedCells
+from saber_link.tails.conversion.ir_drop import _sum_pmfs
+from saber_link.tails.failure_rate import failure_tail
+from saber_link.tails.rotation import with_repeated_powers
+from saber_link.tails.undetected import passing_share
+
+P = "cell__programming_sigma"
+R = "cell__read_sigma"
+ROTATED = {"retry__policy": "rotate"}
+RESENT = {"retry__policy": "resend"}
+SHORT = {"array__rows_per_read": 16}
+PERFECT_WEIGHTS = {"sac__weight_sigma": 0}
+
+
+def slow(*values):
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
+@pytest.fixture
+def tail(rig):
+    return lambda **keys: failure_tail(rig(**{"model__kind": "ideal"} | keys).point())
+
+
+@pytest.mark.parametrize(
+    ("keys", "log2_rate"),
+    [
+        ({P: 0.0125} | RESENT, -48.0),
+        slow({P: 0.006, R: 0.008}, -86.6),
+        slow({P: 0.0125} | ROTATED, -46.8),
+        slow({P: 0.0088} | ROTATED, -86.0),
+        ({P: 0.007} | ROTATED, -121.2),
+        slow({P: 0.02} | SHORT | ROTATED, -74.6),
+        slow({P: 0.008, R: 0.005} | ROTATED, -91.7),
+        slow({R: 0.0018, "readout__design": "sac-all"} | ROTATED, -90.2),
+        slow({R: 0.002, "readout__design": "sac-all"} | ROTATED, -83.1),
+        slow({R: 0.03, "readout__heavy_weight": 64, "array__heavy_rows_per_read": 8} | ROTATED, -119.8),
+        ({P: 0.04, "cell__distribution": "uniform"} | SHORT | RESENT, -41.9),
+        ({P: 0.1, "cell__verify_tolerance": 0.07} | SHORT | RESENT, -42.3),
+        ({P: 0.04, "cell__distribution": "lognormal", "array__rows_per_read": 8} | RESENT, -27.6),
+        # These are from importance sampling, to half a bit.
+        slow({R: 0.0085, "retry__max": 1} | ROTATED, -112.7),
+        slow({"tia__noise_sigma": 0.0016, "retry__max": 2} | ROTATED, -103.8),
+        slow({P: 0.003, "readout__design": "sac-basic", "retry__max": 1} | PERFECT_WEIGHTS | RESENT, -39.6),
+        slow({P: 0.0005, "readout__design": "sac-basic", "retry__max": 1} | RESENT, -27.5),
+        slow({R: 0.003, "readout__design": "sac-basic", "retry__max": 1}, -62.8),
+    ],
+)
+def test_the_last_rate_is_close_to_a_reference_and_is_not_marked(tail, keys, log2_rate):
+    computed = tail(**keys)
+    assert np.log2(computed.rates[-1]) == pytest.approx(log2_rate, abs=1.2)
+    assert not any(computed.doubts)
+
+
+@pytest.mark.parametrize(
+    ("keys", "marked_from", "reason"),
+    [
+        ({"adc__bits": 4, "array__rows_per_read": 32} | ROTATED, 1, "clips"),
+        ({R: 0.0195, "array__multiplier": "karatsuba-2", "retry__crc_bits": 4}, 2, "pass the CRC"),
+        ({"cell__per_bit": 2, "cell__stuck_on": 1e-9}, 0, "is stuck"),
+        (RESENT, 1, "key to key"),
+        slow(
+            {R: 0.004, "readout__design": "sac-basic", "cell__distribution": "uniform"}, 0, "taken as normal"
+        ),
+        slow({R: 0.016, "operation": "encrypt"}, 1, "encryption"),
+    ],
+)
+def test_only_the_rows_that_an_approximation_reaches_are_marked(tail, keys, marked_from, reason):
+    doubts = tail(**keys).doubts
+    assert [reason in str(of_row) for of_row in doubts] == [retries >= marked_from for retries in range(4)]
+
+
+def test_clipping_persists_under_rotate_as_in_125_024_trials(tail):
+    rate = tail(adc__bits=4, array__rows_per_read=32, retry__max=2, **ROTATED).rates[-1]
+    assert rate / (47 / 125_024) == pytest.approx(1.2, abs=0.7)
+
+
+def test_a_stuck_rate_that_is_lost_in_one_minus_it_still_counts(tail):
+    common, rare = (tail(cell__stuck_on=share, retry__max=0).rates[0] for share in (1e-12, 1e-22))
+    assert rare == pytest.approx(common * 1e-10, rel=1e-3, abs=0)
+
+
+def test_distinct_powers_take_away_the_retries_that_repeat_one_input(tail):
+    with_replacement, distinct = (
+        tail(cell__programming_sigma=0.007, retry__policy=policy).rates
+        for policy in ("rotate", "rotate-distinct")
+    )
+    assert with_replacement[1] == pytest.approx(distinct[1], rel=1e-9, abs=0)
+    same_power = [distinct[1] / 511**2, 3 * 510 * distinct[2] / 511**2, 510 * 509 * distinct[3] / 511**2]
+    assert with_replacement[3] == pytest.approx(sum(same_power), rel=1e-6, abs=0)
+    assert distinct[3] < with_replacement[3] / 10
+
+
+def test_repeated_powers_are_counted_as_by_listing_every_draw():
+    distinct_rates = np.array([0.1, 0.03, 0.02, 0.015, 0.001])
+    repeat_rates = np.array([0.1, 0.08, 0.07, 0.065, 0.06])
+    expected = []
+    for retries in range(5):
+        inputs = np.array([len(set(powers)) for powers in itertools.product(range(5), repeat=retries)])
+        expected.append(np.mean(distinct_rates[inputs] * repeat_rates[retries] / repeat_rates[inputs]))
+    assert with_repeated_powers(distinct_rates, repeat_rates, powers=5) == pytest.approx(expected)
+
+
+def test_the_crc_sees_karatsubas_pairs_of_wrong_bits(rig):
+    """They lie 128 apart. No such pair passes 4 bits of CRC, though one in 15 of all pairs would."""
+    of_bits = syndromes(4, 256)
+    assert not (of_bits[:128] == of_bits[128:]).any()
+    experiment = rig(model__kind="ideal", array__multiplier="karatsuba-2", retry__crc_bits=4).experiment()
+    passing = passing_share(experiment, 0.01)
+    assert passing.with_one_cause == 0
+    assert passing.with_several_causes == pytest.approx(0.01 / 2 / 15, rel=0.2)
+
+
+def test_the_shape_of_a_sum_is_plain_for_normal_cells_and_narrows_for_bounded_ones():
+    def shape(quantiles):
+        (of_sum,) = SummedCells([0.04 * quantiles], np.array([8]), np.ones(1)).shapes()
+        return [np.interp([0, 7], of_sum.sigmas, values) for values in (of_sum.sums, of_sum.spreads)]
+
+    sums, spreads = shape(NORMALS)
+    assert (sums, spreads) == (pytest.approx([0, 7], abs=0.03), pytest.approx([1, 1], abs=0.02))
+
+    # Near its end, eight uniform errors lie within d of it with probability (d / width)**8 / 8!.
+    sums, spreads = shape(3**0.5 * (2 * stats.norm.cdf(NORMALS) - 1))
+    shortfall = 2 * 3**0.5 * (stats.norm.sf(7) * 40_320) ** (1 / 8)
+    assert sums[1] == pytest.approx((8 * 3**0.5 - shortfall) / 8**0.5, abs=0.04)
+    assert spreads[1] < 0.02
+
+
+def test_ir_drop_is_convolved_as_by_listing_every_input():
+    errors = np.array([[6.0, -2, -8, 4, 0], [2, 2, 2, -6, 0]])
+    inputs = np.array(list(itertools.product([0, 1], repeat=5)))
+    for pmf, of_column in zip(_sum_pmfs(errors, step=1), errors, strict=True):
+        listed = np.bincount((inputs @ of_column).astype(int) + len(pmf) // 2, minlength=len(pmf))
+        assert pmf == pytest.approx(listed / len(inputs))
+
+
+@pytest.mark.slow
+def test_long_word_lines_fail_as_often_as_in_sampling(rig):
+    """With one normal distribution for all of IR drop's errors, the rate would be 160 times too low."""
+    keys = {P: 0.05, "cell__per_bit": 32, "adc__sharing": True, "retry__max": 0}
+    made = rig(**keys, array__columns=16, array__multiplier="karatsuba-2")
+    computed = failure_tail(made.point())
+    low, high = made.run(1500).interval(0)
+    assert low / 1.2 < computed.rates[0] < high * 1.2
+    assert high < 2.5 * low
+    assert computed.doubts == ((),)
