@@ -22,7 +22,6 @@ from threadpoolctl import threadpool_limits
 from trial_points import temporary_workers
 
 from saber_link.chip.experiment import TrialPoint
-from saber_link.engines.choice import is_quick
 from saber_link.importance.estimation import Goal, sampled_tail
 from saber_link.tails.failure_rate import failure_tail
 from saber_link.trials.run import run_trials
@@ -33,8 +32,23 @@ Row = dict[str, Any]
 TOLERATED_BITS = 2
 LEAST_FAILURES = 10
 """Ordinary trials are compared with the other methods where so many of them fail."""
-QUICK_TRIALS = 30_000
-SLOW_TRIALS = 2500
+ENOUGH_FAILURES = 100
+LEAST_COUNTED_LOG2_RATE = -14
+COUNTING_SECONDS = 25
+BATCH_TRIALS = 100
+
+
+def count_failures(point: TrialPoint, log2_rate: float) -> Tally:
+    """Run ordinary trials for a while, unless the first batch shows that too few would fail in that time."""
+    run_trials([point], range(1))
+    start = time.process_time()
+    outcomes = [run_trials([point], range(BATCH_TRIALS))[0]]
+    affordable_batches = COUNTING_SECONDS / (time.process_time() - start)
+    failures_per_batch = BATCH_TRIALS * 2**log2_rate
+    if affordable_batches * failures_per_batch >= LEAST_FAILURES:
+        batches = math.ceil(min(affordable_batches, ENOUGH_FAILURES / failures_per_batch))
+        outcomes.append(run_trials([point], range(BATCH_TRIALS, (batches + 1) * BATCH_TRIALS))[0])
+    return Tally.of(np.concatenate(outcomes), 1, point.experiment.max_retries)
 
 
 def sampled_rows(point: TrialPoint, seconds: float) -> list[Row]:
@@ -52,13 +66,12 @@ def sampled_rows(point: TrialPoint, seconds: float) -> list[Row]:
         }
         for retries, rate in enumerate(tail.rates)
     ]
-    trials = QUICK_TRIALS if is_quick(point) else SLOW_TRIALS
-    if trials * 2 ** tail.rates[0].log2_high >= LEAST_FAILURES:
-        tally = Tally.of(run_trials([point], range(trials))[0], 1, point.experiment.max_retries)
+    if tail.rates[0].log2_high > LEAST_COUNTED_LOG2_RATE:
+        tally = count_failures(point, tail.rates[0].log2_high)
         for retries, row in enumerate(rows):
             if tally.failures(retries) >= LEAST_FAILURES:
                 low, high = np.log2(tally.interval(retries)).round(2)
-                counted = round(math.log2(tally.failures(retries) / trials), 2)
+                counted = round(math.log2(tally.failures(retries) / tally.trials), 2)
                 row |= {"counted": counted, "counted_low": low, "counted_high": high}
     return rows
 

@@ -11,6 +11,7 @@ Each sub-package uses only those above it in this list. To start, read the terms
 - ``engines`` has the ways to read a chip.
 - ``trials`` runs attempts and retries, and counts their outcomes.
 - ``tails`` computes failure rates that are too small to sample.
+- ``importance`` estimates such rates without bias, by weighted trials.
 - ``costs`` counts latency, energy and area.
 - ``summaries`` makes the error budget and the tables for export.
 """

@@ -1,7 +1,7 @@
 """Computes failure rates that are too small to sample.
 
 Call ``failure_rate.failure_tail``. The method is an approximation: docs/tails.md says how accurate it is, and
-where it is unreliable. It follows an error from the cells to the end of the retries, in five steps.
+which rates it marks. It follows an error from the cells to the end of the retries, in five steps.
 
 1. **The analog error of one conversion** (in ``conversion``). Keys and inputs put a conversion in one of some
    *states*. In each state its error is a bias, plus a part that is *fixed* for a chip and an input, plus a
@@ -11,9 +11,11 @@ where it is unreliable. It follows an error from the cells to the end of the ret
    - ``read_counts`` turns that into the distribution of a read's count.
    - ``cell_errors`` tabulates one cell's error, and ``distributions`` adds up those of many cells.
    - ``circuit_moments`` measures what the fitted wires, TIAs, SACs and ADCs add.
+   - ``ir_drop`` convolves the one of those errors that is far from normal.
    - ``column_statistics`` puts these together for a column, whose states are its counts.
    - A SAC has too many states to list, so ``sac_sampling`` draws them and ``sac_statistics`` bins them.
-   - Either way the result is a ``states.ConversionStates``.
+   - Either way the result is a ``states.ConversionStates``. In it, ``shared_errors`` describes what another
+     input meets again, for each of the ``column_kinds``.
 
 2. **Its code error** (``conversion.code_errors``). The analog error is quantized and clipped. That gives the
    distribution of the code error, both alone and given each thing that two attempts can have in common.
@@ -28,6 +30,7 @@ where it is unreliable. It follows an error from the cells to the end of the ret
      the probability that it is the one that makes the output wrong.
    - ``correlated_errors`` corrects the shares of errors that add up in step, because every cycle meets the
      same cells and weights.
+   - ``first_attempt`` runs this step for one *tile*, the arrays of one decryption or encryption.
 
 4. **Retries.** Attempts share a key, a chip and often an input, so two fail together far more often than the
    square of one's rate. Each cause's probability is raised to a power first, and only then averaged over
@@ -35,11 +38,12 @@ where it is unreliable. It follows an error from the cells to the end of the ret
 
    - ``failed_attempts`` is the arithmetic of how many of a trial's attempts fail.
    - ``retries`` finds that distribution for groups of causes, for each thing that attempts can share.
-   - ``tile_failures`` runs steps 3 and 4 for one *tile*, the arrays of one decryption or encryption. It adds
-     the scheme's own failures, and takes the worst of the estimates.
+   - ``bad_lines`` finds it for errors that add up, and ``own_noise`` for the scheme's noise in each bit.
+   - ``rotation`` adds what rotated inputs have in common.
+   - ``tile_failures`` adds the scheme's own failures, and takes the highest of the estimates.
 
-5. **The operation.** ``failure_rate`` combines the tiles, and counts the wrong messages that pass the CRC.
-   ``limits`` recognizes the designs for which the result is known to be wrong.
+5. **The operation.** ``failure_rate`` combines the tiles, and ``undetected`` counts the wrong messages that
+   pass the CRC. ``limits`` says which rates may be over 2 bits off.
 
 Conventions:
 
