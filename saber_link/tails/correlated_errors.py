@@ -5,12 +5,13 @@ belongs to the chip is taken as one normal variable. A cycle with fewer live bit
 error of a cycle with more, so those variables form a Markov chain, in the order of their variances.
 """
 
+import math
 from collections.abc import Collection, Sequence
 from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import binom, norm
+from scipy.stats import norm
 
 from device_models.array_types import Floats
 from saber_link.numerics.modular_pmf import convolve, convolve_power, wrap_pmf
@@ -23,8 +24,8 @@ from saber_link.tails.precision import TINY
 
 _FULLY_CORRELATED = 0.98
 """Two conversions that share at least this fraction of the chip's variance are taken to share all of it."""
-_NEGLIGIBLE_FLIPS = 1e-4
-"""A number of flipped groups that is less likely than this is left out."""
+_LEAST_SPREAD = 0.12
+"""The grid of z cannot hold a normal distribution that is narrower than this."""
 
 
 class _LineConversion(NamedTuple):
@@ -43,75 +44,83 @@ class _LineKind(NamedTuple):
     """Some lines that are alike. Each group of rows of a column or SAC counts as a line."""
 
     conversions: list[_LineConversion]
+    """These are in the order of their chip variances."""
     lines_per_output: int
-    groups_in_step: int
-    """As many groups of rows as would give their true variance if they shared all of the chip's error."""
+    row_groups: int
+    """So many of the lines are groups of rows of one column or SAC."""
 
-    def errors_of(self, conversion: _LineConversion) -> ConditionalErrors:
-        """Return a conversion's errors given what the line shares.
+    @property
+    def common_correlations(self) -> Floats | None:
+        """How the error of the largest conversion goes with that of other groups of rows, if it does."""
+        return self.conversions[-1].misreads.states.common_correlations if self.row_groups > 1 else None
 
-        A SAC's conversions share their kind of line too, unless several groups of rows are taken together.
+    @property
+    def groups_in_step(self) -> int:
+        """As many groups of rows as would give their true variance if they shared all of the chip's error.
+
+        The sum of n errors that share a fraction f has 1 + (n - 1) * f times the variance.
         """
-        misreads = conversion.misreads
-        has_kinds = self.groups_in_step == 1 and not misreads.states.cells
-        return misreads.new_input if has_kinds else misreads.same_cells
+        if self.common_correlations is None:
+            return 1
+        kinds = self.conversions[-1].misreads.states.column_kinds
+        mean_correlation = [kind.probabilities.sum() for kind in kinds] @ self.common_correlations.mean(
+            axis=1
+        )
+        return round(1 + (self.row_groups - 1) * mean_correlation**2)
 
 
-def _chain_step(shared_fraction: float) -> Floats:
-    """Return P(next z | z) on ``CHIP_SIGMAS``, for next z = sqrt(f) * z + sqrt(1 - f) * a new normal.
+def _errors_given_line(conversion: _LineConversion, groups: int) -> ConditionalErrors:
+    """Return a conversion's errors given what so many groups of rows share. One SAC's group has a kind."""
+    misreads = conversion.misreads
+    has_kinds = groups == 1 and not misreads.states.cells
+    return misreads.new_input if has_kinds else misreads.same_cells
 
-    Here f is ``shared_fraction``. The shape is (values of z, values of the next z).
-    """
-    means = np.sqrt(shared_fraction) * CHIP_SIGMAS[:, None]
-    densities = norm.pdf(CHIP_SIGMAS, means, np.sqrt(1 - shared_fraction))
+
+def _next_sigmas(correlation: float) -> Floats:
+    """Return P(next z | z) on ``CHIP_SIGMAS`` for two normal scores, shape (values of z, of the next z)."""
+    spread = max(np.sqrt(1 - min(correlation**2, 1)), _LEAST_SPREAD)
+    densities = norm.pdf(CHIP_SIGMAS, correlation * CHIP_SIGMAS[:, None], spread)
     return densities / densities.sum(axis=1, keepdims=True)
 
 
-def _sum_given_flips(line: _LineKind, plain_groups: int, flipped_groups: int, ring_size: int) -> Floats:
-    """Return P(sum of a line's shifts over some groups of rows, shared value), shape (phases, values).
+def _sum_in_step(line: _LineKind, groups: int, ring_size: int) -> Floats:
+    """Return P(shared value, sum of shifts) for groups of rows that share all of the chip's error.
 
-    The groups share the chip's errors, which are z sigmas for a plain group and -z for a flipped one. The
-    shared value is the line's kind, and the z of the conversion with the largest variance.
+    The shared value is the line's kind, and the z of the conversion with the largest variance. The shape is
+    (values, phases).
     """
-    conversions = sorted(line.conversions, key=lambda conversion: conversion.chip_variance)
-    (value_probabilities,) = line.errors_of(conversions[0]).value_probabilities
+    (value_probabilities,) = _errors_given_line(line.conversions[0], groups).value_probabilities
     joint: Floats = np.zeros((ring_size, len(value_probabilities)))
     joint[0] = value_probabilities
     previous_variance = 0.0
-    for conversion in conversions:
+    for conversion in line.conversions:
         variance = max(conversion.chip_variance, TINY)
         shared_fraction = previous_variance / variance
         previous_variance = variance
         if 0 < shared_fraction < _FULLY_CORRELATED:
-            joint = (joint.reshape(-1, len(CHIP_SIGMAS)) @ _chain_step(shared_fraction)).reshape(joint.shape)
+            step = _next_sigmas(np.sqrt(shared_fraction))
+            joint = (joint.reshape(-1, len(CHIP_SIGMAS)) @ step).reshape(joint.shape)
 
-        (code_error_pmfs,) = line.errors_of(conversion).pmfs
+        (code_error_pmfs,) = _errors_given_line(conversion, groups).pmfs
         shift_pmfs = np.array([wrap_pmf(conversion.hit.shifts, pmf, ring_size) for pmf in code_error_pmfs])
-        for _ in range(plain_groups):
+        for _ in range(groups):
             joint = add_shift(joint, shift_pmfs)
-        for _ in range(flipped_groups):
-            joint = add_shift(joint, shift_pmfs[::-1])
-    return joint
+    return joint.T / joint.sum()
 
 
-def _sum_in_step(line: _LineKind, groups: int, ring_size: int) -> Floats:
-    """Return P(shared value, sum of shifts) for so many groups, shape (values, phases).
-
-    The shared values are those of ``_sum_given_flips`` for each number of flipped groups in turn.
-    """
-    largest = max(line.conversions, key=lambda conversion: conversion.chip_variance)
-    flipped = np.arange(groups + 1)
-    probabilities = binom.pmf(flipped, groups, largest.misreads.states.flip_probability)
-    # Only whether signs differ matters, so count the groups that have the rarer sign.
-    minority_probabilities = np.bincount(np.minimum(flipped, groups - flipped), probabilities)
-    joint = np.vstack(
+def _sum_over_groups(one_group: Lines, common_correlations: Floats, groups: int) -> Floats:
+    """Return the distribution of the sum of a SAC's groups of rows, which are independent given a common z."""
+    kinds = len(common_correlations)
+    kind_probabilities = one_group.value_probabilities.reshape(kinds, -1).sum(axis=1)
+    own_given_common = np.hstack(
         [
-            minority_probabilities[minority]
-            * _sum_given_flips(line, groups - minority, minority, ring_size).T
-            for minority in np.flatnonzero(minority_probabilities > _NEGLIGIBLE_FLIPS).tolist()
+            probability * np.mean([_next_sigmas(correlation) for correlation in correlations], axis=0)
+            for probability, correlations in zip(kind_probabilities, common_correlations, strict=True)
         ]
     )
-    return joint / joint.sum()
+    sums = [convolve_power(pmf, groups) for pmf in own_given_common @ one_group.pmfs]
+    common_probabilities = norm.pdf(CHIP_SIGMAS)
+    return common_probabilities / common_probabilities.sum() @ sums
 
 
 def _conversions_among(group: Sequence[Cause], hits: Collection[Hit]) -> list[_LineConversion]:
@@ -134,26 +143,33 @@ class CorrelatedErrors:
             conversions = _conversions_among(group, hits)
             if not conversions:
                 continue
-            # The sum of n errors that share a fraction f has 1 + (n - 1) * f times the variance.
-            shared = max(conversion.misreads.states.across_groups_fraction for conversion in conversions)
-            groups_in_step = round(1 + (row_groups - 1) * shared)
+            conversions.sort(key=lambda conversion: conversion.chip_variance)
             lines_per_output = max(causes.by_hardware[group] // output.count, 1)
-            self._lines.append(_LineKind(conversions, lines_per_output, groups_in_step))
+            self._lines.append(_LineKind(conversions, lines_per_output, row_groups))
 
     def matters(self) -> bool:
         """Return whether any error of the chip's enters more than one of these conversions."""
         for line in self._lines:
-            has_several = len(line.conversions) * line.groups_in_step > 1
+            has_several = len(line.conversions) > 1 or line.common_correlations is not None
             if has_several and any(conversion.chip_variance for conversion in line.conversions):
                 return True
         return False
+
+    @cached_property
+    def _single_groups(self) -> list[Lines]:
+        """Each kind of line, with its groups of rows one by one."""
+        ring_size = self.output.ring_size
+        return [Lines(_sum_in_step(line, 1, ring_size), line.lines_per_output) for line in self._lines]
 
     @cached_property
     def independent_lines(self) -> list[Lines]:
         """The lines in sets of ``groups_in_step``, each of which is taken as independent of the others."""
         ring_size = self.output.ring_size
         sets = []
-        for line in self._lines:
+        for line, single in zip(self._lines, self._single_groups, strict=True):
+            if line.groups_in_step == 1:
+                sets.append(single)
+                continue
             full_sets, left_over = divmod(line.lines_per_output, line.groups_in_step)
             if full_sets:
                 sets.append(Lines(_sum_in_step(line, line.groups_in_step, ring_size), full_sets))
@@ -164,7 +180,14 @@ class CorrelatedErrors:
     @cached_property
     def pmf(self) -> Floats:
         """The distribution of the sum, shape (phases,)."""
-        sums = [convolve_power(lines.joint.sum(axis=0), lines.line_count) for lines in self.independent_lines]
+        sums = []
+        for line, single in zip(self._lines, self._single_groups, strict=True):
+            if line.common_correlations is None:
+                sums.append(convolve_power(single.joint.sum(axis=0), single.line_count))
+                continue
+            sacs = math.ceil(single.line_count / line.row_groups)
+            one_sac = _sum_over_groups(single, line.common_correlations, single.line_count // sacs)
+            sums.append(convolve_power(one_sac, sacs))
         return reduce(convolve, sums)
 
     def wrong_probability(self) -> float:
@@ -179,14 +202,15 @@ class CorrelatedErrors:
         sum over i and j of w_i * w_j * min(c_i, c_j). Every other part is a sum of w_i**2 times a variance.
         """
         of_chip = of_input = fresh = 0.0
-        for conversions, lines, groups_in_step in self._lines:
+        for line in self._lines:
+            conversions = line.conversions
             all_states = [conversion.misreads.states for conversion in conversions]
             weights = np.array([abs(conversion.hit.weight) for conversion in conversions])
-            powers = lines * weights**2
+            powers = line.lines_per_output * weights**2
 
             chip_variances = np.array([conversion.chip_variance for conversion in conversions])
             covariances = np.minimum.outer(chip_variances, chip_variances)
-            of_chip += (lines * groups_in_step * weights) @ covariances @ weights
+            of_chip += (line.lines_per_output * line.groups_in_step * weights) @ covariances @ weights
 
             fixed_variances = np.array(
                 [states.probabilities @ states.fixed.variance for states in all_states]

@@ -28,7 +28,7 @@ _LOG_READS = 10
 _TOLERATED_POOLED_NATS = 4.0
 """Errors that are pooled into one normal distribution may supply so much of a rate's exponent."""
 _TOLERATED_RARE_KEY_NATS = 22.0
-"""The same for errors whose variance is known only for the commoner keys."""
+"""The same for errors whose variance is known only for the commoner keys. Several groups of rows halve it."""
 _NOTABLE_COINCIDENCE_SHARE = 1 / 64
 """Causes coincide far more often than independent ones would, so even this share of a rate counts."""
 
@@ -105,7 +105,8 @@ def _misread_doubts(tile: FirstAttempt, parts: RateParts) -> Iterator[str]:
         yield "it rests on the worst IR drop in a dozen simulated chips, and rarer keys make worse"
     if pooled_share * exponent > _TOLERATED_POOLED_NATS:
         yield "it rests on the circuits' fixed errors, which are pooled into one normal distribution"
-    if rare_key_share * exponent > _TOLERATED_RARE_KEY_NATS:
+    groups_factor = min(len(tile.experiment.banks[0].layout.groups), 2)
+    if groups_factor * rare_key_share * exponent > _TOLERATED_RARE_KEY_NATS:
         yield "it rests on the errors of SAC weights under rare keys, whose flips make the sums large"
 
 

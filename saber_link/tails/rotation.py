@@ -27,27 +27,47 @@ _LOG_FUGACITIES = np.linspace(-12, 4, 161)
 _OVERLAPS = np.linspace(0, 1, 5)
 _MAX_LOG_GAIN = 30
 _LEAST_MARGIN = 0.01
+_INDEPENDENCE_EXPONENT = 1.5
+"""This shapes an interpolation between two exact limits."""
+
+
+def _rate_with_repeats(distinct_rates: Floats, repeat_rates: Floats, inputs: int, attempts: int) -> float:
+    """Return the probability that so many attempts all fail, if they have only so many distinct inputs.
+
+    Those inputs must fail, and then fail again. If they fail through one fault, they repeat as often as one
+    input that has failed so many times. If they fail independently, one of them repeats as if it were alone.
+    The result lies between the two, by how far the distinct inputs' failures go together.
+    """
+    log_distinct, log_repeat = np.log(np.maximum([distinct_rates, repeat_rates], TINY))
+    with_one_fault = log_repeat[attempts - 1] - log_repeat[inputs - 1]
+    if_independent = log_repeat[attempts - inputs] - log_repeat[0]
+
+    log_independent = inputs * log_distinct[0]
+    distinct_gain = log_distinct[inputs - 1] - log_independent
+    repeat_gain = log_repeat[inputs - 1] - log_independent
+    togetherness = float(np.clip(distinct_gain / max(repeat_gain, TINY), 0, 1))
+    independence = (1 - togetherness) ** _INDEPENDENCE_EXPONENT
+    log_again = independence * if_independent + (1 - independence) * with_one_fault
+    return float(distinct_rates[inputs - 1] * np.exp(log_again))
 
 
 def with_repeated_powers(distinct_rates: Floats, repeat_rates: Floats, powers: int) -> Floats:
     """Return the probability that the first n attempts all fail, if retries draw powers with replacement.
-
-    With m distinct inputs among them, those m must fail, and then n - m attempts must fail that repeat one:
-
-        rate(n) = sum over m of P(m | n) * distinct(m) * repeat(n) / repeat(m).
 
     Args:
         distinct_rates: The same probability if all powers differ, shape (attempts,).
         repeat_rates: The same if all attempts have one input.
         powers: The number of powers that a retry chooses from. The first attempt's is not among them.
     """
-    attempts = len(distinct_rates)
-    powers_drawn = np.arange(attempts)
+    powers_drawn = np.arange(len(distinct_rates))
     probabilities = (powers_drawn == 0).astype(float)
-    per_repeat_rate = distinct_rates / np.maximum(repeat_rates, TINY)
     rates = []
-    for repeat_rate in repeat_rates:
-        rates.append(repeat_rate * probabilities @ per_repeat_rate)
+    for attempts in range(1, len(distinct_rates) + 1):
+        by_inputs = [
+            _rate_with_repeats(distinct_rates, repeat_rates, inputs, attempts)
+            for inputs in range(1, attempts + 1)
+        ]
+        rates.append(probabilities[:attempts] @ by_inputs)
         repeats = probabilities * powers_drawn / powers
         probabilities = repeats + np.roll(probabilities - repeats, 1)
     return np.array(rates)

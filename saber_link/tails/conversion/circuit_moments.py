@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from scipy.stats import binom
 
 from device_models.array_types import Floats, Ints
 from device_models.cell import CellSigmas
@@ -30,6 +31,9 @@ _CHIPS_AT_OTHER_DENSITIES = 2
 _INPUTS_PER_CHIP_WITH_SACS = 4
 """SACs leave few conversions for each input, so their chips get several."""
 _SAMPLED_CONVERTERS = 20_000
+_CONVERTERS_WITH_ALL_THRESHOLDS = 1000
+_DRIVEN_IN_FAILURES = 0.62
+"""A read that fails drives about this fraction of a full column's ON cells."""
 _ADC_COLUMN_STRIDE = 4
 """After SACs, the ADC's error is averaged over the codes of one output column in this many."""
 _ENOUGH_READS = 1000
@@ -55,6 +59,8 @@ class CircuitErrors(NamedTuple):
     """The variance that stays the same for one chip and one input."""
     adc_variance: Floats
     """The converter's part of ``fixed_variance``."""
+    shared_adc_variance: Floats
+    """The part of that which another input meets again, although it lands on another threshold."""
     fresh_variance: Floats
     """The variance that is new in every read."""
     on_gain: Floats
@@ -158,6 +164,24 @@ def adc_threshold_errors(circuits: Circuits, codes: Ints) -> tuple[Floats, Float
     return adc.threshold_errors(weights, adc_offsets(circuits, offsets), codes_with_thresholds)
 
 
+def _shared_threshold_fractions(circuits: Circuits, codes: Ints) -> Floats:
+    """Return the fraction of each threshold's variance that is common to the counts at which reads fail.
+
+    ``codes`` has the code of each count. What is common is the mean error of those counts' thresholds.
+    """
+    adc = circuits.adc
+    if not adc:
+        return np.ones(len(codes))
+    weights, offsets = adc.draw(np.random.default_rng(0), _CONVERTERS_WITH_ALL_THRESHOLDS)
+    thresholds = np.array([adc.thresholds(of_converter) for of_converter in weights])
+    errors = (
+        thresholds[:, np.clip(codes, 1, thresholds.shape[1]) - 1] - adc_offsets(circuits, offsets)[:, None]
+    )
+    errors -= errors.mean(axis=0)
+    common = errors @ binom.pmf(np.arange(len(codes)), len(codes) - 1, _DRIVEN_IN_FAILURES)
+    return _gain((common @ errors) ** 2, (common @ common) * (errors**2).sum(axis=0))
+
+
 def adc_noise_variance(circuits: Circuits) -> float:
     """Return the variance of the ADC's noise in LSB squared, which is 0 for an ideal converter."""
     adc = circuits.adc
@@ -181,6 +205,7 @@ def _with_adc(
         bias=moments.error,
         fixed_variance=analog_variance + adc_variance,
         adc_variance=adc_variance,
+        shared_adc_variance=adc_variance,
         fresh_variance=moments.noise_variance + adc_noise_variance(circuits) * step**2,
         on_gain=_gain(moments.on_variance, moments.ideal_on_variance),
         off_power=moments.off_variance,
@@ -196,7 +221,9 @@ def _measure_columns(scheme: Scheme, bank: Bank, circuits: Circuits) -> CircuitE
     codes = np.arange(len(moments.error) + 1) // step
     threshold_means, threshold_variances = adc_threshold_errors(circuits, codes)
     adc_variance = (threshold_variances[:-1] + threshold_variances[1:]) / 2  # A count lies between two.
-    return _with_adc(moments, circuits, step, adc_variance, threshold_means)
+    errors = _with_adc(moments, circuits, step, adc_variance, threshold_means)
+    shared_variances = threshold_variances * _shared_threshold_fractions(circuits, codes) * step**2
+    return errors._replace(shared_adc_variance=(shared_variances[:-1] + shared_variances[1:]) / 2)
 
 
 def _measure_sacs(scheme: Scheme, bank: Bank, circuits: Circuits) -> CircuitErrors:
@@ -228,6 +255,7 @@ def _no_errors(bank: Bank) -> CircuitErrors:
         bias=np.zeros(size),
         fixed_variance=np.zeros(size),
         adc_variance=np.zeros(size),
+        shared_adc_variance=np.zeros(size),
         fresh_variance=np.zeros(size),
         on_gain=np.ones(size),
         off_power=np.zeros(size),

@@ -39,7 +39,9 @@ class ColumnVariances(NamedTuple):
     """This is from OFF cells and selectors."""
     ir_drop: Floats
     other_circuits: Floats
-    """This is from offsets, gain errors and the ADC's mismatch."""
+    """This is from offsets, gain errors and what the ADC's thresholds have in common."""
+    own_threshold: Floats
+    """This is the rest of the ADC's mismatch."""
 
     def shared(self, mean_stored: Floats) -> Floats:
         """Return what another input meets again, which of the cells' part is the driven fraction."""
@@ -75,7 +77,9 @@ def column_kinds(
             on_cells = VarianceSplit(variances.on_cells * driven, variances.on_cells * (1 - driven))
             others = VarianceSplit(
                 shared=variances.other_circuits + variances.other_cells * driven,
-                rest=variances.other_cells * (1 - driven) + class_variance * variances.ir_drop,
+                rest=variances.other_cells * (1 - driven)
+                + class_variance * variances.ir_drop
+                + variances.own_threshold,
             )
             kinds.append(shared_cells(class_probability * probabilities, on_cells, shape, others, sigmas))
     return kinds

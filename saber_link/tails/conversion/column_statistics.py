@@ -152,13 +152,15 @@ def column_states(
     on_programming_variance = cells.on_programming.variance * count * circuit.on_gain
     off_programming_variance = cells.off_programming.variance * circuit.off_power
     on_variance = SummedCells(on_parts, count, np.sqrt(circuit.on_gain)).variance
+    own_threshold_variance = np.maximum(circuit.adc_variance - circuit.shared_adc_variance, 0)
     variances = ColumnVariances(
         on_cells=on_variance,
         other_cells=np.maximum(fixed.variance - on_variance - circuit.fixed_variance, 0),
         ir_drop=ir_drop_variance,
-        other_circuits=np.maximum(circuit.fixed_variance - ir_drop_variance, 0),
+        other_circuits=np.maximum(circuit.fixed_variance - ir_drop_variance - own_threshold_variance, 0),
+        own_threshold=own_threshold_variance,
     )
-    pooled_variance = np.maximum(variances.other_circuits - circuit.adc_variance, 0)
+    pooled_variance = np.maximum(variances.other_circuits - circuit.shared_adc_variance, 0)
     mean_variance = float(counts.probabilities @ (fixed.variance + fresh.variance))
     return ConversionStates(
         probabilities=counts.probabilities,
@@ -170,7 +172,7 @@ def column_states(
         fresh=fresh,
         chip_variance=variances.shared(counts.mean_stored),
         column_kinds=column_kinds(counts, variances, ir_drop, () if on_is_normal else on_parts),
-        adc_variance=circuit.adc_variance,
+        adc_variance=circuit.shared_adc_variance,
         programming_variance=on_programming_variance + off_programming_variance,
         pooled_fraction=float(counts.probabilities @ pooled_variance / max(mean_variance, TINY)),
         cells=ColumnCells(

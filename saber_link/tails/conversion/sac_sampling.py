@@ -200,8 +200,8 @@ class SacDraws:
     """``node_power`` for the counts that the key leads one to expect."""
     top_count: Ints
     """The count of the most significant read."""
-    flip_probability: float
-    """The probability that the most significant read is flipped."""
+    alignment: Floats
+    """The cosine between the nodes' values and the direction in which they most often lie, over all keys."""
 
 
 def _node_gains(bank: Bank, reads: SummedReads) -> Floats:
@@ -212,6 +212,12 @@ def _node_gains(bank: Bank, reads: SummedReads) -> Floats:
     feeds = np.vstack([stage[:, reads.indices].toarray() for stage in bank.stages[:-1]]) != 0
     feeds = feeds[feeds.any(axis=1)]
     return np.where(feeds, reads.gains[reads.positions], 0.0)
+
+
+def _alignment(node_values: Floats, weights: Floats) -> Floats:
+    """Return the cosine of each draw's node values, shape (nodes, draws), with their principal direction."""
+    _, directions = np.linalg.eigh((node_values * weights) @ node_values.T)
+    return directions[:, -1] @ node_values / np.maximum(np.linalg.norm(node_values, axis=0), 1e-30)
 
 
 @lru_cache(maxsize=32)
@@ -239,5 +245,5 @@ def sample_conversion(scheme: Scheme, bank: Bank, conversion: int) -> tuple[Summ
         buffer_power=gains**2 @ drawn.counts**2 if has_buffer else np.zeros_like(drawn.weights),
         expected_node_power=(expected_node_values**2).sum(axis=0),
         top_count=drawn.counts[top_read].astype(int),
-        flip_probability=float(drawn.weights @ (drawn.signs[top_read] < 0)),
+        alignment=_alignment(node_values, drawn.weights),
     )

@@ -29,6 +29,7 @@ _KEY_BINS = 12
 """Keys are sorted into this many conditions, by the signals that they lead one to expect."""
 _KIND_EDGES = np.array([0, 0.55, 0.85, 0.96, 0.992, 0.9985, 1])
 """Lines are sorted by their expected variance, and cut into kinds at these probabilities."""
+_CORRELATION_QUANTILES = 16
 _CLIPPING_DRAWS = 40_000
 """The number of groups of rows, over all keys, that are drawn to find how often a converter clips."""
 _CLIPPING_SIGMAS = 8
@@ -46,6 +47,8 @@ class _DrawnErrors(NamedTuple):
     expected_variance: Floats
     """About what the key gives on average over inputs."""
     programming_variance: Floats
+    common_correlation: Floats
+    """The correlation of the chip's part with the one error of the weights that most keys meet."""
 
 
 def _drawn_errors(
@@ -86,6 +89,7 @@ def _drawn_errors(
         chip_variance=chip,
         expected_variance=cell_variance * draws.stored_power / 2 + node_variance * draws.expected_node_power,
         programming_variance=programming,
+        common_correlation=draws.alignment * np.sqrt(np.maximum(sac_weights, 0) / np.maximum(chip, TINY)),
     )
 
 
@@ -123,20 +127,39 @@ def _joint_with_key_kind(draws: SacDraws, state_of_draw: Ints) -> Floats:
     return np.array(joint)
 
 
-def _line_kinds(draws: SacDraws, drawn: _DrawnErrors, state_of_draw: Ints) -> list[SharedError]:
-    """Return what a new input meets again in each kind of line.
+def _weights_by_kind(draws: SacDraws, drawn: _DrawnErrors) -> list[Floats]:
+    """Return the draws' weights in each kind of line, which add up to that kind's probability.
 
     Every conversion has kinds of the same probabilities, so that those of one line can share their kind.
     """
     order = np.argsort(drawn.expected_variance, kind="stable")
     kind_of_draw = np.empty(len(order), int)
     kind_of_draw[order] = np.searchsorted(_KIND_EDGES[1:-1], np.cumsum(draws.weights[order]))
-    kinds = []
+    by_kind = []
     for kind, kind_probability in enumerate(np.diff(_KIND_EDGES)):
         weights = np.where(kind_of_draw == kind, draws.weights, 0)
         if not weights.any():
             weights = draws.weights
-        weights = weights * kind_probability / weights.sum()
+        by_kind.append(weights * kind_probability / weights.sum())
+    return by_kind
+
+
+def _common_correlations(weights_by_kind: list[Floats], drawn: _DrawnErrors) -> Floats:
+    """Return equally likely values of ``common_correlation`` in each kind, shape (kinds, values)."""
+    order = np.argsort(drawn.common_correlation)
+    quantiles = (np.arange(_CORRELATION_QUANTILES) + 0.5) / _CORRELATION_QUANTILES
+    return np.array(
+        [
+            np.interp(quantiles * weights.sum(), np.cumsum(weights[order]), drawn.common_correlation[order])
+            for weights in weights_by_kind
+        ]
+    )
+
+
+def _line_kinds(weights_by_kind: list[Floats], drawn: _DrawnErrors, state_of_draw: Ints) -> list[SharedError]:
+    """Return what a new input meets again in each kind of line."""
+    kinds = []
+    for weights in weights_by_kind:
         probabilities = np.bincount(state_of_draw, weights).astype(float)
         shared, fixed = (
             np.bincount(state_of_draw, weights * variances) / np.maximum(probabilities, TINY)
@@ -181,8 +204,7 @@ def sac_states(
         run_length = _columns_with_like_cells(bank, reads)
     condition_masses = joint.sum(axis=1)
 
-    # Every group of rows has cells of its own, but meets the same SAC weights.
-    chip_variance = mean_by_state(drawn.chip_variance)
+    weights_by_kind = _weights_by_kind(draws, drawn)
     mean_weight_power = float(draws.weights @ (draws.node_power - draws.buffer_power))
     mean_weight_variance = circuits.sac_weight_sigma**2 * mean_weight_power
     pooled_variance = circuit.fixed_variance[conversion] - circuit.adc_variance[conversion]
@@ -196,14 +218,13 @@ def sac_states(
         bias=mean_by_state(drawn.bias),
         fixed=Normal(mean_by_state(drawn.fixed_variance)),
         fresh=Normal(mean_by_state(drawn.fresh_variance)),
-        chip_variance=chip_variance,
-        column_kinds=_line_kinds(draws, drawn, state_of_draw),
+        chip_variance=mean_by_state(drawn.chip_variance),
+        column_kinds=_line_kinds(weights_by_kind, drawn, state_of_draw),
         adc_variance=np.full(len(probabilities), circuit.adc_variance[conversion]),
         programming_variance=mean_by_state(drawn.programming_variance),
         pooled_fraction=float(pooled_variance / max(mean_variance, TINY)),
         rare_key_fraction=mean_weight_variance / max(mean_variance, TINY) if has_signed_sums else 0.0,
-        across_groups_fraction=mean_weight_variance / max(float(probabilities @ chip_variance), TINY),
-        flip_probability=draws.flip_probability,
+        common_correlations=_common_correlations(weights_by_kind, drawn) if mean_weight_variance else None,
     )
 
 

@@ -54,7 +54,7 @@ class ConversionStates:
     column_kinds: list[SharedError]
     """What another input meets again, in each kind of column that a chip may have."""
     adc_variance: Floats
-    """The part of the fixed variance that all conversions of one ADC meet, as if it had one threshold."""
+    """The part of the fixed variance that all conversions of one ADC meet."""
     programming_variance: Floats
     """The part of the fixed variance that writing the cells again would draw anew."""
     pooled_fraction: float
@@ -63,10 +63,10 @@ class ConversionStates:
     """This is None after SACs."""
     rare_key_fraction: float = 0.0
     """The fraction of the variance that weights make of sums of reads, whose size depends on their flips."""
-    across_groups_fraction: float = 0.0
-    """The fraction of ``chip_variance`` that other groups of rows meet too."""
-    flip_probability: float = 0.0
-    """The probability that a group of rows meets that fraction with the other sign."""
+    common_correlations: Floats | None = None
+    """Every group of rows has cells of its own, but meets the same SAC weights. These are equally likely
+    correlations of the chip's error with what the groups have in common, shape (column kinds, values).
+    """
 
     @property
     def mean_chip_variance(self) -> float:

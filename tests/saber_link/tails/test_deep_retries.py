@@ -52,6 +52,7 @@ def tail(rig):
         slow({P: 0.003, "readout__design": "sac-basic", "retry__max": 1} | PERFECT_WEIGHTS | RESENT, -39.6),
         slow({P: 0.0005, "readout__design": "sac-basic", "retry__max": 1} | RESENT, -27.5),
         slow({R: 0.003, "readout__design": "sac-basic", "retry__max": 1}, -62.8),
+        slow({P: 0.0005, "readout__design": "sac-basic", "array__rows_per_read": 32, "retry__max": 0}, -82.0),
     ],
 )
 def test_the_last_rate_is_close_to_a_reference_and_is_not_marked(tail, keys, log2_rate):
@@ -99,13 +100,21 @@ def test_distinct_powers_take_away_the_retries_that_repeat_one_input(tail):
     assert distinct[3] < with_replacement[3] / 10
 
 
-def test_repeated_powers_are_counted_as_by_listing_every_draw():
-    distinct_rates = np.array([0.1, 0.03, 0.02, 0.015, 0.001])
-    repeat_rates = np.array([0.1, 0.08, 0.07, 0.065, 0.06])
+@pytest.mark.parametrize("is_one_fault", [False, True])
+def test_repeated_powers_are_counted_as_by_listing_every_draw(is_one_fault):
+    """One input's errors are lasting in a third of its failures, and otherwise fail it again one time in ten.
+
+    The draws are listed for inputs that fail independently, and for inputs that are all alike.
+    """
+    repeat_rates = 0.01 * (1 / 3 + 2 / 3 * 0.1 ** np.arange(3))
+    distinct_rates = repeat_rates if is_one_fault else 0.01 ** np.arange(1, 4)
     expected = []
-    for retries in range(5):
-        inputs = np.array([len(set(powers)) for powers in itertools.product(range(5), repeat=retries)])
-        expected.append(np.mean(distinct_rates[inputs] * repeat_rates[retries] / repeat_rates[inputs]))
+    for retries in range(3):
+        rates = []
+        for powers in itertools.product(range(1, 6), repeat=retries):
+            _, uses = np.unique([0, *powers], return_counts=True)
+            rates.append(repeat_rates[retries] if is_one_fault else repeat_rates[uses - 1].prod())
+        expected.append(np.mean(rates))
     assert with_repeated_powers(distinct_rates, repeat_rates, powers=5) == pytest.approx(expected)
 
 
