@@ -109,7 +109,7 @@ def _sum_in_step(line: _LineKind, groups: int, ring_size: int) -> Floats:
 
 
 def _sum_over_groups(one_group: Lines, common_correlations: Floats, groups: int) -> Floats:
-    """Return the distribution of the sum of a SAC's groups of rows, which are independent given a common z."""
+    """Return the distribution of the sum of a SAC's groups of rows. They are independent given one z."""
     kinds = len(common_correlations)
     kind_probabilities = one_group.value_probabilities.reshape(kinds, -1).sum(axis=1)
     own_given_common = np.hstack(
