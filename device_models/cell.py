@@ -102,7 +102,7 @@ class ConductanceError:
 
     def shares(self, normals: Floats) -> Floats:
         """Return what one verified device adds to the cell's error, at the quantiles of standard normals."""
-        if self.tolerance:
+        if self.tolerance and self.sigma:
             # Verifying cuts off both tails, so each quantile moves into the part that is left. Each half is
             # measured from its own end, which keeps the precision of small tails.
             too_low, too_high = self._rejection_probabilities()

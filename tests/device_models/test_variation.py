@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from device_models.cell import Cell, CellSigmas
+from device_models.cell import Cell, CellSigmas, ConductanceError
 from device_models.distributions import DISTRIBUTIONS, Distribution
 from device_models.faults import Faults
 from device_models.shapes import Shape, distribution_of, goes_negative
@@ -95,3 +95,9 @@ def test_faults_have_their_rates_and_their_drift():
     aged = Faults(drift_exponent=0.01, drift_sigma=0.002, age=math.e**5).apply(rng, cells, cells > 0, 0)
     drift = np.log(aged / 0.5)
     assert (drift.mean(), drift.std()) == pytest.approx((-0.05, 0.01), rel=0.01)
+
+
+@pytest.mark.parametrize("sigma", [0.0, 0.001, 0.1])
+def test_verified_errors_stay_within_the_tolerance_at_any_depth(sigma):
+    errors = ConductanceError(Shape(), sigma, tolerance=0.07).shares(np.linspace(-40, 40, 81))
+    assert np.all(np.abs(errors) <= 0.07 + 1e-9)
