@@ -39,7 +39,7 @@ which rates it marks. It follows an error from the cells to the end of the retri
    - ``failed_attempts`` is the arithmetic of how many of a trial's attempts fail.
    - ``retries`` finds that distribution for groups of causes, for each thing that attempts can share.
    - ``bad_lines`` finds it for errors that add up, and ``own_noise`` for the scheme's noise in each bit.
-   - ``rotation`` adds what rotated inputs have in common.
+   - ``overlap`` adds the rows that inputs drive in common, and ``rotation`` what else rotated ones share.
    - ``tile_failures`` adds the scheme's own failures, and takes the highest of the estimates.
 
 5. **The operation.** ``failure_rate`` combines the tiles, and ``undetected`` counts the wrong messages that

@@ -27,9 +27,10 @@ from saber_link.tails.failed_attempts import (
 )
 from saber_link.tails.first_attempt import FirstAttempt
 from saber_link.tails.outputs import OutputKind
+from saber_link.tails.overlap import bad_column, chance_gains, rotation_gains
 from saber_link.tails.own_noise import failed_in_same_bit
 from saber_link.tails.retries import CauseProbabilities, InCommon
-from saber_link.tails.rotation import bad_column, gain_from_like_counts, overlap_gains, with_repeated_powers
+from saber_link.tails.rotation import gain_from_like_counts, with_repeated_powers
 
 
 def scheme_failures(scheme_noise: OwnNoise, resends: bool, attempts: int) -> Floats:
@@ -68,17 +69,19 @@ class TileFailures:
     ) -> Floats:
         """Return the estimate if the attempts, and the causes in each group, have only this in common."""
         one_of_each = self._first.retries.sharing(groups, probabilities, in_common, self._attempts)
-        if self._is_rotated and in_common == "new_input":
+        if in_common == "new_input" and not self._first.experiment.encrypts:
             one_of_each = list(map(self._with_overlap, groups, one_of_each))
         return self._rates(map(any_of, one_of_each, groups.values()))
 
     def _with_overlap(self, group: tuple[Cause, ...], failed: Floats) -> Floats:
-        """Return the distribution for one column under rotated inputs, given that under new ones."""
+        """Return the distribution for one column, raised for inputs that drive many of the same rows."""
         worst = max(group, key=self._first.alone.__getitem__)
         column = bad_column(worst.errors, self._first.retries.harm_by_code_error(worst))
         if not column:
             return failed
-        gains = overlap_gains(column, self._first.experiment.scheme.operands.degree, self._attempts)
+        gains = chance_gains(column, self._attempts)
+        if self._is_rotated:
+            gains *= rotation_gains(column, self._first.experiment.scheme.operands.degree, self._attempts)
         return calibrated(failed * gains, np.ones(()), float(first_all_fail(failed)[0]))
 
     def _rates_with_like_counts(self) -> Floats:

@@ -16,6 +16,7 @@ from saber_link.tails.undetected import passing_share
 P = "cell__programming_sigma"
 R = "cell__read_sigma"
 ROTATED = {"retry__policy": "rotate"}
+DISTINCT = {"retry__policy": "rotate-distinct"}
 RESENT = {"retry__policy": "resend"}
 SHORT = {"array__rows_per_read": 16}
 PERFECT_WEIGHTS = {"sac__weight_sigma": 0}
@@ -33,13 +34,11 @@ def tail(rig):
 @pytest.mark.parametrize(
     ("keys", "log2_rate"),
     [
-        ({P: 0.0125} | RESENT, -48.0),
         slow({P: 0.006, R: 0.008}, -86.6),
-        slow({P: 0.0125} | ROTATED, -46.8),
         slow({P: 0.0088} | ROTATED, -86.0),
         ({P: 0.007} | ROTATED, -121.2),
         slow({P: 0.02} | SHORT | ROTATED, -74.6),
-        slow({P: 0.008, R: 0.005} | ROTATED, -91.7),
+        slow({P: 0.008, R: 0.005} | ROTATED, -92.6),
         slow({R: 0.0018, "readout__design": "sac-all"} | ROTATED, -90.2),
         slow({R: 0.002, "readout__design": "sac-all"} | ROTATED, -83.1),
         slow({R: 0.03, "readout__heavy_weight": 64, "array__heavy_rows_per_read": 8} | ROTATED, -119.8),
@@ -59,6 +58,21 @@ def test_the_last_rate_is_close_to_a_reference_and_is_not_marked(tail, keys, log
     computed = tail(**keys)
     assert np.log2(computed.rates[-1]) == pytest.approx(log2_rate, abs=1.2)
     assert not any(computed.doubts)
+
+
+@pytest.mark.parametrize(
+    ("keys", "log2_rate"),
+    [
+        # An exact sum over both counts and their overlap. Their mean overlap alone would give -108.4.
+        ({P: 0.007, "retry__max": 1} | RESENT, -107.1),
+        ({P: 0.0125} | RESENT, -48.0),
+        # These would be a bit higher if negated inputs did not drive the opposite rows.
+        ({P: 0.0125} | ROTATED, -46.8),
+        ({P: 0.0088} | DISTINCT, -87.3),
+    ],
+)
+def test_the_rows_that_inputs_have_in_common_are_counted(tail, keys, log2_rate):
+    assert np.log2(tail(**keys).rates[-1]) == pytest.approx(log2_rate, abs=0.35)
 
 
 @pytest.mark.parametrize(
