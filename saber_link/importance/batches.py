@@ -212,7 +212,7 @@ class _BatchRun:
         return -log_chance if -self._rng.standard_exponential() <= log_chance else -np.inf
 
     def _anneal(self, piloted: _Piloted) -> float:
-        """Run the chains of a scenario, leave its model in the state of one, and return their log weight."""
+        """Run a scenario's chains, leave its model in the state of one, and return its log probability."""
         model = piloted.model
         schedule = refined(piloted.schedule, self._request.refinement)
         log_weights = []
@@ -277,9 +277,8 @@ class _BatchRun:
                 self.batch.level_errors.append(trial.level_error)
                 if any(outcome):
                     attribution = attribute(piloted.model, log_probability)
-                    self.batch.trials.append(
-                        WeightedTrial(float(log_weight + log_luck), outcome, attribution)
-                    )
+                    log_trial_weight = float(log_weight + log_luck + piloted.model.penalty)
+                    self.batch.trials.append(WeightedTrial(log_trial_weight, outcome, attribution))
 
 
 def run_batch(point: TrialPoint, request: BatchRequest) -> Batch:

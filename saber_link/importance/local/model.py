@@ -79,15 +79,19 @@ class LocalModel:
         return schedule, log_probability
 
     def anneal(self, schedule: Floats, rng: np.random.Generator) -> float:
-        """Draw variables under which the scenario is likely, and return the log of their weight.
+        """Draw variables under which the scenario is likely, and return an estimate of its log probability.
 
-        For any function of the variables, the mean of the weight times that function is its mean in ordinary
-        trials. The final penalty is therefore taken out of the weight again.
+        That plus ``penalty`` is the log of the variables' weight. For any function of the variables, the mean
+        of the weight times that function is its mean in ordinary trials.
         """
         self.restart(rng)
-        log_weight = anneal(self.design.hardware, self.network, schedule, rng)
+        return anneal(self.design.hardware, self.network, schedule, rng)
+
+    @property
+    def penalty(self) -> float:
+        """How far the present variables are from the scenario's errors, in nats. It is 0 if all happen."""
         tags = self.network.tags
-        return log_weight + float(self.network.tempering[tags["kind"]] @ np.maximum(-tags["score"], 0))
+        return float(self.network.tempering[tags["kind"]] @ np.maximum(-tags["score"], 0))
 
     def coefficients(self, attempt: int) -> Coefficients:
         """Return the key, and the ciphertext of an attempt."""
