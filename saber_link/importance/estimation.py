@@ -37,7 +37,7 @@ _TRIALS_TO_REFUTE = 4
 """A skewed estimate errs on the low side, so few trials are enough to show that a rate is above a target."""
 _WIDTH_AT_TARGET = 0.3
 """An interval that holds the target is narrowed to so many bits, to find on which side the rate lies."""
-_WIDTH_OF_LEAST_TRIALS = 0.55
+_WIDTH_OF_LEAST_TRIALS = 0.8
 _ALMOST_DONE = 0.99
 _PLAIN_FAILURES = 30
 _PLAIN_EFFORT = 3

@@ -21,6 +21,8 @@ TAKEN_AS_RANDOM = "messages with many wrong bits are taken to pass the CRC as of
 """More trials cannot remove this doubt."""
 
 _CONFIDENCE = 0.95
+_SKEW_PER_ATTEMPT = 0.9
+"""An interval is widened by this share for each attempt, over the root of the effective number of trials."""
 _REPLICATES_DISAGREE = 0.001
 """Replicates disagree if they scatter so much more than their trials explain, with this probability."""
 _NOTABLE_SHARE = 0.1
@@ -142,6 +144,15 @@ def _attributed(
     )
 
 
+def _skew_allowance(attempts: int, effective_trials: float) -> float:
+    """Return the factor by which an interval is widened for large weights that have not been seen yet.
+
+    Each attempt adds a tag whose choice the guide can misjudge. With four attempts and some thirty effective
+    trials, estimates from different seeds scatter about 1.7 times as much as their own weights predict.
+    """
+    return 1 + _SKEW_PER_ATTEMPT * attempts / math.sqrt(max(effective_trials, LEAST_EFFECTIVE_TRIALS))
+
+
 def rate_of(summands: Sequence[Summand]) -> Rate:
     """Return the rate that these summands add up to.
 
@@ -161,6 +172,7 @@ def rate_of(summands: Sequence[Summand]) -> Rate:
     effective_trials = 1 / float(weights @ weights)
     variance = sum(max(part.variance, part.replicate_variance) for part in parts)
     reach = stats.t.ppf((1 + _CONFIDENCE) / 2, max(effective_trials - 1, 1)) * math.sqrt(variance)
+    reach *= _skew_allowance(max(part.estimate.term.attempts for part in parts), effective_trials)
 
     doubts = []
     if effective_trials < LEAST_EFFECTIVE_TRIALS:
