@@ -1,6 +1,6 @@
 """Times importance sampling on one core, and counts how often its intervals cover known rates.
 
-Usage: python benchmarks/importance_sampling.py [--seeds N]
+Usage: python benchmarks/importance_sampling.py [--seeds N] [--retry-seeds N]
 """
 
 import argparse
@@ -56,6 +56,17 @@ KNOWN: dict[str, tuple[Keys, float]] = {
     ),
     "Read sigma 2%, 32 rows": ({"cell.read_sigma": 0.02, "array.rows_per_read": 32}, closed_form(0.02, 32)),
 }
+KNOWN_AFTER_RETRIES: dict[str, tuple[Keys, float]] = {
+    "Programming sigma 0.7%, one `resend`": (
+        {"cell.programming_sigma": 0.007, "retry.policy": "resend", "retry.max": 1},
+        -107.1,
+    ),
+    "Programming sigma 0.88%, three `rotate`": (
+        {"cell.programming_sigma": 0.0088, "retry.policy": "rotate", "retry.max": 3},
+        -85.9,
+    ),
+}
+"""These rates are from a model that shares no code with xbarlab, and are good to 0.1 bit."""
 
 
 def timed_row(name: str, keys: Keys) -> str:
@@ -72,28 +83,30 @@ def timed_row(name: str, keys: Keys) -> str:
     return f"| {name} | {estimate} | {tail.seconds:.0f} s | {tail.seconds / trial_seconds:,.0f} |"
 
 
-def first_rate(keys: Keys, seed: int) -> Rate:
-    """Return the estimate of a first attempt's rate."""
+def last_rate(keys: Keys, seed: int) -> Rate:
+    """Return the estimate of the rate after all retries, of which there are none unless the keys say so."""
     with threadpool_limits(1):
-        point = point_of(IDEAL | keys | {"retry.max": 0, "seed": seed}, {})
-        return sampled_tail(point, Goal(uses_plain_trials=False)).rates[0]
+        point = point_of(IDEAL | {"retry.max": 0, "seed": seed} | keys, {})
+        return sampled_tail(point, Goal(last_only=True, uses_plain_trials=False)).rates[-1]
 
 
-def main(seeds: int) -> None:
+def main(seeds: int, retry_seeds: int) -> None:
     """Print both tables."""
     executor = loky.get_reusable_executor()
     print("| Design | Last rate, log2 | Time | As long as so many ordinary trials |\n|---|---|---|---|")
     print(*executor.map(timed_row, TIMED, TIMED.values()), sep="\n", flush=True)
 
-    print("\n| Design | Closed form, log2 | Mean estimate | Intervals that cover it |\n|---|---|---|---|")
-    for name, (keys, log2_rate) in KNOWN.items():
-        rates = list(executor.map(first_rate, [keys] * seeds, range(seeds)))
-        covering = sum(rate.log2_low <= log2_rate <= rate.log2_high for rate in rates)
-        mean = math.log2(np.mean([2**rate.log2_rate for rate in rates]))
-        print(f"| {name} | {log2_rate:.2f} | {mean:.2f} | {covering} of {seeds} |", flush=True)
+    print("\n| Design | Known rate, log2 | Mean estimate | Intervals that cover it |\n|---|---|---|---|")
+    for known, count in ((KNOWN, seeds), (KNOWN_AFTER_RETRIES, retry_seeds)):
+        for name, (keys, log2_rate) in known.items():
+            rates = list(executor.map(last_rate, [keys] * count, range(count)))
+            covering = sum(rate.log2_low <= log2_rate <= rate.log2_high for rate in rates)
+            mean = math.log2(np.mean([2**rate.log2_rate for rate in rates]))
+            print(f"| {name} | {log2_rate:.1f} | {mean:.1f} | {covering} of {count} |", flush=True)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--seeds", type=int, default=25, help="estimates of each known rate")
+    parser.add_argument("--seeds", type=int, default=25, help="estimates of each known rate with no retry")
+    parser.add_argument("--retry-seeds", type=int, default=10, help="estimates of each one with retries")
     main(**vars(parser.parse_args()))

@@ -108,6 +108,15 @@ def test_weighted_trials_agree_with_ordinary_ones(rig, trials, keys):
 
 
 @pytest.mark.slow
+def test_columns_that_cannot_be_misread_do_not_take_the_trials_from_those_that_can(rig):
+    """A binary key leaves some columns empty. Of 15,000 ordinary trials, 33 failed."""
+    keys = {"scheme": "rblwe-256", "cell__read_sigma": 0.0275, "readout__votes": 3, "retry__max": 0}
+    (rate,) = sampled_tail(rig(**IDEAL, **keys).point(), Goal(uses_plain_trials=False)).rates
+    assert rate.log2_rate == pytest.approx(np.log2(33 / 15_000), abs=0.7)
+    assert rate.trials < 300
+
+
+@pytest.mark.slow
 def test_without_a_crc_or_fresh_noise_retries_change_nothing(rig):
     for keys in ({"cell__read_sigma": 0.012, "retry__crc_bits": 0}, {"cell__programming_sigma": 0.012}):
         first, *others = sampled_tail(rig(**IDEAL, **keys).point()).rates
