@@ -31,6 +31,8 @@ _TOLERATED_RARE_KEY_NATS = 22.0
 """The same for errors whose variance is known only for the commoner keys. Several groups of rows halve it."""
 _NOTABLE_COINCIDENCE_SHARE = 1 / 64
 """Causes coincide far more often than independent ones would, so even this share of a rate counts."""
+_SURE_EXPONENT_SHARE = 0.75
+"""A doubtful rate of 2^-n may really be as high as 2^-(n times this)."""
 
 
 class RateParts(NamedTuple):
@@ -142,8 +144,11 @@ def _design_doubts(point: TrialPoint, parts: RateParts) -> Iterator[str]:
 def doubts_about(point: TrialPoint, tiles: Sequence[FirstAttempt], parts: RateParts) -> tuple[str, ...]:
     """Return each reason why a rate that was computed from these tiles may be over 2 bits off."""
     doubts = list(_design_doubts(point, parts))
+    # The scheme's own failures can hide the hardware's, which may be far more than computed.
+    of_hardware = max(parts.rate - parts.of_scheme, 0)
+    hardware_may_matter = of_hardware**_SURE_EXPONENT_SHARE > _NOTABLE_SHARE * parts.rate
     for tile in tiles:
         doubts += _clipping_doubts(tile, parts)
-        if parts.of_scheme < parts.rate * (1 - _NOTABLE_SHARE):
+        if hardware_may_matter:
             doubts += _misread_doubts(tile, parts)
     return tuple(dict.fromkeys(doubts))

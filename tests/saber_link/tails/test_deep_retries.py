@@ -175,3 +175,12 @@ def test_long_word_lines_fail_as_often_as_in_sampling(rig):
     assert low / 1.2 < computed.rates[0] < high * 1.2
     assert high < 2.5 * low
     assert computed.doubts == ((),)
+
+
+@pytest.mark.slow
+def test_a_doubtful_part_is_marked_though_the_schemes_own_failures_hide_it(rig):
+    """Importance sampling puts this design near 2^-121, and the convolution its hardware near 2^-150."""
+    keys = {P: 0.05, "cell__per_bit": 32, "adc__sharing": True} | SHORT | ROTATED
+    computed = failure_tail(rig(**keys, array__columns=16, array__multiplier="karatsuba-2").point())
+    assert np.log2(computed.rates[-1]) == pytest.approx(-136.3, abs=0.3)
+    assert "IR drop" in str(computed.doubts[-1])
