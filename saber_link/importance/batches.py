@@ -25,6 +25,8 @@ from saber_link.numerics.memo import by_repr
 
 SCENARIOS = 8
 """A batch that counts has this many scenarios, and each gives at most one weighted trial."""
+CHAINS = 2
+"""So many chains anneal each scenario, and their weights show whether the schedule is fine enough."""
 LEAST_LOG_PROBABILITY = -740.0
 """No scenario is followed below this, which is near the least number that a float can hold."""
 
@@ -46,7 +48,6 @@ _DOUBTFUL_NATS = 14.0
 _DOUBT_SCALE = 4.0
 """Below the best pilot by more than that, a scenario's chance of going on falls by e in so many nats."""
 _EXPLORING_REFINEMENT = 3
-_CHAINS = 2
 _SMALL_WEIGHT_SHARE = 0.3
 """A trial whose weight is below this share of the mean is run only now and then, with a larger weight."""
 
@@ -218,20 +219,20 @@ class _BatchRun:
         log_weights = []
         free_log_weights = []
         states = []
-        for _ in range(_CHAINS):
+        for _ in range(CHAINS):
             log_weights.append(model.anneal(schedule, self._rng))
             states.append(model.network.variables.copy())
             if not model.is_trapped:
                 free_log_weights.append(log_weights[-1])
         # A trapped chain counts like any other, but says nothing about the schedule or the scenario.
-        if len(free_log_weights) == _CHAINS:
+        if len(free_log_weights) == CHAINS:
             self.batch.chain_differences.append(log_weights[0] - log_weights[1])
         if free_log_weights:
             self._observe(piloted.candidate, float(np.mean(free_log_weights)), self._request.refinement)
 
-        model.network.variables[:] = states[self._rng.choice(_CHAINS, p=softmax(log_weights))]
+        model.network.variables[:] = states[self._rng.choice(CHAINS, p=softmax(log_weights))]
         model.rebuild()
-        return float(logsumexp(log_weights, b=1 / _CHAINS))
+        return float(logsumexp(log_weights, b=1 / CHAINS))
 
     def _pilot_all(self) -> list[tuple[_Piloted, float]]:
         """Return the scenarios that are worth annealing, each with its log weight.

@@ -47,6 +47,7 @@ _LARGEST_GROWTH = 1.0
 _NOTABLE_VARIANCE_SHARE = 0.15
 _LOG_NEGLIGIBLE = math.log(0.003)
 """A term that cannot be more than this share of any rate is not estimated."""
+_LACKS_TERM = "the time ran out before every way to fail had been tried, so it may be too low"
 
 
 @dataclass(frozen=True)
@@ -87,6 +88,17 @@ def _growth_needed(rate: Rate, width: float) -> float:
     return min(max(growth, 0.0), _LARGEST_GROWTH)
 
 
+def _seconds_of(wave: dict[TermEstimate, int]) -> float:
+    return sum(batches * estimate.next_batch_seconds for estimate, batches in wave.items())
+
+
+def _cut_to_fit(wave: dict[TermEstimate, int], seconds: float) -> dict[TermEstimate, int]:
+    """Return a wave with each term's batches cut in proportion, to take about so long."""
+    share = seconds / _seconds_of(wave)
+    cut = {estimate: round(batches * share) for estimate, batches in wave.items()}
+    return {estimate: batches for estimate, batches in cut.items() if batches}
+
+
 class Estimation:
     """The state of the estimate for one point, which ``support.uncovered`` must have nothing against."""
 
@@ -101,6 +113,7 @@ class Estimation:
         self._wrong = [TermEstimate(Term(count)) for count in range(1, attempts + 1)]
         self._cancelling: list[TermEstimate] = []
         self._asked: list[tuple[TermEstimate, int]] = []
+        self._cut_short: list[TermEstimate] = []
 
     @property
     def seconds(self) -> float:
@@ -162,7 +175,13 @@ class Estimation:
 
     def _rate(self, retries: int) -> Rate:
         """Return the weighted trials' rate, or the ordinary trials' if that is better, with the causes."""
-        weighted = rate_of(self._summands(retries))
+        summands = self._summands(retries)
+        weighted = rate_of(summands)
+        lacks_term = any(
+            estimate in self._cut_short and not estimate.replicates() for estimate, _ in summands
+        )
+        if lacks_term:
+            weighted = replace(weighted, doubts=(*weighted.doubts, _LACKS_TERM))
         plain = self._plain.rate(retries)
         if plain is None or (not weighted.doubts and weighted.width < plain.width):
             return weighted
@@ -224,15 +243,12 @@ class Estimation:
             return []
         wave, plain_batches = self._next_wave()
         seconds_left = self._goal.time_limit - self.seconds
-        seconds_needed = sum(batches * estimate.next_batch_seconds for estimate, batches in wave.items())
-        if (wave or plain_batches) and seconds_needed >= seconds_left:
+        if (wave or plain_batches) and _seconds_of(wave) >= seconds_left:
             self._is_out_of_time = True
+            self._cut_short = list(wave)
             if seconds_left <= 0:
                 return []
-            affordable = {
-                estimate: round(batches * seconds_left / seconds_needed) for estimate, batches in wave.items()
-            }
-            wave = {estimate: batches for estimate, batches in affordable.items() if batches}
+            wave = _cut_to_fit(wave, seconds_left)
         requests_by_term = {estimate: estimate.ask(batches) for estimate, batches in wave.items()}
         self._asked = [(estimate, len(requests)) for estimate, requests in requests_by_term.items()]
         weighted = [request for requests in requests_by_term.values() for request in requests]

@@ -5,7 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from saber_link.importance.batches import LEAST_LOG_PROBABILITY, SCENARIOS, Batch, BatchRequest, WeightedTrial
+from saber_link.importance.batches import (
+    CHAINS,
+    LEAST_LOG_PROBABILITY,
+    SCENARIOS,
+    Batch,
+    BatchRequest,
+    WeightedTrial,
+)
 from saber_link.importance.guide import Observation, fit_guide
 from saber_link.importance.terms import Term
 
@@ -142,15 +149,18 @@ class TermEstimate:
 
     @property
     def next_batch_seconds(self) -> float:
-        """About how long a batch of the next wave will take, or 0 if none has counted yet."""
-        if not self._waves or not self._waves[-1].refinement:
+        """About how long a batch of the next wave will take, or 0 if none has run yet."""
+        if not self._waves:
             return 0.0
         last = self._waves[-1]
-        return (
-            float(np.mean([batch.seconds for batch in last.batches]))
-            * self._next_refinement()
-            / last.refinement
-        )
+        batch_seconds = float(np.mean([batch.seconds for batch in last.batches]))
+        if not self.is_explored:
+            return batch_seconds
+        if last.refinement:
+            return batch_seconds * self._next_refinement() / last.refinement
+        # A chain takes as long as so many pilots as its schedule is finer.
+        pilots = sum(observation.refinement for observation in self._observations)
+        return self.seconds / pilots * SCENARIOS * CHAINS * self._next_refinement()
 
     def ask(self, batches: int) -> list[BatchRequest]:
         """Return the next wave's requests: so many that count, or else as many as exploring takes."""

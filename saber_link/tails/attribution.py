@@ -179,4 +179,10 @@ def harm_by_lasting_phase(hit: Hit, share: FailureShare) -> Floats:
     phase = np.arange(output.ring_size)
     shifted = (phase + hit.shifts[:, None]) % output.ring_size
     turns_wrong = (phase < output.right_phases) & (shifted >= output.right_phases)
-    return turns_wrong @ circulant(share.redrawn_phase)
+    redrawn = np.flatnonzero(share.redrawn_phase)
+    if len(redrawn) * len(hit.shifts) > output.ring_size:
+        return turns_wrong @ circulant(share.redrawn_phase)
+    # With so few redrawn phases, building the whole matrix would take most of the time.
+    return np.sum(
+        [share.redrawn_phase[each] * np.roll(turns_wrong, -each, axis=1) for each in redrawn], axis=0
+    )

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from saber_link.chip.circuits import Circuits
-from saber_link.importance.estimation import Goal, sampled_tail
+from saber_link.importance.batches import run_batch
+from saber_link.importance.estimation import Estimation, Goal, sampled_tail
 from saber_link.importance.local.design import LocalDesign
 from saber_link.importance.local.model import LocalModel
 from saber_link.importance.support import uncovered
@@ -132,3 +133,27 @@ def test_a_source_of_error_that_the_local_model_lacks_is_refused_by_name(rig):
     assert uncovered(point) == ""
     experiment = dataclasses.replace(point.experiment, circuits=(WithCrosstalk(crosstalk=0.1),))
     assert uncovered(point._replace(experiment=experiment)) == "its circuits.crosstalk"
+
+
+@pytest.mark.slow
+def test_no_wave_is_started_that_would_overrun_the_time_limit_and_the_rates_say_so(rig):
+    """A batch is charged a second for each pilot's worth of its work, so that no clock is involved."""
+    point = rig(**IDEAL, cell__read_sigma=0.008, retry__max=1).point()
+
+    def run_wave(estimation):
+        batches = [run_batch(point, request) for request in estimation.requests()]
+        for batch in batches:
+            batch.seconds = sum(observation.refinement for observation in batch.observations)
+        estimation.add([batch.to_json().encode() for batch in batches])
+        return batches
+
+    explored = Estimation(point, Goal())
+    for _ in range(3):
+        run_wave(explored)
+    time_limit = explored.seconds + 20
+
+    limited = Estimation(point, Goal(time_limit=time_limit))
+    while run_wave(limited):
+        pass
+    assert limited.seconds <= time_limit
+    assert all("time ran out" in str(rate.doubts) for rate in limited.result().rates)
