@@ -27,6 +27,7 @@ COMMANDS = {
     "million": ["run", "validate", "tails"],
     "rivals": ["cost"],
     "search-1e-6": ["search --max-failure 1e-6"],
+    "search-2e-128": ["search --max-failure 2^-128"],
     "transistor": ["run", "characterize", "validate"],
     "xcrypt-adc": ["run", "characterize"],
     "xcrypt-designs": ["cost"],
@@ -34,6 +35,8 @@ COMMANDS = {
     "zero-variance": ["run"],
 }
 """These commands make each folder, in this order."""
+EXIT_CODES = {"search-2e-128": 1}
+"""A search exits with 1 if no design meets its target. The other commands must exit with 0."""
 
 
 def regenerate(name: str) -> None:
@@ -42,7 +45,9 @@ def regenerate(name: str) -> None:
     whole_folder = WHOLE_RESULTS / name
     for command in COMMANDS[name]:
         arguments = [*command.split(), kept_folder, "--out", whole_folder]
-        subprocess.run([sys.executable, "-m", "xbarlab", *arguments], check=True)
+        finished = subprocess.run([sys.executable, "-m", "xbarlab", *arguments], check=False)
+        if finished.returncode != EXIT_CODES.get(name, 0):
+            sys.exit(f"{name}: `xbarlab {command}` exited with {finished.returncode}")
     for kept_file in kept_folder.iterdir():
         new_file = whole_folder / kept_file.name
         if new_file.is_file():
