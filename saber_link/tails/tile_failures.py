@@ -196,12 +196,20 @@ class TileFailures:
             estimates += self._rates_in_same_bit(same_input=False, first_rate=first_rate)
         return self._highest(estimates, first_rate)
 
+    def _with_repeated_powers(self, distinct_rates: Floats) -> Floats:
+        """Return the estimate if retries may draw the same power. The scheme fails whichever they draw."""
+        of_scheme = self._rates([])
+        of_hardware = np.maximum(np.array([distinct_rates, self._with_same_input()]) - of_scheme, 0)
+        # What is left after the subtraction may be rounding error, which must not grow with the attempts.
+        if_distinct, if_repeated = np.minimum.accumulate(of_hardware, axis=1)
+        powers = 2 * self._first.experiment.scheme.operands.degree - 1
+        return of_scheme + with_repeated_powers(if_distinct, if_repeated, powers)
+
     def all_wrong(self) -> Floats:
         """Return the best estimate."""
         if self._attempts == 1 or not (self._policy.changes_input or self._is_rewritten):
             return self._with_same_input()
         rates = self._with_changing_attempts()
         if self._is_rotated and not self._policy.distinct:
-            powers = 2 * self._first.experiment.scheme.operands.degree - 1
-            rates = with_repeated_powers(rates, self._with_same_input(), powers)
+            rates = self._with_repeated_powers(rates)
         return np.minimum.accumulate(rates)

@@ -182,5 +182,6 @@ def test_a_doubtful_part_is_marked_though_the_schemes_own_failures_hide_it(rig):
     """Importance sampling puts this design near 2^-121, and the convolution its hardware near 2^-150."""
     keys = {P: 0.05, "cell__per_bit": 32, "adc__sharing": True} | SHORT | ROTATED
     computed = failure_tail(rig(**keys, array__columns=16, array__multiplier="karatsuba-2").point())
-    assert np.log2(computed.rates[-1]) == pytest.approx(-136.3, abs=0.3)
+    of_scheme = failure_tail(rig(model__kind="ideal", retry__max=0).point()).rates[0]
+    assert of_scheme < computed.rates[-1] < 1.2 * of_scheme
     assert "IR drop" in str(computed.doubts[-1])

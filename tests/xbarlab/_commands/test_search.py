@@ -1,5 +1,6 @@
 from dataclasses import replace
 from importlib import import_module
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from typer.testing import CliRunner
 import xbarlab
 from xbarlab._analyses.pareto import cheapest_first, pareto_table
 from xbarlab._cli import app
+from xbarlab._views.figures.efficiency import efficiency_figure
 
 _cost = import_module("xbarlab._commands.cost")
 
@@ -124,3 +126,10 @@ def test_the_front_is_what_nothing_beats(points):
     unbeaten = {p for p in points if not any(q != p and all(np.less_equal(q, p)) for q in points)}
     assert sorted(front[columns].itertuples(index=False, name=None)) == sorted(unbeaten)
     assert front["area_mm2"][front["best"]].tolist() == sorted(p[1] for p in points if p[3] <= -3)[:1]
+
+
+def test_a_design_that_its_check_refuted_is_not_drawn_as_meeting_the_target():
+    result = xbarlab.load(Path(__file__).parents[3] / "results" / "search-2e-128")
+    assert (result.costs["log2_failure_rate"] < -128).sum() == len(result.candidates) > 0
+    designs = [line for line in efficiency_figure(result).axes[0].lines if line.get_label() != "target"]
+    assert min(min(line.get_xdata()) for line in designs) > -128

@@ -44,16 +44,27 @@ _EFFICIENCY_TITLES = {
 _FOOTNOTE = "Rates after all retries. Most small ones rest on the tail law; see extrapolated in costs.csv."
 
 
+def _designs_off_front(result: Result) -> pd.DataFrame:
+    """Return the costs of the designs off the front, with the estimated rates of those that were checked."""
+    costs = result.costs
+    if result.pareto.empty:
+        return costs
+    costs = costs[~costs["point_id"].isin(result.pareto["point_id"])]
+    if result.candidates.empty:
+        return costs
+    estimates = result.candidates.dropna(subset=_RATE).set_index("point_id")[[_RATE, "approximate"]]
+    is_checked = costs["point_id"].isin(estimates.index)
+    checked = costs[is_checked].drop(columns=estimates.columns).join(estimates, on="point_id")
+    return pd.concat([costs[~is_checked], checked])
+
+
 def _draw_efficiencies(axes: Axes, result: Result, column: str) -> None:
     """Draw every design's efficiency against its failure rate, with what a search found among them."""
-    costs = result.costs
+    costs = _designs_off_front(result)
     front = result.pareto
-    axes.set(xlabel="Computed failure rate, log2", ylabel=_EFFICIENCY_TITLES[column], yscale="log")
+    axes.set(xlabel="Failure rate, log2", ylabel=_EFFICIENCY_TITLES[column], yscale="log")
     add_grid(axes)
     axes.set_axisbelow(True)
-    if not front.empty:
-        # The front has the estimated rates of the designs that were checked.
-        costs = costs[~costs["point_id"].isin(front["point_id"])]
     shown = pd.concat([costs, front])
     doubted = shown[are_approximate(shown)]
     if not doubted.empty:
