@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import circulant
 
 from device_models.array_types import Floats
-from saber_link.tails.failed_attempts import any_of, independent, partly_lasting
+from saber_link.tails.failed_attempts import independent, partly_lasting
 from saber_link.tails.outputs import OutputKind
 
 _PHASE_BINS = 128
@@ -18,13 +18,13 @@ _PHASE_BINS = 128
 def failed_in_same_bit(
     output: OutputKind, error_pmf: Floats, lasting_fraction: float, attempts: int
 ) -> Floats:
-    """Return the distribution of the attempts that some outputs fail, shape (attempts + 1,).
+    """Return the distribution of the attempts that one output fails, shape (attempts + 1,).
 
-    For one output, P(k fail) = sum over its exact phases of P(phase) * P(k fail | phase). An output that is
+    P(k fail) = sum over its exact phases of P(phase) * P(k fail | phase). An output that is
     wrong in exact arithmetic is the scheme's own failure, and is left out.
 
     Args:
-        output: The outputs.
+        output: Its kind.
         error_pmf: The distribution of the sum of the crossbar's errors in one output, shape (phases,).
         lasting_fraction: The fraction of that sum's variance which every attempt meets again.
         attempts: The number of attempts in a trial.
@@ -32,7 +32,7 @@ def failed_in_same_bit(
     phases = output.right_part(output.phases)
     wrong_given_phase = np.minimum(circulant(error_pmf)[output.right_phases :].sum(axis=0), 1)
     if not lasting_fraction:
-        return any_of(phases @ independent(wrong_given_phase, attempts), output.count)
+        return phases @ independent(wrong_given_phase, attempts)
 
     failed = np.zeros(attempts + 1)
     possible = np.flatnonzero(phases)
@@ -41,4 +41,4 @@ def failed_in_same_bit(
         failed += mass * partly_lasting(
             phases[of_bin] @ wrong_given_phase[of_bin] / mass, lasting_fraction, attempts
         )
-    return any_of(failed, output.count)
+    return failed

@@ -29,6 +29,7 @@ from saber_link.tails.first_attempt import FirstAttempt
 from saber_link.tails.outputs import OutputKind
 from saber_link.tails.overlap import bad_column, chance_gains, rotation_gains
 from saber_link.tails.own_noise import failed_in_same_bit
+from saber_link.tails.precision import ALMOST_CERTAIN, TINY
 from saber_link.tails.retries import CauseProbabilities, InCommon
 from saber_link.tails.rotation import gain_from_like_counts, with_repeated_powers
 
@@ -116,13 +117,14 @@ class TileFailures:
         """Yield estimates that follow the scheme's own noise."""
         if self._first.experiment.encrypts:
             return
+        hazard = -np.log1p(-min(first_rate, ALMOST_CERTAIN))
         for sums in self._sums_of_errors(same_input):
-            distributions = [failed_in_same_bit(*of_outputs, self._attempts) for of_outputs in sums]
-            failed = reduce(either, distributions, exactly(0, self._attempts))
-            # One misread can turn several bits, which have each been counted as a failure.
-            if first_all_fail(failed)[0] > first_rate:
-                failed = calibrated(failed, np.ones(()), first_rate)
-            yield self._rates([failed])
+            counts = [output.count for output, _, _ in sums]
+            one_of_each = [failed_in_same_bit(*of_output, self._attempts) for of_output in sums]
+            wrong_bits = np.dot(counts, [first_all_fail(failed)[0] for failed in one_of_each])
+            # One misread can turn several bits, so only a share of the bits count as failures of their own.
+            share = min(hazard / max(wrong_bits, TINY), 1)
+            yield self._rates(map(any_of, [scaled(failed, share) for failed in one_of_each], counts))
 
     def _rates_of_sums(self, failed_by_output: Mapping[OutputKind, Floats]) -> Floats:
         """Return the estimate, given the shape of the distribution for one output of each kind."""

@@ -20,6 +20,8 @@ from xbarlab._parallel.workers import Workers
 
 LEEWAY_BITS = 2.0
 """A design is a candidate up to so many bits above the target, since its computed rate may be too high."""
+_MARKED_EXPONENT_SHARE = 0.5
+"""A marked estimate of 2^-n is trusted only as far as 2^-(n times this)."""
 _ENOUGH_FAILURES = 60
 
 
@@ -61,6 +63,16 @@ def _counted_rates(candidate: Candidate, workers: Workers) -> list[Rate]:
     return rates
 
 
+def _meets(rate: Rate, computed_rate: float, log2_target: float) -> bool:
+    """Return whether an estimate's whole interval meets the target.
+
+    An interval that is marked may be too low. It counts only if both methods leave a wide margin.
+    """
+    if not rate.doubts:
+        return rate.log2_high <= log2_target
+    return _MARKED_EXPONENT_SHARE * max(rate.log2_high, log2_of(computed_rate)) <= log2_target
+
+
 def _check(candidate: Candidate, log2_target: float, goal: Goal, workers: Workers) -> Check:
     point, experiment, tail = candidate
     uncovered = not_covered(point, experiment)
@@ -72,7 +84,7 @@ def _check(candidate: Candidate, log2_target: float, goal: Goal, workers: Worker
 
     rate = rates[-1]
     verdict = "unproven"
-    if rate.log2_high <= log2_target and not rate.doubts:
+    if _meets(rate, tail.rates[-1], log2_target):
         verdict = "meets"
     elif rate.log2_low > log2_target or (uncovered and log2_of(tail.rates[-1]) > log2_target):
         verdict = "misses"

@@ -144,7 +144,8 @@ def test_no_wave_is_started_that_would_overrun_the_time_limit_and_the_rates_say_
         batches = [run_batch(point, request) for request in estimation.requests()]
         for batch in batches:
             batch.seconds = sum(observation.refinement for observation in batch.observations)
-        estimation.add([batch.to_json().encode() for batch in batches])
+        if batches:
+            estimation.add([batch.to_json().encode() for batch in batches])
         return batches
 
     explored = Estimation(point, Goal())

@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 from typer.testing import CliRunner
 
 import xbarlab
+from saber_link.importance.rates import Rate
+from xbarlab._analyses.confirmation import _meets
 from xbarlab._analyses.pareto import cheapest_first, pareto_table
 from xbarlab._cli import app
 from xbarlab._views.figures.efficiency import efficiency_figure
@@ -133,3 +135,18 @@ def test_a_design_that_its_check_refuted_is_not_drawn_as_meeting_the_target():
     assert (result.costs["log2_failure_rate"] < -128).sum() == len(result.candidates) > 0
     designs = [line for line in efficiency_figure(result).axes[0].lines if line.get_label() != "target"]
     assert min(min(line.get_xdata()) for line in designs) > -128
+
+
+@pytest.mark.parametrize(
+    ("log2_high", "doubts", "log2_computed", "meets"),
+    [
+        (-21, (), -10, True),
+        (-19, (), -30, False),
+        (-39, ("few weights",), -60, False),
+        (-60, ("few weights",), -39, False),
+        (-41, ("few weights",), -41, True),
+    ],
+)
+def test_a_marked_interval_needs_a_wide_margin_by_both_methods(log2_high, doubts, log2_computed, meets):
+    rate = Rate(log2_high - 1, log2_high - 2, log2_high, doubts=doubts)
+    assert _meets(rate, 2.0**log2_computed, log2_target=-20) == meets

@@ -228,6 +228,9 @@ def test_any_sequence_of_commands_and_changes_leaves_what_a_new_folder_would_hol
                 do(command, {}, **options)
                 in_force.append((command, options, {}))
             continue
+        if circuits and command == "search":
+            # Its check would end at the time limit, where two runs differ. This one ends after a single wave.
+            options = options | {"time_limit": 0.001}
         import_cells(sigma)
         do(command, keys | {"trials": trials}, **options)
         if design != (keys, sigma):
