@@ -19,6 +19,12 @@ _SMALL_OFF_CELL_ERROR = 0.002
 """OFF cells are taken as one normal error while each adds no more than this, in ON-cell currents rms."""
 _MIN_OFF_PROBABILITY_RATIO = 0.3
 """The OFF cells' binomial probability is at least this times the input's density, which bounds its size."""
+_THRESHOLD_MET_AGAIN = 0.5
+"""A converter makes many conversions, so new inputs meet about this share of one threshold's own variance.
+
+With none of it, three retries of a bad converter come out 3 bits below importance sampling, and with all of
+it 4 bits above.
+"""
 
 
 class _DrivenCells:
@@ -172,7 +178,7 @@ def column_states(
         fresh=fresh,
         chip_variance=variances.shared(counts.mean_stored),
         column_kinds=column_kinds(counts, variances, ir_drop, () if on_is_normal else on_parts),
-        adc_variance=circuit.shared_adc_variance,
+        adc_variance=circuit.shared_adc_variance + _THRESHOLD_MET_AGAIN * own_threshold_variance,
         programming_variance=on_programming_variance + off_programming_variance,
         pooled_fraction=float(counts.probabilities @ pooled_variance / max(mean_variance, TINY)),
         cells=ColumnCells(

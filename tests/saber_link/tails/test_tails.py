@@ -199,17 +199,17 @@ def test_a_repeat_cures_nothing_without_fresh_noise(rates, keys):
 @pytest.mark.parametrize(
     ("trials", "mismatch", "columns_per_adc", "persistence", "excess", "tolerance"),
     [
-        (12_000, 0.021, 8, 8, [1.15, 1.47, 2.3], [0.1, 0.2, 0.3]),
-        slow(60_000, 0.021, 8, 8, [1.15, 1.47, 2.3], [0.06, 0.12, 0.2]),
+        (12_000, 0.021, 8, 8, [1.18, 0.95, 0.83], [0.1, 0.2, 0.3]),
+        slow(60_000, 0.021, 8, 8, [1.18, 0.95, 0.83], [0.06, 0.12, 0.2]),
         slow(6000, 0.025, 64, 3.5, [1.83, 1.96, 1.87], [0.08, 0.1, 0.12]),
     ],
 )
 def test_one_bad_converter_fails_attempt_after_attempt(
     rig, rates, trials, mismatch, columns_per_adc, persistence, excess, tolerance
 ):
-    """The computed rate is too high here. ``excess`` is its measured ratio to the sampled rate, by retries.
+    """``excess`` is the computed rate's measured ratio to the sampled one, by retries.
 
-    It records a known error of the method, on both sides. A repair should bring it to 1.
+    It records the method's error on both sides, since it takes a converter's thresholds as one normal error.
     ``persistence`` is the least factor by which three attempts fail more often than independent ones would.
     """
     keys = {
