@@ -14,6 +14,7 @@ import numpy as np
 
 from saber_link.chip.experiment import TrialPoint
 from saber_link.importance.batches import Batch, BatchRequest, run_batch
+from saber_link.importance.parts import Part
 from saber_link.importance.plain import PlainBatch, PlainCount, PlainRequest, run_plain
 from saber_link.importance.rates import (
     LEAST_EFFECTIVE_TRIALS,
@@ -26,6 +27,7 @@ from saber_link.importance.rates import (
 )
 from saber_link.importance.term_estimate import TermEstimate
 from saber_link.importance.terms import MOST_RETRIES, Term, fewest_cancelling_columns, retries_can_help
+from saber_link.schemes.operations import POLICIES
 
 Request = BatchRequest | PlainRequest
 
@@ -48,6 +50,8 @@ _NOTABLE_VARIANCE_SHARE = 0.15
 _LOG_NEGLIGIBLE = math.log(0.003)
 """A term that cannot be more than this share of any rate is not estimated."""
 _LACKS_TERM = "the time ran out before every way to fail had been tried, so it may be too low"
+_CLIPS_AGAIN = "it rests on clipping after retries with another input, so it may be too low"
+_NOTABLE_CLIPPING_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -83,7 +87,7 @@ def _growth_needed(rate: Rate, width: float) -> float:
     if rate.failures == 0:
         return _LARGEST_GROWTH if rate.doubts else 0.0
     growth = max((rate.width / width) ** 2, LEAST_EFFECTIVE_TRIALS / rate.effective_trials) - 1
-    if set(rate.doubts) - {TAKEN_AS_RANDOM}:
+    if set(rate.doubts) - {TAKEN_AS_RANDOM, _CLIPS_AGAIN}:
         growth = max(growth, _LEAST_GROWTH_IN_DOUBT)
     return min(max(growth, 0.0), _LARGEST_GROWTH)
 
@@ -182,6 +186,9 @@ class Estimation:
         )
         if lacks_term:
             weighted = replace(weighted, doubts=(*weighted.doubts, _LACKS_TERM))
+        has_new_inputs = retries > 0 and POLICIES[self._experiment.policy].changes_input
+        if has_new_inputs and weighted.part_shares.get(Part.CLIPPING, 0) > _NOTABLE_CLIPPING_SHARE:
+            weighted = replace(weighted, doubts=(*weighted.doubts, _CLIPS_AGAIN))
         plain = self._plain.rate(retries)
         if plain is None or (not weighted.doubts and weighted.width < plain.width):
             return weighted

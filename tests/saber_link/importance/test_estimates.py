@@ -158,3 +158,11 @@ def test_no_wave_is_started_that_would_overrun_the_time_limit_and_the_rates_say_
         pass
     assert limited.seconds <= time_limit
     assert all("time ran out" in str(rate.doubts) for rate in limited.result().rates)
+
+
+@pytest.mark.slow
+def test_clipping_after_rotated_retries_meets_125_024_trials_or_is_marked(rig):
+    keys = {"adc__bits": 4, "array__rows_per_read": 32, "retry__policy": "rotate", "retry__max": 2}
+    first, _, last = sampled_tail(rig(**IDEAL, **keys).point(), Goal(last_only=True)).rates
+    assert "clipping" not in str(first.doubts)
+    assert last.log2_low < np.log2(47 / 125_024) < last.log2_high or "clipping" in str(last.doubts)
