@@ -77,7 +77,7 @@ class Goal(NamedTuple):
     last_only: bool = False
     """This says that only the rate at the point's own retry limit must be that precise."""
     log2_target: float | None = None
-    """With a target, it first finds on which side of that the last rate lies, and goes on only if below."""
+    """If a target is given, the estimate stops as soon as the rate after all retries is clearly above it."""
     uses_plain_trials: bool = True
     """This allows ordinary trials where they are quicker. Without them, they can check the weighted ones."""
 
@@ -177,18 +177,21 @@ class Estimation:
         )
         return min(max(float(by_precision), self.seconds / self._goal.time_limit), _ALMOST_DONE)
 
+    def _weighted_rate(self, retries: int) -> Rate:
+        """Return the weighted trials' rate, with the doubts that their weights alone cannot show."""
+        summands = self._summands(retries)
+        rate = rate_of(summands)
+        doubts = list(rate.doubts)
+        if any(estimate in self._cut_short and not estimate.replicates() for estimate, _ in summands):
+            doubts.append(_LACKS_TERM)
+        has_new_inputs = retries > 0 and POLICIES[self._experiment.policy].changes_input
+        if has_new_inputs and rate.part_shares.get(Part.CLIPPING, 0) > _NOTABLE_CLIPPING_SHARE:
+            doubts.append(_CLIPS_AGAIN)
+        return replace(rate, doubts=tuple(doubts))
+
     def _rate(self, retries: int) -> Rate:
         """Return the weighted trials' rate, or the ordinary trials' if that is better, with the causes."""
-        summands = self._summands(retries)
-        weighted = rate_of(summands)
-        lacks_term = any(
-            estimate in self._cut_short and not estimate.replicates() for estimate, _ in summands
-        )
-        if lacks_term:
-            weighted = replace(weighted, doubts=(*weighted.doubts, _LACKS_TERM))
-        has_new_inputs = retries > 0 and POLICIES[self._experiment.policy].changes_input
-        if has_new_inputs and weighted.part_shares.get(Part.CLIPPING, 0) > _NOTABLE_CLIPPING_SHARE:
-            weighted = replace(weighted, doubts=(*weighted.doubts, _CLIPS_AGAIN))
+        weighted = self._weighted_rate(retries)
         plain = self._plain.rate(retries)
         if plain is None or (not weighted.doubts and weighted.width < plain.width):
             return weighted

@@ -27,7 +27,7 @@ _MOST_REFINING = 4
 _AIMED_CHAIN_VARIANCE = 1.0
 """Schedules are made so fine that a chain's log weight has about this variance, which is quickest."""
 WORST_CHAIN_VARIANCE = 3.0
-"""With more than this, most of the mean lies in weights that are seldom seen."""
+"""Above this variance of a chain's log weight, the rate rests on large weights that are seldom drawn."""
 _MEDIAN_OF_SQUARED_NORMAL = 0.455
 _LAG_ALLOWANCE = 2.0
 _GIVE_UP_EARLIER = 15.0
@@ -158,7 +158,7 @@ class TermEstimate:
             return batch_seconds
         if last.refinement:
             return batch_seconds * self._next_refinement() / last.refinement
-        # A chain takes as long as so many pilots as its schedule is finer.
+        # A chain whose schedule is n times as fine takes as long as n pilots.
         pilots = sum(observation.refinement for observation in self._observations)
         return self.seconds / pilots * SCENARIOS * CHAINS * self._next_refinement()
 

@@ -26,7 +26,7 @@ from saber_link.tails.outputs import OutputKind
 from saber_link.tails.precision import ALMOST_CERTAIN, TINY
 
 _MAX_BATCHES = 64
-"""For one output and one class of errors. More hits than this are convolved in batches of like weight."""
+"""If an output gets more hits of one class than this, those of similar weight are convolved together."""
 _LOST_IN_ROUNDING = 1e-9
 """A rise of a probability by less than this fraction of it cannot be found by subtraction."""
 
@@ -119,7 +119,7 @@ def find_shares(output: OutputKind, hits: Mapping[Hit, int]) -> tuple[dict[Hit, 
     """
     size = output.ring_size
     fixed = fixed_fraction([hit.errors for hit in hits])
-    # The phase so far is the sum of two parts: the scheme's own, with stuck cells and clipping; and misreads.
+    # The noiseless phase collects the scheme's own noise, stuck cells and clipping. Misreads add up apart.
     noiseless_phase = output.phases
     misread_sum = (np.arange(size) == 0).astype(float)
     shares = {}

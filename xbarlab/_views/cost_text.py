@@ -10,6 +10,7 @@ from xbarlab._views.labels import (
     computed_rate_text,
     has_interval,
     interval_text,
+    is_approximate,
     marked,
     point_names,
     quantity_text,
@@ -67,8 +68,11 @@ def certificate_text(result: Result) -> str:
     rate = f"it fails at {computed_rate_text(check['log2_failure_rate'])}"
     depth = f", out to errors of about {check['depth_sigma']:.1f} sigmas" if check["depth_sigma"] else ""
     checked = f"to {check['checked_to_sigma']:.1f} sigmas" if check["checked_to_sigma"] else "not at all"
+    caveat = ""
+    if is_approximate(check):
+        caveat = f"Do not cite that interval, although it is far below the target: {check['approximate']}. "
     return (
-        f"{confirmed}: {rate}, with a 95% interval of {interval_text(check)}. "
+        f"{confirmed}: {rate}, with a 95% interval of {interval_text(check)}. {caveat}"
         f"That still rests on {check['tail_law']}{depth}. Nothing here checks the cells' distribution "
         f"far out in its tail, and ngspice has checked the circuits {checked}."
     )

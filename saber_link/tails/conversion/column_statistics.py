@@ -1,4 +1,4 @@
-"""The states of a column that is converted on its own, which are its counts, and its error in each."""
+"""Gives the analog error of a column that goes straight to its ADC, for each count of driven ON cells."""
 
 from collections.abc import Sequence
 
@@ -20,10 +20,11 @@ _SMALL_OFF_CELL_ERROR = 0.002
 _MIN_OFF_PROBABILITY_RATIO = 0.3
 """The OFF cells' binomial probability is at least this times the input's density, which bounds its size."""
 _THRESHOLD_MET_AGAIN = 0.5
-"""A converter makes many conversions, so new inputs meet about this share of one threshold's own variance.
+"""Retries with new inputs share this fraction of the mismatch variance that belongs to single thresholds.
 
-With none of it, three retries of a bad converter come out 3 bits below importance sampling, and with all of
-it 4 bits above.
+An ADC makes so many conversions that its worst threshold is often met again. The fraction is empirical. With
+2.1% of capacitor mismatch and three retries, 0 gives a rate 2 bits below counted trials, and 1 gives a rate
+1.7 bits above them.
 """
 
 
@@ -82,8 +83,9 @@ class _DrivenCells:
 def circuit_variances(circuit: CircuitErrors, circuits: Circuits, noise: ReadNoise) -> tuple[Floats, Floats]:
     """Return the fixed and the fresh variance that a column has even with perfect cells.
 
-    They are the fitted circuits' own, plus the selectors' mismatch and the TIA's relative noise. Both are in
-    ON-cell currents squared, shape (counts,).
+    The fixed variance is that of the fitted circuits plus the selectors' mismatch. The fresh variance is the
+    fitted circuits' noise plus the TIA's relative noise. Both are in ON-cell currents squared, with the shape
+    (counts,).
     """
     count = np.arange(len(circuit.bias))
     fixed = circuit.fixed_variance + circuits.column.selector_sigma**2 * count * circuit.on_gain

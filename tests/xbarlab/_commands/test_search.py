@@ -14,6 +14,7 @@ from saber_link.importance.rates import Rate
 from xbarlab._analyses.confirmation import _meets
 from xbarlab._analyses.pareto import cheapest_first, pareto_table
 from xbarlab._cli import app
+from xbarlab._views.cost_text import certificate_text
 from xbarlab._views.figures.efficiency import efficiency_figure
 
 _cost = import_module("xbarlab._commands.cost")
@@ -150,3 +151,11 @@ def test_a_design_that_its_check_refuted_is_not_drawn_as_meeting_the_target():
 def test_a_marked_interval_needs_a_wide_margin_by_both_methods(log2_high, doubts, log2_computed, meets):
     rate = Rate(log2_high - 1, log2_high - 2, log2_high, doubts=doubts)
     assert _meets(rate, 2.0**log2_computed, log2_target=-20) == meets
+
+
+def test_a_winner_whose_interval_is_marked_is_not_offered_for_citing():
+    result = xbarlab.load(Path(__file__).parents[3] / "results" / "search-1e-6")
+    assert "Do not cite" not in certificate_text(result)
+    marked = replace(result, confirmation=result.confirmation.assign(approximate="a few weights dominate"))
+    assert "Do not cite" in certificate_text(marked)
+    assert "a few weights dominate" in certificate_text(marked)
