@@ -48,6 +48,7 @@ _DOUBTFUL_NATS = 14.0
 _DOUBT_SCALE = 4.0
 """Below the best pilot by more than that, a scenario's chance of going on falls by e in so many nats."""
 _EXPLORING_REFINEMENT = 3
+_EXPLORING_SUM_REFINEMENT = 6
 _SMALL_WEIGHT_SHARE = 0.3
 """A trial whose weight is below this share of the mean is run only now and then, with a larger weight."""
 
@@ -160,7 +161,10 @@ class _BatchRun:
     def _observe(self, candidate: int, log_probability: float, refinement: int) -> None:
         features = self._features[:, candidate].astype(float).round(4).tolist()
         log_contribution = log_probability + self._log_factors[candidate]
-        self.batch.observations.append(Observation(features, log_probability, log_contribution, refinement))
+        has_sum = bool(self._has_sum[candidate])
+        self.batch.observations.append(
+            Observation(features, log_probability, log_contribution, refinement, has_sum)
+        )
 
     def _pilot(self, candidate: int, least_log_probability: float) -> _Piloted:
         """Run a scenario's pilot, which gives up below that probability."""
@@ -172,6 +176,11 @@ class _BatchRun:
         self._observe(candidate, log_probability, refinement=1)
         return _Piloted(candidate, model, schedule, log_probability, gave_up=log_probability < least)
 
+    def _look_closer(self, piloted: _Piloted, refinement: int) -> None:
+        log_probability = piloted.model.anneal(refined(piloted.schedule, refinement), self._rng)
+        if not piloted.model.is_trapped:
+            self._observe(piloted.candidate, log_probability, refinement)
+
     def explore(self) -> None:
         """Estimate scenarios that may matter, each the likeliest under one plausible guide."""
         best = self._request.best_log_contribution
@@ -179,6 +188,7 @@ class _BatchRun:
         chosen = np.argmax(predictions + self._rng.gumbel(size=predictions.shape), axis=1)
         # The quick ones come first, so that slow ones can give up early.
         sums = chosen[self._has_sum[chosen]][:_EXPLORED_SUMS]
+        piloted_sums = []
         for candidate in [*chosen[~self._has_sum[chosen]].tolist(), *sums.tolist()]:
             log_factor = self._log_factors[candidate]
             piloted = self._pilot(candidate, best - _HOPELESS_NATS - log_factor)
@@ -186,18 +196,26 @@ class _BatchRun:
                 continue
             best = max(best, piloted.log_probability + log_factor)
             may_matter = piloted.log_probability + log_factor > best - _DOUBTFUL_NATS
-            # A sum's pilot is precise enough, since it has many variables that each move a little.
-            if self._request.guide and may_matter and not self._has_sum[candidate]:
-                log_probability = piloted.model.anneal(
-                    refined(piloted.schedule, _EXPLORING_REFINEMENT), self._rng
-                )
-                if not piloted.model.is_trapped:
-                    self._observe(candidate, log_probability, _EXPLORING_REFINEMENT)
+            if self._has_sum[candidate]:
+                piloted_sums.append(piloted)
+            elif self._request.guide and may_matter:
+                self._look_closer(piloted, _EXPLORING_REFINEMENT)
+
+        # A sum's pilot can lag by 20 nats, so the best one may matter however far behind it seems.
+        if piloted_sums:
+            best_sum = max(piloted_sums, key=lambda it: it.log_probability + self._log_factors[it.candidate])
+            self._look_closer(best_sum, _EXPLORING_SUM_REFINEMENT)
 
     def _choose(self) -> list[_Choice]:
         """Return the batch's scenarios among the candidates."""
         predictions = self._predictions(_GUIDE_DRAWS)
         guided = softmax(predictions, axis=1).mean(axis=0)
+        missing_share = self._guide.least_sum_share - guided[self._has_sum].sum()
+        if missing_share > 0 and self._has_sum.any():
+            guided *= 1 - missing_share
+            guided[self._has_sum] += missing_share * softmax(predictions[:, self._has_sum], axis=1).mean(
+                axis=0
+            )
         defensive = softmax(_DEFENSIVE_POWER * predictions, axis=1).mean(axis=0)
         probabilities = (1 - _DEFENSIVE_SHARE) * guided + _DEFENSIVE_SHARE * defensive
         choices = []
@@ -215,7 +233,10 @@ class _BatchRun:
     def _anneal(self, piloted: _Piloted) -> float:
         """Run a scenario's chains, leave its model in the state of one, and return its log probability."""
         model = piloted.model
-        schedule = refined(piloted.schedule, self._request.refinement)
+        refinement = self._request.refinement
+        if self._has_sum[piloted.candidate] and not piloted.gave_up:
+            refinement *= self._guide.sum_refining
+        schedule = refined(piloted.schedule, refinement)
         log_weights = []
         free_log_weights = []
         states = []
@@ -228,7 +249,7 @@ class _BatchRun:
         if len(free_log_weights) == CHAINS:
             self.batch.chain_differences.append(log_weights[0] - log_weights[1])
         if free_log_weights:
-            self._observe(piloted.candidate, float(np.mean(free_log_weights)), self._request.refinement)
+            self._observe(piloted.candidate, float(np.mean(free_log_weights)), refinement)
 
         model.network.variables[:] = states[self._rng.choice(CHAINS, p=softmax(log_weights))]
         model.rebuild()

@@ -14,6 +14,7 @@ from saber_link.importance.local.design import LocalDesign
 from saber_link.importance.tag_space import TagSpace, output_sites
 from saber_link.importance.tags import Kind, Scenario, message_bits
 from saber_link.importance.terms import Term
+from saber_link.importance.windows import circular_distance
 from saber_link.schemes.crc import MOST_COUNTED_BITS, syndromes
 from saber_link.schemes.operations import POLICIES
 
@@ -24,6 +25,8 @@ _CANCELLING_SHARE = 0.5
 """The last tag takes a column whose error cancels the others' in the CRC this often, if there is one."""
 _NEAR_ROTATION_SHARE = 0.3
 """A power of x is near another if they differ by at most this share of the rows in a read."""
+_FOLLOW_THE_INPUT = ("tag", "cells", "input", "neighbours")
+"""In these relations a clipping is like the place to which a power of x has moved its coefficients."""
 
 
 class Candidates(NamedTuple):
@@ -68,11 +71,6 @@ class _Favourites:
     def log_probabilities(self) -> Floats:
         """The logarithm of the probability of all that was chosen, whatever the favourite."""
         return np.log(self._given_favourite.mean(axis=0))
-
-
-def circular_distance(first: Ints, second: Ints, period: int) -> Ints:
-    """Return how far apart two powers of x are, the shorter way round."""
-    return np.abs((first - second + period // 2) % period - period // 2)
 
 
 def _draw_rotations(design: LocalDesign, attempts: int, count: int, rng: Rng) -> tuple[Ints, Floats]:
@@ -159,8 +157,10 @@ class _TagDrawer:
             return [free] * (len(self._space.relations) + 2)
         parent = (np.arange(count), self._rng.integers(index, size=count))
         parents = self.tags[parent]
+        moved = self._space.windows.moved(parents, self._rotations[:, index] - self._rotations[parent])
         related = [
-            relation.draw(relation.labels[parents], self._rng) for relation in self._space.relations.values()
+            relation.draw(relation.labels[moved if name in _FOLLOW_THE_INPUT else parents], self._rng)
+            for name, relation in self._space.relations.items()
         ]
         return [free, self._same_bit(parents, self._rotations[parent], self._rotations[:, index]), *related]
 
@@ -178,11 +178,11 @@ class _TagDrawer:
         earlier = self.tags[:, :index]
         in_same_bit = self._same_bit(earlier, self._rotations[:, :index], self._rotations[:, [index]])
         probabilities = [if_free, (in_same_bit == tags[:, None]).mean(axis=1)]
-        for relation in self._space.relations.values():
+        moved = self._space.windows.moved(earlier, self._rotations[:, [index]] - self._rotations[:, :index])
+        for name, relation in self._space.relations.items():
             labels = relation.labels[tags]
-            probabilities.append(
-                (relation.labels[earlier] == labels[:, None]).mean(axis=1) / relation.sizes[labels]
-            )
+            parent_labels = relation.labels[moved if name in _FOLLOW_THE_INPUT else earlier]
+            probabilities.append((parent_labels == labels[:, None]).mean(axis=1) / relation.sizes[labels])
         return probabilities
 
     def draw(self, index: int) -> None:

@@ -14,7 +14,6 @@ import numpy as np
 
 from saber_link.chip.experiment import TrialPoint
 from saber_link.importance.batches import Batch, BatchRequest, run_batch
-from saber_link.importance.parts import Part
 from saber_link.importance.plain import PlainBatch, PlainCount, PlainRequest, run_plain
 from saber_link.importance.rates import (
     LEAST_EFFECTIVE_TRIALS,
@@ -27,7 +26,6 @@ from saber_link.importance.rates import (
 )
 from saber_link.importance.term_estimate import TermEstimate
 from saber_link.importance.terms import MOST_RETRIES, Term, fewest_cancelling_columns, retries_can_help
-from saber_link.schemes.operations import POLICIES
 
 Request = BatchRequest | PlainRequest
 
@@ -50,8 +48,6 @@ _NOTABLE_VARIANCE_SHARE = 0.15
 _LOG_NEGLIGIBLE = math.log(0.003)
 """A term that cannot be more than this share of any rate is not estimated."""
 _LACKS_TERM = "the time ran out before every way to fail had been tried, so it may be too low"
-_CLIPS_AGAIN = "it rests on clipping after retries with another input, so it may be too low"
-_NOTABLE_CLIPPING_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -87,7 +83,7 @@ def _growth_needed(rate: Rate, width: float) -> float:
     if rate.failures == 0:
         return _LARGEST_GROWTH if rate.doubts else 0.0
     growth = max((rate.width / width) ** 2, LEAST_EFFECTIVE_TRIALS / rate.effective_trials) - 1
-    if set(rate.doubts) - {TAKEN_AS_RANDOM, _CLIPS_AGAIN}:
+    if set(rate.doubts) - {TAKEN_AS_RANDOM}:
         growth = max(growth, _LEAST_GROWTH_IN_DOUBT)
     return min(max(growth, 0.0), _LARGEST_GROWTH)
 
@@ -115,6 +111,7 @@ class Estimation:
         self._retry_limits = range(min(point.experiment.max_retries, MOST_RETRIES) + 1)
         attempts = len(self._retry_limits) if retries_can_help(point) else 1
         self._wrong = [TermEstimate(Term(count)) for count in range(1, attempts + 1)]
+        self._served_limits = self._retry_limits
         self._cancelling: list[TermEstimate] = []
         self._asked: list[tuple[TermEstimate, int]] = []
         self._cut_short: list[TermEstimate] = []
@@ -134,7 +131,7 @@ class Estimation:
 
     def _log_least_rate(self, attempt: int) -> float:
         """Return the logarithm of the least rate that a message which passes in this attempt adds to."""
-        return min(log_total(self._summands(retries)) for retries in self._retry_limits[attempt + 1 :])
+        return min(log_total(self._summands(retries)) for retries in self._served_limits[attempt + 1 :])
 
     def _add_cancelling_term(self) -> None:
         """Start on the next attempt's errors that cancel in the CRC, unless they cannot matter.
@@ -143,7 +140,7 @@ class Estimation:
         messages that pass. For that share, 16 times a random message's is taken.
         """
         attempt = len(self._cancelling)
-        if attempt >= len(self._wrong) - 1:
+        if attempt >= min(len(self._wrong), len(self._served_limits)) - 1:
             return
         log_least_rate = self._log_least_rate(attempt)
         log_bound = log_total([Summand(self._wrong[attempt], "wrong")]) + (
@@ -165,7 +162,7 @@ class Estimation:
                 return {}
             if not rate.log2_high <= goal.log2_target:
                 return {last: min(goal.width, _WIDTH_AT_TARGET)}
-        return dict.fromkeys([last] if goal.last_only else self._retry_limits, goal.width)
+        return dict.fromkeys([last] if goal.last_only else self._served_limits, goal.width)
 
     @property
     def progress(self) -> float:
@@ -184,9 +181,6 @@ class Estimation:
         doubts = list(rate.doubts)
         if any(estimate in self._cut_short and not estimate.replicates() for estimate, _ in summands):
             doubts.append(_LACKS_TERM)
-        has_new_inputs = retries > 0 and POLICIES[self._experiment.policy].changes_input
-        if has_new_inputs and rate.part_shares.get(Part.CLIPPING, 0) > _NOTABLE_CLIPPING_SHARE:
-            doubts.append(_CLIPS_AGAIN)
         return replace(rate, doubts=tuple(doubts))
 
     def _rate(self, retries: int) -> Rate:
@@ -224,9 +218,24 @@ class Estimation:
             if share > _NOTABLE_VARIANCE_SHARE or share == shares.max()
         }
 
+    def _give_up_on_slow_limits(self) -> None:
+        """Leave out the highest retry limits if the time cannot reach them, so that the lower ones get it."""
+        if self._goal.last_only or self._goal.log2_target is not None:
+            return
+        seconds_left = self._goal.time_limit - self.seconds
+        for retries, estimate in enumerate(self._wrong[: len(self._served_limits)]):
+            if not estimate.replicates():
+                seconds_left -= estimate.seconds_to_count(_FIRST_BATCHES)
+                if seconds_left < 0 and retries > 0:
+                    self._served_limits = range(retries)
+                    self._cut_short += self._wrong[retries:]
+                    return
+
     def _next_wave(self) -> tuple[dict[TermEstimate, int], int]:
         """Return how many batches each term needs next, and how many batches of ordinary trials."""
-        wave = {estimate: _FIRST_BATCHES for estimate in self._wrong if not estimate.replicates()}
+        self._give_up_on_slow_limits()
+        served = self._wrong[: len(self._served_limits)]
+        wave = {estimate: _FIRST_BATCHES for estimate in served if not estimate.replicates()}
         if wave:
             return wave, 0
         if all(estimate.is_explored for estimate in self._cancelling):
@@ -255,7 +264,7 @@ class Estimation:
         seconds_left = self._goal.time_limit - self.seconds
         if (wave or plain_batches) and _seconds_of(wave) >= seconds_left:
             self._is_out_of_time = True
-            self._cut_short = list(wave)
+            self._cut_short += wave
             if seconds_left <= 0:
                 return []
             wave = _cut_to_fit(wave, seconds_left)
@@ -283,7 +292,9 @@ class Estimation:
             log2_bit_rate += math.log2(
                 math.exp(log_bits_per_failure) / self._experiment.scheme.operands.degree
             )
-        return SampledTail(tuple(rates), log2_bit_rate, self.seconds, self._is_out_of_time)
+        return SampledTail(
+            tuple(rates), log2_bit_rate, self.seconds, bool(self._cut_short) or self._is_out_of_time
+        )
 
 
 def request_name(request: Request) -> str:

@@ -8,11 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from device_models.array_types import Floats, Ints
-from saber_link.importance.candidates import Candidates, circular_distance, same_bit
+from saber_link.importance.candidates import Candidates, same_bit
 from saber_link.importance.local.design import LocalDesign
 from saber_link.importance.tag_space import Relation, TagSpace
 from saber_link.importance.tags import Kind
 from saber_link.importance.terms import Term
+from saber_link.importance.windows import circular_distance
 from saber_link.schemes.operations import POLICIES
 
 
@@ -114,6 +115,11 @@ class Describer:
                     (Group.SHARED_INPUT, in_same_bit & alike["cells"]),
                 ]
                 rows.append((Group.SHARED_NEIGHBOURHOOD, both & alike["site"]))
+                continue
+            if kind == Kind.CLIPPING:
+                # The last few coefficients that two windows come to share gain the most.
+                for overlap in self._space.windows.overlaps(tags, rotations, same_ciphertext):
+                    rows += [(Group.SHARED_INPUT, both * overlap**power) for power in (1, 4)]
                 continue
             rows += [
                 (Group.SHARED_NEIGHBOURHOOD, both & alike[name])

@@ -8,11 +8,15 @@ from numpy.typing import NDArray
 from device_models.array_types import Ints
 from saber_link.importance.local.design import LocalBank, LocalDesign
 from saber_link.importance.tags import Kind, Tag
+from saber_link.importance.windows import Windows
 
 _NEIGHBOURS = 8
 """So many adjacent output columns hold nearly the same cells, and load the same stretch of a word line."""
 
-_FIELDS = "kind bank conversion column direction site block group cycle line height bit_slice reads converter"
+_FIELDS = (
+    "kind bank conversion column direction site block group cycle line height bit_slice reads converter "
+    "polynomial position"
+)
 _TAG_TYPE = np.dtype(
     [
         *((name, np.int32) for name in _FIELDS.split()),
@@ -21,7 +25,8 @@ _TAG_TYPE = np.dtype(
         ("bit_line", float),
     ]
 )
-"""The ``site`` is the output column of the banks. The last two are places along those lines, from 0 to 1."""
+"""The ``site`` is the output column of the banks. A read's first row takes the input's coefficient at
+``position`` in ``polynomial``. The last two are places along those lines, from 0 to 1."""
 
 
 class Relation(NamedTuple):
@@ -84,6 +89,9 @@ def _conversion_tags(index: int, bank: LocalBank, kind: Kind, direction: int) ->
         tags[name] = getattr(reads, name)[read]
     tags["line"] = plan.conversions.line[conversions]
     tags["height"] = layout.heights[reads.block[read], reads.group[read]]
+    group_starts = np.array([group.start for group in layout.groups])
+    first_rows = reads.block[read] * layout.rows + group_starts[reads.group[read]]
+    tags["polynomial"], tags["position"] = np.divmod(first_rows, len(columns))
     tags["reads"] = np.diff(summed_reads.indptr)[conversions]
     tags["converter"] = plan.conversions.adc[plan.conversions.route[conversions], columns]
     tags["harm"] = significance.harm[conversions] if kind == Kind.MISREAD else 1.0
@@ -120,6 +128,7 @@ class TagSpace:
 
     Attributes:
         table: A record for each tag.
+        windows: The coefficients that clipping tags read.
         relations: The ways in which tags can be alike, by name.
     """
 
@@ -145,6 +154,15 @@ class TagSpace:
             self.relations["wire"] = Relation.of(*side, table["line"], table["site"])
         if design.banks[0].circuits.adc:
             self.relations["converter"] = Relation.of(*side, table["converter"])
+        if (table["kind"] == Kind.CLIPPING).any():
+            # Cells on one diagonal of the matrix hold the same coefficients of the key.
+            key = (*side, table["polynomial"])
+            diagonal = table["site"] - table["position"]
+            self.relations["diagonal"] = Relation.of(*key, table["bit_slice"], diagonal)
+            self.relations["near diagonals"] = Relation.of(*key, diagonal // _NEIGHBOURS)
+
+        families = Relation.of(table["kind"], *side, table["polynomial"], table["cycle"], table["bit_slice"])
+        self.windows = Windows(table, families.labels, design.banks[0].plan.product.output_columns)
 
     def tag(self, index: int) -> Tag:
         """Return the tag that has this number."""

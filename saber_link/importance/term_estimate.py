@@ -13,7 +13,7 @@ from saber_link.importance.batches import (
     BatchRequest,
     WeightedTrial,
 )
-from saber_link.importance.guide import Observation, fit_guide
+from saber_link.importance.guide import Guide, Observation, fit_guide
 from saber_link.importance.terms import Term
 
 _EXPLORING_WAVES = 3
@@ -74,6 +74,10 @@ class TermEstimate:
     @property
     def _observations(self) -> list[Observation]:
         return [observation for batch in self._batches for observation in batch.observations]
+
+    @property
+    def _best_observation(self) -> Observation:
+        return max(self._observations, key=lambda observation: observation.log_contribution)
 
     @property
     def _counted_waves(self) -> list[_Wave]:
@@ -143,8 +147,7 @@ class TermEstimate:
             )
             refinement = min(needed, _MOST_REFINING * last.refinement)
         else:
-            best = max(self._observations, key=lambda observation: observation.log_contribution)
-            refinement = -best.log_probability / _NATS_PER_REFINEMENT
+            refinement = -self._best_observation.log_probability / _NATS_PER_REFINEMENT
         return int(np.clip(round(refinement), *_REFINEMENT_RANGE))
 
     @property
@@ -152,20 +155,36 @@ class TermEstimate:
         """About how long a batch of the next wave will take, or 0 if none has run yet."""
         if not self._waves:
             return 0.0
+        if self.is_explored:
+            return self._counting_batch_seconds()
+        return float(np.mean([batch.seconds for batch in self._waves[-1].batches]))
+
+    def seconds_to_count(self, batches: int) -> float:
+        """Return about how long its exploring and then so many batches will still take, or 0 at first."""
+        if not self._waves:
+            return 0.0
+        exploring_waves = max(_EXPLORING_WAVES - len(self._waves), 0)
+        return exploring_waves * self.seconds / len(self._waves) + batches * self._counting_batch_seconds()
+
+    def _counting_batch_seconds(self) -> float:
         last = self._waves[-1]
-        batch_seconds = float(np.mean([batch.seconds for batch in last.batches]))
-        if not self.is_explored:
-            return batch_seconds
         if last.refinement:
+            batch_seconds = float(np.mean([batch.seconds for batch in last.batches]))
             return batch_seconds * self._next_refinement() / last.refinement
         # A chain whose schedule is n times as fine takes as long as n pilots.
         pilots = sum(observation.refinement for observation in self._observations)
-        return self.seconds / pilots * SCENARIOS * CHAINS * self._next_refinement()
+        refinement = self._next_refinement()
+        if self._best_observation.has_sum:
+            refinement *= self._fit_guide().sum_refining
+        return self.seconds / pilots * SCENARIOS * CHAINS * refinement
+
+    def _fit_guide(self) -> Guide:
+        return fit_guide(self._observations, np.array(self._batches[0].feature_groups))
 
     def ask(self, batches: int) -> list[BatchRequest]:
         """Return the next wave's requests: so many that count, or else as many as exploring takes."""
         known = self._batches
-        guide = fit_guide(self._observations, np.array(known[0].feature_groups)) if known else None
+        guide = self._fit_guide() if known else None
         if self.is_explored:
             self._asked_refinement = self._next_refinement()
         else:

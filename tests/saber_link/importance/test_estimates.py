@@ -135,34 +135,58 @@ def test_a_source_of_error_that_the_local_model_lacks_is_refused_by_name(rig):
     assert uncovered(point._replace(experiment=experiment)) == "its circuits.crosstalk"
 
 
+def run_wave(point, estimation):
+    """Charge a batch a second for each pilot's worth of its work, so that no clock is involved."""
+    batches = [run_batch(point, request) for request in estimation.requests()]
+    for batch in batches:
+        batch.seconds = sum(observation.refinement for observation in batch.observations)
+    if batches:
+        estimation.add([batch.to_json().encode() for batch in batches])
+    return batches
+
+
+def within_time(point, time_limit):
+    estimation = Estimation(point, Goal(time_limit=time_limit))
+    while run_wave(point, estimation):
+        pass
+    return estimation.result()
+
+
 @pytest.mark.slow
 def test_no_wave_is_started_that_would_overrun_the_time_limit_and_the_rates_say_so(rig):
-    """A batch is charged a second for each pilot's worth of its work, so that no clock is involved."""
-    point = rig(**IDEAL, cell__read_sigma=0.008, retry__max=1).point()
-
-    def run_wave(estimation):
-        batches = [run_batch(point, request) for request in estimation.requests()]
-        for batch in batches:
-            batch.seconds = sum(observation.refinement for observation in batch.observations)
-        if batches:
-            estimation.add([batch.to_json().encode() for batch in batches])
-        return batches
-
+    point = rig(**IDEAL, cell__read_sigma=0.008, retry__max=0).point()
     explored = Estimation(point, Goal())
     for _ in range(3):
-        run_wave(explored)
+        run_wave(point, explored)
     time_limit = explored.seconds + 20
 
-    limited = Estimation(point, Goal(time_limit=time_limit))
-    while run_wave(limited):
-        pass
-    assert limited.seconds <= time_limit
-    assert all("time ran out" in str(rate.doubts) for rate in limited.result().rates)
+    tail = within_time(point, time_limit)
+    assert tail.seconds <= time_limit
+    assert "time ran out" in str(tail.rates[0].doubts)
 
 
 @pytest.mark.slow
-def test_clipping_after_rotated_retries_meets_125_024_trials_or_is_marked(rig):
+def test_time_that_cannot_reach_the_retries_goes_to_the_first_attempt(rig):
+    tail = within_time(rig(**IDEAL, cell__read_sigma=0.008, retry__max=3).point(), time_limit=900)
+    assert tail.rates[0].log2_low < -64.7 < tail.rates[0].log2_high
+    assert not tail.rates[0].doubts
+    assert "time ran out" in str(tail.rates[3].doubts)
+    assert tail.is_out_of_time
+
+
+@pytest.mark.slow
+def test_weighted_trials_of_clipping_after_rotated_retries_meet_125_024_ordinary_ones(rig):
     keys = {"adc__bits": 4, "array__rows_per_read": 32, "retry__policy": "rotate", "retry__max": 2}
-    first, _, last = sampled_tail(rig(**IDEAL, **keys).point(), Goal(last_only=True)).rates
-    assert "clipping" not in str(first.doubts)
-    assert last.log2_low < np.log2(47 / 125_024) < last.log2_high or "clipping" in str(last.doubts)
+    goal = Goal(width=1.5, last_only=True, uses_plain_trials=False)
+    last = sampled_tail(rig(**IDEAL, **keys).point(), goal).rates[-1]
+    # Independent attempts would give -14.1, and the count has an interval of 0.45 bit.
+    assert last.log2_rate == pytest.approx(np.log2(47 / 125_024), abs=np.hypot(last.width, 0.45))
+
+
+@pytest.mark.slow
+def test_a_sum_whose_pilots_lag_far_behind_is_not_overlooked(rig):
+    """Misreads of high significance give 2^-42.4, and sums of misreads of middle significance the rest."""
+    keys = {"readout__heavy_weight": 64, "array__heavy_rows_per_read": 8, "retry__max": 0}
+    (rate,) = sampled_tail(rig(**IDEAL, cell__read_sigma=0.03, **keys).point()).rates
+    assert rate.log2_low < -41.7 < rate.log2_high
+    assert rate.culprit_shares["one bad ciphertext"] > 0.1

@@ -52,6 +52,22 @@ def test_the_weights_of_candidates_count_scenarios_however_rare(prepared):
     assert total(candidates, in_one_bit) == pytest.approx(2 * 256, rel=0.1)
 
 
+def test_a_clipping_is_often_drawn_again_where_a_power_of_x_has_moved_its_coefficients(prepared):
+    design, space = prepared(adc__bits=4, array__rows_per_read=32, retry__policy="rotate")
+    candidates = draw_candidates(design, space, Term(2), 60_000, np.random.default_rng(0))
+    assert total(candidates, 1) == pytest.approx(len(space.table) ** 2, rel=0.1)
+
+    first, second = space.table[candidates.tags].T
+    shifts = candidates.rotations[:, 1]
+    is_image = (first["kind"] == Kind.CLIPPING) & (second["kind"] == Kind.CLIPPING)
+    for name in ("polynomial", "cycle", "bit_slice"):
+        is_image &= first[name] == second[name]
+    is_image &= (first["column"] + shifts) % 256 == second["column"]
+    is_image &= (first["position"] + shifts - second["position"] + 16) % 256 < 32
+    assert is_image.mean() > 0.02
+    assert total(candidates, is_image) == pytest.approx((space.table["kind"] == Kind.CLIPPING).sum(), rel=0.1)
+
+
 def test_errors_that_cancel_in_the_crc_are_drawn_often_and_weighted_back(prepared):
     design, space = prepared(retry__crc_bits=8)
     candidates = draw_candidates(design, space, Term(1, last_tags=2), 20_000, np.random.default_rng(0))
