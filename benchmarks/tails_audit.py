@@ -167,7 +167,7 @@ def main(seed: int, designs: int, seconds: float, out: Path) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--seed", type=int, default=2028)
+    parser.add_argument("--seed", type=int, default=2029)
     parser.add_argument("--designs", type=int, default=60)
     parser.add_argument("--seconds", type=float, default=100, help="importance sampling's time for a design")
     parser.add_argument("--out", type=Path, default=Path("tails-audit.csv"))
