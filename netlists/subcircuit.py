@@ -4,17 +4,34 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 from device_models.transistors import threshold_sigma
 from netlists.deck import built_in_circuit, spice_number
 from netlists.reader.statements import Statement, read_statements, scoped
 
-Transistors = Mapping[str, tuple[float, float]]
-"""This maps each MOSFET's full name in a loaded deck to two numbers.
 
-They are its gate area in square metres, and the threshold shift in volts that its netlist gives it.
-"""
+class Transistor(NamedTuple):
+    """A MOSFET in a loaded deck. Its sizes are in metres."""
+
+    width: float
+    """This is the width of all its fingers together."""
+    length: float
+    multiplier: float = 1
+    fingers: float = 1
+    threshold_shift: float = 0.0
+    """Its netlist shifts its threshold by this many volts."""
+    threshold_sigma: float | None = None
+    """This is its PDK's mismatch in volts, if that takes the place of Pelgrom's law."""
+
+    @property
+    def gate_area(self) -> float:
+        """Its whole gate area, in square metres."""
+        return self.width * self.length * self.multiplier
+
+
+Transistors = Mapping[str, Transistor]
+"""These are the MOSFETs of a loaded deck, by their full names."""
 
 _PLAIN_CELL_RESISTOR = re.compile(
     r"""
@@ -42,21 +59,20 @@ class MismatchParameter:
 def threshold_mismatch(
     instance: str, transistors: Transistors, coefficient: float
 ) -> list[MismatchParameter]:
-    """Return the threshold shift of each transistor in an instance, by Pelgrom's law, sorted by name.
+    """Return the threshold shift of each transistor in an instance that has mismatch, sorted by name.
 
     Args:
         instance: The instance's name, without its X.
         transistors: All transistors of the loaded deck.
-        coefficient: Pelgrom's coefficient, in volt metres. If it is 0, nothing varies.
+        coefficient: Pelgrom's coefficient, in volt metres, for transistors with no sigma from their PDK.
     """
-    if not coefficient:
-        return []
     names = [name for name in transistors if name.startswith(f"m.x{instance}.")]
     shifts = []
     for name in sorted(names):
-        gate_area, nominal_shift = transistors[name]
-        sigma = threshold_sigma(coefficient, gate_area)
-        shifts.append(MismatchParameter(f"{name} delvto", sigma, nominal_shift))
+        transistor = transistors[name]
+        sigma = transistor.threshold_sigma or threshold_sigma(coefficient, transistor.gate_area)
+        if sigma:
+            shifts.append(MismatchParameter(f"{name} delvto", sigma, transistor.threshold_shift))
     return shifts
 
 

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 from scipy.constants import Boltzmann
 
@@ -56,6 +57,17 @@ class AmplifierCircuit:
     """A subcircuit is a whole TIA with the pins ``in out vdd vss``. None stands for an ideal TIA."""
     hold: Hold = field(default_factory=Hold)
     process: Process = field(default_factory=Process)
+    load_capacitance: float = 0.0
+    """The hold and any converter load a subcircuit's output with this many farads."""
+
+    def loaded_by(self, converter_capacitance: float) -> Self:
+        """Return it with its hold's capacitor and so many more farads on its output.
+
+        The behavioural op-amp's output is an ideal source, which no load changes.
+        """
+        if not isinstance(self.core, Subcircuit):
+            return self
+        return replace(self, load_capacitance=self.hold.capacitance + converter_capacitance)
 
     @property
     def hold_variance(self) -> float:
@@ -99,15 +111,18 @@ class Tia:
         ]
 
     def _subcircuit_core(self, core: Subcircuit, name: str, source: str, output: str) -> list[str]:
-        """Return a transistor-level TIA, with its rails and the capacitance at its input."""
+        """Return a transistor-level TIA, with its rails and the capacitances at its input and output."""
         process = self.amplifier.process
-        return [
+        lines = [
             *process.transistors(),
             *process.rails(),
             f".nodeset v({source})=0 v({output})=0",
             *core.instances({name: f"{source} {output} vdd vss"}, r_feedback=self.feedback_resistance),
             f"C{name} {source} 0 {spice_number(self.wire_capacitance)}",
         ]
+        if self.amplifier.load_capacitance:
+            lines.append(f"C{name}_load {output} 0 {spice_number(self.amplifier.load_capacitance)}")
+        return lines
 
     def _behavioural_core(self, op_amp: OpAmp, name: str, source: str, output: str) -> list[str]:
         """Return a TIA around a behavioural op-amp, with the capacitance at its input.

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from xbarlab._commands.export import export
     from xbarlab._commands.import_cells import import_cells
     from xbarlab._commands.init import init
+    from xbarlab._commands.install_pdk import install_pdk
     from xbarlab._commands.netlist import netlist
     from xbarlab._commands.report import report
     from xbarlab._commands.run import run
@@ -41,6 +42,7 @@ __all__ = [
     "export",
     "import_cells",
     "init",
+    "install_pdk",
     "load",
     "netlist",
     "plot",

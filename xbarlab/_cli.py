@@ -25,6 +25,8 @@ app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
+pdk_app = typer.Typer(help="Fetch the models of an open process design kit.", no_args_is_help=True)
+app.add_typer(pdk_app, name="pdk", epilog="Example: xbarlab pdk install sky130")
 
 _EXIT_FAILED = 1
 _EXIT_BAD_INPUT = 2
@@ -440,6 +442,16 @@ def init(
     with _plain_errors():
         path = xbarlab.init(out / file, overrides=_overrides(assignments))
     typer.echo(f"Wrote {path}. Edit it, then give it to `xbarlab run`.", err=True)
+
+
+@pdk_app.command("install", epilog="Example: xbarlab pdk install sky130")
+def install_pdk(
+    name: Annotated[str, typer.Argument(help="sky130, gf180 or freepdk45.", show_default=False)],
+) -> None:
+    """Fetch a PDK's models once into your cache, unless PDK_ROOT has them."""
+    with _plain_errors():
+        folder = xbarlab.install_pdk(name)
+    typer.echo(f"The models of {name} are in {folder}")
 
 
 @app.command(epilog="Example: xbarlab doctor")

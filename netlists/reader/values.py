@@ -5,6 +5,7 @@ A value with one meaning is rewritten so that every ngspice reads it alike. One 
 
 import re
 from dataclasses import replace
+from decimal import Decimal
 
 from netlists.reader.statements import VOLTAGE_CONTROLLED, NetlistError, Statement
 
@@ -45,6 +46,7 @@ _SYMBOLS_IN_ASCII = str.maketrans(
     }
 )
 _DASHES = re.compile("[\N{MINUS SIGN}\N{EN DASH}]")
+_SCALE_EXPONENTS = {"t": 12, "g": 9, "meg": 6, "k": 3, "m": -3, "u": -6, "n": -9, "p": -12, "f": -15}
 _ATTO = 1e-18
 _METRES_PER_MIL = 25.4e-6
 _VALUES_AFTER_NODES = "rclvibefghk"
@@ -151,3 +153,15 @@ def _may_mean_mega(suffix: str, is_included: bool) -> bool:
         return False
     is_resistor_code = bool(re.match(r"M\d", suffix))
     return is_resistor_code or not is_included
+
+
+def number_of(text: str) -> float | None:
+    """Return the value of a plain number with any scale factor, or None for an expression.
+
+    >>> number_of("0.36u"), number_of("1Meg"), number_of("{2*w}")
+    (3.6e-07, 1000000.0, None)
+    """
+    match = re.fullmatch(rf"([-+]?{PLAIN_NUMBER})({SCALE_SUFFIX})?[a-z]*", text.lower())
+    if not match:
+        return None
+    return float(Decimal(match[1].replace("d", "e")).scaleb(_SCALE_EXPONENTS.get(match[2], 0)))

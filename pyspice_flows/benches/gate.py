@@ -82,11 +82,11 @@ class Transient(NamedTuple):
 def _threshold_shifts(transistors: Transistors, log_errors: Mapping[str, float]) -> dict[str, float]:
     """Return the device values that give each driver's transistors the error of that driver's threshold."""
     values = {}
-    for transistor, (_, nominal_shift) in transistors.items():
-        instance = transistor.split(".")[1]  # The transistors of the driver `low` are named m.xlow.*.
+    for name, transistor in transistors.items():
+        instance = name.split(".")[1]  # The transistors of the driver `low` are named m.xlow.*.
         driver = instance[1:]
         relative_error = math.expm1(log_errors.get(f"{driver}_threshold", 0))
-        values[f"{transistor} delvto"] = nominal_shift + _TRANSISTOR_THRESHOLD * relative_error
+        values[f"{name} delvto"] = transistor.threshold_shift + _TRANSISTOR_THRESHOLD * relative_error
     return values
 
 

@@ -21,6 +21,9 @@ _HARMLESS_ON_STDERR = re.compile(
       | (Note|Warning):\ \S+:\ (has\ )?no\ (DC\ )?value
       | Note:\ \S+:\ dc\ value\ used\ for\ op
       | Reference\ value
+      | Checking\ parameters\ for\ BSIM  # Foundries' bins leave its usual ranges. A fault is called fatal.
+      | Warning:\ \w+\ =\ \S+\ (is|may\ be)\ (negative|too\ (small|large))
+      | Warning:\ output\ of\ command\ 'listing'\ will\ be\ truncated
     )""",
     re.VERBOSE | re.IGNORECASE,
 )

@@ -1,10 +1,8 @@
 """Runs as the child process that holds ngspice. It loads one deck, runs jobs, and ends at the first fault.
 
-Every reply to the parent is a pair of a status and a value. The exchange has three steps:
-
-1. The parent sends the library's path, the deck and the timeout. The reply is ngspice's version.
-2. A second reply follows once the deck is loaded, with the result of ``Session.load``.
-3. The parent sends any number of jobs. The reply to each is the result of ``Session.simulate``.
+Every request comes with its timeout, and every reply is a pair of a status and a value. The first request is
+the path of ngspice's library, and its reply is ngspice's version. Each later one calls a method of
+``Session``.
 
 Any status but ``ok`` comes with a message, and is the last reply.
 """
@@ -39,7 +37,7 @@ def _answer(connection: Connection, work: Callable[[], object], timeout: float) 
 
 def _serve(connection: Connection) -> None:
     """Answer the parent until something fails."""
-    library, deck, timeout = connection.recv()
+    library, _ = connection.recv()
     try:
         session = Session(library)
     except OSError as error:
@@ -47,10 +45,10 @@ def _serve(connection: Connection) -> None:
         return
     connection.send(("ok", session.ngspice_version))
 
-    succeeded = _answer(connection, partial(session.load, deck), timeout)
+    succeeded = True
     while succeeded:
-        job = connection.recv()
-        succeeded = _answer(connection, partial(session.simulate, job), timeout)
+        request, timeout = connection.recv()
+        succeeded = _answer(connection, partial(request, session), timeout)
 
 
 if __name__ == "__main__":

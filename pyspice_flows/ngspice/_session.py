@@ -12,7 +12,7 @@ import numpy as np
 from PySpice.Spice.NgSpice.Shared import NgSpiceShared, ffi
 
 from device_models.array_types import Floats
-from netlists.subcircuit import Transistors
+from netlists.subcircuit import Transistor, Transistors
 from pyspice_flows.ngspice._lint import check_value
 from pyspice_flows.ngspice._messages import is_complaint
 from pyspice_flows.ngspice.jobs import Analysis, SpiceError, SpiceRun, Vectors
@@ -23,6 +23,8 @@ _MOST_COMPLAINTS_SHOWN = 8
 """An error quotes this many different complaints at most, so that it stays readable."""
 _DEFAULT_GATE_SIZE = 1e-4
 """ngspice gives a MOSFET this width and this length, in metres, unless its line states them."""
+_LONGEST_LISTED_LINE = 4000
+"""ngspice cuts a listed line short a little beyond this."""
 _REAL_BYTES = 8
 _COMPLEX_BYTES = 16
 
@@ -83,23 +85,33 @@ class Session(NgSpiceShared):  # type: ignore[misc]
         self._previous_line = line
         return 0
 
-    def load(self, deck: str) -> tuple[Transistors, str]:
-        """Load the only circuit of this session's life, so that no earlier one can answer in its place.
-
-        Returns:
-            The circuit's transistors, and a digest of every value that its expressions came to.
-        """
+    def load(self, deck: str) -> None:
+        """Load the only circuit of this session's life, so that no earlier one can answer in its place."""
         try:
             self.load_circuit(deck)
         except NameError as error:  # This is PySpice's exception for a non-zero return code.
             self._complaints.append(str(error))
         self._raise_complaints()
 
+    def _listing(self) -> str:
+        """Return the deck with its subcircuits and expressions worked out. Long lines are cut short."""
         self._execute("listing expand")
-        listing = _LISTED_SETTING.sub("", self.stdout)
+        return str(self.stdout)
+
+    def transistors(self, parameters: Mapping[str, float] | None = None) -> Transistors:
+        """Return the circuit's MOSFETs, after setting any ``.param`` values that are given."""
+        if parameters:
+            self._set_parameters(parameters)
+        return {name: self._read_transistor(name) for name in _LISTED_MOSFET.findall(self._listing())}
+
+    def digest(self) -> str:
+        """Return a hash of every value that the circuit's expressions came to."""
+        listing = _LISTED_SETTING.sub("", self._listing())
         listing = _SIGN_OF_ZERO.sub("", listing)  # A random draw times 0 may be -0.
-        transistors = {name: self._read_transistor(name) for name in _LISTED_MOSFET.findall(listing)}
-        return transistors, hashlib.sha256(listing.encode()).hexdigest()
+        if any(len(line) > _LONGEST_LISTED_LINE for line in listing.splitlines()):
+            self._execute("showmod m")  # This shows the ends of long model cards too.
+            listing += self.stdout
+        return hashlib.sha256(listing.encode()).hexdigest()
 
     def simulate(self, job: SpiceRun) -> list[Vectors]:
         """Apply a job's parameters and values, and return the vectors of each of its analyses."""
@@ -202,17 +214,21 @@ class Session(NgSpiceShared):  # type: ignore[misc]
         nodes = [name for name in names if "#branch" not in name and not name.startswith("@")]
         return {node: float(self._read_vector(node, plot_prefix=f"{plot}.")[0]) for node in nodes}
 
-    def _read_transistor(self, name: str) -> tuple[float, float]:
-        """Return a MOSFET's gate area in square metres, and its own threshold shift in volts."""
+    def _read_transistor(self, name: str) -> Transistor:
+        """Return one of the circuit's MOSFETs."""
         # Until the first analysis, what a line leaves to ngspice's defaults reads as 0.
         width = self._read_device_parameter(name, "w") or _DEFAULT_GATE_SIZE
         length = self._read_device_parameter(name, "l") or _DEFAULT_GATE_SIZE
         multiplier = self._read_device_parameter(name, "m") or 1
 
-        shift_info = self._ngspice_shared.ngGet_Vec_Info(f"@{name}[delvto]".encode())
-        self._complaints.clear()  # The oldest MOS models have no delvto, which only matters if it is set.
-        threshold_shift = 0.0 if shift_info == ffi.NULL else shift_info.v_realdata[0]
-        return width * length * multiplier, threshold_shift
+        fingers = self._read_optional_parameter(name, "nf") or 1
+        return Transistor(width, length, multiplier, fingers, self._read_optional_parameter(name, "delvto"))
+
+    def _read_optional_parameter(self, device: str, parameter: str) -> float:
+        """Return a parameter that the oldest MOS models lack, or 0. That matters only if it is set."""
+        info = self._ngspice_shared.ngGet_Vec_Info(f"@{device}[{parameter}]".encode())
+        self._complaints.clear()
+        return 0.0 if info == ffi.NULL else float(info.v_realdata[0])
 
     def _read_device_parameter(self, device: str, parameter: str) -> float:
         """Return the present value of one parameter of a device."""

@@ -18,12 +18,12 @@ def _load_with_seed(circuit: str, seed: int, added_lines: str) -> tuple[Transist
     """Load a circuit with a random seed and more lines after its title. Return its transistors and digest."""
     deck = circuit.replace("\n", f"\n.options seed={seed}\n{added_lines}", 1)
     with Simulator(deck) as spice:
-        return spice.transistors, spice.digest
+        return spice.transistors, spice.digest()
 
 
 def _gate_area(transistors: Transistors, instance: str) -> float:
     """Return the total gate area of the MOSFETs inside a subcircuit instance, in square metres."""
-    return sum(area for name, (area, _) in transistors.items() if name.startswith(f"m.{instance}."))
+    return sum(it.gate_area for name, it in transistors.items() if name.startswith(f"m.{instance}."))
 
 
 def check_models(deck: str) -> None:

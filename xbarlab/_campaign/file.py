@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 
 from xbarlab._base.errors import CampaignError
 from xbarlab._campaign.entries import Entries, read_cases, read_entries, read_name
-from xbarlab._campaign.keys import DEFAULTS, RESISTANCE_KEYS, UNSWEPT_KEYS, in_schema_order
+from xbarlab._campaign.keys import DEFAULTS, PDK_KEYS, RESISTANCE_KEYS, UNSWEPT_KEYS, in_schema_order
 from xbarlab._campaign.named_files import NamedFiles
 from xbarlab._campaign.toml_text import case_text, parse_toml, tables_text
 from xbarlab._readers.spice_files import UserFile
@@ -56,11 +56,12 @@ class Campaign:
 
     @property
     def base_with_defaults(self) -> Entries:
-        """Return ``base`` with the defaults, except for the resistances that a cell model would choose."""
+        """Return ``base`` with the defaults, except for those that a cell model or a PDK would replace."""
         defaults: Entries = dict(DEFAULTS)
-        if any(entries.get("cell.model") for entries in (self.base, *self.cases.values())):
-            for key in RESISTANCE_KEYS:
-                del defaults[key]
+        for leader, keys in (("cell.model", RESISTANCE_KEYS), ("process.pdk", PDK_KEYS)):
+            if any(entries.get(leader) for entries in (self.base, *self.cases.values())):
+                for key in keys:
+                    del defaults[key]
         return defaults | self.base
 
     @property
@@ -165,7 +166,9 @@ def read_campaign(source: Source | None, overrides: Mapping[str, object] | None 
     base = read_entries(content, origin)
 
     # An overridden entry is dropped first, so that the file which it names need not exist.
-    files = NamedFiles()
+    files = NamedFiles(
+        any(entries.get("process.pdk") for entries in (base | override_entries, *cases.values()))
+    )
     base = files.read_and_rename(_not_overridden(base, override_entries), folder, origin)
     base |= files.read_and_rename(override_entries, Path(), "--set")
     for case, entries in cases.items():

@@ -47,6 +47,15 @@ UNSWEPT_KEYS = ("trials", "max_failures", "chip_target")
 """These keys cannot be lists. They say how a point's trials are counted, and do not change its design."""
 RESISTANCE_KEYS = ("cell.r_on", "cell.r_off")
 """A cell model chooses these itself."""
+PDK_KEYS = (
+    "adc.bit_time",
+    "process.supply",
+    "process.mismatch",
+    "process.nmos",
+    "process.pmos",
+    "process.length",
+)
+"""A PDK can give these other defaults."""
 DATA_FILE_KEYS = ("cell.model", "column.samples", "tia.samples", "sac.samples", "adc.samples")
 _SPICE_FILE_KEYS = (
     "cell.subcircuit",
@@ -54,6 +63,7 @@ _SPICE_FILE_KEYS = (
     "sac.subcircuit",
     "adc.subcircuit",
     "process.library",
+    "process.pdk",
 )
 FILE_KEYS = DATA_FILE_KEYS + _SPICE_FILE_KEYS
 """The values of these keys name files."""

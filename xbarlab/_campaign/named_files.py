@@ -10,10 +10,12 @@ from pathlib import Path
 
 from device_models.measured import PRESETS
 from xbarlab._base.errors import CampaignError
-from xbarlab._campaign.entries import Entries, map_entry
-from xbarlab._campaign.keys import DATA_FILE_KEYS, FILE_KEYS
+from xbarlab._campaign.entries import Entries, map_entry, read_entries
+from xbarlab._campaign.keys import DATA_FILE_KEYS, FILE_KEYS, PDK_KEYS
 from xbarlab._campaign.schema import Value
 from xbarlab._readers.cell_model import CELLS_FILE
+from xbarlab._readers.pdk import Pdk, read_pdk
+from xbarlab._readers.pdk_description import STOCK_DESCRIPTIONS
 from xbarlab._readers.spice_files import UserFile, read_spice_file
 from xbarlab._readers.text import DataFile, read_data_file
 
@@ -30,12 +32,23 @@ def _read_cell_model(path: Path) -> DataFile:
     return read_data_file(path)
 
 
-def _read_file(key: str, path: Path) -> UserFile:
+def pdk_defaults(pdk: Pdk) -> dict[str, Value]:
+    """Return the values that a PDK gives to keys, or raise CampaignError at one that it may not set."""
+    entries = read_entries(pdk.description.defaults, f"{pdk.path}: defaults")
+    values = {key: value for key, value in entries.items() if key in PDK_KEYS and not isinstance(value, list)}
+    if len(values) < len(entries):
+        raise CampaignError(f"{pdk.path}: defaults takes one value for each of {', '.join(PDK_KEYS)}")
+    return values
+
+
+def _read_file(key: str, path: Path, has_pdk: bool) -> UserFile:
+    if key == "process.pdk":
+        return read_pdk(path)
     if key == "cell.model":
         return _read_cell_model(path)
     if key in DATA_FILE_KEYS:
         return read_data_file(path)
-    return read_spice_file(path, is_library=key == "process.library")
+    return read_spice_file(path, is_library=key == "process.library", has_pdk=has_pdk)
 
 
 class NamedFiles:
@@ -45,7 +58,9 @@ class NamedFiles:
         by_stored_name: Each file that has been read, by the name that it has from a results folder.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, has_pdk: bool) -> None:
+        """If the campaign has a PDK, that takes the place of any copy of one that a netlist loads."""
+        self._has_pdk = has_pdk
         self.by_stored_name: dict[str, UserFile] = {}
 
     def read_and_rename(self, entries: Entries, folder: Path, origin: str) -> Entries:
@@ -73,7 +88,11 @@ class NamedFiles:
         preset_name = str(name).strip().lower()
         if key == "cell.model" and preset_name in PRESETS:
             return preset_name
-        file = _read_file(key, folder / Path(str(name)).expanduser())
+        if key == "process.pdk" and preset_name in STOCK_DESCRIPTIONS:
+            if preset_name not in self.by_stored_name:
+                self.by_stored_name[preset_name] = read_pdk(STOCK_DESCRIPTIONS[preset_name])
+            return preset_name
+        file = _read_file(key, folder / Path(str(name)).expanduser(), self._has_pdk)
         stored_name = self._stored_name(file)
         self.by_stored_name[stored_name] = file
         return stored_name

@@ -9,9 +9,10 @@ from pathlib import Path
 from xbarlab._base.errors import CampaignError
 from xbarlab._campaign.entries import Entries, map_entry
 from xbarlab._campaign.file import FILE_NAME, FORMAT_VERSION, Campaign, read_campaign
-from xbarlab._campaign.keys import FILE_KEYS, FOLLOWS, KEYS
+from xbarlab._campaign.keys import FILE_KEYS, FOLLOWS, KEYS, PDK_KEYS
 from xbarlab._campaign.schema import Value
 from xbarlab._campaign.toml_text import entry_text, toml_value
+from xbarlab._readers.pdk_description import STOCK_DESCRIPTIONS
 
 _READ_SIGMA_SWEEP = {"trials": 1000, "cell.read_sigma": [0.014, 0.016, 0.018, 0.02, 0.022, 0.024]}
 """A new campaign starts with this sweep, so that it gives a curve as it is."""
@@ -41,9 +42,11 @@ def _entries_with_original_paths(campaign: Campaign) -> Entries:
 
     def original_path(name: Value) -> Value:
         file = campaign.files.get(str(name))
-        return str(file.path) if file else name
+        return str(file.path) if file and name not in STOCK_DESCRIPTIONS else name
 
+    # A default that is written out would hold against a PDK that the user chooses later.
     entries = campaign.base_with_defaults
+    entries = {key: entry for key, entry in entries.items() if key not in PDK_KEYS or key in campaign.base}
     for key in FILE_KEYS:
         entries[key] = map_entry(original_path, entries[key])
     return entries
@@ -57,7 +60,7 @@ def _lines_for_key(key: str, entries: Entries) -> list[str]:
         assignment = f"{name} = {entry_text(key, entries[key])}"
         description = field.description
     else:
-        leader = FOLLOWS.get(key, "cell.model")  # The others are the resistances that a cell model chooses.
+        leader = FOLLOWS.get(key, "process.pdk" if key in PDK_KEYS else "cell.model")
         assignment = f"# {name} = {entry_text(key, field.default)}"
         description = f"{field.description} Follows {leader} unless set."
     comments = textwrap.wrap(str(description), _DESCRIPTION_WIDTH, break_on_hyphens=False)

@@ -4,12 +4,13 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 
-from netlists.process import Library, Process
+from netlists.process import Process
 from netlists.subcircuit import Subcircuit
 from netlists.tia import AmplifierCircuit, Hold, OpAmp
 from xbarlab._base.errors import CampaignError
 from xbarlab._base.values import nearest_spelling
 from xbarlab._campaign.schema import Settings
+from xbarlab._hardware.processes import ProcessChoice
 from xbarlab._readers.spice_files import SpiceFile, UserFile
 
 _BEHAVIOURAL_SWING_VOLTS = 0.6
@@ -59,6 +60,7 @@ class CircuitChoices:
     """The circuits that a point's blocks are built from, before they are sized.
 
     Attributes:
+        models: The transistors that they are built with.
         selector: The subcircuit at each crossing, which is a selector or a whole cell, or None.
         has_user_cell: Whether that subcircuit is a whole cell.
         nonlinearity: That of our own cell. A user's cell brings its own.
@@ -72,6 +74,7 @@ class CircuitChoices:
     def __init__(self, settings: Settings, files: Mapping[str, UserFile]) -> None:
         self._settings = settings
         self.files = files
+        self.models = ProcessChoice(settings, files)
 
         has_transistor_selector = settings.cell.selector == "transistor"
         self.selector = self._subcircuit("cell", "selector" if has_transistor_selector else None)
@@ -92,36 +95,12 @@ class CircuitChoices:
 
     def process(self, core: Subcircuit | OpAmp | None) -> Process:
         """Return the process of a block. One without a subcircuit depends on the temperature alone."""
-        keys = self._settings.process
-        if not isinstance(core, Subcircuit):
-            return Process(keys.temperature)
-        return Process(
-            temperature=keys.temperature,
-            supply=keys.supply,
-            mismatch=keys.mismatch,
-            length=keys.length,
-            library=self._library(core),
-            nmos=keys.nmos or Process.nmos,
-            pmos=keys.pmos or Process.pmos,
-        )
+        return self.models.process(core if isinstance(core, Subcircuit) else None)
 
     def _spice_file(self, name: str) -> SpiceFile:
         file = self.files[name]
         assert isinstance(file, SpiceFile)
         return file
-
-    def _library(self, subcircuit: Subcircuit) -> Library | None:
-        keys = self._settings.process
-        if not keys.library:
-            return None
-        file = self._spice_file(keys.library)
-        is_built_in = not subcircuit.origin
-        if is_built_in and not (keys.nmos and keys.pmos):
-            raise CampaignError(
-                f"the built-in {subcircuit.name} does not know which transistors of {file.path.name} to use; "
-                "name them in process.nmos and process.pmos"
-            )
-        return Library(str(file.path), file.digest, keys.corner, file.subcircuits)
 
     def _swing(self, tia_subcircuit: Subcircuit | None) -> float:
         if self._settings.tia.swing != "auto":
@@ -155,7 +134,18 @@ class CircuitChoices:
             raise CampaignError(
                 f"{file.path} must have one .subckt that no other in it calls, but has: {listed}"
             )
-        return Subcircuit(tops[0], file.circuit.text, file.digest, str(file.path))
+        text = self.models.pdk.respelled(file.circuit.text) if self.models.pdk else file.circuit.text
+        return Subcircuit(tops[0], text, file.digest, str(file.path))
+
+    def _built_in_subcircuit(self, name: str) -> Subcircuit:
+        """Return one of our own circuits, with the parameters that suit the PDK."""
+        subcircuit = Subcircuit.built_in(name)
+        if not self.models.pdk:
+            return subcircuit
+        parameters = self.models.pdk.description.parameters.get(name, {})
+        for parameter in parameters:
+            _require_declared(str(self.models.pdk.path), subcircuit, parameter)
+        return replace(subcircuit, parameters=tuple(sorted(parameters.items())))
 
     def _subcircuit(
         self, table: str, built_in: str | None = None, inherited: Subcircuit | None = None
@@ -173,7 +163,7 @@ class CircuitChoices:
         if keys.subcircuit:
             return self._with_parameters(table, self._user_subcircuit(keys.subcircuit))
         if built_in:
-            return self._with_parameters(table, Subcircuit.built_in(built_in))
+            return self._with_parameters(table, self._built_in_subcircuit(built_in))
         if inherited:
             return self._with_parameters(table, inherited)
         return None

@@ -17,6 +17,7 @@ from xbarlab._hardware.architecture import Architecture
 from xbarlab._hardware.crossbar import Crossbar
 from xbarlab._hardware.digital import DigitalChip
 from xbarlab._hardware.logic_pim import LogicPim
+from xbarlab._hardware.processes import with_pdk_defaults
 from xbarlab._readers.spice_files import UserFile
 
 ARCHITECTURES: dict[Value, type[Architecture]] = {
@@ -32,7 +33,7 @@ _ONLY_CASE = "default"
 
 def build_architecture(values: Mapping[str, Value], files: Mapping[str, UserFile]) -> Architecture:
     """Return the hardware that these values describe."""
-    return ARCHITECTURES[values.get("architecture", "crossbar")](values, files)
+    return ARCHITECTURES[values.get("architecture", "crossbar")](with_pdk_defaults(values, files), files)
 
 
 def describe(case: str, swept: dict[str, Value]) -> str:
@@ -148,7 +149,7 @@ def expand(campaign: Campaign) -> Sweep:
     skipped = []
     for case, entries in cases.items():
         for swept, values in _combinations(entries):
-            point_id = _point_id(case, build_settings(values), entries)
+            point_id = _point_id(case, build_settings(with_pdk_defaults(values, campaign.files)), entries)
             try:
                 architecture = build_architecture(values, campaign.files)
             except CampaignError as error:

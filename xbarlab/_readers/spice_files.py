@@ -25,6 +25,7 @@ from xbarlab._readers.spice_references import (
     rewrite_references,
     with_absolute_paths,
     without_missing_files,
+    without_pdk_models,
 )
 from xbarlab._readers.text import MAX_TEXT_BYTES, MEGABYTE, DataFile, decode, read_text
 
@@ -92,9 +93,10 @@ def _circuit_warnings(circuit: UserCircuit, path: Path) -> Iterator[str]:
 class _SpiceFileReader:
     """This reads one file, and gathers what it learns from each file that is reached from there."""
 
-    def __init__(self, path: Path, is_library: bool) -> None:
+    def __init__(self, path: Path, is_library: bool, has_pdk: bool) -> None:
         self._path = path
         self._is_library = is_library
+        self._has_pdk = has_pdk
         self._reached_files = [path.resolve()]
         self._inlined_texts: dict[str, str] = {}
         """These are the texts, by path, of the included files that become part of the circuit's own."""
@@ -106,8 +108,7 @@ class _SpiceFileReader:
         path = self._path
         text = ""
         if not self._is_library:
-            text = with_absolute_paths(read_text(path), path.parent)
-            text = _END_LINE.sub("", text)
+            text = _END_LINE.sub("", self._read_text(path))
         circuit = read_user_circuit(without_missing_files(text, path), self._text_to_inline)
         self._warnings.extend(_circuit_warnings(circuit, path))
         digest = self._check_and_hash_files(text)
@@ -122,6 +123,12 @@ class _SpiceFileReader:
             warnings=tuple(self._warnings),
         )
 
+    def _read_text(self, file: Path) -> str:
+        text = read_text(file)
+        if self._has_pdk:
+            text = without_pdk_models(text)
+        return with_absolute_paths(text, file.parent)
+
     def _text_to_inline(self, name: str) -> str | None:
         """Return the text of an included file, or None if it is left for ngspice to open."""
         if name in self._inlined_texts:
@@ -129,8 +136,7 @@ class _SpiceFileReader:
         file = Path(name)
         if not file.is_absolute() or not file.is_file() or file.stat().st_size >= MAX_TEXT_BYTES:
             return None
-        text = with_absolute_paths(read_text(file), file.parent)
-        self._inlined_texts[name] = without_missing_files(text, file)
+        self._inlined_texts[name] = without_missing_files(self._read_text(file), file)
         return self._inlined_texts[name]
 
     def _check_and_hash_files(self, subcircuit_text: str) -> str:
@@ -182,12 +188,15 @@ class _SpiceFileReader:
                 self._defined_names[statement.head].add(name[1].lower())
 
 
-def read_spice_file(path: Path, is_library: bool) -> SpiceFile:
-    """Return a subcircuit file or a model library, or raise CampaignError with the line that is wrong."""
+def read_spice_file(path: Path, is_library: bool, has_pdk: bool = False) -> SpiceFile:
+    """Return a subcircuit file or a model library, or raise CampaignError with the line that is wrong.
+
+    With ``has_pdk``, a subcircuit file's own lines that load a PDK's models are left out.
+    """
     if not path.is_file():
         raise CampaignError(f"there is no file {path}; a campaign's paths are relative to its own folder")
     try:
-        return _SpiceFileReader(path, is_library).read()
+        return _SpiceFileReader(path, is_library, has_pdk).read()
     except NetlistError as error:
         raise CampaignError(f"{error.statement.file or path}, {error}") from None
 

@@ -19,6 +19,10 @@ _REFERENCE = re.compile(
 )
 _LTSPICE_STOCK_PARTS = re.compile(r"(?i)\bstandard\.(dio|bjt|mos|jft)\W*$")
 """LTspice names these lists of its stock parts in every netlist that has a diode or a transistor."""
+_PDK_MODELS = re.compile(
+    r"(?i)libs\.tech|sky130\.lib|sky130_fd_pr|SKYWATER_MODELS|sm141064|design\.ngspice|tran_models"
+)
+"""The path by which a schematic loads the models of an open PDK has one of these in it."""
 
 
 class FileReference(NamedTuple):
@@ -87,6 +91,12 @@ def with_absolute_paths(text: str, folder: Path) -> str:
     return rewrite_references(text, folder, _with_absolute_path)
 
 
+def without_pdk_models(text: str) -> str:
+    """Return the text of a SPICE file, with an empty line for each that loads an open PDK's models."""
+    lines = text.split("\n")
+    return "\n".join("" if _REFERENCE.match(line) and _PDK_MODELS.search(line) else line for line in lines)
+
+
 def without_missing_files(text: str, path: Path) -> str:
     """Return the text of the file at ``path``, without its references to LTspice's missing stock parts.
 
@@ -103,5 +113,6 @@ def without_missing_files(text: str, path: Path) -> str:
         if _LTSPICE_STOCK_PARTS.search(line):
             lines[index] = ""  # The line stays, so that messages give the right numbers for later ones.
         elif not reference.opens_a_section:
-            raise CampaignError(f"{path}, line {index + 1}: there is no file {reference.file_name}")
+            advice = "; process.pdk can take its place" if _PDK_MODELS.search(line) else ""
+            raise CampaignError(f"{path}, line {index + 1}: there is no file {reference.file_name}{advice}")
     return "\n".join(lines)

@@ -30,6 +30,7 @@ from xbarlab._campaign.schema.value_types import (
 )
 
 _SettlingTime = Annotated[Seconds, Field(ge=0, le=1e-3)]
+_Capacitance = Annotated[Farads, Field(ge=0, le=1e-9)]
 _AdcStep = Annotated[Whole, Field(ge=1, le=2**20)]
 _AdcBits = Annotated[Whole, Field(ge=1, le=MAX_ADC_BITS)]
 
@@ -60,8 +61,10 @@ class TiaKeys(SubcircuitKeys):
     noise_density: Annotated[float, in_unit("V/√Hz"), Field(ge=0, le=1e-5)] = 2e-9
     """Sets the input noise density of the behavioural op-amp at 27 °C, in volts per root hertz."""
     feedback_resistance: Annotated[Ohms | Auto, OR_AUTO] = "auto"
-    """Sets the TIA's feedback resistance, in ohms. auto puts the largest read of a whole column at 80% of
-    tia.swing."""
+    """Sets the TIA's feedback resistance, in ohms. auto puts the largest read at 80% of tia.swing."""
+    sized_for: Annotated[str, one_of(["column", "read"])] = "column"
+    """Chooses what that largest read is: column is one of all array.rows, and read is one of the rows that
+    are really read together, which gives a larger LSB and settles more slowly."""
     settling_time: Annotated[_SettlingTime | Auto, OR_AUTO] = "auto"
     """Sets how long the TIA settles at the start of a read before its output is averaged, in seconds. auto
     is 2 ns for the behavioural TIA, and otherwise 4 ns."""
@@ -90,9 +93,9 @@ class HoldKeys(KeyTable):
     offset_sigma: VoltsRms = 0.0
     """Sets the standard deviation of a sample-and-hold's pedestal, in volts. It is drawn once for each
     circuit."""
-    capacitance: Annotated[Farads, Field(ge=0, le=1e-9)] = 0.0
-    """Sets the capacitance that gives a sample-and-hold its kT/C noise, in farads. 0 leaves that noise
-    out."""
+    capacitance: _Capacitance = 0.0
+    """Sets a sample-and-hold's capacitance, in farads, which gives it kT/C noise and loads a transistor-level
+    amplifier. 0 leaves both out."""
 
 
 class AdcKeys(SubcircuitKeys):
@@ -123,6 +126,9 @@ class AdcKeys(SubcircuitKeys):
     then drops them, and modulo-published does not resolve them."""
     unit_capacitance: Annotated[Farads, Field(ge=1e-17, le=1e-10)] = 5e-15
     """Sets the smallest capacitor of the ADC's DAC, in farads. It decides the ADC's kT/C noise."""
+    input_capacitance: Annotated[_Capacitance | Auto, OR_AUTO] = "auto"
+    """Sets the capacitance with which the ADC loads a transistor-level amplifier, in farads. auto is that of
+    the built-in DAC."""
     mismatch_sigma: Annotated[Sigma, Field(le=0.15)] = 0.005
     """Sets the relative standard deviation of a unit capacitor in the ADC's DAC. It is drawn once for each
     ADC."""
@@ -140,6 +146,12 @@ class AdcKeys(SubcircuitKeys):
 class ProcessKeys(KeyTable):
     """The ``[process]`` table describes the transistors, their supply and their temperature."""
 
+    pdk: FileName = ""
+    """Chooses a process design kit: sky130, gf180, freepdk45, or a file that describes your own. It sets the
+    models, and new defaults for the supply, the devices, their sizes and mismatch, and adc.bit_time."""
+    statistics: Annotated[str, one_of(["pelgrom", "pdk"])] = "pelgrom"
+    """Chooses where the transistors' mismatch comes from: pelgrom uses process.mismatch, and pdk uses the
+    PDK's own mismatch models."""
     temperature: Annotated[Kelvin, Field(ge=4, le=600)] = 300.15
     """Sets the temperature of transistors and of thermal noise, in kelvin. Write "85 C" for degrees
     Celsius."""
@@ -149,9 +161,10 @@ class ProcessKeys(KeyTable):
     """Sets Pelgrom's coefficient for the mismatch of threshold voltages, in volt metres. 2.5e-9 is
     2.5 mV·µm."""
     library: FileName = ""
-    """Names a SPICE file of transistor models, which takes the place of the built-in model card."""
+    """Names a SPICE file of transistor models, which takes the place of the built-in model card. With a
+    PDK, it is loaded too."""
     corner: NetlistName = ""
-    """Names the .lib section of process.library to use, if that file has sections."""
+    """Names the corner of process.pdk, such as ss, or else the .lib section of process.library."""
     nmos: NetlistName = ""
     """Names the model or subcircuit in process.library that the built-in circuits use as their NMOS."""
     pmos: NetlistName = ""

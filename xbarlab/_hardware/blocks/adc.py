@@ -212,6 +212,16 @@ class SarAdcJob(AdcJob):
         return table.completed()
 
 
+def adc_input_capacitance(settings: Settings, bank: Bank) -> float:
+    """Return the farads with which a bank's converter loads the amplifier before it, while it samples."""
+    keys = settings.adc
+    if keys.level == "ideal":
+        return 0.0
+    if keys.input_capacitance != "auto":
+        return keys.input_capacitance
+    return keys.unit_capacitance * 2.0**bank.conversions.bits
+
+
 def size_adc(settings: Settings, choices: CircuitChoices, bank: Bank, volts_per_unit: float) -> AdcJob:
     """Return the job of a bank's converters, at whose input one ON cell gives ``volts_per_unit``."""
     keys = settings.adc

@@ -59,6 +59,8 @@ _FORMAT_1 = {
         "adc_bits columns_per_adc pools_adcs heavy_weight heavy_rows_per_read votes",
     ),
 }
+_SET_WITHOUT_A_KEY = ("load_capacitance", "least_width")
+"""These newer fields can differ from their defaults for a campaign of format version 1."""
 
 
 def _field_defaults(value: Any) -> dict[str, object] | None:
@@ -93,21 +95,26 @@ def _stored_form(value: Any, defaults: dict[str, object]) -> tuple[str, dict[str
 class _Spelled:
     """Wraps a value so that its repr has the stored names."""
 
-    def __init__(self, value: object) -> None:
+    def __init__(self, value: object, without_new_fields: bool) -> None:
         self._value = value
+        self._without_new_fields = without_new_fields
 
     def __repr__(self) -> str:
         defaults = _field_defaults(self._value)
         if defaults is None:
             return repr(self._value)
         name, fields = _stored_form(self._value, defaults)
-        arguments = ", ".join(f"{field}={_Spelled(value)!r}" for field, value in fields.items())
+        if self._without_new_fields:
+            fields = {field: value for field, value in fields.items() if field not in _SET_WITHOUT_A_KEY}
+        arguments = ", ".join(
+            f"{field}={_Spelled(value, self._without_new_fields)!r}" for field, value in fields.items()
+        )
         return f"{name}({arguments})"
 
 
-def stable_id(*parts: object) -> str:
+def stable_id(*parts: object, without_new_fields: bool = False) -> str:
     """Return a short name for these values that no renaming of their classes or fields changes."""
-    return short_name(*map(_Spelled, parts))
+    return short_name(*(_Spelled(part, without_new_fields) for part in parts))
 
 
 def stored_description(value: object) -> object:

@@ -78,12 +78,14 @@ class ImportedTable:
             )
 
     def _rows_of(self, job: CharacterizationJob, table: pd.DataFrame) -> pd.DataFrame:
-        if job.simulated_id not in set(table.get("bench_id", ())):
+        bench_ids = set(table.get("bench_id", ()))
+        bench_id = next((name for name in job.simulated_ids if name in bench_ids), None)
+        if bench_id is None:
             raise CampaignError(
                 f"{self.name}: the design has several {job.block} circuits, or the file has, "
-                f"so rows need a bench_id as in fit.csv; none has {job.simulated_id}"
+                f"so rows need a bench_id as in fit.csv; none has {job.simulated_ids[0]}"
             )
-        return table[table["bench_id"] == job.simulated_id]
+        return table[table["bench_id"] == bench_id]
 
     def __len__(self) -> int:
         """Return the number of samples that ran."""

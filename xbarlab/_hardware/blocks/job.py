@@ -59,9 +59,13 @@ class CharacterizationJob(ABC):
         return stable_id(self)
 
     @property
-    def simulated_id(self) -> str:
-        """The id that it would have with ngspice's samples, by which imported rows are selected."""
-        return replace(self, imported=None).id
+    def simulated_ids(self) -> tuple[str, str]:
+        """The ids by which imported rows are selected, which are those that ngspice's samples would have.
+
+        The second is the one from format version 1, whose amplifiers had no load.
+        """
+        simulated = replace(self, imported=None)
+        return simulated.id, stable_id(simulated, without_new_fields=True)
 
     def model_file(self, model: Model) -> str:
         """Return the path of its model's file in a results folder."""

@@ -10,6 +10,7 @@ from netlists.sac import Sac
 from pyspice_flows.benches.amplifier import Drive, SacBench
 from saber_link.mapping.plan import Bank
 from xbarlab._campaign.schema import Settings
+from xbarlab._hardware.blocks.adc import adc_input_capacitance
 from xbarlab._hardware.blocks.amplifier import AmplifierJob, require_feedback_parameter
 from xbarlab._hardware.blocks.analog import sigma_limit
 from xbarlab._hardware.subcircuits import CircuitChoices
@@ -77,16 +78,17 @@ def size_sacs(
 
     Each round divides by its total weight, so that its largest sum fills the same swing as its inputs do.
     """
-    sac = Sac(
-        amplifier=choices.sac,
-        unit_resistance=settings.sac.unit_resistance,
-        wire_capacitance=settings.array.wire_capacitance,
-        thermal_noise=settings.cell.thermal_noise,
-    )
     jobs = []
     for sums in bank.rounds:
         require_feedback_parameter(
             choices.sac, "a SAC needs one, so add it or name another file in sac.subcircuit"
+        )
+        converter_capacitance = adc_input_capacitance(settings, bank) if sums is bank.rounds[-1] else 0.0
+        sac = Sac(
+            amplifier=choices.sac.loaded_by(converter_capacitance),
+            unit_resistance=settings.sac.unit_resistance,
+            wire_capacitance=settings.array.wire_capacitance,
+            thermal_noise=settings.cell.thermal_noise,
         )
         weights_of_sums = np.split(sums.weight, sums.starts[1:])
         weights = tuple(weights_of_sums[sums.loads.argmax()].tolist())

@@ -11,6 +11,7 @@ from pyspice_flows.benches.amplifier import Drive, TiaBench
 from pyspice_flows.benches.window import Window
 from saber_link.mapping.plan import Bank, ImpossibleDesignError
 from xbarlab._campaign.schema import Settings
+from xbarlab._hardware.blocks.adc import adc_input_capacitance
 from xbarlab._hardware.blocks.amplifier import AmplifierJob, require_feedback_parameter
 from xbarlab._hardware.subcircuits import CircuitChoices
 
@@ -66,12 +67,14 @@ def _averaging_window(settings: Settings, choices: CircuitChoices) -> Window:
 def size_tia(settings: Settings, choices: CircuitChoices, cell: Cell, bank: Bank) -> TiaJob:
     """Return the job of a bank's TIAs.
 
-    A TIA is sized for a read of the whole column. A larger resistor for fewer rows would not settle in time.
+    With ``auto``, a TIA is sized for a read of the whole column, since a larger resistor settles more slowly.
     """
     array = settings.array
     unit_current = array.read_voltage / cell.r_on
-    most_on_cells = array.rows // 2 if array.flip else array.rows
-    full_scale = most_on_cells + (array.rows - most_on_cells) * cell.leak
+    rows_per_read = bank.layout.groups[0].stop
+    sized_rows = rows_per_read if settings.tia.sized_for == "read" else array.rows
+    most_on_cells = sized_rows // 2 if array.flip else sized_rows
+    full_scale = most_on_cells + (sized_rows - most_on_cells) * cell.leak
 
     feedback_resistance = settings.tia.feedback_resistance
     if feedback_resistance == "auto":
@@ -80,8 +83,9 @@ def size_tia(settings: Settings, choices: CircuitChoices, cell: Cell, bank: Bank
         )
         feedback_resistance = _SWING_USED * choices.swing / (full_scale * unit_current)
     bit_line_capacitance = array.wire_capacitance * array.rows * settings.cell.per_bit
+    converter_capacitance = 0.0 if bank.rounds else adc_input_capacitance(settings, bank)
     drive = Drive(
-        tia=Tia(choices.tia, feedback_resistance, bit_line_capacitance),
+        tia=Tia(choices.tia.loaded_by(converter_capacitance), feedback_resistance, bit_line_capacitance),
         window=_averaging_window(settings, choices),
         volts_per_unit=feedback_resistance * unit_current,
         full_scale=full_scale,
@@ -90,7 +94,6 @@ def size_tia(settings: Settings, choices: CircuitChoices, cell: Cell, bank: Bank
 
     selectors = None
     if choices.selector:
-        rows_per_read = bank.layout.groups[0].stop
         process = choices.process(choices.selector)
         selectors = SelectorLoad(choices.selector, process, on=rows_per_read, off=array.rows - rows_per_read)
     bench = TiaBench(
