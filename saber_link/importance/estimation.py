@@ -179,7 +179,9 @@ class Estimation:
         summands = self._summands(retries)
         rate = rate_of(summands)
         doubts = list(rate.doubts)
-        if any(estimate in self._cut_short and not estimate.replicates() for estimate, _ in summands):
+        if rate.failures and any(
+            estimate in self._cut_short and not estimate.replicates() for estimate, _ in summands
+        ):
             doubts.append(_LACKS_TERM)
         return replace(rate, doubts=tuple(doubts))
 
@@ -223,16 +225,24 @@ class Estimation:
         if self._goal.last_only or self._goal.log2_target is not None:
             return
         seconds_left = self._goal.time_limit - self.seconds
+        seconds_needed = 0.0
         for retries, estimate in enumerate(self._wrong[: len(self._served_limits)]):
-            if not estimate.replicates():
-                seconds_left -= estimate.seconds_to_count(_FIRST_BATCHES)
-                if seconds_left < 0 and retries > 0:
-                    self._served_limits = range(retries)
-                    self._cut_short += self._wrong[retries:]
-                    return
+            if estimate.replicates():
+                continue
+            if estimate.has_begun:
+                seconds_needed = estimate.seconds_to_count(_FIRST_BATCHES)
+            else:
+                seconds_needed *= (retries + 1) / retries  # Each attempt adds at least its share.
+            seconds_left -= seconds_needed
+            if seconds_left < 0 and retries > 0:
+                self._served_limits = range(retries)
+                self._cut_short += self._wrong[retries:]
+                return
 
     def _next_wave(self) -> tuple[dict[TermEstimate, int], int]:
         """Return how many batches each term needs next, and how many batches of ordinary trials."""
+        if not self._wrong[0].has_begun:  # Its time shows whether the retries can be afforded.
+            return {self._wrong[0]: _FIRST_BATCHES}, 0
         self._give_up_on_slow_limits()
         served = self._wrong[: len(self._served_limits)]
         wave = {estimate: _FIRST_BATCHES for estimate in served if not estimate.replicates()}

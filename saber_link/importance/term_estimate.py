@@ -90,6 +90,11 @@ class TermEstimate:
         ]
 
     @property
+    def has_begun(self) -> bool:
+        """Whether any of its batches has run."""
+        return bool(self._waves)
+
+    @property
     def is_explored(self) -> bool:
         """Whether it has learnt enough to start counting."""
         return len(self._waves) >= _EXPLORING_WAVES
@@ -160,9 +165,7 @@ class TermEstimate:
         return float(np.mean([batch.seconds for batch in self._waves[-1].batches]))
 
     def seconds_to_count(self, batches: int) -> float:
-        """Return about how long its exploring and then so many batches will still take, or 0 at first."""
-        if not self._waves:
-            return 0.0
+        """Return about how long exploring and then so many batches will still take, once it has begun."""
         exploring_waves = max(_EXPLORING_WAVES - len(self._waves), 0)
         return exploring_waves * self.seconds / len(self._waves) + batches * self._counting_batch_seconds()
 

@@ -1,6 +1,8 @@
 """Estimates failure rates by importance sampling on the workers, for tails.csv and causes.csv."""
 
 import math
+import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import zip_longest
@@ -27,17 +29,25 @@ from xbarlab._parallel.local import Task
 from xbarlab._parallel.workers import Workers
 
 _DEFAULT_SECONDS = 600.0
+_SECONDS_IN = {"m": 60, "min": 60, "h": 3600}
+"""Nobody means milliseconds by a time limit of 10m."""
 _PERCENT = 100
 _LEAST_LISTED_SHARE = 0.0005
+
+
+def _read_seconds(time_limit: object) -> float:
+    """Return a time limit that is given in seconds, or with a unit of minutes or hours."""
+    longer = re.fullmatch(r"(.*[\d.])\s*(m|min|h)", str(time_limit).strip())
+    if not longer:
+        return read_positive("the time limit", time_limit, "s")
+    return read_positive("the time limit", longer[1]) * _SECONDS_IN[longer[2]]
 
 
 def read_goal(width: object, time_limit: object) -> Goal:
     """Return the goal that a user's arguments set. Either may be None."""
     return Goal(
         width=1.0 if width is None else read_positive("the width", width),
-        time_limit=_DEFAULT_SECONDS
-        if time_limit is None
-        else read_positive("the time limit", time_limit, "s"),
+        time_limit=_DEFAULT_SECONDS if time_limit is None else _read_seconds(time_limit),
     )
 
 
@@ -138,9 +148,12 @@ def _rounded(log2_rate: float) -> float:
 
 def rate_columns(point: Point, rate: Rate, evidence: Evidence) -> Columns:
     """Return the columns that give an estimated rate, and say what it rests on."""
+    basis = evidence.columns(point, rate.depth, sampled=True)
+    if math.isnan(rate.log2_rate):
+        basis |= {"extrapolated": True, "depth_sigma": math.nan}
     return {
         "log2_failure_rate": _rounded(rate.log2_rate),
-        **evidence.columns(point, rate.depth, sampled=True),
+        **basis,
         **approximation_columns(rate.doubts),
         "log2_ci_low": _rounded(rate.log2_low),
         "log2_ci_high": _rounded(rate.log2_high),
@@ -188,7 +201,13 @@ def sampling_warnings(points: Sequence[Point], tails: Sequence[SampledTail], goa
     """Return the warnings about each point's estimated rates."""
     doubts = []
     for point, tail in zip(points, tails, strict=True):
-        reasons = [reason for rate in tail.rates for reason in rate.doubts]
+        limits_by_doubt: dict[str, list[str]] = defaultdict(list)
+        for retries, rate in enumerate(tail.rates):
+            for doubt in rate.doubts:
+                limits_by_doubt[doubt].append(str(retries))
+        reasons = [
+            f"with retries = {', '.join(limits)}, {doubt}" for doubt, limits in limits_by_doubt.items()
+        ]
         if tail.is_out_of_time:
             reasons.append(
                 f"its {goal.time_limit:g} s ran out before its intervals were final. "

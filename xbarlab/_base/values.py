@@ -58,6 +58,8 @@ def _split_number(value: object) -> tuple[Decimal, str]:
     """Return the number that a value starts with, and the text that follows it."""
     if isinstance(value, bool) or not isinstance(value, int | float | str):
         raise ValueError("must be a number")
+    if isinstance(value, float) and math.isnan(value):
+        raise ValueError("must be a finite number")
     if isinstance(value, float) and not math.isfinite(value):
         raise ValueError("must be finite; for an open circuit write a huge value such as 1e15")
     words = str(value).translate(_LOOK_ALIKES).split()

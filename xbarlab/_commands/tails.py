@@ -22,7 +22,7 @@ from xbarlab._campaign.file import Source, read_campaign
 from xbarlab._commands.output_folder import OutputFolder
 from xbarlab._commands.publishing import publishing
 from xbarlab._hardware.sweep import expand, require_physical
-from xbarlab._results.registry import TAILS, TAILS_WITH_TARGET, TOLERANCE, TOLERANCE_TARGET
+from xbarlab._results.registry import TAILS, TAILS_METHOD, TAILS_WITH_TARGET, TOLERANCE, TOLERANCE_TARGET
 from xbarlab._results.result import Result, load
 
 _METHODS = ("convolution", "importance")
@@ -71,10 +71,10 @@ def tails(
     method = read_choice("the method", method, _METHODS)
     if method == "importance" and max_failure is not None:
         raise CampaignError(
-            "the largest sigma is found by convolution; find it first, then estimate the rate there"
+            "--max-failure needs the convolution; find the sigma first, then estimate the rate there"
         )
     if method == "convolution" and (width, time_limit) != (None, None):
-        raise CampaignError('a width and a time limit are for the method "importance"')
+        raise CampaignError("--width and --time-limit need --method importance")
     goal = read_goal(width, time_limit)
     sweep = expand(read_campaign(campaign, overrides))
     require_physical(sweep)
@@ -88,6 +88,7 @@ def tails(
     command = TAILS_WITH_TARGET if target else "tails"
     with publishing(command, sweep, out, workers, scheduler, progress) as output:
         evidence = output.evidence()
+        output.options[TAILS_METHOD] = digest(method, goal.width, goal.time_limit)
         if method == "importance":
             _add_sampled_tails(output, goal)
         else:

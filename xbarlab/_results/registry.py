@@ -15,6 +15,8 @@ MODELS = "models/"
 """This stands for the content of all fitted models. Each model's file is an input of its own, by its path."""
 TOLERANCE_TARGET = "tolerance target"
 """This input is the failure rate that ``tails --max-failure`` was given."""
+TAILS_METHOD = "tails method"
+"""This input is the method of ``tails``, with the width and the time limit of importance sampling."""
 SEARCH_TARGET = "search target"
 """This input is the target that ``search`` was given, with the cost that it minimizes."""
 CELLS = "cells"
@@ -82,7 +84,12 @@ CURVES = Artifact(
     inputs=(DESIGN, MODELS, COUNTS),
 )
 BUDGET = Artifact("budget", files=("budget.csv",), commands=("budget",), inputs=(DESIGN, MODELS, COUNTS))
-TAILS = Artifact("tails", files=("tails.csv", "causes.csv"), commands=_TAILS_COMMANDS)
+TAILS = Artifact(
+    "tails",
+    files=("tails.csv", "causes.csv"),
+    commands=_TAILS_COMMANDS,
+    inputs=(DESIGN, MODELS, TAILS_METHOD),
+)
 TOLERANCE = Artifact(
     "tolerance",
     files=("tolerance.csv",),

@@ -13,6 +13,7 @@ import pandas as pd
 from xbarlab._campaign.keys import is_fraction
 from xbarlab._results.result import Result
 from xbarlab._views.labels import (
+    are_unknown,
     computed_rate_text,
     has_interval,
     interval_text,
@@ -76,10 +77,10 @@ def _is_sigma_of(key: str, architecture: str) -> bool:
 def _rate_text(row: "pd.Series[float]") -> str:
     """Return a row's computed rate, or else its sampled one, or else an upper bound."""
     if not math.isnan(row["log2_failure_rate"]):
-        text = computed_rate_text(row["log2_failure_rate"])
-        if has_interval(row.to_dict()):
-            text += f" [{interval_text(row.to_dict())}]"
-        return f"{text}?" if is_approximate(row.to_dict()) else text
+        text = computed_rate_text(row["log2_failure_rate"]) + "?" * is_approximate(row.to_dict())
+        return f"{text} [{interval_text(row.to_dict())}]" if has_interval(row.to_dict()) else text
+    if has_interval(row.to_dict()):
+        return "unknown?"
     if row["failures"]:
         return f"{row['failure_rate']:.3g}"
     return f"below {row['ci_high']:.2g}"
@@ -104,7 +105,7 @@ def _search_verdicts(tolerances: pd.DataFrame) -> _Verdicts:
 def _sweep_verdict(rows: pd.DataFrame, x_key: str, passed_count: int) -> str:
     """Return the verdict on one retry limit's rows, by rising sigma, of which the first so many pass."""
     if passed_count == 0:
-        reach = "none of those tried"
+        reach = "not known" if are_unknown(rows).iloc[0] else "none of those tried"
     else:
         reach = f"up to {value_text(x_key, rows[x_key].iloc[passed_count - 1])}"
     if passed_count == len(rows):
@@ -121,8 +122,9 @@ def _sweep_verdict(rows: pd.DataFrame, x_key: str, passed_count: int) -> str:
 
 def _sweep_verdicts(rows: pd.DataFrame, x_key: str, log2_target: float) -> _Verdicts:
     """Return how far along a swept sigma a design passes, with no retry and with all."""
-    if rows["log2_failure_rate"].notna().all():
-        rows = rows.assign(passes=rows["log2_ci_high"].fillna(rows["log2_failure_rate"]) <= log2_target)
+    highest_rates = rows["log2_ci_high"].fillna(rows["log2_failure_rate"])
+    if highest_rates.notna().all():
+        rows = rows.assign(passes=highest_rates <= log2_target)
         condition = f"its computed rate is at most {computed_rate_text(log2_target)}"
     else:
         rows = rows.assign(passes=rows["failures"] == 0)
@@ -145,9 +147,11 @@ def _rate_verdicts(rows: pd.DataFrame, x_key: str) -> _Verdicts:
     after_retries = rows[rows["retries"] == rows["retries"].max()]
     basis = "No sigma of it was swept, so this is its failure rate"
     if len(after_retries) == 1:
-        return _Verdicts([_rate_verdict(after_retries.iloc[0])], f"{basis}.")
+        last_known = rows[~are_unknown(rows)].tail(1)
+        shown = pd.concat([last_known, after_retries]).drop_duplicates("retries")
+        return _Verdicts([_rate_verdict(row) for _, row in shown.iterrows()], f"{basis}.")
 
-    is_computed = after_retries["log2_failure_rate"].notna().all()
+    is_computed = (after_retries["log2_failure_rate"].notna() | are_unknown(after_retries)).all()
     by_rate = after_retries.sort_values("log2_failure_rate" if is_computed else "failure_rate", kind="stable")
     best_and_worst = (by_rate.iloc[0], by_rate.iloc[-1])
     lines = [f"{_rate_verdict(row)}, at {setting_text(x_key, row[x_key])}" for row in best_and_worst]
@@ -198,14 +202,18 @@ def _limit_text(budget: pd.DataFrame, x_key: str) -> str:
 
 
 def causes_text(result: Result, point_id: str) -> str:
-    """Return what importance sampling found behind a point's failures after all retries, in words."""
+    """Return what importance sampling found behind a point's failures, at its highest known retry limit."""
     causes = result.causes[result.causes["point_id"] == point_id]
     causes = causes[(causes["retries"] == causes["retries"].max()) & (causes["share"] >= _LEAST_NAMED_CAUSE)]
     texts = {
         kind: ", ".join(f"{row['cause']} ({row['share']:.0%})" for row in rows.to_dict("records"))
         for kind, rows in causes.groupby("kind")
     }
-    return f"the errors are from {texts['part']}. Behind them is {texts['culprit']}."
+    retry_limit = int(causes["retries"].max())
+    text = f"With {retry_limit_text(retry_limit)}, the errors that make it fail are from {texts['part']}."
+    if retry_limit:
+        text += f" Its attempts fail together through {texts['culprit']}."
+    return text
 
 
 def _answer(
@@ -227,7 +235,7 @@ def _answer(
     budget = _error_budget(result, rows, point_id)
     limit = "" if budget is None else _limit_text(budget, x_key)
     if point_id in set(result.causes.get("point_id", ())):
-        limit += f" In its failures after all retries, {causes_text(result, point_id)}"
+        limit += f" {causes_text(result, point_id)}"
     return Answer(design, verdicts.lines, basis, point_id, found={}, limit=limit)
 
 

@@ -140,6 +140,11 @@ def are_approximate(table: pd.DataFrame) -> Bools:
     return np.array([is_approximate(row) for row in table.to_dict("records")], bool)
 
 
+def are_unknown(table: pd.DataFrame) -> "pd.Series[bool]":
+    """Return which rows of some failure rates importance sampling has no estimate for yet."""
+    return table["log2_failure_rate"].isna() & table["log2_ci_high"].notna()
+
+
 def marked(text: str, row: Mapping[Any, Any]) -> str:
     """Return a row's figure with a star if it is extrapolated, and a question mark if it is approximate."""
     marks = "*" * bool(row["extrapolated"]) + "?" * is_approximate(row)

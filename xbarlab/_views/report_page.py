@@ -24,10 +24,11 @@ from xbarlab._views.answers import find_answers
 from xbarlab._views.cost_text import COST_HEADERS, best_design_text, cost_rows
 from xbarlab._views.figures.fits import fit_figure
 from xbarlab._views.figures.render import costs_figure, images_of, render_figures
-from xbarlab._views.labels import value_text
+from xbarlab._views.labels import is_approximate, value_text
 
 _MAX_SHOWN_ROWS = 200
 """A longer table is cut short on the page. Its download has every row."""
+_EVIDENCE_COLUMNS = ("method", "extrapolated", "depth_sigma", "checked_to_sigma", "tail_law", "approximate")
 _MAX_IMAGES_PER_PATTERN = 24
 """A large sweep has hundreds of data sheets, and each image is embedded in the page."""
 
@@ -102,14 +103,21 @@ def _entry_text(column: str, value: Any) -> str:
     return str(value)
 
 
+def _is_secondary(table: pd.DataFrame, column: str) -> bool:
+    """Return whether a column goes last, where it does not push the figures out of sight."""
+    return column in _EVIDENCE_COLUMNS or (_is_campaign_key(column) and bool(table[column].isna().any()))
+
+
 def _page_table(name: str, table: pd.DataFrame) -> _PageTable:
     shown = table.drop(columns=["campaign", "point_id"], errors="ignore").head(_MAX_SHOWN_ROWS)
     shown = shown.dropna(axis=1, how="all")
-    # Keys that only some rows have go last, where their gaps do not push the figures out of sight.
-    header = sorted(shown.columns, key=lambda column: _is_campaign_key(column) and shown[column].isna().any())
+    header = sorted(shown.columns, key=lambda column: _is_secondary(shown, column))
     rows = []
     for record in shown.to_dict("records"):
-        rows.append([_entry_text(column, record[column]) for column in header])
+        entries = {column: _entry_text(column, record[column]) for column in header}
+        if "log2_failure_rate" in entries and is_approximate(record):
+            entries["log2_failure_rate"] += " ?"
+        rows.append(list(entries.values()))
     return _PageTable(f"{name}.csv", _data_link("text/csv", to_csv(table)), len(table), header, rows)
 
 

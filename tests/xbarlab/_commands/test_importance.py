@@ -1,6 +1,7 @@
 """``xbarlab tails --method importance`` as a user runs it."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -8,7 +9,9 @@ from typer.testing import CliRunner
 
 import xbarlab
 from xbarlab import CampaignWarning
+from xbarlab._analyses.importance import read_goal
 from xbarlab._cli import app
+from xbarlab._views.answers import find_answers
 
 CAMPAIGN = """
 scheme = "lightsaber"
@@ -41,6 +44,7 @@ def test_one_seed_fixes_it_whatever_the_workers_and_however_often_it_ran_out_of_
 
     computed = xbarlab.tails("mine.toml", workers=1, progress=False)
     assert computed.causes.empty
+    assert sorted(computed.folder.glob("previous/*/causes.csv"))[-1].read_text().count("cell reads") == 2
     assert computed.tails["log2_ci_low"].isna().all()
     assert (resumed.tails["log2_ci_low"] - 0.2 < computed.tails["log2_failure_rate"]).all()
     assert (resumed.tails["log2_ci_high"] + 0.2 > computed.tails["log2_failure_rate"]).all()
@@ -57,5 +61,25 @@ def test_the_command_narrows_its_intervals_as_asked_and_says_what_fails():
     assert result.causes.groupby(["point_id", "kind"])["share"].sum().tolist() == pytest.approx(
         [1] * 4, abs=0.01
     )
-    assert re.search(r"(?s)±0\.\d bit.*cell reads \(100%\)\. Behind them is fresh noise", done.stdout)
+    assert re.search(r"(?s)±0\.\d bit.*With no retry.*cell reads \(100%\)", done.stdout)
     assert "95% intervals" in (result.folder / "tails.svg").read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    ("written", "seconds"), [("10m", 600), ("1.5 min", 90), ("2h", 7200), ("30 s", 30), (5, 5)]
+)
+def test_a_time_limit_may_be_in_minutes_or_hours(written, seconds):
+    assert read_goal(None, written).time_limit == seconds
+
+
+def test_a_rate_with_no_estimate_spoils_no_other_answer():
+    result = xbarlab.tails("mine.toml", overrides={"retry.max": 1}, workers=1, progress=False)
+    tails = result.tails.assign(log2_ci_low=result.tails["log2_failure_rate"] - 1)
+    tails["log2_ci_high"] = tails["log2_failure_rate"] + 1
+    unknown = (tails["retries"] == 1) & (tails["cell.read_sigma"] == 0.012)
+    tails.loc[unknown, ["log2_failure_rate", "log2_ci_low", "log2_ci_high"]] = [float("nan"), -1000, 0]
+
+    (answer,) = find_answers(replace(result, tails=tails))
+    without_retry, with_retry = answer.verdicts
+    assert "no retry: up to 1.2%" in without_retry
+    assert with_retry.endswith("not known (at 1.2% the rate is unknown?)")

@@ -42,8 +42,10 @@ def _retry_table(case_rows: pd.DataFrame, keys: list[str], entry_text: Callable[
 
 
 def _rate_entry(row: _Row) -> str:
+    if pd.isna(row["log2_failure_rate"]):
+        return "unknown ?"
     text = marked(computed_rate_text(row["log2_failure_rate"]), row)
-    if has_interval(row) and pd.notna(row["log2_failure_rate"]):
+    if has_interval(row):
         width = max(
             row["log2_ci_high"] - row["log2_failure_rate"], row["log2_failure_rate"] - row["log2_ci_low"]
         )
@@ -76,7 +78,7 @@ def _print_largest_sigmas(console: Console, result: Result) -> None:
 
 
 def _print_causes(console: Console, result: Result) -> None:
-    console.print(heading("What the failures come from, after all retries"))
+    console.print(heading("What the failures come from"))
     names = point_names(result.manifest)
     for point_id in result.causes["point_id"].unique():
         console.print(Text(f"{names[point_id]}: {causes_text(result, point_id)}"))
@@ -86,10 +88,12 @@ def _print_footnotes(console: Console, result: Result) -> None:
     """Explain the marks that some figure has."""
     rows = [*result.tails.to_dict("records"), *result.tolerance.to_dict("records")]
     if any(map(has_interval, rows)):
-        console.print("± gives the 95% interval, in bits of the rate.")
+        console.print("± gives the 95% interval. One bit is a factor of 2 in the rate.")
     if any(row["extrapolated"] for row in rows):
         advice = (
-            "the ideal model runs none" if result.fit.empty else "`xbarlab validate` checks deeper than a fit"
+            "the ideal model simulates no circuit"
+            if result.fit.empty
+            else "`xbarlab validate` checks deeper than a fit"
         )
         console.print(f"* Rests on the tail law beyond what ngspice has checked; {advice}.")
     if any(map(is_approximate, rows)):

@@ -90,6 +90,8 @@ def _lay_out_number_axis(axes: Axes, x_key: str, values: "pd.Series[Any]") -> di
 
 def _lay_out_y_axis(axes: Axes, y_column: str, all_rows: pd.DataFrame) -> None:
     axes.set_ylabel(Y_TITLES[y_column])
+    if y_column == "log2_failure_rate" and all_rows[["log2_failure_rate", "trials"]].isna().all(axis=None):
+        axes.set_yticks([])
     if y_column != "failure_rate":
         return
     # The axis ends a little below one failure in all trials, and lower where computed rates go on down.
@@ -205,6 +207,7 @@ def _draw_rates(axes: Axes, line: _RateLine, y_column: str, joined: bool) -> Non
 
 
 def _computed_legend_entries(all_rows: pd.DataFrame) -> dict[str, Line2D]:
+    all_rows = all_rows[all_rows["log2_failure_rate"].notna()]
     entries = {}
     for extrapolated, (marker, text) in _COMPUTED_MARKS.items():
         if all_rows["extrapolated"].eq(extrapolated).any():
@@ -216,7 +219,7 @@ def _computed_legend_entries(all_rows: pd.DataFrame) -> dict[str, Line2D]:
     return entries
 
 
-def _retry_legend_entries(retry_limits: list[int], joined: bool) -> dict[str, Line2D]:
+def _retry_legend_entries(retry_limits: list[int], joined: bool, is_sampled: bool) -> dict[str, Line2D]:
     if joined:
         return {
             retry_limit_text(retry_limit): Line2D([], [], **_line_style(rank, _LEGEND_GREY, joined))
@@ -224,6 +227,10 @@ def _retry_legend_entries(retry_limits: list[int], joined: bool) -> dict[str, Li
         }
     if retry_limits == [0]:
         return {}
+    if not is_sampled:
+        return {
+            f"left to right, {', '.join(map(str, retry_limits))} retries": Line2D([], [], linestyle="none")
+        }
     text = f"to the right, {', '.join(map(str, retry_limits[1:]))} retries"
     return {text: Line2D([], [], marker="o", **_line_style(1, _LEGEND_GREY, joined))}
 
@@ -272,7 +279,9 @@ def draw_curves(
     _lay_out_y_axis(axes, y_column, all_rows)
     if y_column != "mean_attempts":
         legend_entries |= _computed_legend_entries(all_rows)
-    return legend_entries | _retry_legend_entries(retry_limits, joined)
+    return legend_entries | _retry_legend_entries(
+        retry_limits, joined, bool(all_rows["trials"].notna().any())
+    )
 
 
 def add_legend(axes: Axes, entries: dict[str, Line2D], **options: Any) -> None:

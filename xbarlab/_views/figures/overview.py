@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from xbarlab._results.result import Result
 from xbarlab._views.figures.curves import add_legend, draw_curves
 from xbarlab._views.figures.style import add_footnote
-from xbarlab._views.labels import COLOURS, computed_rate_text
+from xbarlab._views.labels import COLOURS, are_unknown, computed_rate_text
 from xbarlab._views.series import Series, default_x_key, rates_by_case, split_into_series
 
 _MAX_SERIES_PER_PANEL = len(COLOURS)
@@ -67,7 +67,11 @@ def _footnote(result: Result, shows_target: bool, hidden_panel_count: int) -> st
     if not result.tails.empty:
         lines.append("Lines only join the computed rates, and between distant ones can lie far too low.")
     if "log2_ci_high" in result.tails and result.tails["log2_ci_high"].notna().any():
-        lines.append("They are from importance sampling, and the bars through them are 95% intervals.")
+        lines.append("The rates are from importance sampling, and the bars through them are 95% intervals.")
+        if unknown_count := are_unknown(result.tails).sum():
+            lines.append(
+                f"Not drawn, since the time ran out before they had an estimate: {unknown_count} rates."
+            )
     if shows_target:
         target = computed_rate_text(result.tolerance["log2_target"].iloc[0])
         lines.append(f"The level line is the target, {target}.")
