@@ -127,14 +127,14 @@ class AmplifierModel(BlockModel):
             )
 
     @property
-    def _mismatch_weights(self) -> Floats:
+    def mismatch_weights(self) -> Floats:
         """``knob_weights`` with the shape (mismatch parameters, 3), even if there are none."""
         return np.array(self.knob_weights).reshape(-1, _FIXED_ERRORS)
 
     @property
     def gain_sigma(self) -> float:
         """The relative sigma of the gain between instances."""
-        gain_weights = self._mismatch_weights[:, 2]
+        gain_weights = self.mismatch_weights[:, 2]
         return float(np.linalg.norm(gain_weights))
 
     @property
@@ -145,12 +145,12 @@ class AmplifierModel(BlockModel):
     def offset_sigma(self, load: float) -> float:
         """Return the sigma of the whole offset between instances, at this load."""
         load_factor = self.offset_shape(np.array([load]))[0]
-        offset_weights = self._mismatch_weights @ [1, load_factor, 0]
+        offset_weights = self.mismatch_weights @ [1, load_factor, 0]
         return float(np.linalg.norm(offset_weights))
 
     def instances_from(self, variation: Floats) -> AmplifierInstances:
         """Return the instances that standard normals of shape (..., mismatch parameters) make."""
-        fixed_errors = variation @ self._mismatch_weights
+        fixed_errors = variation @ self.mismatch_weights
         return AmplifierInstances(*np.moveaxis(fixed_errors, -1, 0))
 
     def mix(self, normals: Floats) -> AmplifierInstances:
@@ -160,7 +160,7 @@ class AmplifierModel(BlockModel):
         the covariance W'W = R'R, which is also that of R' times three normals.
         """
         padding = np.zeros((_FIXED_ERRORS, _FIXED_ERRORS))  # R is then square, however few the parameters.
-        triangle = np.linalg.qr(np.vstack([self._mismatch_weights, padding]), mode="r")
+        triangle = np.linalg.qr(np.vstack([self.mismatch_weights, padding]), mode="r")
         mixing = np.asarray(triangle, normals.dtype).T
         return AmplifierInstances(*np.tensordot(mixing, normals, axes=1))
 

@@ -74,6 +74,8 @@ class SarAdc:
     If it is None, the comparator and the switches are behavioural.
     """
     process: Process = field(default_factory=Process)
+    design_supply: float | None = None
+    """Its common mode is a reference that was sized for this many volts of supply, if not the process's."""
 
     @property
     def part(self) -> Subcircuit | None:
@@ -241,7 +243,7 @@ class SarAdc:
             built_in_circuit("adc_transistor"),
             *self.process.transistors(),
             f"Vadc adc_vdd 0 {spice_number(supply)}",
-            f"Vcommon common 0 {spice_number(_COMMON_MODE * supply)}",
+            f"Vcommon common 0 {spice_number(_COMMON_MODE * (self.design_supply or supply))}",
             f"Vclock clock 0 pulse(0 {spice_number(supply)} {delay} {edge} {edge} {width} {period})",
         ]
 

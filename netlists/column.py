@@ -16,7 +16,7 @@ import numpy as np
 from device_models.array_types import Bools, Floats
 from netlists.deck import OPEN_CIRCUIT, Deck, built_in_circuit, instance_line, spice_number
 from netlists.process import Process
-from netlists.subcircuit import MismatchParameter, Subcircuit, Transistors
+from netlists.subcircuit import MismatchParameter, Subcircuit, Transistors, variable_name
 
 _LEAST_CONDUCTANCE = 1e-30
 """A drawn conductance below this many siemens, such as a negative one, becomes an open cell."""
@@ -24,9 +24,12 @@ _LEAST_CONDUCTANCE = 1e-30
 # These are ngspice's names of the devices that a column's state sets, with {} for the row.
 _BUILT_IN_CELL_RESISTOR = "r.xcell{}.rcell"
 _USER_CELL_RESISTOR = "r.xselect{}.rcell"
+_NOISE_RESISTOR = "r.xnoise{}.rcell"
 _SERIES_RESISTOR = "r.xword{}.rseries"
 _SHUNT_RESISTOR = "r.xword{}.rshunt"
 _GATE_SOURCE = "vgate{}"
+
+_CURRENT_METER = ("Vsense out 0 dc 0 ac 1", "Hsense current 0 Vsense 1")
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,19 @@ class ColumnState:
     """The index of the column that is read."""
     selected: Bools
     """Which rows are in the group that is being read, shape (rows,). Selectors cut the others off."""
+    cell_states: Floats | None = None
+    """For a compact cell model, the state that gives each of this column's cells its conductance."""
+    adds_noise: bool = False
+    """Whether those cells are given a resistor's thermal noise, since their model has none."""
+
+
+@dataclass(frozen=True)
+class CompactState:
+    """The parameter that sets a compact cell model's conductance, with any limits that its user gives it."""
+
+    parameter: str
+    lowest: float | None = None
+    highest: float | None = None
 
 
 @dataclass(frozen=True)
@@ -101,15 +117,19 @@ class ColumnCircuit:
     selector: Subcircuit | None = None
     """A selector with the pins ``cell bit gate``, or a user's whole cell with the pins ``word bit gate``."""
     process: Process = field(default_factory=Process)
+    compact_state: CompactState | None = None
+    """If it is given, ``selector`` is a whole cell that is set by this parameter, and not by a resistor."""
 
     @property
     def has_user_cell(self) -> bool:
         """Whether ``selector`` is a user's whole cell, which holds the memory element too."""
-        return self.selector is not None and self.selector.is_cell
+        return self.selector is not None and (self.selector.is_cell or self.compact_state is not None)
 
     @property
     def _cell_resistor(self) -> str:
         """ngspice's name of a cell's resistor, with {} for the row."""
+        if self.compact_state:
+            return _NOISE_RESISTOR
         return _USER_CELL_RESISTOR if self.has_user_cell else _BUILT_IN_CELL_RESISTOR
 
     @property
@@ -151,6 +171,8 @@ class ColumnCircuit:
     def values(self, state: ColumnState, tag: str = "") -> dict[str, float]:
         """Return what to alter in a loaded deck to put it in this state, in ohms and volts."""
         conductances = np.maximum(state.array[:, state.position], _LEAST_CONDUCTANCE)
+        if self.compact_state:
+            conductances = np.where(state.selected & state.adds_noise, conductances, _LEAST_CONDUCTANCE)
         row_values: dict[str, Floats] = {self._cell_resistor: 1 / conductances}
         if self.has_word_lines:
             series_resistance, shunt_resistance = self.word_lines(state)
@@ -164,6 +186,14 @@ class ColumnCircuit:
             for row, value in enumerate(value_of_each_row.tolist()):
                 values[device.format(f"{tag}{row}")] = value
         return values
+
+    def parameters(self, state: ColumnState, tag: str = "") -> dict[str, float]:
+        """Return the ``.param`` values that put compact cells in this state. Other cells need none."""
+        if not self.compact_state:
+            return {}
+        assert state.cell_states is not None
+        names = (variable_name(f"select{tag}{row}", self.compact_state.parameter) for row in range(self.rows))
+        return dict(zip(names, state.cell_states.tolist(), strict=True))
 
     def mismatch_parameters(self, transistors: Transistors, tag: str = "") -> list[MismatchParameter]:
         """Return what varies in the selectors, row by row. Each row has the same number of parameters."""
@@ -184,7 +214,7 @@ class ColumnCircuit:
             tag: What tells this column's names from those of others in the deck.
             capacitance: The bit line's capacitance, in farads per cell pitch.
         """
-        values = self.values(state, tag)
+        values = self.values(state, tag) | self.parameters(state, tag)
         labels = [f"{tag}{row}" for row in range(self.rows)]
         bit_nodes = [f"bit{label}" if self.bit_line_resistance else output for label in labels]
         bit_nodes.append(output)
@@ -234,8 +264,14 @@ class ColumnCircuit:
         gate_voltage = values[_GATE_SOURCE.format(label)]
         lines.append(f"Vgate{label} gate{label} 0 {spice_number(gate_voltage)}")
         nodes = f"{selector_input} {bit_node} gate{label}"
-        lines += self.selector.instances({f"select{label}": nodes}, r_cell=r_cell)
-        return lines
+        instance = f"select{label}"
+        if not self.compact_state:
+            return lines + self.selector.instances({instance: nodes}, r_cell=r_cell)
+        parameter = self.compact_state.parameter
+        lines.append(instance_line(f"noise{label}", f"{word_node} {bit_node}", "cell_noise", r_cell=r_cell))
+        return lines + self.selector.instances(
+            {instance: nodes}, {parameter: values[variable_name(instance, parameter)]}
+        )
 
     def _built_in_cell(self, label: str, nodes: str, r_cell: float) -> str:
         """Return a cell that has this resistance at the read voltage, in ohms."""
@@ -255,6 +291,21 @@ class ColumnCircuit:
         voltages = self._row_voltages(active)
         drivers = [f"V{row} in{row} 0 {spice_number(voltages[row])}" for row in range(self.rows)]
         return self._deck(state, drivers)
+
+    def lone_cell_deck(self, cell_state: float) -> Deck:
+        """Return one compact cell, ``Xcell``, without variation and at the read voltage."""
+        assert self.selector
+        assert self.compact_state
+        cell = replace(self.selector, sigmas=(), absolute_sigmas=())
+        lines = (
+            self.process.temperature_line,
+            *self.process.transistors(),
+            f"Vword word 0 {spice_number(self.read_voltage)}",
+            f"Vgate gate 0 {spice_number(self.process.supply)}",
+            *cell.instances({"cell": "word out gate"}, {self.compact_state.parameter: cell_state}),
+            *_CURRENT_METER,
+        )
+        return Deck("One cell", lines)
 
     def stepped_deck(self, state: ColumnState, active: Bools, capacitance: float) -> Deck:
         """Return one read whose inputs step at time 0, with this many farads on each pitch of bit line."""
@@ -301,7 +352,6 @@ class ColumnCircuit:
         lines = (
             *self.elements(state, "out", capacitance=capacitance),
             *drivers,
-            "Vsense out 0 dc 0 ac 1",
-            "Hsense current 0 Vsense 1",
+            *_CURRENT_METER,
         )
         return Deck(f"Crossbar column {state.position}, {self.rows} rows", lines)

@@ -8,6 +8,9 @@ from importlib.resources import files
 OPEN_CIRCUIT = 1e30
 """This many ohms stand for a missing resistor, so that one deck serves every pattern."""
 
+OSDI_DIRECTIVE = ".osdi"
+"""In our netlists this loads a compiled Verilog-A model. A deck has it as ngspice's command ``pre_osdi``."""
+
 _OPTIONS = ".options reltol=1e-6 vntol=1e-9 abstol=1e-15 method=gear"
 """ngspice's default tolerances leave DC errors near 1e-3, which is several percent of an LSB."""
 
@@ -58,4 +61,4 @@ class Deck:
         control_lines = list(commands)
         if control_lines:
             lines += ["", ".control", "set numdgt=12", *control_lines, "quit", ".endc"]
-        return "\n".join([*lines, ".end", ""])
+        return "\n".join([*lines, ".end", ""]).replace(f"\n{OSDI_DIRECTIVE} ", "\n*# pre_osdi ")

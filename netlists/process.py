@@ -9,7 +9,7 @@ from netlists.deck import spice_number
 
 MISMATCH_SWITCH_NOTE = "* Mismatch is the library's own, as it would be with this parameter at 1: "
 """A deck with this line gets each transistor's mismatch from its library, and not from Pelgrom's law."""
-BUILT_IN_LENGTH = 32e-9
+_BUILT_IN_LENGTH = 32e-9
 """The built-in card is for gates of this many metres."""
 _BUILT_IN_NMOS = "built_in_n"
 _BUILT_IN_PMOS = "built_in_p"
@@ -44,7 +44,7 @@ class Process:
     """The supply, in volts."""
     mismatch: float = 0.0
     """Pelgrom's coefficient of threshold mismatch, in volt metres."""
-    length: float = BUILT_IN_LENGTH
+    length: float = _BUILT_IN_LENGTH
     """The minimum gate length, in the library's unit. The built-in circuits are sized in multiples of it."""
     library: Library | None = None
     nmos: str = _BUILT_IN_NMOS
@@ -60,9 +60,10 @@ class Process:
         return f".temp {self.temperature - zero_Celsius:.12g}"
 
     @property
-    def length_in_metres(self) -> float:
-        """The minimum gate length."""
-        return self.length * self.library.unit if self.library else self.length
+    def slowness(self) -> float:
+        """How many times as long as the built-in card's its gates are, or 1. Its delays are about as long."""
+        metres = self.length * self.library.unit if self.library else self.length
+        return max(metres / _BUILT_IN_LENGTH, 1.0)
 
     @property
     def has_built_in_card(self) -> bool:

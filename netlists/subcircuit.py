@@ -9,6 +9,7 @@ from typing import NamedTuple, Self
 from device_models.transistors import threshold_sigma
 from netlists.deck import built_in_circuit, spice_number
 from netlists.reader.statements import Statement, read_statements, scoped
+from netlists.reader.user_circuit import GROUND_PIN
 
 
 class Transistor(NamedTuple):
@@ -76,6 +77,11 @@ def threshold_mismatch(
     return shifts
 
 
+def variable_name(instance: str, parameter: str) -> str:
+    """Return the name of the ``.param`` that holds a parameter which a bench sets for each instance."""
+    return f"value_{instance}_{parameter}"
+
+
 def _relative_error_name(instance: str, parameter: str) -> str:
     """Return the name of the ``.param`` that holds the relative error of an instance's parameter."""
     return f"error_{instance}_{parameter}"
@@ -103,6 +109,8 @@ class Subcircuit:
     """The name and relative sigma of each parameter that is drawn once per instance."""
     absolute_sigmas: tuple[tuple[str, float], ...] = ()
     """The same, with each sigma in its parameter's unit."""
+    is_wired: bool = field(default=False, repr=False, compare=False)
+    """Whether the user has named its pins, so that their order is no guess."""
 
     @classmethod
     def built_in(cls, name: str) -> Self:
@@ -132,9 +140,20 @@ class Subcircuit:
         return self._header.nodes
 
     @property
+    def drawn_pins(self) -> list[str]:
+        """The same as its user spelt them."""
+        headers = (it for it in read_statements(self.text) if it.head == ".subckt" and it.name == self.name)
+        return ["GND" if pin == GROUND_PIN else pin for pin in next(headers).nodes]
+
+    @property
     def is_cell(self) -> bool:
         """Whether it is a whole memory cell, and not only a cell's selector."""
         return "r_cell" in self.defaults
+
+    @property
+    def uses_last_pin(self) -> bool:
+        """Whether anything connects to its last pin, which is a cell's gate."""
+        return bool(self.pins) and self.mentions(self.pins[-1]) > 1  # Its header has one mention.
 
     def mentions(self, word: str) -> int:
         """Return how often a name occurs in its netlist, the header included."""
@@ -148,11 +167,14 @@ class Subcircuit:
         body = (statement for scope, statement in scoped(self.statements) if scope == self._header)
         return any(_PLAIN_CELL_RESISTOR.fullmatch(statement.text) for statement in body)
 
-    def instances(self, nodes: Mapping[str, str], **offered: float) -> list[str]:
+    def instances(
+        self, nodes: Mapping[str, str], variables: Mapping[str, float] | None = None, /, **offered: float
+    ) -> list[str]:
         """Return the subcircuit's definition, followed by its instances.
 
         Args:
             nodes: For each instance's name, the nodes that its pins connect to, parted by spaces.
+            variables: The first values of parameters that a bench will set, by ``variable_name``.
             offered: Parameter values. The subcircuit takes those that it declares, unless the user set them.
         """
         defaults = self.defaults
@@ -160,10 +182,12 @@ class Subcircuit:
         parameters.update(self.parameters)
         lines = [self.text]
         for instance, instance_nodes in nodes.items():
-            lines += self._instance(instance, instance_nodes, parameters)
+            lines += self._instance(instance, instance_nodes, parameters, variables or {})
         return lines
 
-    def _instance(self, instance: str, nodes: str, parameters: Mapping[str, float]) -> list[str]:
+    def _instance(
+        self, instance: str, nodes: str, parameters: Mapping[str, float], variables: Mapping[str, float]
+    ) -> list[str]:
         """Return one instance's line, after a ``.param`` for the error of each parameter that varies."""
         expressions = {key: spice_number(value) for key, value in parameters.items()}
 
@@ -171,6 +195,9 @@ class Subcircuit:
             return expressions.get(key, self.defaults[key]).strip("{}'")
 
         lines = []
+        for key, value in variables.items():
+            lines.append(f".param {variable_name(instance, key)}={spice_number(value)}")
+            expressions[key] = f"{{{variable_name(instance, key)}}}"
         for key, _ in self.sigmas:
             error = _relative_error_name(instance, key)
             lines.append(f".param {error}=0")

@@ -17,6 +17,7 @@ STEP_SOURCE = "Vstep step 0 pwl(0 0 1e-12 1)"
 PROBE_SOURCE = "Iprobe 0 sum dc 0 ac 1"
 """This current is the small-signal input of AC and noise analyses."""
 
+_COMPENSATION = ("c_miller", "c_feedback")
 _OP_AMP_INPUT_CAPACITANCE = 5e-15
 """The behavioural op-amp's input has this many farads."""
 
@@ -59,6 +60,8 @@ class AmplifierCircuit:
     process: Process = field(default_factory=Process)
     load_capacitance: float = 0.0
     """The hold and any converter load a subcircuit's output with this many farads."""
+    feedback_time: float = 0.0
+    """Around a user's op-amp, the feedback capacitor is sized for a time constant of so many seconds."""
 
     def loaded_by(self, converter_capacitance: float) -> Self:
         """Return it with its hold's capacitor and so many more farads on its output.
@@ -113,11 +116,17 @@ class Tia:
     def _subcircuit_core(self, core: Subcircuit, name: str, source: str, output: str) -> list[str]:
         """Return a transistor-level TIA, with its rails and the capacitances at its input and output."""
         process = self.amplifier.process
+        feedback = {"r_feedback": self.feedback_resistance}
+        if self.amplifier.feedback_time:
+            feedback["c_feedback"] = self.amplifier.feedback_time / self.feedback_resistance
+        if process.library and not core.origin:  # Our own TIA's compensation grows with its gates.
+            for capacitor in _COMPENSATION:
+                feedback[capacitor] = float(core.defaults[capacitor]) * process.slowness
         lines = [
             *process.transistors(),
             *process.rails(),
             f".nodeset v({source})=0 v({output})=0",
-            *core.instances({name: f"{source} {output} vdd vss"}, r_feedback=self.feedback_resistance),
+            *core.instances({name: f"{source} {output} vdd vss"}, **feedback),
             f"C{name} {source} 0 {spice_number(self.wire_capacitance)}",
         ]
         if self.amplifier.load_capacitance:

@@ -13,6 +13,7 @@ from xbarlab._base.version import __version__ as __version__
 if TYPE_CHECKING:
     from xbarlab._commands.budget import budget
     from xbarlab._commands.characterize import characterize
+    from xbarlab._commands.check import check
     from xbarlab._commands.cost import cost
     from xbarlab._commands.doctor import doctor
     from xbarlab._commands.estimate import estimate
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from xbarlab._commands.init import init
     from xbarlab._commands.install_pdk import install_pdk
     from xbarlab._commands.netlist import netlist
+    from xbarlab._commands.probe import probe
     from xbarlab._commands.report import report
     from xbarlab._commands.run import run
     from xbarlab._commands.search import search
@@ -36,6 +38,7 @@ __all__ = [
     "SimulationError",
     "budget",
     "characterize",
+    "check",
     "cost",
     "doctor",
     "estimate",
@@ -46,6 +49,7 @@ __all__ = [
     "load",
     "netlist",
     "plot",
+    "probe",
     "report",
     "run",
     "search",

@@ -49,6 +49,9 @@ SetOption = Annotated[
 WorkersOption = Annotated[
     int | None, typer.Option(min=1, metavar="N", help="Processes; all cores by default.")
 ]
+MethodOption = Annotated[
+    str, typer.Option(metavar="NAME", help="convolution is quick; importance is unbiased, with intervals.")
+]
 TimeLimitOption = Annotated[
     str | None,
     typer.Option(
@@ -169,10 +172,7 @@ def run(
 @app.command(epilog="Example: xbarlab tails mine.toml --method importance")
 def tails(
     campaign: CampaignArgument,
-    method: Annotated[
-        str,
-        typer.Option(metavar="NAME", help="convolution is quick; importance is unbiased, with intervals."),
-    ] = "convolution",
+    method: MethodOption = "convolution",
     width: Annotated[
         float | None, typer.Option(metavar="BITS", help="Narrow the intervals to ± this; 1 by default.")
     ] = None,
@@ -276,6 +276,32 @@ def characterize(
         workers=workers,
         scheduler=scheduler,
     )
+
+
+@app.command(epilog="Example: xbarlab check mine.toml")
+def check(
+    campaign: CampaignArgument,
+    method: MethodOption = "convolution",
+    time_limit: TimeLimitOption = None,
+    out: OutOption = None,
+    assignments: SetOption = None,
+    workers: WorkersOption = None,
+    scheduler: SchedulerOption = None,
+) -> None:
+    """Hold the campaign's specs at every corner. Exits with 1 if one fails or cannot be simulated."""
+    result = _run_and_print(
+        xbarlab.check,
+        campaign,
+        assignments,
+        printed_table="specs",
+        method=method,
+        time_limit=time_limit,
+        out=out,
+        workers=workers,
+        scheduler=scheduler,
+    )
+    if not result.specs["passed"].all():
+        raise typer.Exit(_EXIT_FAILED)
 
 
 @app.command(epilog="Example: xbarlab validate mine.toml")
@@ -430,6 +456,28 @@ def netlist(
     with _plain_errors():
         deck = xbarlab.netlist(block, campaign, overrides=_overrides(assignments))
     sys.stdout.write(deck)
+
+
+@app.command(epilog="Example: xbarlab probe tia mine.toml --node first")
+def probe(
+    block: Annotated[str, typer.Argument(help="column, tia, sac or adc.", show_default=False)],
+    campaign: Annotated[str | None, typer.Argument(help=_CAMPAIGN_HELP, show_default=False)] = None,
+    node: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Plot this node too. May be repeated.")
+    ] = None,
+    out: OutOption = None,
+    assignments: SetOption = None,
+) -> None:
+    """Simulate a block once, for its waveforms and operating points. Exits with 1 if it cannot work."""
+    from xbarlab._views.console.probe import print_operating_points
+
+    with _plain_errors():
+        found = xbarlab.probe(block, campaign, nodes=node or (), out=out, overrides=_overrides(assignments))
+    print_operating_points(found.operating_points)
+    _print_warnings(found.warnings)
+    typer.echo(f"Its waveforms are in {found.folder}; open probe.png, or probe.raw in a waveform viewer")
+    if found.errors:
+        _exit_with_error(" ".join(found.errors), _EXIT_FAILED)
 
 
 @app.command(epilog="Example: xbarlab init mine.toml --set cell.r_on=100k")

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
+from netlists.deck import OSDI_DIRECTIVE
 from netlists.reader.statements import NetlistError, Statement, read_statements
 
 Opener = Callable[[str], str | None]
@@ -41,6 +43,8 @@ def circuit_statements(text: str, file: str = "") -> Iterator[Statement]:
             raise NetlistError(statement, "this is Spectre's language; export the netlist as SPICE")
         elif statement.head in (".control", ".endc"):
             in_control = statement.head == ".control"
+        elif in_control and statement.head in ("osdi", "pre_osdi"):
+            yield replace(statement, text=f"{OSDI_DIRECTIVE} {statement.words[-1]}")
         elif not in_control and _describes_circuit(statement):
             yield statement
 

@@ -171,6 +171,12 @@ class LibraryIndex:
         scales = [it.settings.get("scale") for it in statements if it.head.startswith(".opt")]
         return next((number_of(scale) for scale in reversed(scales) if scale), None) or 1.0
 
+    def is_varying_passive(self, name: str) -> bool:
+        """Return whether a name is that of a subcircuit that draws random values, and has no MOSFET."""
+        statements = [statement for it in self._by_name.get(name, ()) for statement in it.statements]
+        draws = any("gauss" in statement.text.lower() for statement in statements)
+        return draws and not any(statement.letter == "m" for statement in statements)
+
     def least_width(self, devices: str) -> float:
         """Return the least width, in metres, for which all the binned models among some names have a bin."""
         least_widths = [0.0]

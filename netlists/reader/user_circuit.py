@@ -11,6 +11,8 @@ from netlists.reader.files import Opener, circuit_statements, expand_include, is
 from netlists.reader.statements import NetlistError, Statement, scoped, top_subcircuits
 from netlists.reader.values import with_plain_values
 
+GROUND_PIN = "gnd_pin"
+"""A pin named GND gets this name, since ngspice would tie it to node 0."""
 _OUR_RAILS = {"0", "gnd", "gnd!", "vdd", "vss"}
 """Our deck drives these nodes itself."""
 _VOLTAGE_SOURCES = "veb"
@@ -22,6 +24,8 @@ class UserCircuit:
     """A user's file as ngspice is to get it, and what was left out of it."""
 
     text: str
+    whole_text: str
+    """The same, with the files that it includes written out."""
     top_subcircuits: tuple[str, ...]
     """The names of the file's own subcircuits that no other one calls."""
     test_bench: tuple[Statement, ...]
@@ -52,9 +56,11 @@ def read_user_circuit(text: str, open_file: Opener = lambda _: None) -> UserCirc
     _require_driven_rails(kept)
 
     lines = _lines_for_ngspice(expansions, reworded, open_file)
+    all_lines = [without_polynomial(statement).text for statement in kept]
     title_line = _title_line(text)
     return UserCircuit(
         text="\n".join(_missing_definitions(lines) + lines),
+        whole_text="\n".join(_missing_definitions(all_lines) + all_lines),
         top_subcircuits=tuple(name for name, header in tops.items() if not header.file),
         test_bench=tuple(element for element in test_bench if element.file or element.line != title_line),
         global_node_feeds=tuple(feeding),
@@ -113,9 +119,17 @@ def _reworded(statements: Sequence[Statement], left_out: set[Statement]) -> dict
     for scope, statement in scoped(statements):
         if statement in left_out or statement.head == ".temp":
             continue
-        grounded = _grounded(statement, scope)
+        grounded = _grounded(_with_ground_pin_renamed(statement, scope), scope)
         reworded[statement] = with_plain_values(in_ngspices_words(grounded))
     return reworded
+
+
+def _with_ground_pin_renamed(statement: Statement, scope: Statement | None) -> Statement:
+    """Return a statement of a subcircuit that has a pin named GND, with another name for that pin."""
+    header = statement if statement.head == ".subckt" else scope
+    if not header or "gnd" not in _lower_case_nodes(header):
+        return statement
+    return replace(statement, text=re.sub(r"(?i)(?<=[\s(,])gnd(?=[\s),]|$)", GROUND_PIN, statement.text))
 
 
 def _grounded(statement: Statement, scope: Statement | None) -> Statement:

@@ -60,7 +60,7 @@ def with_plain_values(statement: Statement) -> Statement:
     >>> with_plain_values(Statement(1, "R1 3V3 out 4k7 tc1=20μ")).text
     'R1 3V3 out 4.7k tc1=20u'
     """
-    if statement.is_include or statement.head.startswith(".lib"):
+    if statement.is_include or statement.head.startswith((".lib", ".osdi")):
         return statement
     start = statement.start_of(_first_value_index(statement))
     names = statement.text[:start]

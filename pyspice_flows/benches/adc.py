@@ -28,6 +28,9 @@ _INPUT_RANGE = (-0.02, 1.02)
 # A latch has to be followed as it regenerates, while behavioural parts only have to settle.
 _TRANSISTOR_STEPS_PER_BIT = 50
 _LONGEST_TRANSISTOR_STEP = 2e-11
+"""This many seconds suit the built-in card. A latch with longer gates is at least in proportion slower."""
+_STORING_ELEMENTS = "mxqjnacl"
+"""A subcircuit with none of these elements has no time of its own."""
 _BEHAVIOURAL_STEPS_PER_BIT = 10
 
 
@@ -93,9 +96,13 @@ class ConverterBench:
     @property
     def max_step(self) -> float:
         """The longest time step that a transient of this converter may take, in seconds."""
-        if self.adc.part:
-            return min(self.adc.bit_time / _TRANSISTOR_STEPS_PER_BIT, _LONGEST_TRANSISTOR_STEP)
-        return self.adc.bit_time / _BEHAVIOURAL_STEPS_PER_BIT
+        part = self.adc.part
+        if not part:
+            return self.adc.bit_time / _BEHAVIOURAL_STEPS_PER_BIT
+        step = self.adc.bit_time / _TRANSISTOR_STEPS_PER_BIT
+        if not any(statement.letter in _STORING_ELEMENTS for statement in part.statements):
+            return step
+        return min(step, self.adc.process.slowness * _LONGEST_TRANSISTOR_STEP)
 
     def analysis(self, *vectors: str, search: bool = False) -> Analysis:
         """Return the transient of one conversion. With ``search``, a latch's threshold search follows."""

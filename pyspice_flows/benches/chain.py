@@ -16,6 +16,7 @@ from netlists.column import ColumnState
 from netlists.subcircuit import MismatchParameter, Transistors
 from pyspice_flows.benches.adc import ConverterBench, comparator_threshold, find_threshold, read_code
 from pyspice_flows.benches.amplifier import Drive
+from pyspice_flows.benches.cell_states import StateCurve
 from pyspice_flows.ngspice.jobs import Analysis, SpiceRun, Vectors
 from pyspice_flows.ngspice.simulator import Simulator
 
@@ -93,6 +94,8 @@ class ChainBench:
     chain: Chain
     drives: tuple[Drive, ...]
     adc: ConverterBench | None
+    state_curve: StateCurve | None = None
+    """This is the curve of the columns' cells, if they are a compact model."""
 
     def mismatch_parameters(self, transistors: Transistors) -> MismatchGroups:
         """Return the mismatch parameters of each block, given the transistors of the loaded deck."""
@@ -170,17 +173,20 @@ class ChainBench:
         """Return a job without analyses, which sets every value that was drawn for a read."""
         chain = self.chain
         values = {}
+        cell_states: dict[str, float] = {}
         for row, is_active in enumerate(read.active.tolist()):
             values[f"ein{row} gain"] = chain.column.read_voltage if is_active else 0.0
         for bit_slice, state in enumerate(read.states):
-            values |= chain.column.values(state, f"{bit_slice}_")
+            column = self.state_curve.applied_to(state) if self.state_curve else state
+            values |= chain.column.values(column, f"{bit_slice}_")
+            cell_states |= chain.column.parameters(column, f"{bit_slice}_")
             if chain.sac:
                 resistance = chain.sac.unit_resistance / abs(read.sac_weights[bit_slice])
                 values[f"r.xweight{bit_slice}sac.rweight"] = resistance
         if chain.adc:
             values |= chain.adc.values(read.adc_mismatch, read.comparator_noise * chain.adc.lsb)
 
-        job = SpiceRun((), values)
+        job = SpiceRun((), values, cell_states)
         for group, parameters in mismatch_parameters.items():
             job = job.with_mismatch(parameters, read.variation[group])
         return job

@@ -16,6 +16,7 @@ from netlists.column import ColumnCircuit, ColumnState
 from netlists.deck import Deck
 from netlists.subcircuit import MismatchParameter, Transistors
 from pyspice_flows.benches._monte_carlo import Draw, Row, collect_samples
+from pyspice_flows.benches.cell_states import StateCurve, state_curve
 from pyspice_flows.ngspice.jobs import Analysis, SpiceRun
 from pyspice_flows.ngspice.simulator import Simulator
 
@@ -56,11 +57,13 @@ class ColumnBench:
         circuit: The column with its wires and selectors.
         cell: Its cells, with the shapes of their errors.
         sigma_limit: Each chip draws its relative programming sigma and read sigma between 0 and this.
+        used_sigmas: Trials give compact cells up to these sigmas, so their model must reach that far.
     """
 
     circuit: ColumnCircuit
     cell: Cell
     sigma_limit: CellSigmas
+    used_sigmas: CellSigmas | None = None
 
     @property
     def unit_current(self) -> float:
@@ -75,7 +78,19 @@ class ColumnBench:
     def state(self, pattern: ColumnPattern) -> ColumnState:
         """Return the state of a column that holds a pattern with no variation."""
         on_cells, position, selected_rows, _ = pattern
-        return ColumnState(self._nominal_conductances(on_cells), position, selected_rows)
+        return self.column_state(self._nominal_conductances(on_cells), position, selected_rows)
+
+    @property
+    def state_curve(self) -> StateCurve | None:
+        """The conductance of its compact cells against their state, or None if its cells are resistors."""
+        if not self.circuit.compact_state:
+            return None
+        return state_curve(self.circuit, self.cell.r_on, self.cell.r_off)
+
+    def column_state(self, conductances: Floats, position: int, selected_rows: Bools) -> ColumnState:
+        """Return the state of one column in an array whose cells have these siemens."""
+        column = ColumnState(conductances, position, selected_rows)
+        return self.state_curve.applied_to(column) if self.state_curve else column
 
     def printable(self, pattern: ColumnPattern) -> str:
         """Return a deck for plain ngspice, which prints the current of a pattern's first read."""
@@ -149,7 +164,7 @@ class ColumnBench:
         """Return the deck that every chip alters: one column of OFF cells, with all of its rows selected."""
         off_cells = np.zeros((self.circuit.rows, 1), dtype=bool)
         all_rows = np.ones(self.circuit.rows, dtype=bool)
-        deck = self.circuit.swept_deck(ColumnState(self._nominal_conductances(off_cells), 0, all_rows))
+        deck = self.circuit.swept_deck(self.column_state(self._nominal_conductances(off_cells), 0, all_rows))
         return Deck(deck.title, (*deck.elements, ".save current onoise_spectrum inoise_spectrum"))
 
     def _word_line_ohms(self, columns: int) -> Floats:
@@ -182,6 +197,14 @@ class ColumnBench:
             "word_line_load": word_line_load,
         }
 
+    def _reachable_factors(self, stored: Bools) -> tuple[Floats | float, Floats | float]:
+        """Return the least and the greatest factor that each cell's conductance can take."""
+        curve = self.state_curve
+        if curve is None:
+            return 0.0, np.inf
+        targets = self._nominal_conductances(stored)
+        return curve.conductances[0] / targets, curve.conductances[-1] / targets
+
     def _draw_cell_errors(self, stored: Bools, rng: np.random.Generator) -> tuple[Row, Floats]:
         """Draw a chip's sigmas, and then the programming error and the read error of each cell of a column.
 
@@ -195,12 +218,13 @@ class ColumnBench:
 
         drawn: dict[str, object] = {}
         factors = np.ones(len(stored))
+        least_factors, most_factors = self._reachable_factors(stored)
         error_sources = {"programming": self.cell.programming, "read": self.cell.reading}
         for (kind, distribution_with), share in zip(error_sources.items(), shares_of_limit, strict=True):
             sigmas = CellSigmas(share * self.sigma_limit.on, share * self.sigma_limit.off)
             errors = distribution_with(sigmas).draw(rng, stored)
-            # No cell conducts less than nothing, and the table holds the error that was simulated.
-            errors = np.maximum(errors, -factors)
+            # The table holds the error that was simulated.
+            errors = np.clip(errors, least_factors - factors, most_factors - factors)
             factors += errors
             drawn[f"{kind}_sigma"] = sigmas.on
             drawn[f"off_{kind}_sigma"] = sigmas.off
@@ -239,7 +263,7 @@ class ColumnBench:
 
         conductances = self._nominal_conductances(on_cells)
         conductances[:, position] *= conductance_factors
-        job = self._sweep_job(ColumnState(conductances, position, selected_rows), inputs)
+        job = self._sweep_job(self.column_state(conductances, position, selected_rows), inputs)
         return rows, job.with_mismatch(mismatch_parameters, variation)
 
     def _sweep_job(self, state: ColumnState, inputs: Bools) -> SpiceRun:
@@ -247,7 +271,7 @@ class ColumnBench:
         last_read = max(len(inputs) - 1, 1)  # ngspice cannot sweep a single point.
         sweep = Analysis(f"dc vread 0 {last_read} 1", ("v-sweep", "current"), end=last_read)
         values = self.circuit.values(state) | self.circuit.swept_values(inputs)
-        return SpiceRun((sweep, _NOISE_ANALYSIS), values)
+        return SpiceRun((sweep, _NOISE_ANALYSIS), values, self.circuit.parameters(state))
 
     def _measure(self, spice: Simulator, job: SpiceRun) -> list[Row]:
         """Run one chip's job, and return the measurements of each of its reads."""

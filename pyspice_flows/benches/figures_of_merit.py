@@ -9,6 +9,13 @@ from netlists.subcircuit import Subcircuit
 from pyspice_flows.benches.adc import AdcBench, ConverterBench
 from pyspice_flows.benches.amplifier import Drive, SacBench, TiaBench
 from pyspice_flows.benches.column import ColumnBench, ColumnPattern
+from pyspice_flows.benches.stability import (
+    AC_SWEEP,
+    crossing_frequency,
+    has_loop_probe,
+    loop_gain,
+    phase_margin,
+)
 from pyspice_flows.benches.window import ROUNDING_MARGIN
 from pyspice_flows.ngspice.jobs import Analysis, SpiceRun, Vectors
 from pyspice_flows.ngspice.simulator import Simulator
@@ -22,8 +29,6 @@ _AMPLIFIER_STEPS_PER_READ = 100
 _AMPLIFIER_READ_TIMES = 3
 """An amplifier's step response lasts this many reads, so that a slow one shows its final value too."""
 _TRANSFER_POINTS_PER_SIDE = 50
-_AC_SWEEP = "ac dec 40 1e4 1e11"
-"""Bandwidth and phase margin are looked for between 10 kHz and 100 GHz."""
 
 
 @dataclass
@@ -100,18 +105,18 @@ def measure_amplifier(bench: TiaBench | SacBench, timeout: float) -> Measurement
     analyses = (
         _step_analysis(drive, has_supplies),
         _transfer_analysis(drive, deck_signal),
-        Analysis(_AC_SWEEP, ("frequency", "out")),
+        Analysis(AC_SWEEP, ("frequency", "out")),
     )
     with Simulator(bench.deck().text(), timeout) as spice:
         step, transfer, response = spice.run(SpiceRun(analyses))
         gain = response["out"] / drive.tia.feedback_resistance
         figures = {
             ("transimpedance", "Ω"): float(response["out"][0]),
-            ("bandwidth", "Hz"): _crossing_frequency(response["frequency"], gain, gain[0] / np.sqrt(2)),
+            ("bandwidth", "Hz"): crossing_frequency(response["frequency"], gain, gain[0] / np.sqrt(2)),
             ("settling time to 0.5%", "s"): settling_time(step["time"], step["out"]),
         }
-        if _has_loop_probe(drive):
-            figures["phase margin", "degrees"] = _phase_margin(spice)
+        if has_loop_probe(drive):
+            figures["phase margin", "degrees"] = phase_margin(*loop_gain(spice))
         if has_supplies:
             figures["energy per read", "J"] = _supply_energy(drive, step)
         if isinstance(bench, SacBench):
@@ -139,49 +144,6 @@ def _transfer_analysis(drive: Drive, deck_signal: float) -> Analysis:
     limit = 2 * drive.linear_limit / deck_signal
     command = f"dc vstep {-limit!r} {limit * ROUNDING_MARGIN!r} {limit / _TRANSFER_POINTS_PER_SIDE!r}"
     return Analysis(command, ("v-sweep", "out"), end=limit)
-
-
-def _crossing_frequency(frequency: Floats, gain: Floats, level: float) -> float:
-    """Return where a gain first falls through a level, interpolated on log axes, or NaN if it does not."""
-    first_below = int(np.argmax(gain < level))
-    if first_below == 0:
-        return np.nan
-    by_rising_gain = [first_below, first_below - 1]
-    log_frequency = np.interp(np.log(level), np.log(gain[by_rising_gain]), np.log(frequency[by_rising_gain]))
-    return float(np.exp(log_frequency))
-
-
-def _has_loop_probe(drive: Drive) -> bool:
-    """Return whether an amplifier has the source ``Vloop`` before its op-amp's input."""
-    core = drive.tia.amplifier.core
-    if isinstance(core, Subcircuit):
-        return any(statement.words[:3] == ["vloop", "gate", "in"] for statement in core.statements)
-    return core is not None  # The behavioural op-amp has one, and the ideal TIA has no loop.
-
-
-def _phase_margin(spice: Simulator) -> float:
-    """Return an amplifier's phase margin in degrees, by Middlebrook's two injections at ``Vloop``.
-
-    Injecting a voltage gives the loop gain Tv, and injecting a current gives Ti. The true loop gain is
-    T = (Tv Ti - 1) / (Tv + Ti + 2). It is computed from 1 / Ti, since Ti is infinite for an op-amp that draws
-    no input current.
-    """
-    analysis = Analysis(_AC_SWEEP, ("frequency", "sum", "xtia.gate", "v.xtia.vloop#branch"), phasors=True)
-    (by_voltage,) = spice.run(SpiceRun((analysis,), {"iprobe acmag": 0.0, "v.xtia.vloop acmag": 1.0}))
-    (by_current,) = spice.run(SpiceRun((analysis,), {"iprobe acmag": 1.0, "v.xtia.vloop acmag": 0.0}))
-
-    voltage_gain = -by_voltage["sum"] / by_voltage["xtia.gate"]
-    share_into_gate = -by_current["v.xtia.vloop#branch"]
-    inverse_current_gain = share_into_gate / (1 - share_into_gate)
-    numerator = voltage_gain - inverse_current_gain
-    denominator = voltage_gain * inverse_current_gain + 1 + 2 * inverse_current_gain
-    loop_gain = numerator / denominator
-
-    frequency = by_voltage["frequency"].real
-    crossover = _crossing_frequency(frequency, np.abs(loop_gain), 1.0)
-    phases = np.unwrap(np.angle(loop_gain))
-    crossover_phase = np.interp(np.log(crossover), np.log(frequency), phases)
-    return 180 + float(np.degrees(crossover_phase))
 
 
 def _supply_energy(drive: Drive, step: Vectors) -> float:

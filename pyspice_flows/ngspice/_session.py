@@ -7,6 +7,7 @@ import hashlib
 import logging
 import re
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 
 import numpy as np
 from PySpice.Spice.NgSpice.Shared import NgSpiceShared, ffi
@@ -25,6 +26,8 @@ _DEFAULT_GATE_SIZE = 1e-4
 """ngspice gives a MOSFET this width and this length, in metres, unless its line states them."""
 _LONGEST_LISTED_LINE = 4000
 """ngspice cuts a listed line short a little beyond this."""
+_OPERATING_POINT_KEYS = ("id", "vgs", "vds", "vth", "vdsat", "gm", "gds")
+_RAW_FILE = "recording.raw"
 _REAL_BYTES = 8
 _COMPLEX_BYTES = 16
 
@@ -123,6 +126,36 @@ class Session(NgSpiceShared):  # type: ignore[misc]
             self._checked_transient_op = True
         return results
 
+    def operating_points(self) -> dict[str, dict[str, float]]:
+        """Solve for the operating point, and return each MOSFET's currents, voltages and conductances."""
+        names = self.transistors()
+        self._operating_point()
+        points = {}
+        for name in names:
+            points[name] = {key: self._read_optional_parameter(name, key) for key in _OPERATING_POINT_KEYS}
+            points[name]["vth"] = points[name]["vth"] or self._read_optional_parameter(name, "von")
+        return points
+
+    def record(self, analysis: Analysis) -> tuple[Vectors, bytes]:
+        """Run an analysis, and return all of its vectors, and ngspice's raw file of them."""
+        self._analyse(analysis)
+        self._execute(f"write {_RAW_FILE}")
+        plot = self.last_plot
+        vectors = {name: self._read_vector(name, f"{plot}.") for name in self._vector_names(plot)}
+        return vectors, Path(_RAW_FILE).read_bytes()
+
+    def has_osdi(self) -> bool:
+        """Return whether this ngspice can load compiled Verilog-A models."""
+        try:
+            self._execute("osdi")
+        except SpiceError as error:  # With the command, it complains only that no file is named.
+            self._complaints.clear()
+            return "no such command" not in str(error)
+        return True
+
+    def _vector_names(self, plot: str) -> list[str]:
+        return list(self._convert_string_array(self._ngspice_shared.ngSpice_AllVecs(plot.encode())))
+
     def _raise_complaints(self) -> None:
         """Raise SpiceError if ngspice has complained of anything."""
         if self._complaints:
@@ -209,7 +242,7 @@ class Session(NgSpiceShared):  # type: ignore[misc]
         self._execute("destroy all")
         self._execute("op")
         plot = self.last_plot
-        names = self._convert_string_array(self._ngspice_shared.ngSpice_AllVecs(plot.encode()))
+        names = self._vector_names(plot)
         # The other vectors are branch currents and device parameters.
         nodes = [name for name in names if "#branch" not in name and not name.startswith("@")]
         return {node: float(self._read_vector(node, plot_prefix=f"{plot}.")[0]) for node in nodes}

@@ -31,6 +31,12 @@ def _linux_families() -> list[str]:
     return release.get("ID", "").split() + release.get("ID_LIKE", "").split()
 
 
+OSDI_ADVICE = (
+    "Verilog-A models need an ngspice with OSDI, such as Debian 13's or that of bookworm-backports, or one "
+    "configured with --enable-osdi. NGSPICE_LIBRARY_PATH chooses it"
+)
+
+
 def install_advice() -> str:
     """Return a sentence with the command that installs ngspice on this system."""
     if platform.system() == "Darwin":

@@ -6,7 +6,7 @@ from netlists.subcircuit import Transistors
 from pyspice_flows.ngspice.jobs import SpiceError
 from pyspice_flows.ngspice.simulator import Simulator
 
-_CONTROL_SECTION = re.compile(r"(?s)\n\.control\n.*\.endc")
+_CONTROL_SECTION = re.compile(r"(?s)\n\.control\nset numdgt.*\.endc")
 _MULTIPLIED_NFET = re.compile(r"(?m)^X.* nfet .*count=")
 _MULTIPLIER_PROBES = "Xone 0 0 0 0 nfet wide=4 long=2\nXtwo 0 0 0 0 nfet wide=4 long=2 count=2\n"
 """These two transistors differ only in their multiplier, so the second should have twice the gate area."""

@@ -11,14 +11,15 @@ from netlists.reader.library import bin_of, with_bins_for
 from netlists.subcircuit import Transistor
 from pyspice_flows.ngspice._lint import check_deck
 from pyspice_flows.ngspice._server_process import ServerProcess
-from pyspice_flows.ngspice.jobs import SpiceRun, Vectors
+from pyspice_flows.ngspice.jobs import Analysis, SpiceRun, Vectors
 from pyspice_flows.ngspice.libraries import split_deck
 from pyspice_flows.ngspice.survey import mismatch_switch, survey
 
 MOVED_FILES: ContextVar[Mapping[str, str]] = ContextVar("moved_files", default=MappingProxyType({}))
 """This maps the paths that decks name to this machine's copies of those files, as on a cluster's worker."""
 
-_FILE_REFERENCE = re.compile(r'(?im)^(?P<directive>\.(?:inc\w*|lib) )"(?P<path>[^"]*)"')
+_EMPTY_DECK = "probe\nR1 a 0 1\n.end"
+_FILE_REFERENCE = re.compile(r'(?im)^(?P<directive>(?:\.inc\w*|\.lib|(?:\*# )?pre_osdi) )"(?P<path>[^"]*)"')
 
 
 def move_references(text: str, moved: Mapping[str, str]) -> str:
@@ -98,8 +99,24 @@ class Simulator:
         results: list[Vectors] = self._server.ask(methodcaller("simulate", job), is_job=True)
         return results
 
+    def operating_points(self) -> dict[str, dict[str, float]]:
+        """Return the DC currents, voltages and conductances of each MOSFET, by ngspice's names for them."""
+        points: dict[str, dict[str, float]] = self._server.ask(methodcaller("operating_points"), is_job=True)
+        return points
+
+    def record(self, analysis: Analysis) -> tuple[Vectors, bytes]:
+        """Run an analysis, and return all of its vectors, and ngspice's raw file of them."""
+        recording: tuple[Vectors, bytes] = self._server.ask(methodcaller("record", analysis), is_job=True)
+        return recording
+
 
 def ngspice_version() -> int:
     """Start this machine's ngspice, and return its version number."""
-    with Simulator("probe\nR1 a 0 1\n.end") as spice:
-        return spice.version
+    with ServerProcess(_EMPTY_DECK) as server:
+        return server.version
+
+
+def has_osdi() -> bool:
+    """Start this machine's ngspice, and return whether it can load compiled Verilog-A models."""
+    with ServerProcess(_EMPTY_DECK) as server:
+        return bool(server.ask(methodcaller("has_osdi")))

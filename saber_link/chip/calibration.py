@@ -12,8 +12,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from device_models.array_types import Floats
-from error_models.amplifier import AmplifierInstances, AnyAmplifier
+from error_models.adc import AdcModel
+from error_models.amplifier import AmplifierInstances, AmplifierModel, AnyAmplifier
 from error_models.converter import ConverterModel
+from error_models.same_instance import same_amplifiers, same_offsets
 from saber_link.chip.circuits import Circuits
 from saber_link.mapping.plan import Layout
 
@@ -129,9 +131,30 @@ def adc_trim_range(adc: ConverterModel) -> float:
     return abs(adc.systematic_offset) + _RANGE_SIGMAS * adc.offset_sigma
 
 
-def adc_offsets(circuits: Circuits, offsets: Floats) -> Floats:
-    """Return what calibration leaves of some converters' offsets. Both are in codes."""
+def amplifiers_when_trimmed(
+    model: AnyAmplifier, earlier_model: AnyAmplifier, instances: AmplifierInstances, rng: np.random.Generator
+) -> tuple[AnyAmplifier, AmplifierInstances]:
+    """Return some amplifiers as their trims saw them, given their model at that time."""
+    if (
+        earlier_model is model
+        or not isinstance(model, AmplifierModel)
+        or not isinstance(earlier_model, AmplifierModel)
+    ):
+        return model, instances
+    return earlier_model, same_amplifiers(model, earlier_model, instances, rng)
+
+
+def adc_offsets(circuits: Circuits, offsets: Floats, rng: np.random.Generator | None = None) -> Floats:
+    """Return what calibration leaves of some converters' offsets. Both are in codes.
+
+    ``rng`` is needed only if the converters have changed since they were trimmed.
+    """
     adc = circuits.adc
     if circuits.calibration != "trim" or adc is None:
         return offsets
+    earlier_adc = circuits.when_trimmed and circuits.when_trimmed.adc
+    if isinstance(adc, AdcModel) and isinstance(earlier_adc, AdcModel):
+        assert rng
+        earlier_offsets = same_offsets(adc, earlier_adc, offsets, rng)
+        return offsets - _nearest_settings(earlier_offsets, adc_trim_range(earlier_adc), circuits.trim_bits)
     return offsets - _nearest_settings(offsets, adc_trim_range(adc), circuits.trim_bits)

@@ -16,6 +16,7 @@ from saber_link.chip.calibration import (
     adc_offsets,
     amplifier_trim,
     amplifier_trim_range,
+    amplifiers_when_trimmed,
     column_trim,
     column_trim_range,
 )
@@ -122,20 +123,30 @@ class ChipColumns:
 
         # Selectors connect only the group that is being read. Without them the whole column loads the TIA.
         connected_rows = self._groups if circuits.column.gated else [slice(None)]
-        self.load, self.thermal_power = circuits.tia_source(_sum_by_group(self.targets, connected_rows))
+        self._connected = _sum_by_group(self.targets, connected_rows)
+        self.load, self.thermal_power = circuits.tia_source(self._connected)
         blocks, _, columns = on.shape
         self.tias = circuits.tia.make(rng, (copies, blocks, 1, columns))
+        self._line_length = line_length
+        self._rng = rng
 
     def calibrate(self, layout: Layout) -> Trim:
         """Return the correction that calibration sets for each column and group of rows."""
-        circuits = self._circuits
+        circuits = self._circuits.when_trimmed or self._circuits
+        currents = self.currents
+        load = self.load
+        if self._circuits.when_trimmed:
+            currents = self.targets * circuits.column.transfers(self.targets, self._line_length, self._groups)
+            load, _ = circuits.tia_source(self._connected)
+        tia, tias = amplifiers_when_trimmed(self._circuits.tia, circuits.tia, self.tias, self._rng)
+
         intended = _sum_by_group(self.targets, self._groups)
-        delivered = _sum_by_group(self.currents, self._groups)
+        delivered = _sum_by_group(currents, self._groups)
         delivered_share = np.divide(delivered, intended, out=np.ones_like(intended), where=intended > 0)
 
         typical = np.full((), layout.typical_count, np.float32)
-        driven_load = circuits.column.loaded(self.load, typical)
-        tia_trim = amplifier_trim(circuits.tia, typical, (self.load, driven_load), self.tias)
+        driven_load = circuits.column.loaded(load, typical)
+        tia_trim = amplifier_trim(tia, typical, (load, driven_load), tias)
         trim = column_trim(circuits.calibration, tia_trim, delivered_share, circuits.cell.leak)
         if circuits.calibration != "trim":
             return trim
@@ -187,6 +198,11 @@ class ChipSacs:
         amplifier_count = int(plan.instance.max()) + 1
         amplifiers = model.make(rng, (amplifier_count, output_columns))
         self.instances = amplifiers.map(itemgetter(plan.instance))
+        self._when_trimmed = None
+        if circuits.when_trimmed and circuits.sacs:
+            earlier_model = circuits.when_trimmed.sacs[circuits.sacs.index(model)]
+            earlier_model, amplifiers = amplifiers_when_trimmed(model, earlier_model, amplifiers, rng)
+            self._when_trimmed = (earlier_model, amplifiers.map(itemgetter(plan.instance)))
         self.noise_sigma = np.sqrt(model.noise_variance(self.load))
 
         typical_terms = plan.weight[:, None] * typical_inputs[plan.source]
@@ -197,8 +213,9 @@ class ChipSacs:
         """Return the correction that calibration sets for each sum."""
         if circuits.calibration != "trim":
             return Trim(np.ones_like(self.load), np.zeros_like(self.load))
-        trim = amplifier_trim(self.model, self.typical, (self.load, self.load), self.instances)
-        trim_range = amplifier_trim_range(self.model, self.typical, self.load)
+        model, instances = self._when_trimmed or (self.model, self.instances)
+        trim = amplifier_trim(model, self.typical, (self.load, self.load), instances)
+        trim_range = amplifier_trim_range(model, self.typical, self.load)
         return trim.quantized(trim_range, circuits.trim_bits)
 
 
@@ -255,4 +272,4 @@ class Chip:
             return np.empty(0), np.zeros(adc_of_route.shape)
         weights, offsets = model.draw(rng, int(adc_of_route.max()) + 1)
         weights_by_route = np.ascontiguousarray(weights[adc_of_route].swapaxes(1, 2))
-        return weights_by_route, adc_offsets(self.circuits, offsets)[adc_of_route]
+        return weights_by_route, adc_offsets(self.circuits, offsets, rng)[adc_of_route]

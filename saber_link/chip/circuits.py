@@ -35,6 +35,8 @@ class Circuits:
     """This is "none", "trim" (a trim DAC on each block) or "reference" (an all-OFF column in each array)."""
     trim_bits: int = 8
     """This is the resolution of each trim DAC."""
+    when_trimmed: "Circuits | None" = None
+    """These are the same circuits as they were when their trims were set, if they have changed since."""
 
     @property
     def has_cell_errors(self) -> bool:

@@ -44,6 +44,8 @@ def _with_perfect_cells(circuits: Circuits) -> Circuits:
 
 def _with_perfect_parts(circuits: Circuits, parts: Collection[str]) -> Circuits:
     """Return one bank's circuits with these parts made perfect."""
+    if circuits.when_trimmed:
+        circuits = replace(circuits, when_trimmed=_with_perfect_parts(circuits.when_trimmed, parts))
     if "cells" in parts:
         circuits = _with_perfect_cells(circuits)
     if "wires" in parts and isinstance(circuits.column, ColumnModel):

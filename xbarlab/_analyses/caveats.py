@@ -9,9 +9,10 @@ from xbarlab._analyses.characterization import Characterization
 from xbarlab._base.errors import CampaignError
 from xbarlab._base.hashing import digest
 from xbarlab._campaign.keys import DEFAULTS, FOLLOWS, in_schema_order
+from xbarlab._campaign.sign_off import CORNER_KEYS
 from xbarlab._hardware.blocks.job import CharacterizationJob
 from xbarlab._hardware.experiments import PointExperiment
-from xbarlab._hardware.sweep import Point, Sweep, build_architecture
+from xbarlab._hardware.sweep import Point, Sweep, build_architecture, describe
 from xbarlab._readers.spice_files import SpiceFile
 
 _DESIGN_KEYS = (
@@ -31,6 +32,7 @@ _DESIGN_KEYS = (
     "process",
 )
 """A key that starts with one of these describes the hardware, and ought to change its ``physics``."""
+_HELD_AT_CORNERS = ("process.design_supply", "process.design_temperature")
 
 
 def _model_warnings(job: CharacterizationJob, model: Model) -> Iterator[str]:
@@ -65,6 +67,16 @@ def _idle_axes(points: Sequence[Point], experiments: Sequence[PointExperiment]) 
             yield case, f"sweeping {key} changes nothing for this {architecture} design, given its other keys"
 
 
+def _resized_axes(points: Sequence[Point]) -> Iterator[tuple[str, str]]:
+    """Yield a case and a warning for each sweep of supply or temperature over different chips."""
+    for point in points:
+        for quantity in ("supply", "temperature"):
+            is_held = point.settings[f"process.design_{quantity}"] != "auto"
+            if f"process.{quantity}" in point.swept and point.architecture.fitted and not is_held:
+                text = f"each value of process.{quantity} is a chip that is sized and trimmed anew"
+                yield point.case, f"{text}; [[corner]] tables hold one chip at each"
+
+
 def _has_effect(key: str, point: Point, sweep: Sweep) -> bool:
     """Return whether a point would be any different with this key at its default."""
     other_values = {name: value for name, value in point.values.items() if name != key}
@@ -81,6 +93,8 @@ def _idle_keys(sweep: Sweep) -> list[str]:
     for point in sweep.points:
         for key, value in point.values.items():
             is_set = key not in point.swept and value != DEFAULTS.get(key)
+            if point.corner and key in (*CORNER_KEYS, *_HELD_AT_CORNERS):
+                continue  # A corner that changes nothing is warned of as an axis.
             if is_set and key.startswith(_DESIGN_KEYS) and key not in FOLLOWS:
                 points_by_key[key].append(point)
     idle = []
@@ -100,6 +114,20 @@ def _named_by_cases(warnings: Iterable[tuple[str, str]]) -> Iterator[str]:
         yield f"{noun} {', '.join(cases)}: {text}"
 
 
+def file_warnings(sweep: Sweep) -> list[str]:
+    """Return the warnings about the netlists and libraries that a campaign names."""
+    files = (file for file in sweep.campaign.files.values() if isinstance(file, SpiceFile))
+    return [warning for file in files for warning in file.warnings]
+
+
+def _circuit_warnings(sweep: Sweep, characterization: Characterization) -> Iterator[str]:
+    """Yield what each subcircuit's run without variation has found, with the first point that has it."""
+    for job, findings in characterization.findings.items():
+        for finding in findings:
+            point = next(point for point in sweep.points if job in point.architecture.jobs)
+            yield f"the {job.block} {job.id} ({describe(point.case, point.swept)}): {finding}"
+
+
 def campaign_warnings(
     sweep: Sweep, characterization: Characterization, experiments: Sequence[PointExperiment]
 ) -> list[str]:
@@ -108,18 +136,18 @@ def campaign_warnings(
     There is an experiment for each point, or none at all if some blocks have no model yet.
     """
     warnings = [f"skipped {skipped['point']}: {skipped['reason']}" for skipped in sweep.skipped]
-    for file in sweep.campaign.files.values():
-        if isinstance(file, SpiceFile):
-            warnings += file.warnings
+    warnings += file_warnings(sweep)
     idle_keys = _idle_keys(sweep)
     if idle_keys:
         warnings.append(f"no effect, given model.kind, the levels and the other keys: {', '.join(idle_keys)}")
 
     of_cases = [(point.case, text) for point in sweep.points for text in point.architecture.warnings()]
+    of_cases += _resized_axes(sweep.points)
     if experiments:
         of_cases += _idle_axes(sweep.points, experiments)
     warnings += _named_by_cases(of_cases)
 
+    warnings += _circuit_warnings(sweep, characterization)
     for (job, _), model in characterization.models.items():
         warnings += _model_warnings(job, model)
     return list(dict.fromkeys(warnings))

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from error_models.model import Kind, ModelError
 from error_models.storage import Model, parse_model
 from pyspice_flows.ngspice.jobs import SpiceError
-from pyspice_flows.ngspice.model_checks import check_models
+from xbarlab._analyses.nominal import BlockError, diagnose_jobs
 from xbarlab._base.errors import CampaignError
 from xbarlab._base.hashing import digest
 from xbarlab._hardware.blocks.analog import AnalogJob
@@ -27,10 +27,6 @@ Chunks = dict[CharacterizationJob, list[bytes]]
 """These are each job's samples, as one Parquet file for each chunk."""
 
 
-class BlockError(Exception):
-    """A block could not be simulated or fitted. Its arguments are the job and the reason."""
-
-
 @dataclass(frozen=True)
 class Characterization:
     """The samples and the fitted models of a sweep's blocks."""
@@ -40,6 +36,8 @@ class Characterization:
     samples: dict[CharacterizationJob, pd.DataFrame]
     models: dict[tuple[CharacterizationJob, str], Model]
     """These are listed by job and by kind, since one set of samples can serve both kinds of model."""
+    findings: dict[CharacterizationJob, list[str]] = field(default_factory=dict)
+    """These are the warnings from each subcircuit's run without variation."""
 
     def models_of(self, point: Point) -> Models:
         """Return those of a point's models that have been fitted, in the order of its jobs."""
@@ -71,20 +69,9 @@ def table_of(chunks: Iterable[bytes]) -> pd.DataFrame:
     return pd.concat([pd.read_parquet(io.BytesIO(chunk)) for chunk in chunks], ignore_index=True)
 
 
-def _require_known_pins(job: CharacterizationJob) -> None:
-    """Refuse a subcircuit with the wrong number of pins, which ngspice 41 would not notice."""
-    subcircuit = job.subcircuit
-    pin_counts = [len(pins.split()) for pins in job.pins]
-    if subcircuit and len(subcircuit.pins) not in pin_counts:
-        raise BlockError(job, f"It has the pins `{' '.join(subcircuit.pins)}`.")
-
-
 def _simulate(job: CharacterizationJob, timeout: float, chunks: list[range]) -> list[bytes]:
     """Run in a worker, and return the samples of each chunk."""
-    _require_known_pins(job)
     try:
-        if job.subcircuit and chunks[0].start == 0:
-            check_models(job.deck())
         return [stored_table(job.simulate(chunk, timeout)) for chunk in chunks]
     except SpiceError as error:
         raise BlockError(job, str(error)) from None
@@ -124,7 +111,7 @@ def _imported_chunks(points: Sequence[Point]) -> Chunks:
     chunks: Chunks = {}
     for point in points:
         jobs = point.architecture.jobs
-        circuits_per_block = Counter(job.block for job in jobs)
+        circuits_per_block = Counter(job.block for job in point.architecture.own_jobs)
         for job in jobs:
             if isinstance(job, AnalogJob) and job.imported and job not in chunks:
                 table = ImportedTable(job, has_siblings=circuits_per_block[job.block] > 1)
@@ -171,11 +158,13 @@ def characterize_points(
     chunks = _imported_chunks(points)
     timeouts = {job: request.timeout for job, request in requests.items() if not job.imported}
     ngspice = None
+    findings = {}
     if timeouts:
         ngspice = workers.pool.ngspice_version()
+        findings = diagnose_jobs(timeouts, ngspice, workers)
         chunks |= _simulated_chunks(timeouts, ngspice, workers)
     samples = {job: table_of(chunks[job]) for job in requests}
-    return Characterization(ngspice, samples, _fitted_models(requests, chunks, workers))
+    return Characterization(ngspice, samples, _fitted_models(requests, chunks, workers), findings)
 
 
 def fit_table(sweep: Sweep, characterization: Characterization) -> pd.DataFrame:

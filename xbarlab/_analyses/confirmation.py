@@ -20,7 +20,7 @@ from xbarlab._parallel.workers import Workers
 
 LEEWAY_BITS = 2.0
 """A design is a candidate up to so many bits above the target, since its computed rate may be too high."""
-_MARKED_EXPONENT_SHARE = 0.5
+MARKED_EXPONENT_SHARE = 0.5
 """A marked estimate of 2^-n is trusted only as far as 2^-(n times this)."""
 _ENOUGH_FAILURES = 60
 
@@ -70,7 +70,7 @@ def _meets(rate: Rate, computed_rate: float, log2_target: float) -> bool:
     """
     if not rate.doubts:
         return rate.log2_high <= log2_target
-    return _MARKED_EXPONENT_SHARE * max(rate.log2_high, log2_of(computed_rate)) <= log2_target
+    return MARKED_EXPONENT_SHARE * max(rate.log2_high, log2_of(computed_rate)) <= log2_target
 
 
 def _check(candidate: Candidate, log2_target: float, goal: Goal, workers: Workers) -> Check:
@@ -91,12 +91,24 @@ def _check(candidate: Candidate, log2_target: float, goal: Goal, workers: Worker
     return Check(candidate, rates, uncovered, verdict)
 
 
+def _check_at_corners(
+    corners: Sequence[Candidate], log2_target: float, goal: Goal, workers: Workers
+) -> Check:
+    """Return the check of the corner that decides a design: the first that fails, or else the worst."""
+    checks = []
+    for candidate in sorted(corners, key=lambda corner: -corner.tail.rates[-1]):
+        checks.append(_check(candidate, log2_target, goal, workers))
+        if not checks[-1].is_accepted:
+            return checks[-1]
+    return max(checks, key=lambda check: (check.verdict != "meets", check.rates[-1].log2_high))
+
+
 def check_in_turn(
-    candidates: Sequence[Candidate], log2_target: float, goal: Goal, workers: Workers
+    designs: Sequence[Sequence[Candidate]], log2_target: float, goal: Goal, workers: Workers
 ) -> Iterator[Check]:
-    """Yield the check of each candidate, up to the first that is accepted."""
-    for candidate in candidates:
-        check = _check(candidate, log2_target, goal, workers)
+    """Yield the check of each design, which has a candidate for each corner, until one is accepted."""
+    for corners in designs:
+        check = _check_at_corners(corners, log2_target, goal, workers)
         yield check
         if check.is_accepted:
             return

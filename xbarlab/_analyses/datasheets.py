@@ -7,7 +7,8 @@ import pandas as pd
 
 from error_models.storage import Model
 from pyspice_flows.ngspice.jobs import SpiceError
-from xbarlab._analyses.characterization import BlockError, Characterization
+from xbarlab._analyses.characterization import Characterization
+from xbarlab._analyses.nominal import BlockError
 from xbarlab._base.datasheet import Datasheet
 from xbarlab._base.hashing import digest
 from xbarlab._campaign.schema import Settings
@@ -35,7 +36,8 @@ def measure_datasheets(
     for point in points:
         array = point.settings.array
         for job, model in characterization.models_of(point).items():
-            if isinstance(job, AnalogJob) and not job.imported and job not in tasks:
+            is_wanted = job in point.architecture.own_jobs and job not in tasks
+            if isinstance(job, AnalogJob) and not job.imported and is_wanted:
                 key = digest(
                     "data sheet", model, array.read_time, array.wire_capacitance, characterization.ngspice
                 )
@@ -54,7 +56,7 @@ def datasheet_rows(sweep: Sweep, sheets: Mapping[CharacterizationJob, Datasheet]
     """Return a row of datasheet.csv for each figure of each point's analog blocks."""
     rows = []
     for point in sweep.points:
-        for job in point.architecture.jobs:
+        for job in point.architecture.own_jobs:
             if job not in sheets:
                 continue
             label = sweep.label(point) | {"block": job.block, "bench_id": job.id}

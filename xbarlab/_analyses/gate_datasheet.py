@@ -8,7 +8,8 @@ import pandas as pd
 
 from device_models.vteam import GATE_PATTERNS, GatePattern
 from pyspice_flows.ngspice.jobs import SpiceError
-from xbarlab._analyses.characterization import BlockError, Characterization, stored_table, table_of
+from xbarlab._analyses.characterization import Characterization, stored_table, table_of
+from xbarlab._analyses.nominal import BlockError
 from xbarlab._base.hashing import digest
 from xbarlab._campaign.schema import Settings
 from xbarlab._hardware.architecture import Columns

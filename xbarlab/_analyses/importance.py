@@ -58,6 +58,8 @@ def not_covered(point: Point, experiment: PointExperiment | None = None) -> str:
         return 'architecture = "logic-pim"'
     if settings.operation != "decrypt":
         return f'operation = "{settings.operation}"'
+    if point.architecture.jobs != point.architecture.own_jobs:
+        return 'readout.trim_at = "once"'
     return uncovered(experiment.point) if isinstance(experiment, SchemeExperiment) else ""
 
 

@@ -1,6 +1,6 @@
 """Makes pareto.csv: the designs that no other beats on energy, area, latency and failure rate at once."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 import numpy as np
 import pandas as pd
@@ -30,6 +30,18 @@ def require_fair(sweep: Sweep) -> None:
             f"{sweep.campaign.origin}: its points mix {' with '.join(sorted(ideal_parts))}, and an ideal "
             "part would win unfairly; give them one model.kind, tia.level and adc.level"
         )
+
+
+def at_worst_corners(sweep: Sweep, costs: pd.DataFrame, deciding_ids: Collection[str] = ()) -> pd.DataFrame:
+    """Return each design's row of costs.csv at its worst corner, with the greatest of each of its costs.
+
+    That corner is the one among ``deciding_ids``, or else the one with the highest computed rate.
+    """
+    designs = pd.Series([point.design for point in sweep.points], costs.index)
+    badness = costs["log2_failure_rate"].mask(costs["point_id"].isin(deciding_ids), np.inf)
+    greatest_costs = costs[list(GOALS.values())].groupby(designs).transform("max")
+    worst_rows = badness.groupby(designs, sort=False).idxmax()
+    return costs.assign(**{str(name): column for name, column in greatest_costs.items()}).loc[worst_rows]
 
 
 def cheapest_first(costs: pd.DataFrame, goal_column: str) -> pd.DataFrame:
@@ -92,5 +104,5 @@ def free_axis_warnings(sweep: Sweep, costs: pd.DataFrame) -> Iterator[str]:
             for rows in lines
         )
         changes_failures = any(np.ptp(log2_rates[rows]) > _NOTABLE_LOG2_CHANGE for rows in lines)
-        if is_free and changes_failures and not key.startswith("retry."):
+        if is_free and changes_failures and not key.startswith(("retry.", "corner")):
             yield f"{key} changes failures but no cost, so the search takes its best value for free"

@@ -44,6 +44,8 @@ class Panel(_Data):
     """This is the title of a scatter plot's colour bar."""
     x_scale: Literal["linear", "log", "integer"] = "linear"
     x_range: tuple[float, float] | None = None
+    has_legend: bool = True
+    """Without one, the page has a legend for all of its panels."""
     y_from_zero: bool = False
     shaded_span: tuple[float, float] | None = None
     """This range of x gets a grey background."""

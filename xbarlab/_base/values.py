@@ -28,6 +28,7 @@ _OTHER_PREFIX_SPELLINGS = {"K": "k", "g": "G", "meg": "M"}
 _PREFIX_PATTERN = rf"[mM][eE][gG]|[{''.join(PREFIX_EXPONENTS)}Kg]?"
 _UNIT_PATTERNS = {
     "Ω": "Ω|[oO]hms?|OHMS?",
+    "A": "A|[aA]mps?",
     "V": "[vV]|[vV]olts?",
     "s": "s|sec",
     "F": "F",
@@ -170,6 +171,31 @@ def read_netlist_name(value: object) -> str:
     if not isinstance(value, str) or not re.fullmatch(r"[\w.]*", value, re.ASCII):
         raise ValueError("must be a name of letters, digits and underscores")
     return value
+
+
+def read_pin_name(value: object) -> str:
+    """Return the name of a subcircuit's pin, which may be a number or hold signs, as ``in+`` does."""
+    text = str(value).strip()
+    if isinstance(value, bool | float) or not re.fullmatch(r"[!#-&*-+\--:<>-z|~]+", text):
+        raise ValueError("must be the name of a pin")
+    return text
+
+
+def read_bias(value: object) -> str:
+    """Return what feeds a pin: "vdd", "vss", "open", or a number with its unit, which is A, V or Ω.
+
+    >>> read_bias("10 uA"), read_bias("900mV"), read_bias("47 kohm"), read_bias("VDD")
+    ('1e-05 A', '0.9 V', '47000.0 Ω', 'vdd')
+    """
+    text = str(value).strip()
+    if text.lower() in ("vdd", "vss", "open"):
+        return text.lower()
+    for unit in ("A", "V", "Ω"):
+        if re.search(rf"\d.*(?:{_UNIT_PATTERNS[unit]})$", text.translate(_LOOK_ALIKES)):
+            number = read_quantity(text, unit)
+            if unit != "Ω" or number > 0:
+                return f"{number!r} {unit}"
+    raise ValueError('must be such as "10 uA", "0.9 V" or "47 kohm" with its unit, or vdd, vss or open')
 
 
 def read_level_name(value: object) -> str:

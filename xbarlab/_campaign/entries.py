@@ -44,7 +44,7 @@ def _likeliest_key(unknown_key: str) -> str:
     namesakes = [key for key in KEYS if key.rpartition(".")[2] == name]
     if namesakes and unknown_key.lower() not in KEYS:
         return nearest_spelling(unknown_key, namesakes)
-    return nearest_spelling(unknown_key, [*KEYS, "name", "case"])
+    return nearest_spelling(unknown_key, [*KEYS, "name", "case", "specs"])
 
 
 def _unknown_key_error(key: str, origin: str) -> CampaignError:
@@ -104,7 +104,7 @@ def read_entries(table: Mapping[str, object], origin: str) -> Entries:
 
 
 def read_name(value: object, origin: str) -> str:
-    """Return the name of a campaign or a case, or raise CampaignError."""
+    """Return the name of a campaign, a case or a corner, or raise CampaignError."""
     if not isinstance(value, str) or not value.strip() or len(value) > _MAX_NAME_LENGTH:
         raise CampaignError(
             f'{origin}: name must be text of 1 to {_MAX_NAME_LENGTH} characters, as in name = "baseline"'
@@ -112,14 +112,14 @@ def read_name(value: object, origin: str) -> str:
     return value
 
 
-def read_cases(tables: object, origin: str) -> dict[str, Entries]:
-    """Return the entries of each ``[[case]]`` table, by its name."""
+def read_named_tables(tables: object, kind: str, origin: str) -> dict[str, Entries]:
+    """Return the entries of each ``[[case]]`` or each ``[[corner]]``, as ``kind`` says, by its name."""
     if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
-        raise CampaignError(f"{origin}: start each case with [[case]], in double brackets")
-    cases = {}
+        raise CampaignError(f"{origin}: start each {kind} with [[{kind}]], in double brackets")
+    entries_by_name = {}
     for number, table in enumerate(tables, start=1):
-        name = read_name(table.pop("name", None), f"{origin}, case {number}")
-        if name in cases:
-            raise CampaignError(f"{origin}: two cases are named {name!r}; rename one")
-        cases[name] = read_entries(table, f"{origin}, case {name!r}")
-    return cases
+        name = read_name(table.pop("name", None), f"{origin}, {kind} {number}")
+        if name in entries_by_name:
+            raise CampaignError(f"{origin}: two {kind}s are named {name!r}; rename one")
+        entries_by_name[name] = read_entries(table, f"{origin}, {kind} {name!r}")
+    return entries_by_name

@@ -4,16 +4,17 @@ import importlib.resources
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import NamedTuple, Self
 
 from xbarlab._base.errors import CampaignError
-from xbarlab._campaign.entries import Entries, read_cases, read_entries, read_name
+from xbarlab._campaign.entries import Entries, read_entries, read_name, read_named_tables
 from xbarlab._campaign.keys import DEFAULTS, PDK_KEYS, RESISTANCE_KEYS, UNSWEPT_KEYS, in_schema_order
 from xbarlab._campaign.named_files import NamedFiles
-from xbarlab._campaign.toml_text import case_text, parse_toml, tables_text
+from xbarlab._campaign.sign_off import Limits, only_corner, read_corners, read_specs, specs_text
+from xbarlab._campaign.toml_text import named_table_text, parse_toml, tables_text
 from xbarlab._readers.spice_files import UserFile
 from xbarlab._readers.text import read_text
 
@@ -46,6 +47,8 @@ class Campaign:
         base: The entries that it gives outside its cases, with any overrides.
         cases: The entries of each case, by its name. They replace those of ``base``.
         files: The files that it names, by the values that the entries have for them.
+        corners: The entries of each corner, by its name. They act on a chip that has been sized without them.
+        specs: The limits that ``check`` holds it to, by the name of each spec.
     """
 
     name: str
@@ -53,6 +56,8 @@ class Campaign:
     base: Entries
     cases: dict[str, Entries]
     files: dict[str, UserFile]
+    corners: dict[str, Entries] = field(default_factory=dict)
+    specs: dict[str, Limits] = field(default_factory=dict)
 
     @property
     def base_with_defaults(self) -> Entries:
@@ -79,8 +84,8 @@ class Campaign:
 
     @property
     def design(self) -> tuple[str, list[str]]:
-        """Return all that decides its points: its text without its counts, and the digests of its files."""
-        without_counts = self.with_counts([{} for _ in self.counts])
+        """Return all that decides its points: its text without counts and specs, and its files' digests."""
+        without_counts = replace(self, specs={}).with_counts([{} for _ in self.counts])
         file_digests = sorted(f"{name} {file.digest}" for name, file in self.files.items())
         return without_counts.to_toml(), file_digests
 
@@ -88,8 +93,10 @@ class Campaign:
         """Return its text with the defaults. Keys that follow others stay unset, and so go on following."""
         text = tables_text({"format_version": FORMAT_VERSION, "name": self.name}, self.base_with_defaults)
         for name, entries in self.cases.items():
-            text += case_text(name, entries)
-        return text
+            text += named_table_text("case", name, entries)
+        for name, entries in self.corners.items():
+            text += named_table_text("corner", name, entries)
+        return text + specs_text(self.specs)
 
 
 class _CampaignText(NamedTuple):
@@ -161,7 +168,11 @@ def read_campaign(source: Source | None, overrides: Mapping[str, object] | None 
     override_table = dict(overrides or {})
     name_in_file = content.pop("name", default_name)
     name = read_name(override_table.pop("name", name_in_file), origin)
-    cases = read_cases(content.pop("case", []), origin)
+    cases = read_named_tables(content.pop("case", []), "case", origin)
+    corners = read_corners(content.pop("corner", []), origin)
+    if "corner" in override_table:
+        corners = only_corner(corners, override_table.pop("corner"))
+    specs = read_specs(content.pop("specs", {}), origin)
     override_entries = read_entries(override_table, "--set")
     base = read_entries(content, origin)
 
@@ -173,7 +184,8 @@ def read_campaign(source: Source | None, overrides: Mapping[str, object] | None 
     base |= files.read_and_rename(override_entries, Path(), "--set")
     for case, entries in cases.items():
         cases[case] = files.read_and_rename(_not_overridden(entries, override_entries), folder, origin)
-    return Campaign(name, origin, base, cases, files.by_stored_name)
+    corners = {corner: files.read_and_rename(entries, folder, origin) for corner, entries in corners.items()}
+    return Campaign(name, origin, base, cases, files.by_stored_name, corners, specs)
 
 
 def _unquoted(text: str) -> str:
@@ -192,7 +204,7 @@ def parse_overrides(assignments: Iterable[str]) -> dict[str, object]:
             raise CampaignError(f"--set {assignment}: write key=value, as in --set cell.read_sigma=2%")
         key, text = (part.strip() for part in assignment.split("=", maxsplit=1))
         is_bracketed = text.startswith("[") and text.endswith("]")
-        if is_bracketed and key not in ("name", "case"):  # A name may well be in brackets.
+        if is_bracketed and key not in ("name", "case", "corner"):  # A name may well be in brackets.
             items = text[1:-1].split(",")
             overrides[key] = [_unquoted(item) for item in items if item.strip()]
         else:

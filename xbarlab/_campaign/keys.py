@@ -19,6 +19,8 @@ from xbarlab._campaign.schema.value_types import OR_AUTO
 def _list_keys() -> dict[str, FieldInfo]:
     keys = {}
     for name, field in Settings.model_fields.items():
+        if name == "corner":
+            continue
         if not isinstance(field.default, KeyTable):
             keys[name] = field
             continue
@@ -60,6 +62,7 @@ DATA_FILE_KEYS = ("cell.model", "column.samples", "tia.samples", "sac.samples", 
 _SPICE_FILE_KEYS = (
     "cell.subcircuit",
     "tia.subcircuit",
+    "tia.opamp",
     "sac.subcircuit",
     "adc.subcircuit",
     "process.library",
@@ -165,7 +168,7 @@ def writable_value(key: str, value: Value) -> Value:
     >>> writable_value("cell.read_sigma", 1.5), writable_value("process.temperature", 77.0)
     ('150%', '77.0 K')
     """
-    if unit_of(key) == "K":
+    if unit_of(key) == "K" and value != "auto":
         return f"{value} K"
     if is_fraction(key) and float(value) >= 1:
         return f"{100 * float(value):.15g}%"

@@ -70,8 +70,15 @@ def tables_text(heading: dict[str, object], entries: Entries) -> str:
     return tomli_w.dumps(heading | nest(writable_entries))
 
 
-def case_text(name: str, entries: Entries) -> str:
-    """Return a ``[[case]]`` table with dotted keys, after an empty line."""
-    lines = ["", "[[case]]", f"name = {toml_value(name)}"]
-    lines += [f"{key} = {entry_text(key, entry)}" for key, entry in entries.items()]
+def _dotted_key(key: str) -> str:
+    """Return a key with quotes around each part that needs them, as a pin's name may."""
+    return ".".join(
+        part if re.fullmatch(r"[\w-]+", part, re.ASCII) else toml_value(part) for part in key.split(".")
+    )
+
+
+def named_table_text(kind: str, name: str, entries: Entries) -> str:
+    """Return a ``[[case]]`` or a ``[[corner]]`` with dotted keys, after an empty line."""
+    lines = ["", f"[[{kind}]]", f"name = {toml_value(name)}"]
+    lines += [f"{_dotted_key(key)} = {entry_text(key, entry)}" for key, entry in entries.items()]
     return "\n".join(lines) + "\n"

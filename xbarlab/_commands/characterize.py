@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import pandas as pd
 
+from xbarlab._analyses.corner_sheets import overlaid_sheets, range_table
 from xbarlab._analyses.datasheets import datasheet_rows, measure_datasheets
 from xbarlab._analyses.gate_datasheet import gate_rows, run_gate_sheets
 from xbarlab._base.arguments import PathLike, read_choice
@@ -41,11 +42,14 @@ def require_circuits(sweep: Sweep, block: str | None = None) -> None:
         )
 
 
-def _add_datasheets(output: OutputFolder) -> None:
+def add_datasheets(output: OutputFolder) -> None:
+    """Add each block's figures and its page of plots to a command's output."""
     sweep = output.sweep
     characterization = output.characterization
     sheets = measure_datasheets(sweep.points, characterization, output.workers)
-    for job, sheet in sheets.items():
+    if sweep.campaign.corners and sheets:
+        output.tables["ranges"] = range_table(sweep, sheets)
+    for job, sheet in overlaid_sheets(sweep, sheets).items():
         output.files[f"datasheets/{job.block}-{job.id}.png"] = datasheet_image(sheet)
 
     gate_sheets = run_gate_sheets(sweep.points, characterization, output.workers)
@@ -78,5 +82,5 @@ def characterize(
     require_circuits(sweep, block)
     blocks = [block] if block else BLOCKS
     with publishing("characterize", sweep, out, workers, scheduler, progress, blocks) as output:
-        _add_datasheets(output)
+        add_datasheets(output)
     return load(output.path)

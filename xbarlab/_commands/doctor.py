@@ -11,8 +11,8 @@ from loky import cpu_count
 
 from pyspice_flows.ngspice.jobs import SpiceError
 from pyspice_flows.ngspice.known_circuit import simulate_known_circuit
-from pyspice_flows.ngspice.library import NgspiceMissingError, find_library, find_program
-from pyspice_flows.ngspice.simulator import ngspice_version
+from pyspice_flows.ngspice.library import OSDI_ADVICE, NgspiceMissingError, find_library, find_program
+from pyspice_flows.ngspice.simulator import has_osdi, ngspice_version
 from xbarlab._base.hashing import LIBRARIES
 from xbarlab._base.version import __version__
 
@@ -30,6 +30,9 @@ def _ngspice_checks() -> Iterator[_Check]:
     yield _Check("ngspice library", True, f"version {ngspice_version()}, {find_library()}")
     program = find_program() or "not found; only the decks of `xbarlab netlist` need it"
     yield _Check("ngspice command", True, program)
+    yield _Check(
+        "OSDI", True, "Verilog-A models can be loaded" if has_osdi() else f"not built in. {OSDI_ADVICE}"
+    )
     for quantity, (simulated, exact) in simulate_known_circuit().items():
         agrees = math.isclose(simulated, exact, rel_tol=_TOLERANCE)
         yield _Check(quantity, agrees, f"{simulated:.7g}; the closed form gives {exact:.7g}")

@@ -33,11 +33,14 @@ def chosen_point(folder: Path, overrides: Mapping[str, object]) -> tuple[str, Po
     sweep = expand(read_campaign(folder))
     wanted_keys = dict(overrides)
     case = wanted_keys.pop("case", None)
+    corner = wanted_keys.pop("corner", None)
     values = read_campaign(None, wanted_keys).base
     points = [
         point
         for point in sweep.points
-        if case in (None, point.case) and all(point.settings[key] == value for key, value in values.items())
+        if case in (None, point.case)
+        and corner in (None, point.corner)
+        and all(point.settings[key] == value for key, value in values.items())
     ]
     if len(points) != 1:
         candidates = (points or sweep.points)[:_MAX_LISTED_POINTS]

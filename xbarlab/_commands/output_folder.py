@@ -30,6 +30,7 @@ from xbarlab._results.registry import (
     MANIFEST,
     MODELS,
     OVERVIEW,
+    SPEC_LIMITS,
     Artifact,
     artifacts_of,
 )
@@ -96,7 +97,7 @@ class OutputFolder:
 
     def _inputs(self) -> dict[str, str]:
         """Return all that this command's results are made from, by which the folder finds outdated ones."""
-        inputs = {DESIGN: self._design}
+        inputs = {DESIGN: self._design, SPEC_LIMITS: digest(self.sweep.campaign.specs)}
         for name, data in self.files.items():
             if name.startswith(MODELS):
                 inputs[name] = content_digest(data)

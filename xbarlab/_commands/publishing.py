@@ -3,11 +3,13 @@
 import sys
 import warnings
 from collections.abc import Collection, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
-from pyspice_flows.ngspice.library import NgspiceMissingError
-from xbarlab._analyses.characterization import BlockError
+from netlists.interfaces import guess_pins
+from pyspice_flows.ngspice.jobs import SpiceError
+from pyspice_flows.ngspice.library import OSDI_ADVICE, NgspiceMissingError
+from xbarlab._analyses.nominal import BlockError, pins_advice
 from xbarlab._base.arguments import PathLike
 from xbarlab._base.errors import CampaignError, CampaignWarning, SimulationError
 from xbarlab._commands.output_folder import OutputFolder
@@ -25,12 +27,32 @@ _CALLERS_STACK_LEVEL = 4
 """Above a warning here are the context manager, the public function, and then the user's own line."""
 
 
+class BlockFailure(SimulationError):
+    """A block could not be simulated or fitted.
+
+    Attributes:
+        job: That block.
+    """
+
+    def __init__(self, message: str, job: CharacterizationJob | None = None) -> None:
+        super().__init__(message)
+        self.job = job
+
+
 def _hints(job: CharacterizationJob, complaint: str) -> Iterator[str]:
     """Yield what xbarlab assumed of a block that failed, which its designer may not know."""
     subcircuit = job.subcircuit
-    if subcircuit and subcircuit.origin:
-        pins = "word bit gate" if subcircuit.is_cell else "` or `".join(job.pins)
-        yield f"The pins of {subcircuit.name} are taken as `{pins}`."
+    if subcircuit and subcircuit.origin and not subcircuit.is_wired:
+        roles = job.interface.roles
+        yield f"The pins of {subcircuit.name} are taken as `{' '.join(roles)}`."
+        guessed_order = list(guess_pins(job.interface, subcircuit.drawn_pins).values())
+        if (
+            len(guessed_order) == len(roles) == len(subcircuit.pins)
+            and guessed_order != subcircuit.drawn_pins
+        ):
+            yield f"Their names suggest another order:\n{pins_advice(job)}"
+    if "osdi" in complaint.lower() or "unknown device type" in complaint.lower():
+        yield f"{OSDI_ADVICE}."
     if "delvto" in complaint:
         yield "Its MOS models are too old to take a threshold shift; set process.mismatch = 0."
     if subcircuit and job.process.library:
@@ -40,20 +62,23 @@ def _hints(job: CharacterizationJob, complaint: str) -> Iterator[str]:
         yield f"It ran with {assumed}."
 
 
-def _explain_failure(error: BlockError, folder: Path) -> SimulationError:
+def explain_failure(error: BlockError, folder: Path) -> BlockFailure:
     """Save the deck of a block that failed, and return the error that tells its designer what to try."""
     job, complaint = error.args
-    deck_name = f"failed/{job.block}.cir"
-    Contents(folder).publish({FAILED_DECK.name: Delivery({deck_name: job.deck().encode()}, {})}, {})
     source = ""
     if job.subcircuit and job.subcircuit.origin:
         source = f" from {job.subcircuit.origin}"
     lines = [
         f"the {job.block} block{source} failed. {complaint}",
         *_hints(job, complaint),
-        f"To rerun it by hand: ngspice -b '{folder / deck_name}'",
     ]
-    return SimulationError("\n".join(lines))
+    with suppress(SpiceError):  # A compact cell that cannot be simulated has no state to write a deck with.
+        deck_name = f"failed/{job.block}.cir"
+        Contents(folder).publish({FAILED_DECK.name: Delivery({deck_name: job.deck().encode()}, {})}, {})
+        lines.append(f"To rerun it by hand: ngspice -b '{folder / deck_name}'")
+    if job.subcircuit and job.block != "gate":
+        lines.append(f"`xbarlab probe {job.block}` shows its waveforms and operating points.")
+    return BlockFailure("\n".join(lines), job)
 
 
 def _pool(
@@ -93,7 +118,7 @@ def publishing(
         except NgspiceMissingError as error:
             raise SimulationError(str(error)) from None
         except BlockError as error:
-            raise _explain_failure(error, path) from None
+            raise explain_failure(error, path) from None
         archive = output.publish()
 
     if progress and cache.damaged:

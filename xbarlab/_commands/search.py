@@ -1,6 +1,7 @@
 """The ``search`` command finds the cheapest design that meets a failure rate."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
@@ -15,7 +16,14 @@ from xbarlab._analyses.confirmation import (
     confirmation_table,
 )
 from xbarlab._analyses.importance import read_goal
-from xbarlab._analyses.pareto import GOALS, cheapest_first, free_axis_warnings, pareto_table, require_fair
+from xbarlab._analyses.pareto import (
+    GOALS,
+    at_worst_corners,
+    cheapest_first,
+    free_axis_warnings,
+    pareto_table,
+    require_fair,
+)
 from xbarlab._base.arguments import PathLike, read_choice
 from xbarlab._base.hashing import digest
 from xbarlab._base.values import read_rate
@@ -33,11 +41,15 @@ _MAX_NAME_LENGTH = 190
 
 def _candidates(
     output: OutputFolder, tails: list[Tail], log2_target: float, goal_column: str
-) -> list[Candidate]:
-    """Return the designs whose computed rates could meet the target, cheapest first."""
-    designs = cheapest_first(output.tables["costs"], goal_column)
+) -> list[list[Candidate]]:
+    """Return each corner of the designs whose computed rates could meet the target, cheapest first."""
+    points = output.sweep.points
+    corners: dict[str, list[Candidate]] = defaultdict(list)
+    for point, experiment, tail in zip(points, output.experiments, tails, strict=True):
+        corners[point.design].append(Candidate(point, experiment, tail))
+    designs = cheapest_first(at_worst_corners(output.sweep, output.tables["costs"]), goal_column)
     rows = designs.index[designs["log2_failure_rate"] <= log2_target + LEEWAY_BITS]
-    return [Candidate(output.sweep.points[row], output.experiments[row], tails[row]) for row in rows]
+    return [corners[points[row].design] for row in rows]
 
 
 def _add_best_design(output: OutputFolder, check: Check) -> None:
@@ -45,7 +57,9 @@ def _add_best_design(output: OutputFolder, check: Check) -> None:
     point = check.candidate.point
     campaign = output.sweep.campaign
     name = f"{campaign.name[:_MAX_NAME_LENGTH]}-best"
-    best_campaign = replace(campaign, name=name, base=dict(point.values), cases={})
+    swept = {key: value for key, value in point.swept.items() if key != "corner"}
+    entries = campaign.base | campaign.cases.get(point.case, {}) | swept
+    best_campaign = replace(campaign, name=name, base=entries, cases={})
     output.files["best.toml"] = best_campaign.to_toml().encode()
     output.tables["confirmation"] = confirmation_table(output.sweep, check, output.evidence())
 
@@ -90,7 +104,8 @@ def search(
 
     The result has ``costs`` and ``pareto``. The designs whose computed rates could meet the target are
     checked by importance sampling, cheapest first, into ``candidates``. The first whose whole interval meets
-    it is written to ``best.toml``, with its rates in ``confirmation``.
+    it is written to ``best.toml``, with its rates in ``confirmation``. A design with corners is held to the
+    target, and priced, at the worst of them.
 
     Args:
         max_failure: A rate after all retries, such as ``1e-6`` or ``"2^-128"``.
@@ -117,7 +132,8 @@ def search(
 
         best_id = best.candidate.point.id if best else None
         checked = checked_columns(checks, evidence)
-        output.tables["pareto"] = pareto_table(costs, log2_target, goal_column, checked, best_id)
+        designs = at_worst_corners(sweep, costs, [check.candidate.point.id for check in checks])
+        output.tables["pareto"] = pareto_table(designs, log2_target, goal_column, checked, best_id)
         if checks:
             output.tables["candidates"] = candidate_table(sweep, checks, evidence)
         output.options[SEARCH_TARGET] = digest(target, goal_column)

@@ -1,6 +1,7 @@
 """The ``tails`` command computes failure rates that are too small to sample."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from saber_link.importance.estimation import Goal
 from xbarlab._analyses.importance import (
@@ -21,20 +22,46 @@ from xbarlab._base.values import read_rate
 from xbarlab._campaign.file import Source, read_campaign
 from xbarlab._commands.output_folder import OutputFolder
 from xbarlab._commands.publishing import publishing
-from xbarlab._hardware.sweep import expand, require_physical
+from xbarlab._hardware.sweep import Sweep, expand, require_physical
 from xbarlab._results.registry import TAILS, TAILS_METHOD, TAILS_WITH_TARGET, TOLERANCE, TOLERANCE_TARGET
 from xbarlab._results.result import Result, load
 
 _METHODS = ("convolution", "importance")
 
 
-def _add_sampled_tails(output: OutputFolder, goal: Goal) -> None:
+class TailsMethod(NamedTuple):
+    """How failure rates are to be found."""
+
+    name: str
+    goal: Goal
+    """This says when importance sampling stops."""
+
+
+def read_method(sweep: Sweep, method: str, width: object, time_limit: object) -> TailsMethod:
+    """Return the method that a user's arguments choose, or refuse one that does not cover a sweep."""
+    name = read_choice("the method", method, _METHODS)
+    if name == "convolution" and (width, time_limit) != (None, None):
+        raise CampaignError("--width and --time-limit need --method importance")
+    goal = read_goal(width, time_limit)
+    if name == "importance":
+        require_covered(sweep)
+    return TailsMethod(name, goal)
+
+
+def add_tails(output: OutputFolder, method: TailsMethod) -> None:
+    """Add tails.csv and its warnings to a command's output, and from importance sampling causes.csv."""
     sweep = output.sweep
-    require_covered(sweep, output.experiments)
-    sampled = sample_tails(sweep.points, output.experiments, goal, output.workers)
-    output.tables["tails"] = sampled_tail_table(sweep, sampled, output.evidence())
-    output.tables["causes"] = cause_table(sweep, sampled)
-    output.warnings[TAILS] = sampling_warnings(sweep.points, sampled, goal)
+    output.options[TAILS_METHOD] = digest(method.name, method.goal.width, method.goal.time_limit)
+    if method.name == "importance":
+        require_covered(sweep, output.experiments)
+        sampled = sample_tails(sweep.points, output.experiments, method.goal, output.workers)
+        output.tables["tails"] = sampled_tail_table(sweep, sampled, output.evidence())
+        output.tables["causes"] = cause_table(sweep, sampled)
+        output.warnings[TAILS] = sampling_warnings(sweep.points, sampled, method.goal)
+    else:
+        computed = compute_tails(sweep.points, output.experiments, output.workers)
+        output.tables["tails"] = tail_table(sweep, computed, output.evidence())
+        output.warnings[TAILS] = tail_warnings(sweep.points, computed)
 
 
 def tails(
@@ -68,18 +95,13 @@ def tails(
     """
     if key is not None and max_failure is None:
         raise CampaignError("key names the sigma to search, which needs a max_failure")
-    method = read_choice("the method", method, _METHODS)
-    if method == "importance" and max_failure is not None:
+    sweep = expand(read_campaign(campaign, overrides))
+    require_physical(sweep)
+    tails_method = read_method(sweep, method, width, time_limit)
+    if tails_method.name == "importance" and max_failure is not None:
         raise CampaignError(
             "--max-failure needs the convolution; find the sigma first, then estimate the rate there"
         )
-    if method == "convolution" and (width, time_limit) != (None, None):
-        raise CampaignError("--width and --time-limit need --method importance")
-    goal = read_goal(width, time_limit)
-    sweep = expand(read_campaign(campaign, overrides))
-    require_physical(sweep)
-    if method == "importance":
-        require_covered(sweep)
     target = None if max_failure is None else read_rate(max_failure)
     if key is not None:
         key = read_choice("the key", key, SEARCHABLE_KEYS)
@@ -87,17 +109,10 @@ def tails(
 
     command = TAILS_WITH_TARGET if target else "tails"
     with publishing(command, sweep, out, workers, scheduler, progress) as output:
-        evidence = output.evidence()
-        output.options[TAILS_METHOD] = digest(method, goal.width, goal.time_limit)
-        if method == "importance":
-            _add_sampled_tails(output, goal)
-        else:
-            point_tails = compute_tails(sweep.points, output.experiments, output.workers)
-            output.tables["tails"] = tail_table(sweep, point_tails, evidence)
-            output.warnings[TAILS] = tail_warnings(sweep.points, point_tails)
+        add_tails(output, tails_method)
         if target:
             output.options[TOLERANCE_TARGET] = digest(target, [search.key for search in searches])
             output.tables["tolerance"], output.warnings[TOLERANCE] = tolerance_table(
-                sweep, searches, target, output.characterization, evidence, output.workers
+                sweep, searches, target, output.characterization, output.evidence(), output.workers
             )
     return load(output.path)

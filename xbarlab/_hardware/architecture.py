@@ -83,6 +83,11 @@ class Architecture(ABC):
         """What it takes as perfect, in words for a legend, such as ``ideal ADC``."""
 
     @property
+    def own_jobs(self) -> Sequence[CharacterizationJob]:
+        """Its jobs at its own supply and temperature, without those that only say how it was trimmed."""
+        return self.jobs
+
+    @property
     def imported_parts(self) -> str:
         """What it takes from another simulator's samples, in words for a legend, such as ``imported ADC``."""
         blocks = dict.fromkeys(job.block for job in self.jobs if job.imported)

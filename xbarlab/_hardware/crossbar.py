@@ -26,6 +26,7 @@ from xbarlab._hardware.blocks.bank import BankBlocks, size_blocks
 from xbarlab._hardware.blocks.job import CharacterizationJob, Models
 from xbarlab._hardware.cells import PointCells, cells_of
 from xbarlab._hardware.experiments import SchemeExperiment
+from xbarlab._hardware.processes import ProcessChoice
 from xbarlab._hardware.subcircuits import CircuitChoices
 from xbarlab._readers.spice_files import UserFile
 
@@ -111,6 +112,7 @@ class Crossbar(Architecture):
         total_sigmas: All of a cell's relative variation together.
         weight_sigma: The relative sigma of its SACs' weights.
         write_pass_probability: The probability that one write passes verifying.
+        process_choice: The transistors that its keys choose.
         blocks: Each bank's sized circuits, those taken as ideal too. The ideal model has none.
     """
 
@@ -148,8 +150,32 @@ class Crossbar(Architecture):
         self.weight_sigma = keys.sigma_scale * self.cells.weight_sigma if self.has_sacs else 0.0
         self.write_pass_probability = self._write_pass_probability()
 
+        self.process_choice = ProcessChoice(settings, files)
         self.blocks = self._size_blocks(files) if self.fitted else []
-        self.jobs = self._simulated_jobs()
+        self._when_trimmed = self._as_trimmed(values, files)
+        self._own_jobs = self._simulated_jobs()
+        earlier_jobs = self._when_trimmed.jobs if self._when_trimmed else ()
+        self.jobs = list(dict.fromkeys([*self._own_jobs, *earlier_jobs]))
+
+    def _as_trimmed(self, values: Mapping[str, Value], files: Mapping[str, UserFile]) -> "Crossbar | None":
+        """Return the same chip at the supply and temperature at which its trims are set, if those differ."""
+        readout = self.settings.readout
+        process = self.settings.process
+        has_changed = (process.supply, process.temperature) != (
+            process.sized_supply,
+            process.trimmed_temperature,
+        )
+        if not (self.fitted and readout.calibration == "trim" and readout.trim_at == "once" and has_changed):
+            return None
+        conditions = {
+            "process.supply": process.sized_supply,
+            "process.temperature": process.trimmed_temperature,
+        }
+        return Crossbar({**values, **conditions}, files)
+
+    @property
+    def own_jobs(self) -> list[CharacterizationJob]:
+        return self._own_jobs
 
     def _bench_cell(self) -> Cell:
         """Return a bit's devices in parallel, as the one resistor that a bench simulates."""
@@ -241,6 +267,7 @@ class Crossbar(Architecture):
             thermal_noise=self.settings.cell.thermal_noise,
             calibration=readout.calibration,
             trim_bits=readout.trim_bits if readout.calibration == "trim" else 0,
+            when_trimmed=self._when_trimmed._circuits(bank_index, models) if self._when_trimmed else None,
         )
 
     def trial_point(self, models: Models) -> TrialPoint:
@@ -298,6 +325,7 @@ class Crossbar(Architecture):
     def physics(self) -> tuple[object, ...]:
         return (
             self.jobs,
+            self._when_trimmed is None,
             self.design,
             self.cell,
             self.programming,

@@ -69,7 +69,9 @@ def cost_columns(crossbar: "Crossbar", mean_attempts: float, figures: MeasuredFi
     simulated = []
     if crossbar.is_priced_from_datasheets:
         simulated = [_simulated_costs(blocks, figures) for blocks in crossbar.blocks]
+    pdk = crossbar.process_choice.pdk
     return {
+        **({"pdk": pdk.description.name} if pdk else {}),
         **costs_of(crossbar, mean_attempts, simulated),
         "node_nm": crossbar.settings.cost.node_nm,
         "ngspice_energies": _simulated_blocks(simulated[0]) if simulated else "none",

@@ -6,9 +6,14 @@ from typing import TYPE_CHECKING
 
 from device_models.shapes import goes_negative
 from saber_link.mapping.adc_sizing import USUAL_ADC_BITS
+from xbarlab._hardware.blocks.adc import SarAdcJob, UserAdcJob
+from xbarlab._hardware.blocks.job import CharacterizationJob
 
 if TYPE_CHECKING:
     from xbarlab._hardware.crossbar import Crossbar
+
+_MOSTLY_UNUSED = 0.3
+"""Reads that span less than this share of a TIA's range draw a warning."""
 
 
 def _adc_width_warnings(crossbar: "Crossbar") -> Iterator[str]:
@@ -85,6 +90,51 @@ def _tia_rail_warnings(crossbar: "Crossbar") -> Iterator[str]:
             )
 
 
+def _unused_swing_warnings(crossbar: "Crossbar") -> Iterator[str]:
+    keys = crossbar.settings.tia
+    if keys.feedback_resistance != "auto" or keys.sized_for == "read":
+        return
+    used_share = max(
+        bank.layout.max_counts.max() / blocks.tia.bench.drive.full_scale
+        for bank, blocks in zip(crossbar.banks, crossbar.blocks, strict=True)
+    )
+    if used_share < _MOSTLY_UNUSED:
+        yield (
+            f"its reads use {used_share:.0%} of the range that the TIA is sized for; "
+            'tia.sized_for = "read" would raise their LSB above more of the ADC\'s noise'
+        )
+
+
+def _uses_our_transistors(job: CharacterizationJob) -> bool:
+    """Return whether a block has an ``nfet`` or a ``pfet``. A comparator brings the DAC's switches."""
+    subcircuit = job.subcircuit
+    return bool(
+        subcircuit
+        and (isinstance(job, SarAdcJob) or subcircuit.mentions("nfet") or subcircuit.mentions("pfet"))
+    )
+
+
+def _subcircuit_warnings(crossbar: "Crossbar") -> Iterator[str]:
+    settings = crossbar.settings
+    for job in crossbar.jobs:
+        if job.process.library and job.process.has_built_in_card and _uses_our_transistors(job):
+            what = "the DAC's switches are" if job.block == "adc" else f"the {job.block}'s nfet and pfet are"
+            yield (
+                f"{what} on the built-in 32 nm card, at process.supply = {job.process.supply:g} V; name your "
+                "library's devices in process.nmos and process.pmos, and set process.length"
+            )
+    for blocks in crossbar.blocks:
+        selector = blocks.column.subcircuit
+        if selector and not blocks.column.bench.circuit.has_user_cell and not selector.uses_last_pin:
+            yield (
+                f"{selector.name} ignores its gate, and is taken as a selector in series with cell.r_on; "
+                "if it is a whole cell, name the parameter that sets it in cell.state"
+            )
+        is_loaded = crossbar.real_tia and (blocks.sacs or (blocks.tia,))[-1].subcircuit
+        if is_loaded and isinstance(blocks.adc, UserAdcJob) and settings.adc.input_capacitance == "auto":
+            yield "your ADC is taken to load its amplifier as our DAC would; state adc.input_capacitance"
+
+
 def design_warnings(crossbar: "Crossbar") -> Iterator[str]:
     """Yield the warnings about a crossbar's cells, converters and amplifiers."""
     if crossbar.is_conjecture:
@@ -97,6 +147,13 @@ def design_warnings(crossbar: "Crossbar") -> Iterator[str]:
         yield from _adc_reference_warnings(crossbar)
     if crossbar.real_tia:
         yield from _tia_rail_warnings(crossbar)
+    if crossbar.real_tia and crossbar.design.real_adc:
+        yield from _unused_swing_warnings(crossbar)
+    yield from _subcircuit_warnings(crossbar)
+    if any(job.subcircuit for job in crossbar.jobs):
+        yield from crossbar.process_choice.warnings(
+            [job.subcircuit for job in crossbar.jobs if job.subcircuit]
+        )
 
 
 def cost_warnings(crossbar: "Crossbar", case: str) -> Iterator[str]:
@@ -106,6 +163,13 @@ def cost_warnings(crossbar: "Crossbar", case: str) -> Iterator[str]:
         yield (
             'adc.precision = "modulo-published" costs an ADC that yields only low bits, as no SAR can; '
             '"modulo" costs one that can be built'
+        )
+    pdk = crossbar.process_choice.pdk
+    if pdk and pdk.description.node_nm != settings.cost.node_nm:
+        yield (
+            f"the component figures under cost are for {settings.cost.node_nm:g} nm, and the circuits are in "
+            f"{pdk.description.name} at {pdk.description.node_nm:g} nm; give that process's figures and "
+            "cost.node_nm, or take the costs as those of another process"
         )
     is_all_transistors = any(blocks.tia.subcircuit and blocks.adc.subcircuit for blocks in crossbar.blocks)
     if settings.cost.energies == "ngspice" and not is_all_transistors:

@@ -1,13 +1,13 @@
 """Turns the keys under ``process`` into the transistors that a point's circuits are built with."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 
 from netlists.process import Library, Process
 from netlists.reader.library import LibraryIndex
 from netlists.subcircuit import Subcircuit
 from xbarlab._base.errors import CampaignError
-from xbarlab._campaign.keys import DEFAULTS, PDK_KEYS
+from xbarlab._campaign.keys import DEFAULTS, PDK_KEYS, build_settings
 from xbarlab._campaign.named_files import pdk_defaults
 from xbarlab._campaign.schema import Settings, Value
 from xbarlab._readers.pdk import Pdk, library_index
@@ -23,6 +23,14 @@ def with_pdk_defaults(values: Mapping[str, Value], files: Mapping[str, UserFile]
     if not isinstance(pdk, Pdk):
         return values
     return pdk_defaults(pdk) | dict(values)
+
+
+def conditions_of(values: Mapping[str, Value], files: Mapping[str, UserFile]) -> tuple[Value, ...]:
+    """Return all that a corner can change, as some values have it."""
+    keys = build_settings(with_pdk_defaults(values, files)).process
+    pdk = files.get(keys.pdk)
+    corner = pdk.corner_named(keys.corner) if isinstance(pdk, Pdk) else keys.corner.lower()
+    return corner, keys.library, keys.supply, keys.temperature
 
 
 @cache
@@ -122,10 +130,16 @@ class ProcessChoice:
             )
         return self._with_pdk(self.pdk) if self.pdk else self._with_library(self._library_file)
 
-    def warnings(self) -> Iterator[str]:
-        """Yield a warning for each key that seems to have been meant for another process than the PDK."""
+    def warnings(self, subcircuits: Iterable[Subcircuit]) -> Iterator[str]:
+        """Yield the warnings about a PDK's mismatch in these subcircuits, and keys that do not suit it."""
         if not self.pdk:
             return
+        if self._keys.statistics == "pdk":
+            called = {
+                it.name for subcircuit in subcircuits for it in subcircuit.statements if it.letter == "x"
+            }
+            if passives := sorted(filter(self.pdk.index.is_varying_passive, called)):
+                yield f"only transistors get the PDK's mismatch, so that of {', '.join(passives)} is left out"
         name = self.pdk.description.name
         defaults = pdk_defaults(self.pdk)
         for key in PDK_KEYS:

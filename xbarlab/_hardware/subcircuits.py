@@ -4,12 +4,14 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 
+from netlists.column import CompactState
 from netlists.process import Process
 from netlists.subcircuit import Subcircuit
 from netlists.tia import AmplifierCircuit, Hold, OpAmp
 from xbarlab._base.errors import CampaignError
 from xbarlab._base.values import nearest_spelling
 from xbarlab._campaign.schema import Settings
+from xbarlab._hardware.drawn_circuits import WITH_FEEDBACK, drawn_subcircuit
 from xbarlab._hardware.processes import ProcessChoice
 from xbarlab._readers.spice_files import SpiceFile, UserFile
 
@@ -17,9 +19,16 @@ _BEHAVIOURAL_SWING_VOLTS = 0.6
 _SWING_SHARE_OF_SUPPLY = 0.35
 _BEHAVIOURAL_SETTLING_SECONDS = 2e-9
 _TRANSISTOR_SETTLING_SECONDS = 4e-9
-_MAX_LISTED_SUBCIRCUITS = 12
+_SETTLING_TIME_CONSTANTS = 10
+"""The feedback around a user's op-amp has so many of its time constants to settle in."""
+_STATE_NAMES = re.compile(r"gap|state|filament|ndisc")
+"""A parameter with one of these in its name is likely to set a memory cell."""
 _SPICE_ZERO = re.compile(r"\W*0[.0]*(e[-+]?\d+)?[a-z]*\W*")
 """This matches a value such as ``0``, ``0.0mV`` or ``{0e-3}``."""
+_HOW_TO_SET_A_CELL = (
+    "Name the parameter that sets it in cell.state, or declare r_cell and use it in "
+    "`Rcell <node> <node> {r_cell}`"
+)
 _SET_BY_OTHER_KEYS = {
     "r_feedback": "tia.feedback_resistance or sac.unit_resistance",
     "r_cell": "cell.r_on and cell.r_off",
@@ -45,15 +54,41 @@ def _require_declared(table: str, subcircuit: Subcircuit, name: str) -> None:
     raise CampaignError(f"{table}: the subcircuit {subcircuit.name} has no parameter {name!r}. {hint}")
 
 
-def _require_one_resistor(cell: Subcircuit) -> None:
-    """Refuse a whole cell whose conductance the benches could not set."""
-    is_meant_as_cell = cell.is_cell or cell.mentions("rcell")
-    if is_meant_as_cell and not cell.has_plain_cell_resistor:
+def _require_no_cell(selector: Subcircuit) -> None:
+    """Refuse a subcircuit that would be taken for a selector, but seems to be a whole cell."""
+    has_state = any(_STATE_NAMES.search(parameter) for parameter in selector.defaults)
+    is_named_as_cell = selector.pins[:1] == ["word"] and not selector.uses_last_pin
+    if selector.mentions("rcell") or ((has_state or is_named_as_cell) and not selector.is_wired):
         raise CampaignError(
-            f"{cell.origin}: a whole cell declares r_cell and uses it once, in a resistor "
-            "`Rcell <node> <node> {r_cell}`. Only that resistor is changed from sample to sample, "
-            "so build any other current on the current through it"
+            f"{selector.origin}: {selector.name} seems to be a whole cell, but nothing sets its conductance. "
+            f"{_HOW_TO_SET_A_CELL}. If it is a selector, say so with `cell.pins.cell`"
         )
+
+
+def _compact_state(settings: Settings, cell: Subcircuit | None) -> CompactState | None:
+    """Return the parameter that sets a whole cell, or None if a plain resistor does."""
+    keys = settings.cell
+    parameter = keys.state.lower()
+    if not cell or not cell.origin:
+        if parameter:
+            raise CampaignError("cell.state names a parameter of cell.subcircuit, which is not set")
+        return None
+    if not parameter:
+        if not cell.is_cell:
+            _require_no_cell(cell)
+        if not cell.is_cell or cell.has_plain_cell_resistor:
+            return None
+        if cell.mentions("r_cell") < 2:  # Its header has the one mention.
+            raise CampaignError(f"{cell.origin}: {cell.name} never uses r_cell. {_HOW_TO_SET_A_CELL}")
+        parameter = "r_cell"
+    _require_declared("cell.state", cell, parameter)
+    if parameter in (*keys.parameter_sigmas, *keys.absolute_sigmas):
+        raise CampaignError(f"cell: {parameter} varies by cell.programming_sigma and cell.read_sigma")
+    lowest = None if keys.state_min == "auto" else keys.state_min
+    highest = None if keys.state_max == "auto" else keys.state_max
+    if lowest is not None and highest is not None and lowest >= highest:
+        raise CampaignError("cell.state_min must be below cell.state_max")
+    return CompactState(parameter, lowest, highest)
 
 
 class CircuitChoices:
@@ -62,6 +97,7 @@ class CircuitChoices:
     Attributes:
         models: The transistors that they are built with.
         selector: The subcircuit at each crossing, which is a selector or a whole cell, or None.
+        compact_state: The parameter that sets that cell's conductance, unless a resistor does.
         has_user_cell: Whether that subcircuit is a whole cell.
         nonlinearity: That of our own cell. A user's cell brings its own.
         adc: The subcircuit of a comparator or of a whole converter, or None.
@@ -78,9 +114,8 @@ class CircuitChoices:
 
         has_transistor_selector = settings.cell.selector == "transistor"
         self.selector = self._subcircuit("cell", "selector" if has_transistor_selector else None)
-        if self.selector:
-            _require_one_resistor(self.selector)
-        self.has_user_cell = bool(self.selector and self.selector.is_cell)
+        self.compact_state = _compact_state(settings, self.selector)
+        self.has_user_cell = bool(self.selector and (self.selector.is_cell or self.compact_state))
         self.nonlinearity = 0.0 if self.has_user_cell else settings.cell.nonlinearity
 
         self.adc = self._subcircuit("adc", "strongarm" if settings.adc.level == "transistor" else None)
@@ -106,7 +141,7 @@ class CircuitChoices:
         if self._settings.tia.swing != "auto":
             return self._settings.tia.swing
         if tia_subcircuit:
-            return _SWING_SHARE_OF_SUPPLY * self._settings.process.supply
+            return _SWING_SHARE_OF_SUPPLY * self._settings.process.sized_supply
         return _BEHAVIOURAL_SWING_VOLTS
 
     def _settling_time(self, tia_subcircuit: Subcircuit | None) -> float:
@@ -122,20 +157,10 @@ class CircuitChoices:
             return AmplifierCircuit(None, process=self.process(None))
         keys = self._settings.hold
         hold = Hold(keys.gain_error, keys.offset_sigma, keys.capacitance)
-        return AmplifierCircuit(core, hold, self.process(core))
-
-    def _user_subcircuit(self, name: str) -> Subcircuit:
-        file = self._spice_file(name)
-        tops = file.circuit.top_subcircuits
-        if len(tops) != 1:
-            listed = ", ".join(tops[:_MAX_LISTED_SUBCIRCUITS]) or "none"
-            if len(tops) > _MAX_LISTED_SUBCIRCUITS:
-                listed += ", ..."
-            raise CampaignError(
-                f"{file.path} must have one .subckt that no other in it calls, but has: {listed}"
-            )
-        text = self.models.pdk.respelled(file.circuit.text) if self.models.pdk else file.circuit.text
-        return Subcircuit(tops[0], text, file.digest, str(file.path))
+        amplifier = AmplifierCircuit(core, hold, self.process(core))
+        if self._settings.tia.opamp and isinstance(core, Subcircuit) and core.name.endswith(WITH_FEEDBACK):
+            return replace(amplifier, feedback_time=self.settling_time / _SETTLING_TIME_CONSTANTS)
+        return amplifier
 
     def _built_in_subcircuit(self, name: str) -> Subcircuit:
         """Return one of our own circuits, with the parameters that suit the PDK."""
@@ -160,8 +185,14 @@ class CircuitChoices:
                 raise CampaignError(f"{table}: {name} is set by {_SET_BY_OTHER_KEYS[name]}")
         if "r_cell" in keys.parameter_sigmas or "r_cell" in keys.absolute_sigmas:
             raise CampaignError(f"{table}: r_cell varies by cell.programming_sigma and cell.read_sigma")
-        if keys.subcircuit:
-            return self._with_parameters(table, self._user_subcircuit(keys.subcircuit))
+        file_name = keys.subcircuit
+        if table == "tia" and keys.opamp:
+            if file_name:
+                raise CampaignError("give either tia.opamp or tia.subcircuit, and not both")
+            file_name = keys.opamp
+        if file_name:
+            subcircuit = drawn_subcircuit(table, self._settings, self._spice_file(file_name), self.models.pdk)
+            return self._with_parameters(table, subcircuit)
         if built_in:
             return self._with_parameters(table, self._built_in_subcircuit(built_in))
         if inherited:

@@ -17,7 +17,7 @@ from xbarlab._hardware.architecture import Architecture
 from xbarlab._hardware.crossbar import Crossbar
 from xbarlab._hardware.digital import DigitalChip
 from xbarlab._hardware.logic_pim import LogicPim
-from xbarlab._hardware.processes import with_pdk_defaults
+from xbarlab._hardware.processes import conditions_of, with_pdk_defaults
 from xbarlab._readers.spice_files import UserFile
 
 ARCHITECTURES: dict[Value, type[Architecture]] = {
@@ -54,6 +54,8 @@ class Point:
     values: dict[str, Value]
     """These are all the values that the campaign gives it."""
     architecture: Architecture
+    is_typical: bool = True
+    """This says whether its corner leaves the campaign's own transistors, supply and temperature."""
 
     @property
     def settings(self) -> Settings:
@@ -65,6 +67,16 @@ class Point:
         """Its architecture, for the analyses that only crossbars have."""
         assert isinstance(self.architecture, Crossbar)
         return self.architecture
+
+    @property
+    def corner(self) -> str:
+        """The name of its corner, which is empty if the campaign has none."""
+        return self.settings.corner
+
+    @property
+    def design(self) -> str:
+        """A name that it shares with the same chip at the other corners."""
+        return self.line_along("corner")
 
     def changed(self, changes: Mapping[str, Value], files: Mapping[str, UserFile]) -> "Point":
         """Return it with some other values, and its hardware sized for them. Its id stays."""
@@ -94,7 +106,7 @@ class Sweep:
 
     def label(self, point: Point) -> dict[str, Value]:
         """Return the first columns of a point's rows in every table."""
-        values = {key: point.settings[key] for key in self.keys}
+        values = {key: point.swept.get(key, point.settings[key]) for key in self.keys}
         return {"campaign": self.campaign.name, "case": point.case, "point_id": point.id, **values}
 
 
@@ -113,6 +125,32 @@ def _combinations(entries: Entries) -> Iterator[tuple[dict[str, Value], dict[str
         yield swept, fixed | swept
 
 
+def _at_corners(
+    swept: dict[str, Value], values: dict[str, Value], campaign: Campaign
+) -> Iterator[tuple[dict[str, Value], dict[str, Value], bool]]:
+    """Yield a design's swept values and all its values at each corner, and whether that corner is typical."""
+    if not campaign.corners:
+        yield swept, values, True
+        return
+    process = build_settings(with_pdk_defaults(values, campaign.files)).process
+    sizing: dict[str, Value] = {
+        "process.design_supply": process.sized_supply,
+        "process.design_temperature": process.trimmed_temperature,
+    }
+    own_conditions = conditions_of(values, campaign.files)
+    for name, entries in campaign.corners.items():
+        changes = {key: entry for key, entry in entries.items() if not isinstance(entry, list)}
+        at_corner = values | sizing | changes | {"corner": name}
+        yield swept | {"corner": name}, at_corner, conditions_of(at_corner, campaign.files) == own_conditions
+
+
+def _points_of_case(
+    entries: Entries, campaign: Campaign
+) -> Iterator[tuple[dict[str, Value], dict[str, Value], bool]]:
+    for swept, values in _combinations(entries):
+        yield from _at_corners(swept, values, campaign)
+
+
 def _point_id(case: str, settings: Settings, given_keys: Iterable[str]) -> str:
     """Return a hash of the settings that are not defaults, so that a new key changes no id."""
     defaults = Settings()
@@ -123,7 +161,7 @@ def _point_id(case: str, settings: Settings, given_keys: Iterable[str]) -> str:
 def _require_few_enough(campaign: Campaign, cases: Iterable[Entries]) -> None:
     count = 0
     for entries in cases:
-        count += math.prod(len(axis) for axis in _axes(entries).values())
+        count += math.prod(len(axis) for axis in _axes(entries).values()) * max(len(campaign.corners), 1)
     if count > MAX_POINTS:
         raise CampaignError(
             f"{campaign.origin}: its lists multiply to {count:,} points; the limit is {MAX_POINTS:,}"
@@ -136,6 +174,8 @@ def _varied_keys(campaign: Campaign, cases: Iterable[Entries]) -> list[str]:
     for entries in cases:
         keys.update(_axes(entries))
     keys.update(*campaign.cases.values())
+    if campaign.corners:
+        keys.add("corner")
     return in_schema_order(keys.difference(UNSWEPT_KEYS))
 
 
@@ -148,16 +188,16 @@ def expand(campaign: Campaign) -> Sweep:
     points = []
     skipped = []
     for case, entries in cases.items():
-        for swept, values in _combinations(entries):
-            point_id = _point_id(case, build_settings(with_pdk_defaults(values, campaign.files)), entries)
+        for swept, values, is_typical in _points_of_case(entries, campaign):
             try:
+                point_id = _point_id(case, build_settings(with_pdk_defaults(values, campaign.files)), values)
                 architecture = build_architecture(values, campaign.files)
             except CampaignError as error:
                 raise CampaignError(f"{campaign.origin}: {error}") from None
             except ImpossibleDesignError as error:
                 skipped.append({"point": describe(case, swept), "reason": str(error)})
             else:
-                points.append(Point(case, point_id, swept, values, architecture))
+                points.append(Point(case, point_id, swept, values, architecture, is_typical))
     if not points:
         raise CampaignError(f"{campaign.origin}: no point of it can exist: {skipped[0]['reason']}")
     return Sweep(campaign, points, skipped, _varied_keys(campaign, cases.values()))

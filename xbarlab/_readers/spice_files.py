@@ -151,6 +151,9 @@ class _SpiceFileReader:
                 )
             if index == 0 and not self._is_library:
                 text = subcircuit_text
+            elif file.suffix == ".osdi":  # A compiled model is no text, and refers to nothing.
+                digest.update(file.read_bytes())
+                continue
             else:
                 data = file.read_bytes()
                 text = data.decode(errors="replace")

@@ -1,4 +1,4 @@
-"""Finds and rewrites the ``.include`` and ``.lib`` lines by which one SPICE file refers to another.
+"""Finds and rewrites the ``.include``, ``.lib`` and ``pre_osdi`` lines by which a SPICE file names others.
 
 Paths are rewritten in the file's own text, and not in parsed statements, since that text is what ngspice
 and the results folder get.
@@ -13,7 +13,7 @@ from typing import NamedTuple
 from xbarlab._base.errors import CampaignError
 
 _REFERENCE = re.compile(
-    r"(?im)^[ \t]*(?P<directive>\.inc\w*|\.lib)[ \t]+"
+    r"(?im)^[ \t]*(?P<directive>\.inc\w*|\.lib|(?:pre_)?osdi)[ \t]+"
     r"""(?:"(?P<double_quoted>[^"\n]+)"|'(?P<single_quoted>[^'\n]+)'|(?P<bare>[^\s;]+))"""
     r"(?P<section>[ \t]+\w+)?"
 )
@@ -83,6 +83,8 @@ def rewrite_references(text: str, folder: Path, reword: Callable[[FileReference,
 def _with_absolute_path(reference: FileReference, path: Path) -> str:
     # To LTspice a .lib without a section includes the whole file, which ngspice does only for .include.
     directive = ".include" if reference.is_lib_without_section else reference.directive
+    if directive.lower().endswith("osdi"):
+        directive = "pre_osdi"
     return f'{directive} "{path}"{reference.section}'
 
 

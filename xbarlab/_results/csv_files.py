@@ -7,10 +7,13 @@ import pandas as pd
 
 _POINT_NAME_COLUMNS = ("campaign", "case")
 """Every table of a campaign has these columns, in which the user has chosen the text."""
-_USER_NAME_COLUMNS = (*_POINT_NAME_COLUMNS, "name", "level")
+_CORNER_COLUMNS = ("corner", "least_at", "greatest_at")
+_USER_NAME_COLUMNS = (*_POINT_NAME_COLUMNS, *_CORNER_COLUMNS, "name", "level")
 """These are all the columns, of any table that is written, that can hold a user's own names."""
 _TEXT_COLUMNS = (
     *_POINT_NAME_COLUMNS,
+    *_CORNER_COLUMNS,
+    "note",
     "ideal_parts",
     "unit",
     "not_checked",
@@ -60,5 +63,6 @@ def from_csv(data: bytes) -> pd.DataFrame:
         keep_default_na=False,
         na_values=dict.fromkeys(result_columns, ""),
     )
-    names = {column: _unescape_formulas(table[column]) for column in _POINT_NAME_COLUMNS}
+    name_columns = [*_POINT_NAME_COLUMNS, *(column for column in _CORNER_COLUMNS if column in table)]
+    names = {column: _unescape_formulas(table[column]) for column in name_columns}
     return table.assign(**names)

@@ -19,12 +19,16 @@ TAILS_METHOD = "tails method"
 """This input is the method of ``tails``, with the width and the time limit of importance sampling."""
 SEARCH_TARGET = "search target"
 """This input is the target that ``search`` was given, with the cost that it minimizes."""
+SPEC_LIMITS = "specs"
+"""This input is the campaign's ``[specs]``."""
 CELLS = "cells"
 """This input is the content of the cell model that ``import-cells`` made."""
 
 TAILS_WITH_TARGET = "tails --max-failure"
 """This counts as a command of its own, since it makes more than a plain ``tails`` does."""
-_TAILS_COMMANDS = ("tails", TAILS_WITH_TARGET)
+CHECK_OF_COSTS = "check with a spec on a cost"
+_CHECK_COMMANDS = ("check", CHECK_OF_COSTS)
+_TAILS_COMMANDS = ("tails", TAILS_WITH_TARGET, *_CHECK_COMMANDS)
 _CAMPAIGN_COMMANDS = ("run", *_TAILS_COMMANDS, "cost", "search", "characterize", "validate", "budget")
 
 _ID_PATTERN = "x" + "[0-9a-f]" * 11
@@ -73,8 +77,16 @@ FITS = Artifact(
 )
 DATA_SHEETS = Artifact(
     "data sheets",
-    files=("datasheet.csv", f"datasheets/*-{_ID_PATTERN}.png", f"samples/gate-{_ID_PATTERN}.parquet"),
-    commands=("characterize",),
+    files=(
+        "datasheet.csv",
+        "ranges.csv",
+        f"datasheets/*-{_ID_PATTERN}.png",
+        f"samples/gate-{_ID_PATTERN}.parquet",
+    ),
+    commands=("characterize", *_CHECK_COMMANDS),
+)
+SPECS = Artifact(
+    "specs", files=("specs.csv",), commands=_CHECK_COMMANDS, inputs=(DESIGN, MODELS, SPEC_LIMITS)
 )
 VALIDATION = Artifact("validation", files=("validation.csv", "validation.png"), commands=("validate",))
 CURVES = Artifact(
@@ -96,7 +108,7 @@ TOLERANCE = Artifact(
     commands=(TAILS_WITH_TARGET,),
     inputs=(DESIGN, MODELS, TOLERANCE_TARGET),
 )
-COSTS = Artifact("costs", files=("costs.csv",), commands=("cost", "search"))
+COSTS = Artifact("costs", files=("costs.csv",), commands=("cost", "search", CHECK_OF_COSTS))
 COST_PLOT = Artifact("cost plot", files=("costs.png", "costs.svg"), commands=("cost",))
 SEARCH = Artifact(
     "search",
@@ -113,6 +125,13 @@ OVERVIEW = Artifact(
 PAGE = Artifact("report", files=(REPORT,), commands=("report",))
 FAILED_DECK = Artifact("failed deck", files=("failed/*.cir",), commands=_CAMPAIGN_COMMANDS, inputs=())
 """A block that does not simulate leaves this, and the next command that succeeds removes it."""
+PROBE = Artifact(
+    "probe",
+    files=("waveforms.csv", "operating_points.csv", "probe.png", "probe.raw"),
+    commands=("probe",),
+    inputs=(),
+)
+"""It is one look at one block, and neither outdates other results nor is outdated by them."""
 CELL_MODEL = Artifact(
     "cell model",
     files=("cells.json", "cells.csv", "cells.png"),
@@ -131,6 +150,7 @@ ARTIFACTS = (
     INCLUDED,
     FITS,
     DATA_SHEETS,
+    SPECS,
     VALIDATION,
     CURVES,
     BUDGET,
@@ -142,6 +162,7 @@ ARTIFACTS = (
     OVERVIEW,
     PAGE,
     FAILED_DECK,
+    PROBE,
     CELL_MODEL,
     EXPORT,
 )

@@ -31,6 +31,8 @@ TABLES = {
     "summary": ("retries_needed", "ideal_parts"),
     "fit": ("block", "quantity", "rms_error"),
     "datasheet": ("block", "quantity", "value", "unit"),
+    "ranges": ("block", "quantity", "least", "typical", "greatest", "unit"),
+    "specs": ("spec", "corner", "value", "unit", "min", "max", "passed", "note"),
     "validation": ("block", "model", "passed"),
     "tails": ("retries", "log2_failure_rate", "method", "extrapolated"),
     "causes": ("retries", "kind", "cause", "share"),
@@ -77,6 +79,8 @@ class Result:
         summary: The retries that each point needs for no failures among its trials.
         fit: The error of each fitted model, on samples that it was not fitted to.
         datasheet: The figures of merit of each block.
+        ranges: The least, typical and greatest value of each of those over the corners.
+        specs: The value of each spec at each corner, and whether it passed.
         validation: How the models compare with ngspice's runs of the chained circuit.
         tails: The computed failure rates, which reach far below those that can be sampled.
         causes: What importance sampling found behind those rates.
@@ -97,6 +101,8 @@ class Result:
     summary: pd.DataFrame = field(repr=False, default_factory=pd.DataFrame)
     fit: pd.DataFrame = field(repr=False, default_factory=pd.DataFrame)
     datasheet: pd.DataFrame = field(repr=False, default_factory=pd.DataFrame)
+    ranges: pd.DataFrame = field(repr=False, default_factory=pd.DataFrame)
+    specs: pd.DataFrame = field(repr=False, default_factory=pd.DataFrame)
     validation: pd.DataFrame = field(repr=False, default_factory=pd.DataFrame)
     tails: pd.DataFrame = field(repr=False, default_factory=pd.DataFrame)
     causes: pd.DataFrame = field(repr=False, default_factory=pd.DataFrame)

@@ -31,6 +31,7 @@ _KEY_TITLES = {
     "gate.transistor_sigma": "Transistor variation",
     "cell.sigma_scale": "Factor on the cells' sigmas",
     "case": "Case",
+    "corner": "Corner",
 }
 _PART_NAMES = {
     "array": "arrays",
@@ -40,6 +41,7 @@ _PART_NAMES = {
     "flag": "flips",
     "write": "writes",
 }
+_UNITS_WITH_PREFIXES = ("s", "J", "V", "Hz", "Ω")
 _PLAIN_NUMBER = re.compile(r"\d[\d.]*(e[-+]?\d+)?")
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _LOG2_LEAST_RATE = -1000
@@ -77,6 +79,13 @@ def quantity_text(value: float, unit: str, digits: int = 3) -> str:
     '12.3 nJ'
     """
     return str(EngFormatter(unit)(round_to_digits(value, digits)))
+
+
+def figure_text(value: float, unit: str) -> str:
+    """Return a figure of a data sheet with its unit, and with an SI prefix if that unit takes one."""
+    if unit in _UNITS_WITH_PREFIXES and math.isfinite(value):
+        return quantity_text(value, unit)
+    return f"{value:.4g} {unit}".strip()
 
 
 def value_text(key: str, value: object) -> str:

@@ -25,6 +25,8 @@ from xbarlab._views.cost_text import COST_HEADERS, best_design_text, cost_rows
 from xbarlab._views.figures.fits import fit_figure
 from xbarlab._views.figures.render import costs_figure, images_of, render_figures
 from xbarlab._views.labels import is_approximate, value_text
+from xbarlab._views.verdict import HEADERS as SPEC_HEADERS
+from xbarlab._views.verdict import spec_lines, verdict_text
 
 _MAX_SHOWN_ROWS = 200
 """A longer table is cut short on the page. Its download has every row."""
@@ -43,10 +45,11 @@ class _SectionPlan(NamedTuple):
 
 
 _SECTION_PLANS = (
+    _SectionPlan("Specs", ("specs",), "check"),
     _SectionPlan("Failure curves", ("curves", "tails", "causes", "tolerance"), "run or tails"),
     _SectionPlan("Retries", ("retries", "summary", "spread"), "run"),
     _SectionPlan("Error budget", ("limits", "budget"), "run or budget"),
-    _SectionPlan("Block data sheets", ("datasheet",), "characterize"),
+    _SectionPlan("Block data sheets", ("ranges", "datasheet"), "characterize"),
     _SectionPlan("Fits", ("fit",), "characterize"),
     _SectionPlan("Validation", ("validation",), "validate"),
     _SectionPlan("Costs", ("costs", "pareto", "candidates", "confirmation"), "cost or search"),
@@ -226,6 +229,9 @@ def render_report(results: Sequence[Result], max_failure: float | None = None) -
     answers = list(find_answers(combined, max_failure))
     page = _template().render(
         title=", ".join(names),
+        verdict="" if combined.specs.empty else verdict_text(combined),
+        spec_lines=[] if combined.specs.empty else spec_lines(combined),
+        spec_headers=SPEC_HEADERS,
         answers=answers,
         # A result with no failure curves leads with its costs instead.
         costs=[] if answers else cost_rows(combined, combined.costs.head(_MAX_SHOWN_ROWS)),

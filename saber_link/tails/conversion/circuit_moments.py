@@ -159,9 +159,10 @@ def adc_threshold_errors(circuits: Circuits, codes: Ints) -> tuple[Floats, Float
     adc = circuits.adc
     if not adc:
         return np.zeros(codes.shape), np.zeros(codes.shape)
-    weights, offsets = adc.draw(np.random.default_rng(0), _SAMPLED_CONVERTERS)
+    rng = np.random.default_rng(0)
+    weights, offsets = adc.draw(rng, _SAMPLED_CONVERTERS)
     codes_with_thresholds = np.clip(codes, 1, 2**adc.bits - 1)
-    return adc.threshold_errors(weights, adc_offsets(circuits, offsets), codes_with_thresholds)
+    return adc.threshold_errors(weights, adc_offsets(circuits, offsets, rng), codes_with_thresholds)
 
 
 def _shared_threshold_fractions(circuits: Circuits, codes: Ints) -> Floats:
@@ -172,10 +173,12 @@ def _shared_threshold_fractions(circuits: Circuits, codes: Ints) -> Floats:
     adc = circuits.adc
     if not adc:
         return np.ones(len(codes))
-    weights, offsets = adc.draw(np.random.default_rng(0), _CONVERTERS_WITH_ALL_THRESHOLDS)
+    rng = np.random.default_rng(0)
+    weights, offsets = adc.draw(rng, _CONVERTERS_WITH_ALL_THRESHOLDS)
     thresholds = np.array([adc.thresholds(of_converter) for of_converter in weights])
     errors = (
-        thresholds[:, np.clip(codes, 1, thresholds.shape[1]) - 1] - adc_offsets(circuits, offsets)[:, None]
+        thresholds[:, np.clip(codes, 1, thresholds.shape[1]) - 1]
+        - adc_offsets(circuits, offsets, rng)[:, None]
     )
     errors -= errors.mean(axis=0)
     common = errors @ binom.pmf(np.arange(len(codes)), len(codes) - 1, _DRIVEN_IN_FAILURES)

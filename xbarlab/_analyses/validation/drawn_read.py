@@ -52,7 +52,7 @@ def chain_bench(crossbar: Crossbar) -> ChainBench:
     drives = [tia.drive] * len(weights)
     if sac:
         drives.append(sac.drive)
-    return ChainBench(chain, tuple(drives), adc)
+    return ChainBench(chain, tuple(drives), adc, blocks.column.bench.state_curve)
 
 
 @dataclass(frozen=True)

@@ -90,6 +90,7 @@ def _left_out(crossbar: Crossbar) -> list[str]:
         "coupling between columns": first_bank.column.bench.couples,
         "stuck cells": crossbar.faults.stuck_on or crossbar.faults.stuck_off,
         "the reference column": crossbar.settings.readout.calibration == "reference",
+        "the drift since trims were set": crossbar.jobs != crossbar.own_jobs,
         "all after the first round of SACs": len(first_bank.sacs) > 1,
         "the converter": crossbar.design.real_adc and not first_bank.adc.is_fitted_as_sar,
         "the circuits of all banks but the first": len(set(crossbar.blocks)) > 1,

@@ -31,6 +31,7 @@ from xbarlab._campaign.schema.value_types import (
 
 _SettlingTime = Annotated[Seconds, Field(ge=0, le=1e-3)]
 _Capacitance = Annotated[Farads, Field(ge=0, le=1e-9)]
+_Temperature = Annotated[Kelvin, Field(ge=4, le=600)]
 _AdcStep = Annotated[Whole, Field(ge=1, le=2**20)]
 _AdcBits = Annotated[Whole, Field(ge=1, le=MAX_ADC_BITS)]
 
@@ -43,6 +44,10 @@ class TiaKeys(SubcircuitKeys):
     transistor or ideal."""
     subcircuit: FileName = ""
     """Names a SPICE file with your own TIA."""
+    opamp: FileName = ""
+    """Names a SPICE file with your own op-amp, to which xbarlab adds the feedback."""
+    subcircuit_name: NetlistName = ""
+    """Names the subcircuit to use, if the file of tia.subcircuit or tia.opamp has several."""
     samples: FileName = ""
     """Names a table of the TIA's samples from another simulator, which takes the place of ngspice's."""
     noise_sigma: Sigma = 0.0
@@ -81,6 +86,8 @@ class SacKeys(SubcircuitKeys):
     subcircuit: FileName = ""
     """Names a SPICE file with your own TIA for the SACs. Without one, they use the same TIA as the
     columns."""
+    subcircuit_name: NetlistName = ""
+    """Names the subcircuit to use, if the file of sac.subcircuit has several."""
     samples: FileName = ""
     """Names a table of the SAC's samples from another simulator, which takes the place of ngspice's."""
 
@@ -106,6 +113,8 @@ class AdcKeys(SubcircuitKeys):
     subcircuit: FileName = ""
     """Names a SPICE file with your own whole ADC, or with your own latched comparator for the built-in
     SAR ADC."""
+    subcircuit_name: NetlistName = ""
+    """Names the subcircuit to use, if the file of adc.subcircuit has several."""
     samples: FileName = ""
     """Names a table of the ADC's samples from another simulator, which takes the place of ngspice's."""
     bit_time: Annotated[Seconds, Field(ge=1e-10, le=1e-7)] = 1e-9
@@ -152,11 +161,17 @@ class ProcessKeys(KeyTable):
     statistics: Annotated[str, one_of(["pelgrom", "pdk"])] = "pelgrom"
     """Chooses where the transistors' mismatch comes from: pelgrom uses process.mismatch, and pdk uses the
     PDK's own mismatch models."""
-    temperature: Annotated[Kelvin, Field(ge=4, le=600)] = 300.15
+    temperature: _Temperature = 300.15
     """Sets the temperature of transistors and of thermal noise, in kelvin. Write "85 C" for degrees
     Celsius."""
     supply: Volts = 1.0
     """Sets the supply voltage of transistor-level circuits, in volts."""
+    design_supply: Annotated[Volts | Auto, OR_AUTO] = "auto"
+    """Sets the supply that resistors and references are sized for, in volts. auto is process.supply, which at
+    a corner is the campaign's own."""
+    design_temperature: Annotated[_Temperature | Auto, OR_AUTO] = "auto"
+    """Sets the temperature at which trims are set once, in kelvin. auto is process.temperature, which at a
+    corner is the campaign's own."""
     mismatch: Annotated[float, in_unit("V·m"), Field(ge=0, le=1e-7)] = 2.5e-9
     """Sets Pelgrom's coefficient for the mismatch of threshold voltages, in volt metres. 2.5e-9 is
     2.5 mV·µm."""
@@ -172,3 +187,13 @@ class ProcessKeys(KeyTable):
     length: Annotated[Metres, Field(gt=0, le=10)] = 32e-9
     """Sets the minimum gate length, in metres unless process.library has another unit. The built-in
     circuits are sized in multiples of it."""
+
+    @property
+    def sized_supply(self) -> float:
+        """The supply that the circuits are sized for, in volts."""
+        return self.supply if self.design_supply == "auto" else self.design_supply
+
+    @property
+    def trimmed_temperature(self) -> float:
+        """The temperature at which trims are set, if they are set once, in kelvins."""
+        return self.temperature if self.design_temperature == "auto" else self.design_temperature

@@ -10,9 +10,12 @@ from saber_link.mapping.encodings import ENCODINGS
 from saber_link.mapping.multipliers import MULTIPLIERS
 from xbarlab._campaign.schema.table import KeyTable, SubcircuitKeys
 from xbarlab._campaign.schema.value_types import (
+    OR_AUTO,
+    Auto,
     Farads,
     FileName,
     LevelName,
+    NetlistName,
     Number,
     Ohms,
     Proportion,
@@ -47,6 +50,15 @@ class CellKeys(SubcircuitKeys):
     """Chooses the access device in series with each cell: none, or transistor for a 1T1R cell."""
     subcircuit: FileName = ""
     """Names a SPICE file with your own selector, or with your own whole cell."""
+    subcircuit_name: NetlistName = ""
+    """Names the subcircuit to use, if the file of cell.subcircuit has several."""
+    state: NetlistName = ""
+    """Names the parameter of cell.subcircuit, such as a filament's gap, that sets a compact model's
+    conductance."""
+    state_min: Annotated[Number | Auto, OR_AUTO] = "auto"
+    """Sets the least value that cell.state may take. auto goes as far as the model allows, short of 0."""
+    state_max: Annotated[Number | Auto, OR_AUTO] = "auto"
+    """Sets the greatest value that cell.state may take. auto goes as far as the model allows."""
     distribution: Annotated[str, one_of(DISTRIBUTIONS)] = "normal"
     """Chooses the distribution of the cells' conductance errors: normal, uniform or lognormal."""
     programming_sigma: Sigma = 0.0
@@ -140,6 +152,9 @@ class ReadoutKeys(KeyTable):
     calibration: Annotated[str, one_of(["trim", "reference", "none"])] = "trim"
     """Chooses the calibration: trim corrects each block's gain and offset, reference subtracts an all-OFF
     column, and none does nothing."""
+    trim_at: Annotated[str, one_of(["each-corner", "once"])] = "each-corner"
+    """Chooses when trims are set: each-corner sets them again at every supply and temperature, and once sets
+    them at the campaign's own and then holds them."""
     trim_bits: Annotated[Whole, Field(ge=1, le=24)] = 8
     """Sets the resolution of each gain trim and offset trim, in bits."""
     skip_dead_reads: Switch = True

@@ -44,6 +44,8 @@ class Settings(KeyTable):
     between keys from that between chips."""
     chip_target: Proportion = 0.01
     """Sets the failure rate that each chip and each secret key must meet to pass in spread.csv."""
+    corner: str = ""
+    """This is the name of the point's ``[[corner]]``, and no key."""
 
     # `xbarlab init` and the manual list the tables in this order.
     cell: CellKeys = CellKeys()

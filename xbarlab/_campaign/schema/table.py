@@ -5,14 +5,14 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from xbarlab._campaign.schema.value_types import Number, Sigma
+from xbarlab._campaign.schema.value_types import Bias, Number, PinName, Sigma
 
 PARAMETER_KEY = re.compile(
     r"(?P<block>cell|tia|sac|adc)"
-    r"\.(?P<kind>parameters|parameter_sigmas|absolute_sigmas)"
-    r"\.(?P<name>[a-z_][a-z0-9_]*)"
+    r"\.(?P<kind>parameters|parameter_sigmas|absolute_sigmas|pins|bias)"
+    r"\.(?P<name>(?<=bias\.)[^\s.\"]+|[a-z_][a-z0-9_]*)"
 )
-"""This matches a key such as ``tia.parameters.bias``, which is for a parameter of a block's subcircuit."""
+"""This matches a key such as ``tia.parameters.bias``, which is for a subcircuit's parameter or pin."""
 
 
 class KeyTable(BaseModel):
@@ -43,3 +43,7 @@ class SubcircuitKeys(KeyTable):
     """These are relative standard deviations of normal errors, drawn once for each instance."""
     absolute_sigmas: dict[str, Annotated[Number, Field(ge=0)]] = {}
     """These are standard deviations in each parameter's own unit, for one whose mean is 0."""
+    pins: dict[str, PinName] = {}
+    """These are the subcircuit's own pins, by our names for them."""
+    bias: dict[str, Bias] = {}
+    """These are the currents and voltages that feed its other pins."""

@@ -8,10 +8,12 @@ from pydantic import BeforeValidator, Field
 
 from xbarlab._base.values import (
     choice,
+    read_bias,
     read_fraction,
     read_level_name,
     read_netlist_name,
     read_path,
+    read_pin_name,
     read_quantity,
     read_switch,
     read_temperature,
@@ -84,4 +86,6 @@ CircuitLevel = Annotated[str, one_of(["behavioural", "transistor", "ideal"])]
 FileName = Annotated[str, BeforeValidator(read_path)]
 """This is a path, which is empty for no file. A key of this type must be listed in ``keys.FILE_KEYS`` too."""
 NetlistName = Annotated[str, BeforeValidator(read_netlist_name)]
+PinName = Annotated[str, BeforeValidator(read_pin_name)]
+Bias = Annotated[str, BeforeValidator(read_bias)]
 LevelName = Annotated[str, BeforeValidator(read_level_name)]

@@ -19,12 +19,15 @@ from error_models.inferred_mismatch import converter_mismatch
 from error_models.linearity import effective_bits, nonlinearity
 from error_models.model import Kind, ModelError
 from error_models.storage import Model
+from netlists import interfaces
 from netlists.adc import SarAdc
 from netlists.own_adc import OwnAdc
 from netlists.process import Process
 from netlists.subcircuit import Subcircuit
 from pyspice_flows.benches.adc import AdcBench, ThresholdBench
+from pyspice_flows.benches.diagnosis import Finding, diagnose_converter
 from pyspice_flows.benches.figures_of_merit import Measurements, measure_adc
+from pyspice_flows.benches.probe import ProbeSetup
 from saber_link.mapping.plan import Bank, ImpossibleDesignError
 from xbarlab._base.datasheet import Figures, Panel, Trace
 from xbarlab._base.errors import CampaignError
@@ -33,8 +36,6 @@ from xbarlab._hardware.blocks.analog import AnalogJob
 from xbarlab._hardware.blocks.imported import ImportedTable
 from xbarlab._hardware.subcircuits import CircuitChoices
 
-_COMPARATOR_PINS = "inp inn clock outp outn vdd vss"
-_WHOLE_ADC_PINS = "in ref start code vdd vss"
 _LEAST_MISMATCH = 0.002
 """The search for a threshold leaves up to this many LSB in any fit."""
 
@@ -86,7 +87,6 @@ class AdcJob(AnalogJob):
     """A converter of any kind. Unless a subclass can see inside it, it is fitted to its thresholds."""
 
     block: ClassVar[str] = "adc"
-    pins: ClassVar[tuple[str, ...]] = (_COMPARATOR_PINS, _WHOLE_ADC_PINS)
     error_unit: ClassVar[str] = "codes"
     is_fitted_as_sar: ClassVar[bool] = True
     """``validate`` follows a SAR's decisions, so it leaves any other model out of its chain, and says so."""
@@ -108,6 +108,21 @@ class AdcJob(AnalogJob):
 
     def deck(self) -> str:
         return self.bench.printable()
+
+    @property
+    def interface(self) -> interfaces.Interface:
+        has_code = isinstance(self.bench.adc, OwnAdc) or (self.subcircuit and "code" in self.subcircuit.pins)
+        return interfaces.WHOLE_ADC if has_code else interfaces.COMPARATOR
+
+    def diagnose(self, timeout: float) -> list[Finding]:
+        return diagnose_converter(self.bench, timeout)
+
+    def probe_setup(self, settings: Settings) -> ProbeSetup:
+        adc = self.bench.adc
+        nodes: tuple[str, ...] = ("start", "code")
+        if isinstance(adc, SarAdc):
+            nodes = ("residue", "clock", "above", "below", "code") if adc.comparator else ("residue", "code")
+        return ProbeSetup(adc.deck(adc.reference / 3), self.bench.analysis(), nodes)
 
     def _sample(self, chunk: range, rng: np.random.Generator, timeout: float) -> pd.DataFrame:
         return self.bench.sample(len(chunk), rng, timeout)
@@ -230,12 +245,12 @@ def size_adc(settings: Settings, choices: CircuitChoices, bank: Bank, volts_per_
     lsb = bank.conversions.step * volts_per_unit
     process = choices.process(subcircuit)
     reference = lsb * 2**bits
-    if subcircuit and reference > settings.process.supply:
+    if subcircuit and reference > settings.process.sized_supply:
         raise ImpossibleDesignError(
             f"its ADC needs a reference of {reference:.3g} V, which is above the supply"
         )
 
-    if subcircuit and len(subcircuit.pins) == len(_WHOLE_ADC_PINS.split()):
+    if subcircuit and len(subcircuit.pins) == len(interfaces.WHOLE_ADC.roles):
         if keys.bits == "auto" and "bits" not in subcircuit.defaults:
             raise CampaignError(
                 f"{subcircuit.origin}: {subcircuit.name} has no parameter bits; state adc.bits"
@@ -243,6 +258,7 @@ def size_adc(settings: Settings, choices: CircuitChoices, bank: Bank, volts_per_
         user_adc = OwnAdc(bits, lsb, keys.bit_time, keys.comparator_noise, subcircuit, process)
         return UserAdcJob(settings.seed, settings.model.samples, ThresholdBench(user_adc))
 
+    design_supply = settings.process.sized_supply
     sar = SarAdc(
         bits=bits,
         lsb=lsb,
@@ -252,6 +268,7 @@ def size_adc(settings: Settings, choices: CircuitChoices, bank: Bank, volts_per_
         offset_sigma=0.0 if subcircuit else keys.offset_sigma,  # Transistors bring their own mismatch.
         comparator=subcircuit,
         process=process,
+        design_supply=design_supply if subcircuit and design_supply != process.supply else None,
     )
     bench = AdcBench(sar, keys.mismatch_sigma, keys.comparator_noise)
     return SarAdcJob(settings.seed, settings.model.samples, bench)

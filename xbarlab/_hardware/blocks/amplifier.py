@@ -12,19 +12,24 @@ from error_models.amplifier import AmplifierModel, AmplifierRange, fit_amplifier
 from error_models.inferred_mismatch import amplifier_mismatch
 from error_models.model import Kind
 from error_models.storage import Model
+from netlists import interfaces
 from netlists.process import Process
 from netlists.subcircuit import Subcircuit
 from netlists.tia import AmplifierCircuit
 from pyspice_flows.benches.amplifier import SacBench, TiaBench
+from pyspice_flows.benches.diagnosis import Finding, diagnose_amplifier
 from pyspice_flows.benches.figures_of_merit import Measurements, measure_amplifier
+from pyspice_flows.benches.probe import ProbeSetup
 from pyspice_flows.benches.window import Window
+from pyspice_flows.ngspice.jobs import Analysis
 from xbarlab._base.datasheet import Figures, Panel, Trace
 from xbarlab._base.errors import CampaignError
 from xbarlab._campaign.schema import Settings
 from xbarlab._hardware.blocks.analog import AnalogJob
 from xbarlab._hardware.blocks.imported import ImportedTable
 
-_PINS = "in out vdd vss"
+_PROBED_READ_TIMES = 2
+_PROBED_STEPS = 1000
 _LEAST_MISMATCH = 1e-6
 """An offset sigma in LSB, or a relative gain sigma, below this is rounding error."""
 _NOTABLE_NOISE_ERROR = 0.3
@@ -39,10 +44,10 @@ def require_feedback_parameter(amplifier: AmplifierCircuit, fix: str) -> None:
     if not isinstance(core, Subcircuit) or "r_feedback" in core.defaults:
         return
     problem = f"{core.origin}: {core.name} has no parameter r_feedback to size it by; {fix}"
-    if len(core.pins) != len(_PINS.split()):
+    if len(core.pins) != len(interfaces.TIA.roles):
         problem += (
-            f". It also has the pins `{' '.join(core.pins)}`, and a whole TIA has `{_PINS}`; "
-            "an op-amp needs a subcircuit around it that adds the feedback"
+            f". It also has the pins `{' '.join(core.drawn_pins)}`, and a TIA has `in out vdd vss`; "
+            "name an op-amp in tia.opamp, which adds the feedback"
         )
     raise CampaignError(problem)
 
@@ -78,7 +83,6 @@ class AmplifierJob(AnalogJob):
     """The job of a TIA or of a SAC."""
 
     block: ClassVar[Literal["tia", "sac"]]
-    pins: ClassVar[tuple[str, ...]] = (_PINS,)
 
     bench: TiaBench | SacBench
 
@@ -108,6 +112,18 @@ class AmplifierJob(AnalogJob):
 
     def deck(self) -> str:
         return self.bench.drive.printable(self.bench.deck())
+
+    @property
+    def interface(self) -> interfaces.Interface:
+        return interfaces.TIA
+
+    def diagnose(self, timeout: float) -> list[Finding]:
+        return diagnose_amplifier(self.bench, timeout)
+
+    def probe_setup(self, settings: Settings) -> ProbeSetup:
+        end = _PROBED_READ_TIMES * self.bench.drive.window.end
+        transient = Analysis(f"tran {end / _PROBED_STEPS!r} {end!r}", ("time",), end=end)
+        return ProbeSetup(self.bench.deck(), transient, ("sum", "tia_raw", "out"))
 
     def _sample(self, chunk: range, rng: np.random.Generator, timeout: float) -> pd.DataFrame:
         return self.bench.sample(len(chunk), rng, timeout)

@@ -9,6 +9,7 @@ from typing import ClassVar
 import pandas as pd
 
 from error_models.storage import Model
+from pyspice_flows.benches.probe import ProbeSetup
 from xbarlab._base.datasheet import Datasheet, Figures, Panel
 from xbarlab._campaign.schema import Settings
 from xbarlab._hardware.blocks.imported import ImportedTable
@@ -21,7 +22,7 @@ _NOTABLE_SPREAD_ERROR = 0.02
 """This is relative to the spread that the model expects."""
 
 
-def sigma_limit(sigma: float) -> float:
+def sigma_limit(sigma: float, least: float = _LEAST_SIGMA_LIMIT) -> float:
     """Return the relative sigma up to which a bench must vary its cells: the next of 10%, 20%, 40% and so on.
 
     With such steps, the points of a sweep share a bench, and yet no point depends on what else is swept.
@@ -29,8 +30,8 @@ def sigma_limit(sigma: float) -> float:
     >>> sigma_limit(0.02), sigma_limit(0.25)
     (0.1, 0.4)
     """
-    doublings = math.ceil(math.log2(max(1.0, sigma / _LEAST_SIGMA_LIMIT)))
-    return _LEAST_SIGMA_LIMIT * 2.0**doublings
+    doublings = math.ceil(math.log2(max(1.0, sigma / least)))
+    return least * 2.0**doublings
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,10 @@ class AnalogJob(CharacterizationJob):
     def _noise_warnings(self, model: Model) -> Iterator[str]:
         """Yield a warning if its noise is fitted badly."""
         yield from ()
+
+    @abstractmethod
+    def probe_setup(self, settings: Settings) -> ProbeSetup:
+        """Return the transient that shows it at work, with the nodes to look at first."""
 
     @abstractmethod
     def _varies(self, model: Model) -> bool:

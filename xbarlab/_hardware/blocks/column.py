@@ -17,11 +17,15 @@ from error_models.column_fit import fit_column
 from error_models.column_gain import ColumnGain, column_gain
 from error_models.model import Kind
 from error_models.storage import Model
+from netlists import interfaces
 from netlists.column import ColumnCircuit
 from netlists.process import Process
 from netlists.subcircuit import Subcircuit
 from pyspice_flows.benches.column import ColumnBench, ColumnPattern
+from pyspice_flows.benches.diagnosis import Finding, diagnose_column
 from pyspice_flows.benches.figures_of_merit import measure_column, settling_time
+from pyspice_flows.benches.probe import ProbeSetup
+from pyspice_flows.ngspice.jobs import Analysis
 from saber_link.chip.patterns import real_patterns
 from saber_link.mapping.compiler import compile_plan
 from saber_link.mapping.design import Design
@@ -42,6 +46,8 @@ _READS_PER_COUPLED_ARRAY = 10
 _NOTABLE_IR_DROP = 0.02
 """This is a share of the read voltage."""
 _LARGE_SIGMA = 0.2
+_PROBED_STEPS = 500
+_LEAST_USED_SIGMA = 0.0125
 _LEAST_SELECTOR_SIGMA = 1e-9
 
 _IMPORTED_BY_ROW = ("stored", "connected", "input", "word_line_load", "programming_error", "read_error")
@@ -98,7 +104,6 @@ class ColumnJob(AnalogJob):
     """A column, simulated with the patterns of real keys and ciphertexts."""
 
     block: ClassVar[str] = "column"
-    pins: ClassVar[tuple[str, ...]] = ("cell bit gate",)
 
     bench: ColumnBench
     scheme: str
@@ -136,6 +141,24 @@ class ColumnJob(AnalogJob):
 
     def deck(self) -> str:
         return self.bench.printable(self.first_pattern())
+
+    @property
+    def interface(self) -> interfaces.Interface:
+        return interfaces.WHOLE_CELL if self.bench.circuit.has_user_cell else interfaces.SELECTOR
+
+    def diagnose(self, timeout: float) -> list[Finding]:
+        return diagnose_column(self.bench)
+
+    def probe_setup(self, settings: Settings) -> ProbeSetup:
+        pattern = self.first_pattern()
+        *_, inputs = pattern
+        deck = self.bench.circuit.stepped_deck(
+            self.bench.state(pattern), inputs[0], settings.array.wire_capacitance
+        )
+        end = settings.array.read_time
+        return ProbeSetup(
+            deck, Analysis(f"tran {end / _PROBED_STEPS!r} {end!r}", ("time",), end=end), ("current",)
+        )
 
     def _sample(self, chunk: range, rng: np.random.Generator, timeout: float) -> pd.DataFrame:
         reads = self._reads_per_chip
@@ -177,6 +200,14 @@ class ColumnJob(AnalogJob):
             ("selector mismatch per cell", ""): model.selector_sigma,
             ("thermal noise density", "LSB/√Hz"): gain.noise_density,
         }
+        if curve := self.bench.state_curve:
+            on_state, off_state = curve.states_for(
+                1 / np.array([self.bench.cell.r_on, self.bench.cell.r_off])
+            )
+            figures |= {
+                ("state of an ON cell", ""): float(on_state),
+                ("state of an OFF cell", ""): float(off_state),
+            }
         return figures | measured.figures, _panels(gain, *measured.curves["step"])
 
     def complete_imported(self, table: ImportedTable) -> pd.DataFrame:
@@ -227,12 +258,8 @@ def size_column(
     array = settings.array
     rows_per_read = bank.layout.groups[0].stop
     selector = choices.selector
-    if selector and rows_per_read < array.rows:
-        gate_pin = selector.pins[-1]
-        if selector.mentions(gate_pin) < 2:  # Its header has the one mention.
-            raise ImpossibleDesignError(
-                f"{selector.name} ignores its gate, so it cannot select a group of rows"
-            )
+    if selector and rows_per_read < array.rows and not selector.uses_last_pin:
+        raise ImpossibleDesignError(f"{selector.name} ignores its gate, so it cannot select a group of rows")
 
     # A bit's cells lie side by side, which lengthens the word line and puts their bit lines in parallel.
     cells_per_bit = settings.cell.per_bit
@@ -245,15 +272,21 @@ def size_column(
         nonlinearity=choices.nonlinearity,
         selector=selector,
         process=choices.process(selector),
+        compact_state=choices.compact_state,
     )
     limits = CellSigmas(sigma_limit(sigmas.on), sigma_limit(sigmas.off))
+    used_sigmas = None
+    if choices.compact_state:
+        used_sigmas = CellSigmas(
+            *(sigma_limit(sigma, _LEAST_USED_SIGMA) for sigma in (sigmas.on, sigmas.off))
+        )
 
     # The patterns do not depend on what follows the column, so all readouts share one job.
     design = Design(array.rows, array.columns, rows_per_read, array.multiplier, array.encoding, array.flip)
     return ColumnJob(
         seed=settings.seed,
         samples=settings.model.samples,
-        bench=ColumnBench(circuit, cell, limits),
+        bench=ColumnBench(circuit, cell, limits, used_sigmas),
         scheme=settings.scheme,
         design=design,
         key_bound=bank.product.key_bound,

@@ -79,7 +79,6 @@ class GateJob(CharacterizationJob):
     """
 
     block: ClassVar[str] = "gate"
-    pins: ClassVar[tuple[str, ...]] = ()
 
     bench: GateBench
 

@@ -10,8 +10,10 @@ import pandas as pd
 
 from error_models.model import Kind
 from error_models.storage import Model
+from netlists.interfaces import Interface
 from netlists.process import Process
 from netlists.subcircuit import Subcircuit
+from pyspice_flows.benches.diagnosis import Finding
 from xbarlab._hardware.blocks.identity import stable_id
 
 BLOCKS = ("column", "tia", "sac", "adc", "gate")
@@ -45,8 +47,6 @@ class CharacterizationJob(ABC):
 
     block: ClassVar[str]
     """This is its name in ``BLOCKS``."""
-    pins: ClassVar[tuple[str, ...]]
-    """These are the pins of each kind of subcircuit that a user may bring for it."""
 
     seed: int
     samples: int
@@ -93,6 +93,15 @@ class CharacterizationJob(ABC):
         table = self._sample(chunk, self.random_stream(chunk.start), timeout)
         table.insert(0, "sample", chunk)
         return table
+
+    @property
+    def interface(self) -> Interface:
+        """The pins that a user's subcircuit has, if it takes one."""
+        return Interface(())
+
+    def diagnose(self, timeout: float) -> list[Finding]:
+        """Simulate its subcircuit without variation, and return what is wrong with it."""
+        return []
 
     def misfit_advice(self) -> str:
         """Return the end of a warning that its model fits badly."""

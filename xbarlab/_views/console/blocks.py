@@ -1,6 +1,5 @@
 """Prints what is known of the circuit blocks: their fits, their data sheets and their validation."""
 
-import math
 from typing import Any
 
 import pandas as pd
@@ -9,9 +8,7 @@ from rich.text import Text
 
 from xbarlab._results.result import Result
 from xbarlab._views.console.layout import alert, heading, plain_table
-from xbarlab._views.labels import point_names, quantity_text
-
-_UNITS_WITH_PREFIXES = ("s", "J", "V", "Hz", "Ω")
+from xbarlab._views.labels import figure_text, point_names, printable, setting_text, swept_values
 
 
 def print_fits(console: Console, result: Result) -> None:
@@ -25,15 +22,28 @@ def print_fits(console: Console, result: Result) -> None:
     console.print(table)
 
 
-def _datasheet_value_text(value: float, unit: str) -> str:
-    if unit in _UNITS_WITH_PREFIXES and math.isfinite(value):
-        return quantity_text(value, unit)
-    return f"{value:.4g} {unit}"
+def _print_ranges(console: Console, result: Result) -> None:
+    """Print the least, the typical and the greatest value of each figure over a design's corners."""
+    swept = swept_values(result.manifest)
+    for (point_id, block), rows in result.ranges.groupby(["point_id", "block"], sort=False):
+        settings = [
+            setting_text(key, value) for key, value in swept[str(point_id)].items() if key != "corner"
+        ]
+        table = plain_table("", "least", "typical", "greatest")
+        for row in rows.to_dict("records"):
+            values = [row[column] for column in ("least", "typical", "greatest")]
+            table.add_row(
+                row["quantity"], *("" if pd.isna(it) else figure_text(it, row["unit"]) for it in values)
+            )
+        console.print(heading(f"{block}: {', '.join([printable(rows['case'].iloc[0]), *settings])}"), table)
 
 
 def print_datasheets(console: Console, result: Result) -> None:
     """Print each bench's data sheet once, under the name of the first point that has it."""
     if result.datasheet.empty:
+        return
+    if not result.ranges.empty:
+        _print_ranges(console, result)
         return
     names = point_names(result.manifest)
     sheets = result.datasheet.drop_duplicates(["bench_id", "quantity"])
@@ -41,7 +51,7 @@ def print_datasheets(console: Console, result: Result) -> None:
         point_name = names[rows["point_id"].iloc[0]]
         console.print(heading(f"{block} {bench_id}: {point_name}"))
         for quantity, value, unit in rows[["quantity", "value", "unit"]].itertuples(index=False):
-            console.print(Text(f"  {quantity:<38}{_datasheet_value_text(value, unit)}"))
+            console.print(Text(f"  {quantity:<38}{figure_text(value, unit)}"))
 
 
 def _print_chain(console: Console, chain: dict[Any, Any]) -> None:

@@ -6,19 +6,21 @@ from xbarlab._results.result import Result
 from xbarlab._views.console.blocks import print_datasheets, print_fits, print_validation
 from xbarlab._views.console.budget import print_budget
 from xbarlab._views.console.costs import print_costs, print_search
+from xbarlab._views.console.specs import print_specs
 from xbarlab._views.console.tails import print_tails
 from xbarlab._views.console.trials import print_trials
 
 _PRINTERS = {
     "curves": print_trials,
     "datasheet": print_datasheets,
+    "specs": print_specs,
     "validation": print_validation,
     "budget": print_budget,
     "tails": print_tails,
     "costs": print_costs,
     "pareto": print_search,
 }
-_PRINTED_WITHOUT_FITS = ("costs", "pareto")
+_PRINTED_WITHOUT_FITS = ("costs", "pareto", "specs")
 
 
 def print_result(result: Result, table_name: str) -> None:

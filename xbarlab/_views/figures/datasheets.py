@@ -6,8 +6,11 @@ from matplotlib.ticker import MaxNLocator
 
 from xbarlab._base.datasheet import Datasheet, Panel
 from xbarlab._views.figures.render import image_of
-from xbarlab._views.labels import COLOURS
+from xbarlab._views.labels import COLOURS, printable
 
+_DASHES = ("-", "--", ":")
+"""Each time that the colours start again, the lines take the next of these."""
+_LEGEND_COLUMNS = 5
 _PANEL_WIDTH_INCHES = 4
 _PANEL_HEIGHT_INCHES = 3.6
 
@@ -15,16 +18,17 @@ _PANEL_HEIGHT_INCHES = 3.6
 def _draw_traces(axes: Axes, panel: Panel) -> None:
     for number, trace in enumerate(panel.traces):
         colour = COLOURS[number % len(COLOURS)]
+        dashes = _DASHES[number // len(COLOURS) % len(_DASHES)]
         if panel.style == "scatter":
             dots = axes.scatter(trace.x, trace.y, c=trace.shades or colour, s=5, label=trace.label)
             if trace.shades:
                 axes.figure.colorbar(dots, ax=axes, label=panel.shade_label)
         elif panel.style == "thin lines":
-            axes.plot(trace.x, trace.y, linewidth=0.8, label=trace.label)
+            axes.plot(trace.x, trace.y, color=colour, linestyle=dashes, linewidth=0.8, label=trace.label)
         elif panel.style == "marked lines":
-            axes.plot(trace.x, trace.y, "o-", color=colour, label=trace.label)
+            axes.plot(trace.x, trace.y, "o", color=colour, linestyle=dashes, label=trace.label)
         else:
-            axes.plot(trace.x, trace.y, color=colour, label=trace.label)
+            axes.plot(trace.x, trace.y, color=colour, linestyle=dashes, label=trace.label)
 
 
 def _draw_panel(axes: Axes, panel: Panel) -> None:
@@ -40,7 +44,7 @@ def _draw_panel(axes: Axes, panel: Panel) -> None:
         axes.set_xlim(panel.x_range)
     if panel.y_from_zero:
         axes.set_ylim(bottom=0)
-    if any(trace.label for trace in panel.traces):
+    if panel.has_legend and any(trace.label for trace in panel.traces):
         axes.legend(frameon=False)
 
 
@@ -51,5 +55,18 @@ def datasheet_image(sheet: Datasheet) -> bytes:
     row = [figure.add_subplot(1, count, place + 1) for place in range(count)]
     for axes, panel in zip(row, sheet.panels, strict=True):
         _draw_panel(axes, panel)
+    shared = [(axes, panel) for axes, panel in zip(row, sheet.panels, strict=True) if not panel.has_legend]
+    if shared:
+        axes, panel = shared[-1]
+        # matplotlib takes a leading _ or a $ for markup, so the names go in after the legend is made.
+        legend = figure.legend(
+            axes.lines,
+            ["."] * len(axes.lines),
+            loc="outside lower center",
+            ncols=_LEGEND_COLUMNS,
+            frameon=False,
+        )
+        for text, trace in zip(legend.get_texts(), panel.traces, strict=True):
+            text.set(text=printable(trace.label), parse_math=False)
     figure.suptitle(sheet.title, fontsize="medium", parse_math=False)
     return image_of(figure, dpi=110)

@@ -1,0 +1,185 @@
+"""Runs one instance of a block without variation, and says what would make sampling it pointless."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from netlists.adc import SarAdc
+from netlists.subcircuit import Subcircuit
+from pyspice_flows.benches.adc import ConverterBench, read_code
+from pyspice_flows.benches.amplifier import Drive, SacBench, TiaBench
+from pyspice_flows.benches.column import ColumnBench
+from pyspice_flows.benches.stability import has_growing_resonance, has_loop_probe, loop_gain, phase_margin
+from pyspice_flows.ngspice.jobs import Analysis, SpiceRun, Vectors
+from pyspice_flows.ngspice.simulator import Simulator
+
+_RAIL_SHARE = 0.85
+"""An output that rests further than this share of the way to a rail sits at it."""
+_LOW_PHASE_MARGIN = 45
+_STEP_READ_TIMES = 3
+_STEP_POINTS = 600
+_OSCILLATION_SHARE = 0.05
+"""An output oscillates if its last third swings back and forth by this share of the step."""
+_UNSETTLED_SHARE = 0.1
+"""An average that misses the settled output by this share draws a warning."""
+_VIRTUAL_GROUND_SHARE = 0.1
+"""A TIA's input should move by less than this share of the read voltage."""
+_TIME_DEPENDENCE = re.compile(r"\b(pwl|pulse|sin|exp|sffm)\s*\(|\btime\b")
+_REACH_SIGMAS = 5
+_LEAST_REACH = 0.2
+"""A compact cell must reach so many sigmas from its targets, but not below this share of them."""
+_DECIDED_SHARE = 0.1
+"""A comparator has decided if its outputs differ by this share of the supply."""
+_LATCHING_TIME = 0.4
+"""The logic latches a decision so many bit times after its input is read."""
+_CHECK_BIAS = "Check its pins, and the size and the sign of each bias."
+
+
+class Finding(NamedTuple):
+    """Something that is wrong with a circuit, in whole sentences."""
+
+    text: str
+    is_fatal: bool = False
+
+
+def _is_clocked(subcircuit: Subcircuit) -> bool:
+    sources = (statement for statement in subcircuit.statements if statement.letter in "vi")
+    expressions = (statement for statement in subcircuit.statements if statement.letter in "beg")
+    return any(_TIME_DEPENDENCE.search(it.text) for it in sources) or any(
+        "time" in re.findall(r"\w+", it.text) for it in expressions
+    )
+
+
+def _stability_findings(spice: Simulator, drive: Drive) -> Iterator[Finding]:
+    load = f"with {1e15 * drive.tia.amplifier.load_capacitance:.0f} fF from the hold and the ADC"
+    advice = "Raise its compensation or its feedback capacitor in tia.parameters, or lower that load."
+    if has_loop_probe(drive):
+        frequency, gain = loop_gain(spice)
+        if gain[0].real < -1:
+            yield Finding("Its feedback is positive, so it would latch at a rail. Swap inp and inn.", True)
+            return
+        margin = phase_margin(frequency, gain)
+        if margin <= 0:
+            yield Finding(f"It is unstable: its phase margin is {margin:.1f}°, {load}. {advice}", True)
+            return
+        if margin < _LOW_PHASE_MARGIN:
+            yield Finding(f"Its phase margin is only {margin:.1f}°, {load}. {advice}")
+    if has_growing_resonance(spice):
+        yield Finding(f"It is unstable: a resonance grows, {load}. {advice}", True)
+
+
+def _oscillates(step: Vectors, step_volts: float) -> bool:
+    """Return whether an output still goes back and forth in the last third of its step response."""
+    late = step["out"][step["time"] > step["time"][-1] * 2 / 3]
+    travel = np.abs(np.diff(late)).sum()
+    return bool(travel - abs(late[-1] - late[0]) > _OSCILLATION_SHARE * step_volts)
+
+
+def _step_findings(spice: Simulator, bench: TiaBench | SacBench) -> Iterator[Finding]:
+    drive = bench.drive
+    end = _STEP_READ_TIMES * drive.window.end
+    analyses = (
+        Analysis(f"tran {end / _STEP_POINTS!r} {end!r}", ("time", "out", "sum"), end=end),
+        Analysis("dc vstep 0 1 1", ("v-sweep", "out", "sum"), end=1),
+    )
+    step, settled = spice.run(SpiceRun(analyses))
+    intended_volts = drive.full_scale / 2 * drive.volts_per_unit
+    if _oscillates(step, intended_volts):
+        yield Finding(f"It still oscillates {1e9 * end:.3g} ns after a step. Raise its compensation.", True)
+        return
+
+    settled_volts = settled["out"][1] - settled["out"][0]
+    averaged_volts = drive.window.average(step["time"], step["out"] - step["out"][0])
+    if abs(averaged_volts - settled_volts) > _UNSETTLED_SHARE * abs(settled_volts):
+        yield Finding(
+            f"Its output averages {averaged_volts / settled_volts:.0%} of its settled value. "
+            "Lengthen tia.settling_time and array.read_time."
+        )
+    input_volts = abs(settled["sum"][1] - settled["sum"][0])
+    if isinstance(bench, TiaBench) and input_volts > _VIRTUAL_GROUND_SHARE * bench.r_on * drive.unit_current:
+        yield Finding(
+            f"Its input moves by {1e3 * input_volts:.3g} mV in a read, so it holds no virtual ground. "
+            "The models are for sensing a current, and their failure rates do not hold for sensing a voltage."
+        )
+
+
+def diagnose_amplifier(bench: TiaBench | SacBench, timeout: float) -> list[Finding]:
+    """Return what is wrong with a TIA or a SAC that is built around a subcircuit."""
+    amplifier = bench.drive.tia.amplifier
+    assert isinstance(amplifier.core, Subcircuit)
+    if _is_clocked(amplifier.core):
+        text = (
+            "It changes with time, as a reset integrator does. Its noise is taken from its state at time 0, "
+            "and so its noise and its failure rates may be far off."
+        )
+        return [Finding(text)]
+
+    with Simulator(bench.deck().text(), timeout) as spice:
+        (rest,) = spice.run(SpiceRun((Analysis("op", ("tia_raw",)),)))
+        rest_volts = float(rest["tia_raw"][0])
+        if abs(rest_volts) > _RAIL_SHARE * amplifier.process.supply / 2:
+            rail = "upper" if rest_volts > 0 else "lower"
+            text = f"With no input, its output sits at the {rail} rail, {rest_volts:+.3g} V from the middle."
+            return [Finding(f"{text} {_CHECK_BIAS}", True)]
+        findings = list(_stability_findings(spice, bench.drive))
+        if not any(finding.is_fatal for finding in findings):
+            findings += _step_findings(spice, bench)
+    return findings
+
+
+def _comparator_finding(adc: SarAdc, conversions: list[Vectors]) -> Finding | None:
+    """Return why a comparator fails, if its outputs show that."""
+    decisions = []
+    for transient in conversions:
+        difference = transient["above"] - transient["below"]
+        decisions.append(
+            np.interp(adc.decision_times + _LATCHING_TIME * adc.bit_time, transient["time"], difference)
+        )
+    largest_volts = np.abs(decisions).max()
+    if largest_volts < _DECIDED_SHARE * adc.process.supply:
+        return Finding(
+            f"Its comparator never decides: its outputs differ by at most {largest_volts:.2g} V. Lengthen "
+            f"adc.bit_time, or name its clock as clockb if it decides while that is low. {_CHECK_BIAS}",
+            True,
+        )
+    top_bit_for_low_input, top_bit_for_high_input = (decision[-1] for decision in decisions)
+    if top_bit_for_low_input > 0 > top_bit_for_high_input:
+        return Finding(
+            "Its comparator decides the wrong way round. Swap inp and inn, or outp and outn.", True
+        )
+    return None
+
+
+def diagnose_converter(bench: ConverterBench, timeout: float) -> list[Finding]:
+    """Return what is wrong with a converter that has a subcircuit, from conversions of two inputs."""
+    adc = bench.adc
+    analysis = bench.analysis("code", *(("above", "below") if isinstance(adc, SarAdc) else ()))
+    levels = [share * 2**adc.bits for share in (0.3, 0.7)]
+    with Simulator(adc.deck(0.0).text(), timeout) as spice:
+        conversions = [spice.run(SpiceRun((analysis,), {"vin": level * adc.lsb}))[0] for level in levels]
+    if isinstance(adc, SarAdc) and (finding := _comparator_finding(adc, conversions)):
+        return [finding]
+    low, high = (read_code(transient, adc.bits) for transient in conversions)
+    if low >= high and adc.bits > 1:
+        text = f"It converts {levels[0]:.1f} and {levels[1]:.1f} LSB to the codes {low} and {high}."
+        return [Finding(f"{text} It may be too slow for adc.bit_time. {_CHECK_BIAS}", True)]
+    return []
+
+
+def diagnose_column(bench: ColumnBench) -> list[Finding]:
+    """Return a fatal finding if a column's compact cell cannot reach the conductances that trials give it."""
+    curve = bench.state_curve
+    if curve is None or bench.used_sigmas is None:
+        return []
+    least = max(1 - _REACH_SIGMAS * bench.used_sigmas.off, _LEAST_REACH) / bench.cell.r_off
+    most = (1 + _REACH_SIGMAS * bench.used_sigmas.on) / bench.cell.r_on
+    if curve.conductances[0] <= least and most <= curve.conductances[-1]:
+        return []
+    text = (
+        f"With their variation, its cells need from {1 / most:.3g} to {1 / least:.3g} Ω at the read voltage, "
+        f"and its model reaches from {1 / curve.conductances[-1]:.3g} to {1 / curve.conductances[0]:.3g} Ω. "
+        "Move cell.r_on and cell.r_off inside that, or widen cell.state_min and cell.state_max."
+    )
+    return [Finding(text, True)]

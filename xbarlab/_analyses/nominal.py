@@ -1,0 +1,61 @@
+"""Tries each block that has a subcircuit once without variation, before any time goes into sampling it."""
+
+import json
+from collections.abc import Mapping
+from functools import partial
+
+from netlists.interfaces import lines_to_start_from
+from pyspice_flows.benches.diagnosis import Finding
+from pyspice_flows.ngspice.jobs import SpiceError
+from pyspice_flows.ngspice.model_checks import check_models
+from xbarlab._base.hashing import digest
+from xbarlab._hardware.blocks.job import CharacterizationJob
+from xbarlab._parallel.local import Task
+from xbarlab._parallel.workers import Workers
+
+
+class BlockError(Exception):
+    """A block could not be simulated or fitted. Its arguments are the job and the reason."""
+
+
+def pins_advice(job: CharacterizationJob) -> str:
+    """Return the lines by which a campaign would name the pins of a job's subcircuit."""
+    assert job.subcircuit
+    return lines_to_start_from(
+        "cell" if job.block == "column" else job.block, job.interface, job.subcircuit.drawn_pins
+    )
+
+
+def require_known_pins(job: CharacterizationJob) -> None:
+    """Refuse a subcircuit with the wrong number of pins, which ngspice 41 would not notice."""
+    subcircuit = job.subcircuit
+    if subcircuit and subcircuit.origin and len(subcircuit.pins) != len(job.interface.roles):
+        pins = " ".join(subcircuit.drawn_pins)
+        raise BlockError(job, f"It has the pins `{pins}`. Name them, starting from:\n{pins_advice(job)}")
+
+
+def _diagnose(timeout: float, jobs: list[CharacterizationJob]) -> list[bytes]:
+    """Run in a worker, and return a job's warnings as JSON."""
+    (job,) = jobs
+    require_known_pins(job)
+    try:
+        check_models(job.deck())
+        findings: list[Finding] = job.diagnose(timeout)
+    except SpiceError as error:
+        raise BlockError(job, str(error)) from None
+    for finding in findings:
+        if finding.is_fatal:
+            raise BlockError(job, finding.text)
+    return [json.dumps([finding.text for finding in findings]).encode()]
+
+
+def diagnose_jobs(
+    timeouts: Mapping[CharacterizationJob, float], ngspice: int, workers: Workers
+) -> dict[CharacterizationJob, list[str]]:
+    """Return the warnings about each job with a subcircuit, or raise BlockError if one cannot work."""
+    keys = {job: digest("nominal", job, ngspice) for job in timeouts if job.subcircuit}
+    tasks = [
+        Task(partial(_diagnose, timeouts[job]), {key: job}, runs_ngspice=True) for job, key in keys.items()
+    ]
+    results = workers.complete("nominal", tasks)
+    return {job: json.loads(results[key]) for job, key in keys.items()}
