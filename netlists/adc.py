@@ -251,7 +251,8 @@ class SarAdc:
         """Return the top plate's switch and the capacitors, with MOS switches in proportion to their load."""
         gate_voltage = _GATE_BOOST * self.process.supply
         switches_per_unit = max(1.0, self.unit_capacitance / _CAPACITANCE_PER_SWITCH)
-        top_switches = switches_per_unit * 2**self.bits
+        # The top switch's charge stays on the plate as an offset, and grows with the area of each gate.
+        top_switches = max(1.0, switches_per_unit * 2**self.bits / self.process.slowness**2)
         lines = [instance_line("top", "top common track", "mos_top", boost=gate_voltage, units=top_switches)]
         for name, nodes, units in self._capacitors(source):
             capacitor = instance_line(
@@ -288,13 +289,14 @@ class SarAdc:
         lines.append(f"Bfine fine 0 V={span}*({fraction}-{middle}*{has_begun})")
         return lines
 
-    @staticmethod
-    def _latch(comparator: Subcircuit) -> list[str]:
+    def _latch(self, comparator: Subcircuit) -> list[str]:
         """Return the latch. It compares the top plate with the common mode, plus noise, less ``fine``."""
+        # Our own latch keeps its input capacitance in any process, since it bends the DAC.
+        sizes = {} if comparator.origin else {"size": 1 / self.process.slowness}
         return [
             "Bagainst against 0 V=v(common)+v(hiss)-v(fine)",
             "Bresidue residue 0 V=v(against)-v(top)",
             # The outputs are equal at rest, where a bare comparison would never converge.
             "Bkeep keep 0 V=v(above,below)>0.01",
-            *comparator.instances({"comparator": "against top clock above below adc_vdd 0"}),
+            *comparator.instances({"comparator": "against top clock above below adc_vdd 0"}, **sizes),
         ]

@@ -21,7 +21,9 @@ _LOW_PHASE_MARGIN = 45
 _STEP_READ_TIMES = 3
 _STEP_POINTS = 600
 _OSCILLATION_SHARE = 0.05
-"""An output oscillates if its last third swings back and forth by this share of the step."""
+_LEAST_SWINGS = 3
+_UNDAMPED = 0.8
+"""An output oscillates if it swings by that share of the step, that often, and at this share of its pace."""
 _UNSETTLED_SHARE = 0.1
 """An average that misses the settled output by this share draws a warning."""
 _VIRTUAL_GROUND_SHARE = 0.1
@@ -71,10 +73,15 @@ def _stability_findings(spice: Simulator, drive: Drive) -> Iterator[Finding]:
 
 
 def _oscillates(step: Vectors, step_volts: float) -> bool:
-    """Return whether an output still goes back and forth in the last third of its step response."""
-    late = step["out"][step["time"] > step["time"][-1] * 2 / 3]
-    travel = np.abs(np.diff(late)).sum()
-    return bool(travel - abs(late[-1] - late[0]) > _OSCILLATION_SHARE * step_volts)
+    """Return whether an output goes back and forth in the last third of a transient, as much as before it."""
+    thirds = np.array_split(
+        np.interp(np.linspace(0, step["time"][-1], _STEP_POINTS), step["time"], step["out"]), 3
+    )
+    middle, late = (np.abs(np.diff(third)).sum() for third in thirds[1:])
+    swing = np.ptp(thirds[-1])
+    return bool(
+        swing > _OSCILLATION_SHARE * step_volts and late > _LEAST_SWINGS * swing and late > _UNDAMPED * middle
+    )
 
 
 def _step_findings(spice: Simulator, bench: TiaBench | SacBench) -> Iterator[Finding]:

@@ -51,6 +51,7 @@ RESISTANCE_KEYS = ("cell.r_on", "cell.r_off")
 """A cell model chooses these itself."""
 PDK_KEYS = (
     "adc.bit_time",
+    "adc.unit_capacitance",
     "process.supply",
     "process.mismatch",
     "process.nmos",

@@ -157,7 +157,7 @@ class ProcessKeys(KeyTable):
 
     pdk: FileName = ""
     """Chooses a process design kit: sky130, gf180, freepdk45, or a file that describes your own. It sets the
-    models, and new defaults for the supply, the devices, their sizes and mismatch, and adc.bit_time."""
+    models, and new defaults for the supply, the devices, their sizes and mismatch, and the ADC."""
     statistics: Annotated[str, one_of(["pelgrom", "pdk"])] = "pelgrom"
     """Chooses where the transistors' mismatch comes from: pelgrom uses process.mismatch, and pdk uses the
     PDK's own mismatch models."""
