@@ -61,7 +61,7 @@ class Process:
 
     @property
     def slowness(self) -> float:
-        """How many times as long as the built-in card's its gates are, or 1. Its delays are about as long."""
+        """How many times as long as the built-in card's its gates are, but at least 1."""
         metres = self.length * self.library.unit if self.library else self.length
         return max(metres / _BUILT_IN_LENGTH, 1.0)
 

@@ -3,6 +3,7 @@
 In their tables, inputs, thresholds, noise and residues are in LSB.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -28,7 +29,11 @@ _INPUT_RANGE = (-0.02, 1.02)
 # A latch has to be followed as it regenerates, while behavioural parts only have to settle.
 _TRANSISTOR_STEPS_PER_BIT = 50
 _LONGEST_TRANSISTOR_STEP = 2e-11
-"""This many seconds suit the built-in card. A latch with longer gates is at least in proportion slower."""
+"""This many seconds suit the built-in card. It grows as the root of the gate length.
+
+Longer steps damp a latch's regeneration. In proportion to the length, they moved GF180MCU's threshold by 10
+mV.
+"""
 _STORING_ELEMENTS = "mxqjnacl"
 """A subcircuit with none of these elements has no time of its own."""
 _BEHAVIOURAL_STEPS_PER_BIT = 10
@@ -102,7 +107,7 @@ class ConverterBench:
         step = self.adc.bit_time / _TRANSISTOR_STEPS_PER_BIT
         if not any(statement.letter in _STORING_ELEMENTS for statement in part.statements):
             return step
-        return min(step, self.adc.process.slowness * _LONGEST_TRANSISTOR_STEP)
+        return min(step, math.sqrt(self.adc.process.slowness) * _LONGEST_TRANSISTOR_STEP)
 
     def analysis(self, *vectors: str, search: bool = False) -> Analysis:
         """Return the transient of one conversion. With ``search``, a latch's threshold search follows."""

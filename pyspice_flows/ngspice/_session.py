@@ -110,10 +110,10 @@ class Session(NgSpiceShared):  # type: ignore[misc]
     def digest(self) -> str:
         """Return a hash of every value that the circuit's expressions came to."""
         listing = _LISTED_SETTING.sub("", self._listing())
-        listing = _SIGN_OF_ZERO.sub("", listing)  # A random draw times 0 may be -0.
         if any(len(line) > _LONGEST_LISTED_LINE for line in listing.splitlines()):
             self._execute("showmod m")  # This shows the ends of long model cards too.
             listing += self.stdout
+        listing = _SIGN_OF_ZERO.sub("", listing)  # A random draw times 0 may be -0.
         return hashlib.sha256(listing.encode()).hexdigest()
 
     def simulate(self, job: SpiceRun) -> list[Vectors]:

@@ -60,6 +60,7 @@ class ProcessChoice:
         corner = pdk.corner_named(self._keys.corner)
         lines = pdk.lines(corner)
         digest = pdk.digest
+        library_index(lines, digest)  # This refuses a corner whose section is missing.
         subcircuits = pdk.subcircuits
         if extra := self._library_file:
             lines += (f'.include "{extra.path}"',)

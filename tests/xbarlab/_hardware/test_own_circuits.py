@@ -158,12 +158,11 @@ def test_a_whole_cell_reads_as_its_closed_form(tmp_path):
         ("adc", ADC.replace("(v(start)>0.5)", "0.3"), {"adc__bits": 3}, "not at a whole number"),
         ("adc", ADC.replace("(v(start)>0.5)", "0"), {"adc__bits": 3}, "never crosses"),
         ("cell", CELL, {"array__rows_per_read": 4}, "ignores its gate"),
-        ("cell", CELL.replace("Rcell", "R1"), {}, "uses it once"),
-        ("cell", CELL.replace("{r_cell}", "{2*r_cell}"), {}, "uses it once"),
-        ("cell", CELL.replace("{r_series}", "{r_cell/10}"), {}, "uses it once"),
+        ("cell", CELL.replace("{r_cell}", "1Meg"), {}, "never uses r_cell"),
+        ("cell", CELL.replace("r_cell", "r_mine"), {}, "seems to be a whole cell"),
         ("adc", ADC, {"adc__parameters__offset": 0, "adc__parameter_sigmas__offset": 0.1}, "absolute_sigmas"),
     ],
-    ids=["no width", "no code", "stuck", "no gate", "no resistor", "expression", "second use", "sigma of 0"],
+    ids=["no width", "no code", "stuck", "no gate", "unused", "undeclared", "sigma of 0"],
 )
 def test_whole_blocks_that_break_their_contract_are_refused(tmp_path, table, text, keys, message):
     with pytest.raises((CampaignError, SimulationError), match=message):

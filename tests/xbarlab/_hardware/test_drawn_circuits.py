@@ -1,0 +1,215 @@
+"""Netlists as they were drawn: pins by name, biases, bare op-amps, and what is said when they cannot work."""
+
+import math
+import tomllib
+from pathlib import Path
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+import xbarlab
+from pyspice_flows.benches.figures_of_merit import measure_amplifier
+from xbarlab import CampaignError, SimulationError
+from xbarlab._campaign.file import read_campaign
+from xbarlab._cli import app
+from xbarlab._hardware.sweep import expand
+
+# Its gain is its bias current in nanoamperes, and it has one pole at 1 MHz. It draws 1 mA besides that bias.
+OP_AMP = """\
+.subckt stage p n out
+Ggain 0 out VALUE={v(p,n)*v(IB)*1e-3}
+Rgain out GND 1Meg noisy=0
+Cgain out GND 159.155f
+Ridle VDD GND 1k noisy=0
+.ends
+.subckt ota VOUT IB in- in+ params: offset=0
+Rbias IB GND 1Meg noisy=0
+Voffset shifted in+ {offset}
+X1 shifted in- inner stage
+Eout VOUT GND VALUE={v(inner)+v(VDD)/2}
+.ends
+.subckt unused a b
+R1 a b 1k
+.ends
+.GLOBAL VDD GND IB
+"""
+KEYS = """
+[tia]
+opamp = "ota.spice"
+subcircuit_name = "OTA"
+pins = { inp = "in+", inn = "in-", out = "VOUT", vdd = "VDD", vss = "GND" }
+bias = { IB = "0.5 uA" }
+"""
+# It decides while its clock is low, and has one output.
+COMPARATOR = """\
+.subckt latch q vss vdd ckb a b trip
+Bq q vss V=v(vdd,vss)*(v(ckb,vss)<0.5)*(v(a,b)>v(trip,vss))
+.ends
+"""
+COMPARATOR_KEYS = """
+[adc]
+subcircuit = "latch.cir"
+pins = { inp = "a", inn = "b", clockb = "ckb", outp = "q" }
+bias = { trip = "vss" }
+"""
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("ota.spice").write_text(OP_AMP)
+    Path("latch.cir").write_text(COMPARATOR)
+
+
+def campaign(text=KEYS):
+    Path("mine.toml").write_text(text)
+    return "mine.toml"
+
+
+def tia_bench(**keys):
+    overrides = {key.replace("__", "."): value for key, value in keys.items()}
+    (point,) = expand(read_campaign(campaign(), overrides)).points
+    return point.crossbar.blocks[0].tia.bench
+
+
+def test_a_bare_op_amp_has_the_gain_the_margin_and_the_energy_of_its_closed_form():
+    bench = tia_bench(tia__parameters__c_feedback="10f", array__wire_capacitance="1f")
+    figures = {quantity: value for (quantity, _), value in measure_amplifier(bench, 60).figures.items()}
+
+    r_feedback = bench.drive.tia.feedback_resistance
+    frequency = np.logspace(4, 11, 20_000)
+    gain = 500 / (1 + 1j * frequency / 1e6)
+    feedback = 1 / r_feedback + 2j * math.pi * frequency * 10e-15
+    source = 64e-6 + 2j * math.pi * frequency * 128e-15
+    loop = gain * feedback / (feedback + source)
+    assert figures["transimpedance"] == pytest.approx(abs(loop / (1 + loop) / feedback)[0], rel=1e-4)
+    crossover = np.argmax(abs(loop) < 1)
+    assert figures["phase margin"] == pytest.approx(180 + np.degrees(np.angle(loop[crossover])), abs=0.2)
+    assert figures["energy per read"] == pytest.approx((1e-3 + 0.5e-6) * 11e-9, rel=1e-3)
+
+
+def test_an_op_amps_own_parameters_vary():
+    table = tia_bench(tia__absolute_sigmas__offset="1m").sample(3, np.random.default_rng(0), 60)
+    drive = tia_bench().drive
+    noise_gain = 1 + drive.tia.feedback_resistance * table["load"] / 1e6
+    offsets = -table["rest"] * drive.volts_per_unit * (1 / noise_gain + 1 / 500)
+    assert offsets.tolist() == pytest.approx([1e-3 * normal for (normal,) in table["variation"]], rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("bias", "volts"), [("0.25 uA", 0.25), ("0.3 V", 0.3), ("vdd", 1.0), ("-0.2uA", -0.2)]
+)
+def test_a_bias_is_a_current_into_its_pin_or_a_voltage_above_vss(bias, volts):
+    probe = xbarlab.probe("tia", campaign(), nodes=["ib"], overrides={"tia.bias.IB": bias})
+    assert probe.waveforms.iloc[0, -1] == pytest.approx(volts)
+
+
+def test_a_stored_campaign_keeps_its_pins_and_biases():
+    text = KEYS + '[[case]]\nname = "low"\ntia.bias."ib" = ["0.1 uA", "0.2 uA"]\ntia.bias."x<0>" = "open"'
+    first = read_campaign(campaign(text))
+    Path("included").mkdir()
+    Path("included/ota.spice").write_text(OP_AMP)
+    again = read_campaign(campaign(first.to_toml()))
+    assert again.cases == first.cases
+    assert again.base["tia.pins.inp"] == "in+"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('bias = { IB = "0.5 uA" }', "", "has the pins `VOUT IB in- in\\+`, but nothing feeds ib"),
+        ('"VOUT"', '"VOT"', "it has no pin vot"),
+        ('"in-"', '"in+"', "in\\+ is given twice"),
+        ("inp =", "plus =", "pins takes inp, inn, out, vdd, vss, and not plus"),
+        ("0.5 uA", "0.5u", "with its unit"),
+        ('"OTA"', '"otta"', "Did you mean ota"),
+        ('subcircuit_name = "OTA"', "", "has: ota, unused.*tia.subcircuit_name"),
+        ('"VOUT"', '"VOUT\\n.control"', "must be the name of a pin"),
+    ],
+)
+def test_pins_that_do_not_fit_are_refused(old, new, message):
+    with pytest.raises(CampaignError, match=message):
+        xbarlab.netlist("tia", campaign(KEYS.replace(old, new)))
+
+
+def test_the_error_prints_lines_that_work_once_the_bias_is_filled_in():
+    heading = KEYS[: KEYS.index("pins")]
+    with pytest.raises(CampaignError) as caught:
+        xbarlab.netlist("tia", campaign(heading))
+    lines = str(caught.value).partition("[tia]\n")[2]
+    assert tomllib.loads(lines)["bias"] == {"IB": "? uA"}
+    assert xbarlab.probe("tia", campaign(heading + lines.replace("?", "1"))).errors == []
+
+
+def test_a_comparator_with_the_wrong_number_of_pins_is_told_how_to_name_them():
+    with pytest.raises(SimulationError, match=r'(?s)pins `a b q`.*\[adc\]\npins = \{ inp = "\?".*outp = "q"'):
+        Path("latch.cir").write_text(".subckt latch a b q\nBq q 0 V=v(a,b)>0\n.ends")
+        xbarlab.probe("adc", campaign('adc.subcircuit = "latch.cir"'))
+
+
+@pytest.mark.parametrize(
+    ("block", "old", "new", "diagnosis"),
+    [
+        ("tia", 'inp = "in+", inn = "in-"', 'inp = "in-", inn = "in+"', "feedback is positive"),
+        ("tia", "[tia]", "[tia]\nparameters.offset = 0.3", "sits at the upper rail"),
+        ("adc", 'inp = "a", inn = "b"', 'inp = "b", inn = "a"', "wrong way round"),
+        ("adc", '"vss"', '"vdd"', "too slow for adc.bit_time"),
+    ],
+)
+def test_a_circuit_that_cannot_work_is_stopped_before_it_is_sampled(block, old, new, diagnosis):
+    text = (KEYS if block == "tia" else COMPARATOR_KEYS).replace(old, new)
+    with pytest.raises(SimulationError, match=diagnosis):
+        xbarlab.characterize(campaign(text), block=block, workers=1, progress=False)
+
+
+def test_a_comparator_that_never_decides_is_stopped():
+    Path("latch.cir").write_text(
+        ".subckt latch inp inn clock outp outn vdd vss\nR1 outp vdd 1k\nR2 outn vdd 1k\n.ends"
+    )
+    (error,) = xbarlab.probe("adc", campaign('adc.subcircuit = "latch.cir"')).errors
+    assert "never decides" in error
+
+
+def test_a_comparator_with_one_output_and_an_inverted_clock_converts():
+    probe = xbarlab.probe("adc", campaign(COMPARATOR_KEYS))
+    assert probe.errors == []
+    assert probe.waveforms["code"].iloc[-1] == pytest.approx(2**7 // 3, abs=3)
+
+
+def test_probe_writes_waveforms_operating_points_a_plot_and_a_raw_file(plain_ngspice):
+    arguments = [
+        "probe",
+        "tia",
+        "--set",
+        "tia.level=transistor",
+        "--node",
+        "first",
+        "--node",
+        "I(Vdd)",
+        "--out",
+        "o",
+    ]
+    done = CliRunner().invoke(app, arguments, catch_exceptions=False)
+    assert (done.exit_code, "xtia.xdrive" in done.stdout) == (0, True)
+    probe = xbarlab.probe("tia", nodes=["first", "i(vdd)"], out="o", overrides={"tia.level": "transistor"})
+    assert Path("o/probe.png").read_bytes().startswith(b"\x89PNG")
+    assert Path("o/waveforms.csv").read_text().startswith("time_s,sum,tia_raw,out,xtia.first,vdd#branch\n")
+
+    points = probe.operating_points.set_index("transistor")
+    assert points.loc["m.xtia.xbias.m1", "id_a"] == pytest.approx(20e-6, rel=1e-3)
+    assert points.loc["m.xtia.xdrive.m1", "region"] == "saturation"
+    loaded = plain_ngspice(
+        "raw\n.control\nload o/probe.raw\nlet last = out[length(out)-1]\nprint last\nquit\n.endc\n.end"
+    )
+    assert float(loaded["last"]) == pytest.approx(probe.waveforms["out"].iloc[-1], rel=1e-5)
+
+    with pytest.raises(CampaignError, match=r"no node xtia\.frist\. Did you mean xtia\.first"):
+        xbarlab.probe("tia", nodes=["xtia.frist"], out="o", overrides={"tia.level": "transistor"})
+
+
+def test_probe_shows_a_circuit_that_cannot_work_and_exits_with_1():
+    arguments = ["probe", "tia", campaign(), "--set", "tia.parameters.offset=0.3"]
+    done = CliRunner().invoke(app, arguments, catch_exceptions=False)
+    assert (done.exit_code, "sits at the upper rail" in done.stderr) == (1, True)
+    assert Path("runs/mine/probe.png").exists()
