@@ -2,7 +2,8 @@
 
 ``column``, ``tia``, ``sac``, ``adc``, ``own_adc`` and ``gate`` each describe one block. ``chain`` joins the
 blocks of one read, and ``array`` is a whole crossbar. They are built on ``deck``, ``process`` and
-``subcircuit``, and ``reader`` takes in the netlists that users bring. Nothing here runs ngspice.
+``subcircuit``, ``reader`` takes in the netlists that users bring, and ``wiring`` fits those to the pins that
+``interfaces`` lists. Nothing here runs ngspice.
 
 The blocks share four method names:
 

@@ -11,7 +11,8 @@ PAGE_PATH = Path(__file__).parents[1] / "docs" / "keys.md"
 INTRODUCTION = """# Campaign keys
 
 Every key of [a campaign](campaigns.md). `scripts/campaign_reference.py` generates this page from the schema.
-The `cell`, `tia`, `sac` and `adc` tables also take [parameters for their subcircuits](own-circuits.md).
+The `cell`, `tia`, `sac` and `adc` tables also take [parameters, pins and biases for their
+subcircuits](own-circuits.md).
 """
 
 

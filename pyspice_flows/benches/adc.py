@@ -31,8 +31,7 @@ _TRANSISTOR_STEPS_PER_BIT = 50
 _LONGEST_TRANSISTOR_STEP = 2e-11
 """This many seconds suit the built-in card. It grows as the root of the gate length.
 
-Longer steps damp a latch's regeneration. In proportion to the length, they moved GF180MCU's threshold by 10
-mV.
+Longer steps damp a latch's regeneration. Steps in proportion to the length move its threshold by millivolts.
 """
 _STORING_ELEMENTS = "mxqjnacl"
 """A subcircuit with none of these elements has no time of its own."""

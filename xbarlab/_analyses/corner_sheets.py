@@ -32,7 +32,7 @@ def _overlaid_panel(panels: Mapping[str, Panel]) -> Panel:
     traces = [
         panel.traces[0].model_copy(update={"label": corner, "shades": []}) for corner, panel in panels.items()
     ]
-    y_label = ", ".join(
+    y_label = "\n".join(
         filter(None, [first.y_label.replace("five converters", "one converter"), first.traces[0].label])
     )
     return first.model_copy(update={"traces": traces, "y_label": y_label, "has_legend": False})

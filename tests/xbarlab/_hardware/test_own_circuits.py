@@ -1,5 +1,3 @@
-import json
-import os
 import shutil
 from pathlib import Path
 
@@ -256,15 +254,3 @@ def test_transistor_decks_run_in_plain_ngspice(plain_ngspice, block):
     )
     assert "level=54" in deck
     assert value == pytest.approx(plain, rel=0.02, abs=4 if block in ("sac", "adc") else 0)
-
-
-@pytest.mark.skipif(
-    "XBARLAB_GF180" not in os.environ, reason="XBARLAB_GF180 names no folder of GF180MCU models"
-)
-def test_the_worked_example(tmp_path):
-    example = shutil.copytree(Path(__file__).parents[3] / "examples" / "gf180", tmp_path / "gf180")
-    shutil.copytree(os.environ["XBARLAB_GF180"], example / "pdk", dirs_exist_ok=True)
-    overrides = {"trials": 20, "cell.read_sigma": 0, "model.samples": 200}
-    result = xbarlab.run(example, out=tmp_path / "out", overrides=overrides, progress=False)
-    assert not result.curves["failures"].any()
-    assert len(json.loads((result.folder / "manifest.json").read_text())["included_files"]) == 2

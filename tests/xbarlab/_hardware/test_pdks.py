@@ -227,3 +227,11 @@ def test_the_tias_offset_sigma_is_that_of_the_pdks_own_monte_carlo(plain_ngspice
     statistic = freedom * np.var(offsets, ddof=1) / (weights[:-1] @ weights[:-1])
     print(pdk, np.std(offsets, ddof=1), np.linalg.norm(weights[:-1]))
     assert 0.001 < stats.chi2.cdf(statistic, freedom) < 0.999
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("example", ["gf180", "sky130"])
+def test_the_examples_tias_work(example):
+    xbarlab.install_pdk(example, progress=False)
+    probe = xbarlab.probe("tia", Path(__file__).parents[3] / "examples" / example)
+    assert (probe.errors, probe.warnings) == ([], [])
