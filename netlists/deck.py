@@ -1,6 +1,7 @@
 """Writes the text of a deck: numbers that every ngspice reads alike, subcircuit calls, and the frame."""
 
 import math
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib.resources import files
@@ -61,4 +62,6 @@ class Deck:
         control_lines = list(commands)
         if control_lines:
             lines += ["", ".control", "set numdgt=12", *control_lines, "quit", ".endc"]
-        return "\n".join([*lines, ".end", ""]).replace(f"\n{OSDI_DIRECTIVE} ", "\n*# pre_osdi ")
+        text = "\n".join([*lines, ".end", ""])
+        # ngspice would take the quotes for a part of the path.
+        return re.sub(rf'(?m)^\{OSDI_DIRECTIVE} "(.*)"$', r"*# pre_osdi \1", text)

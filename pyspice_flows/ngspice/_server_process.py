@@ -18,12 +18,13 @@ from pyspice_flows.ngspice.library import NgspiceMissingError, find_library, ins
 _START_TIMEOUT = 120.0
 """We wait this many seconds for the server to start, however short the timeout of a job is."""
 _LIBRARY_PATH_WITH_SPACE = re.compile(r'(?im)^\.lib\s+"(?P<path>[^"]* [^"]*)"')
+OSDI_PATH = re.compile(r"(?m)^(?P<command>(?:\*# )?pre_osdi )(?P<path>/.*)")
 
 
 def _link_libraries(deck: str, folder: Path) -> str:
     """Return the deck with each ``.lib`` path that holds a space replaced by a new link in ``folder``.
 
-    ngspice cannot open such a path, even when it is quoted.
+    ngspice cannot open such a path, even when it is quoted. Compiled models are linked for that reason too.
     """
 
     def linked_reference(match: re.Match[str]) -> str:
@@ -35,7 +36,12 @@ def _link_libraries(deck: str, folder: Path) -> str:
         link.symlink_to(path.parent)
         return f".lib {link.name}/{path.name}"
 
-    return _LIBRARY_PATH_WITH_SPACE.sub(linked_reference, deck)
+    def linked_model(match: re.Match[str]) -> str:
+        link = folder / f"model{match.start()}.osdi"
+        link.symlink_to(match["path"])
+        return f"{match['command']}./{link.name}"
+
+    return OSDI_PATH.sub(linked_model, _LIBRARY_PATH_WITH_SPACE.sub(linked_reference, deck))
 
 
 def _server_environment(home: Path) -> dict[str, str]:

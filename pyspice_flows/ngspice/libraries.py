@@ -23,7 +23,7 @@ def _with_absolute_osdi_path(statement: Statement) -> Statement:
     if not command:
         return statement
     path = Path(statement.file).parent / os.path.expandvars(command["path"])
-    return replace(statement, text=f'pre_osdi "{path}"')
+    return replace(statement, text=f"pre_osdi {path}")
 
 
 @lru_cache(_KEPT_FILES)

@@ -10,7 +10,7 @@ from typing import Self
 from netlists.reader.library import bin_of, with_bins_for
 from netlists.subcircuit import Transistor
 from pyspice_flows.ngspice._lint import check_deck
-from pyspice_flows.ngspice._server_process import ServerProcess
+from pyspice_flows.ngspice._server_process import OSDI_PATH, ServerProcess
 from pyspice_flows.ngspice.jobs import Analysis, SpiceRun, Vectors
 from pyspice_flows.ngspice.libraries import split_deck
 from pyspice_flows.ngspice.survey import mismatch_switch, survey
@@ -19,7 +19,7 @@ MOVED_FILES: ContextVar[Mapping[str, str]] = ContextVar("moved_files", default=M
 """This maps the paths that decks name to this machine's copies of those files, as on a cluster's worker."""
 
 _EMPTY_DECK = "probe\nR1 a 0 1\n.end"
-_FILE_REFERENCE = re.compile(r'(?im)^(?P<directive>(?:\.inc\w*|\.lib|(?:\*# )?pre_osdi) )"(?P<path>[^"]*)"')
+_FILE_REFERENCE = re.compile(r'(?im)^(?P<directive>(?:\.inc\w*|\.lib|pre_osdi) )"(?P<path>[^"]*)"')
 
 
 def move_references(text: str, moved: Mapping[str, str]) -> str:
@@ -29,7 +29,8 @@ def move_references(text: str, moved: Mapping[str, str]) -> str:
         path = moved.get(match["path"], match["path"])
         return f'{match["directive"]}"{path}"'
 
-    return _FILE_REFERENCE.sub(moved_reference, text)
+    text = _FILE_REFERENCE.sub(moved_reference, text)
+    return OSDI_PATH.sub(lambda match: match["command"] + moved.get(match["path"], match["path"]), text)
 
 
 def _with_needed_models(deck: str) -> tuple[str, dict[str, float]]:

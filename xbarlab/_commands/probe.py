@@ -17,6 +17,7 @@ from xbarlab._base.arguments import PathLike, read_choice
 from xbarlab._base.errors import CampaignError, SimulationError
 from xbarlab._base.values import nearest_spelling
 from xbarlab._campaign.file import Source, read_campaign
+from xbarlab._campaign.schema import Settings
 from xbarlab._commands.characterize import require_circuits
 from xbarlab._commands.publishing import explain_failure
 from xbarlab._hardware.blocks.analog import AnalogJob
@@ -64,17 +65,19 @@ def _vector_name(node: str, vectors: Collection[str]) -> str:
     raise CampaignError(f"the deck has no node {node}. Did you mean {nearest_spelling(name, vectors)}?")
 
 
-def _simulate(job: AnalogJob, setup: ProbeSetup, timeout: float) -> tuple[Recording, list[Finding]]:
+def _simulate(job: AnalogJob, settings: Settings) -> tuple[ProbeSetup, Recording, list[Finding]]:
     """Return a block's recording and its diagnosis. One that fails only in the diagnosis is still shown."""
     require_known_pins(job)
+    timeout = settings.model.timeout
     try:
+        setup = job.probe_setup(settings)
         recording = record(setup, timeout)
     except SpiceError as error:
         raise BlockError(job, str(error)) from None
     try:
-        return recording, job.diagnose(timeout) if job.subcircuit else []
+        return setup, recording, job.diagnose(timeout) if job.subcircuit else []
     except SpiceError as error:
-        return recording, [Finding(str(error), is_fatal=True)]
+        return setup, recording, [Finding(str(error), is_fatal=True)]
 
 
 def probe(
@@ -107,12 +110,11 @@ def probe(
     Contents(folder).require_free(PROBE.files)
 
     try:
-        setup = job.probe_setup(point.settings)
-        recording, findings = _simulate(job, setup, point.settings.model.timeout)
-    except (NgspiceMissingError, SpiceError) as error:
+        setup, recording, findings = _simulate(job, point.settings)
+    except NgspiceMissingError as error:
         raise SimulationError(str(error)) from None
     except BlockError as error:
-        raise explain_failure(error, folder) from None
+        raise explain_failure(error, folder, suggests_probe=False) from None
 
     asked_nodes = [nodes] if isinstance(nodes, str) else nodes
     names = [*setup.nodes, *(_vector_name(node, recording.waveforms) for node in asked_nodes)]

@@ -1,5 +1,6 @@
 """Does what every command that writes a results folder does first and last."""
 
+import re
 import sys
 import warnings
 from collections.abc import Collection, Iterator
@@ -9,6 +10,7 @@ from pathlib import Path
 from netlists.interfaces import guess_pins
 from pyspice_flows.ngspice.jobs import SpiceError
 from pyspice_flows.ngspice.library import OSDI_ADVICE, NgspiceMissingError
+from pyspice_flows.ngspice.simulator import has_osdi
 from xbarlab._analyses.nominal import BlockError, pins_advice
 from xbarlab._base.arguments import PathLike
 from xbarlab._base.errors import CampaignError, CampaignWarning, SimulationError
@@ -51,7 +53,7 @@ def _hints(job: CharacterizationJob, complaint: str) -> Iterator[str]:
             and guessed_order != subcircuit.drawn_pins
         ):
             yield f"Their names suggest another order:\n{pins_advice(job)}"
-    if "osdi" in complaint.lower() or "unknown device type" in complaint.lower():
+    if re.search("(?i)osdi|unknown device type", complaint) and not has_osdi():
         yield f"{OSDI_ADVICE}."
     if "delvto" in complaint:
         yield "Its MOS models are too old to take a threshold shift; set process.mismatch = 0."
@@ -62,7 +64,7 @@ def _hints(job: CharacterizationJob, complaint: str) -> Iterator[str]:
         yield f"It ran with {assumed}."
 
 
-def explain_failure(error: BlockError, folder: Path) -> BlockFailure:
+def explain_failure(error: BlockError, folder: Path, suggests_probe: bool = True) -> BlockFailure:
     """Save the deck of a block that failed, and return the error that tells its designer what to try."""
     job, complaint = error.args
     source = ""
@@ -76,7 +78,7 @@ def explain_failure(error: BlockError, folder: Path) -> BlockFailure:
         deck_name = f"failed/{job.block}.cir"
         Contents(folder).publish({FAILED_DECK.name: Delivery({deck_name: job.deck().encode()}, {})}, {})
         lines.append(f"To rerun it by hand: ngspice -b '{folder / deck_name}'")
-    if job.subcircuit and job.block != "gate":
+    if suggests_probe and job.subcircuit and job.block != "gate":
         lines.append(f"`xbarlab probe {job.block}` shows its waveforms and operating points.")
     return BlockFailure("\n".join(lines), job)
 

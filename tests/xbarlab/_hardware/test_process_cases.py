@@ -1,7 +1,9 @@
 """Inputs that a designer with a real process brings, each of which once failed or misled."""
 
+import os
 import re
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -11,7 +13,7 @@ from pyspice_flows.benches.figures_of_merit import measure_amplifier
 from pyspice_flows.ngspice.jobs import SpiceError
 from pyspice_flows.ngspice.libraries import split_deck
 from pyspice_flows.ngspice.model_checks import check_models
-from pyspice_flows.ngspice.simulator import Simulator
+from pyspice_flows.ngspice.simulator import Simulator, has_osdi
 from xbarlab import CampaignError, SimulationError
 from xbarlab._analyses.caveats import campaign_warnings
 from xbarlab._analyses.characterization import Characterization
@@ -80,8 +82,22 @@ def test_a_compiled_model_is_looked_for_beside_the_file_that_names_it():
     keys = {"tia.subcircuit": "osdi/tia.cir", "process.library": "osdi/rel.lib"}
     parts = split_deck(xbarlab.netlist("tia", overrides=keys))
     assert str(Path("osdi/sel.osdi").resolve()) in parts.text(it.text for it in parts.library)
-    with pytest.raises(SimulationError, match="Verilog-A models need an ngspice with OSDI"):
+    with pytest.raises(
+        SimulationError, match="couldn't be loaded" if has_osdi() else "need an ngspice with OSDI"
+    ):
         xbarlab.probe("tia", overrides=keys)
+
+
+@pytest.mark.skipif("XBARLAB_OPENVAF" not in os.environ, reason="XBARLAB_OPENVAF names no Verilog-A compiler")
+def test_a_compiled_model_conducts_as_its_source_says():
+    """This needs an ngspice with OSDI too. The model's 100 Ω lowers the loop gain."""
+    folder = Path("osdi").rename("with space")
+    subprocess.run([os.environ["XBARLAB_OPENVAF"], "sel.va"], cwd=folder, check=True)
+    (folder / "tia.cir").write_text((folder / "tia.cir").read_text().replace("ohms=1e7", "ohms=100"))
+    keys = {"tia.subcircuit": folder / "tia.cir", "process.library": folder / "rel.lib"}
+    (point,) = expand(read_campaign(None, keys | {"tia.feedback_resistance": "20k"})).points
+    noise_gain = 1 + 20e3 * (64e-6 + 1 / 100)
+    assert tia_figures(point)["transimpedance"] == pytest.approx(20e3 / (1 + noise_gain / 2000), rel=1e-3)
 
 
 def test_the_holds_capacitor_loads_the_tia_as_a_real_one_does():
