@@ -135,9 +135,8 @@ def _readings(spec: Spec, point: Point, tables: Mapping[str, pd.DataFrame]) -> I
     else:
         figures = rows[(rows["block"] == spec.block) & (rows["quantity"] == spec.quantity)]
         for figure in figures.to_dict("records"):
-            yield Reading(
-                figure["value"], "it has no value" * math.isnan(figure["value"]), figure["bench_id"]
-            )
+            note = "it has no value" if math.isnan(figure["value"]) else ""
+            yield Reading(figure["value"], note, figure["bench_id"])
         if figures.empty:
             yield Reading(math.nan, f"the data sheet of this design's {spec.block} has no {spec.quantity}")
 

@@ -106,7 +106,15 @@ def test_phase_margin_and_bandwidth_match_closed_forms(rig):
 def test_the_transistor_tia_draws_about_its_bias_currents(rig):
     figures = measure_amplifier(rig(tia__level="transistor").blocks.tia.bench, 60).figures
     assert figures["energy per read", "J"] == pytest.approx(20e-6 * (1 + 10 + 15) * 1.0 * 11e-9, rel=0.1)
-    assert 50 < figures["phase margin", "degrees"] < 90
+
+
+def test_the_transistor_tia_keeps_a_phase_margin_under_its_converters_load(rig):
+    margins = []
+    for load in (1e-15, "auto"):
+        bench = rig(tia__level="transistor", adc__input_capacitance=load).blocks.tia.bench
+        margins.append(measure_amplifier(bench, 60).figures["phase margin", "degrees"])
+    unloaded, loaded = margins
+    assert 45 < loaded < 50 < unloaded < 90
 
 
 def test_thermal_noise_follows_the_temperature(rig):

@@ -154,7 +154,7 @@ def test_a_whole_cell_reads_as_its_closed_form(tmp_path):
     [
         ("adc", ADC, {}, r"state adc\.bits"),
         ("adc", ADC.replace("(v(start)>0.5)", "0.3"), {"adc__bits": 3}, "not at a whole number"),
-        ("adc", ADC.replace("(v(start)>0.5)", "0"), {"adc__bits": 3}, "never crosses"),
+        ("adc", ADC.replace("(v(start)>0.5)", "0"), {"adc__bits": 3}, "to the codes 0 and 0"),
         ("cell", CELL, {"array__rows_per_read": 4}, "ignores its gate"),
         ("cell", CELL.replace("{r_cell}", "1Meg"), {}, "never uses r_cell"),
         ("cell", CELL.replace("r_cell", "r_mine"), {}, "seems to be a whole cell"),

@@ -23,7 +23,6 @@ OWN_FILES = {"adc.subcircuit": "own-adc.cir", "adc.bits": 4, "tia.samples": "own
             "x4e69bf3b9f1",
             "x8a7379a8b45 x57f10e92af1 xef102755a65 x5f01096944d",
         ),
-        (TRANSISTORS, "xca184110402", "x8b41cf1083a x73968735180 x6da7f105d03"),
         ({"cell.model": "wan"}, "xe192e87f75e", "xc31f6a9eaec x4e6a840de0e x0ce8059b895"),
         ({"architecture": "logic-pim"}, "xa78c247669d", "xe5081a672b8"),
         (OWN_FILES, "xe3dc30e2b1b", "x8a7379a8b45 xfec1d0ce9d1 xacb4dece3ea"),
@@ -34,6 +33,14 @@ def test_ids_are_those_of_the_first_release(keys, point_id, bench_ids, monkeypat
     (point,) = expand(read_campaign(None, keys)).points
     assert point.id == point_id
     assert [job.id for job in point.architecture.jobs] == bench_ids.split()
+
+
+def test_a_loaded_tia_is_simulated_anew_and_still_takes_imported_rows_of_its_released_id():
+    (point,) = expand(read_campaign(None, TRANSISTORS)).points
+    column, tia, adc = point.architecture.jobs
+    assert (point.id, column.id, adc.id) == ("xca184110402", "x8b41cf1083a", "x6da7f105d03")
+    assert tia.id != "x73968735180"
+    assert tia.simulated_ids == (tia.id, "x73968735180")
 
 
 def test_a_bench_id_follows_a_model_library_as_in_the_first_release(monkeypatch):
