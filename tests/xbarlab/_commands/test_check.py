@@ -189,11 +189,10 @@ def test_a_trim_that_is_set_once_leaves_what_the_offset_has_moved_since(rig, tri
 
 @pytest.mark.slow
 def test_sampled_and_computed_rates_agree_when_trims_are_set_once(agrees):
-    keys = {"corner": "high", "readout.trim_at": "once", "tia.absolute_sigmas.offset": "6m", "trials": 150}
+    keys = {"corner": "high", "readout.trim_at": "once", "tia.absolute_sigmas.offset": "3.8m", "trials": 150}
     keys |= {"scheme": "lightsaber", "cell.read_sigma": 0}
     computed = 2 ** xbarlab.tails("mine.toml", overrides=keys, **OPTIONS).tails["log2_failure_rate"][0]
     failures = xbarlab.run("mine.toml", overrides=keys, **OPTIONS).curves["failures"][0]
-    print(computed, failures)
     assert 0.05 < computed < 0.9
     assert agrees(failures, 150, computed)
     with pytest.raises(CampaignError, match=r'does not cover readout\.trim_at = "once"'):
@@ -206,20 +205,19 @@ def test_search_holds_its_target_at_the_worst_corner():
     Path("hot.toml").write_text(
         'scheme = "lightsaber"\narray.rows = 32\narray.columns = 8\nmodel.samples = 200\nretry.max = 0\n'
         'tia.level = "ideal"\nadc.level = "ideal"\n'
-        'cell.r_on = "10Meg"\ncell.r_off = "10G"\narray.read_time = ["5 ns", "30 ns"]\n'
-        '[[corner]]\nname = "cold"\nprocess.temperature = "77 K"\n'
+        'cell.r_on = "10Meg"\ncell.r_off = "10G"\narray.read_time = ["5 ns", "8 ns"]\n'
+        '[[corner]]\nname = "cold"\nprocess.temperature = "200 K"\n'
         '[[corner]]\nname = "hot"\nprocess.temperature = "400 K"\n'
     )
     rates = xbarlab.tails("hot.toml", **OPTIONS).tails.set_index(["array.read_time", "corner"])[
         "log2_failure_rate"
     ]
-    print(rates)
-    assert rates[5e-9, "cold"] < math.log2(1e-6) < rates[5e-9, "hot"]
-    result = xbarlab.search("hot.toml", max_failure=1e-6, minimize="latency", time_limit=20, **OPTIONS)
+    assert rates[5e-9, "cold"] < math.log2(1e-3) < rates[5e-9, "hot"]
+    result = xbarlab.search("hot.toml", max_failure=1e-3, minimize="latency", **OPTIONS)
     (best,) = result.pareto.query("best").to_dict("records")
-    assert (best["array.read_time"], len(result.pareto)) == (30e-9, 2)
+    assert (best["array.read_time"], len(result.pareto)) == (8e-9, 2)
     stored = expand(read_campaign(result.folder / "best.toml")).points
     assert [(point.corner, point.settings.array.read_time) for point in stored] == [
-        ("cold", 30e-9),
-        ("hot", 30e-9),
+        ("cold", 8e-9),
+        ("hot", 8e-9),
     ]

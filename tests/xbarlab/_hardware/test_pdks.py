@@ -225,7 +225,6 @@ def test_the_tias_offset_sigma_is_that_of_the_pdks_own_monte_carlo(plain_ngspice
         offsets += [float(printed[f"o{n}"]) for n in range(chips)]
     freedom = len(offsets) - 1
     statistic = freedom * np.var(offsets, ddof=1) / (weights[:-1] @ weights[:-1])
-    print(pdk, np.std(offsets, ddof=1), np.linalg.norm(weights[:-1]))
     assert 0.001 < stats.chi2.cdf(statistic, freedom) < 0.999
 
 
