@@ -15,7 +15,7 @@ import numpy as np
 from scipy.constants import Boltzmann
 
 from device_models.array_types import Floats
-from netlists.deck import Deck, built_in_circuit, instance_line, spice_number
+from netlists.deck import GATE_CURRENT_TOLERANCE, Deck, built_in_circuit, instance_line, spice_number
 from netlists.process import Process
 from netlists.subcircuit import MismatchParameter, Subcircuit, Transistors, threshold_mismatch
 
@@ -45,10 +45,12 @@ _BEHAVIOURAL_DECISION = 0.85
 """The behavioural comparator's input is read this far into a bit's step."""
 _LATCH_DECISION = 0.44
 """A latch's input is read this far into a bit's step, just before its clock kicks back."""
-_CLOCK_DELAY = 1.45
-"""The latch's clock first rises this long after the start, which is 0.45 into the top bit's step."""
-_CLOCK_EDGE = 0.03
-_CLOCK_WIDTH = 0.45
+CLOCK_RISE = 0.45
+"""The latch's clock rises this far into each bit's step."""
+CLOCK_EDGE = 0.03
+CLOCK_WIDTH = 0.45
+LATCHED_AT = 0.88
+"""The logic keeps what the comparator shows this far into a bit's step."""
 _TRIAL_EDGE = 0.1
 """A bit's trial level rises in this time, as ``sar_bit`` has it."""
 
@@ -99,6 +101,11 @@ class SarAdc:
     def reference(self) -> float:
         """The reference voltage, which is the full scale, in volts."""
         return self.lsb * 2.0**self.bits
+
+    @property
+    def common_mode(self) -> float:
+        """The volts near which a latch's inputs lie."""
+        return _COMMON_MODE * (self.design_supply or self.process.supply)
 
     @property
     def sampling_sigma(self) -> float:
@@ -186,7 +193,7 @@ class SarAdc:
             lines += self._supplies_and_clock(start)
             lines += self._mos_dac(source)
             lines += self._threshold_search(start) if search else ["Bfine fine 0 V=0"]
-            lines += self._latch(self.comparator)
+            lines += self._latch()
         else:
             lines += self._behavioural_comparator_and_dac(source)
         return lines
@@ -235,15 +242,16 @@ class SarAdc:
     def _supplies_and_clock(self, start: float) -> list[str]:
         """Return what the transistors need: their definitions, supply, common mode and clock."""
         supply = self.process.supply
-        delay = spice_number(start + _CLOCK_DELAY * self.bit_time)
-        edge = spice_number(_CLOCK_EDGE * self.bit_time)
-        width = spice_number(_CLOCK_WIDTH * self.bit_time)
+        delay = spice_number(start + (1 + CLOCK_RISE) * self.bit_time)
+        edge = spice_number(CLOCK_EDGE * self.bit_time)
+        width = spice_number(CLOCK_WIDTH * self.bit_time)
         period = spice_number(self.bit_time)
         return [
+            GATE_CURRENT_TOLERANCE,
             built_in_circuit("adc_transistor"),
             *self.process.transistors(),
             f"Vadc adc_vdd 0 {spice_number(supply)}",
-            f"Vcommon common 0 {spice_number(_COMMON_MODE * (self.design_supply or supply))}",
+            f"Vcommon common 0 {spice_number(self.common_mode)}",
             f"Vclock clock 0 pulse(0 {spice_number(supply)} {delay} {edge} {edge} {width} {period})",
         ]
 
@@ -289,14 +297,19 @@ class SarAdc:
         lines.append(f"Bfine fine 0 V={span}*({fraction}-{middle}*{has_begun})")
         return lines
 
-    def _latch(self, comparator: Subcircuit) -> list[str]:
-        """Return the latch. It compares the top plate with the common mode, plus noise, less ``fine``."""
+    def comparator_lines(self) -> list[str]:
+        """Return the latch alone, between the nodes ``against`` and ``top``, and ``above`` and ``below``."""
+        assert self.comparator
         # Our own latch keeps its input capacitance in any process, since it bends the DAC.
-        sizes = {} if comparator.origin else {"size": 1 / self.process.slowness}
+        sizes = {} if self.comparator.origin else {"size": 1 / self.process.slowness}
+        return self.comparator.instances({"comparator": "against top clock above below adc_vdd 0"}, **sizes)
+
+    def _latch(self) -> list[str]:
+        """Return the latch. It compares the top plate with the common mode, plus noise, less ``fine``."""
         return [
             "Bagainst against 0 V=v(common)+v(hiss)-v(fine)",
             "Bresidue residue 0 V=v(against)-v(top)",
             # The outputs are equal at rest, where a bare comparison would never converge.
             "Bkeep keep 0 V=v(above,below)>0.01",
-            *comparator.instances({"comparator": "against top clock above below adc_vdd 0"}, **sizes),
+            *self.comparator_lines(),
         ]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from netlists.adc import SarAdc
 from netlists.column import ColumnCircuit, ColumnState
-from netlists.deck import Deck, built_in_circuit, instance_line, spice_number
+from netlists.deck import GATE_CURRENT_TOLERANCE, Deck, built_in_circuit, instance_line, spice_number
 from netlists.own_adc import OwnAdc
 from netlists.sac import Sac
 from netlists.tia import Tia
@@ -13,8 +13,6 @@ _STAGE_GAP = 5e-12
 """This many seconds lie between one stage's last sample and the next stage's start."""
 _RISE_TIME = 1e-12
 """The SAC's inputs rise in this many seconds, as the rows' do."""
-_OPTIONS = ".options trtol=1e9 abstol=1e-10"
-"""At a tighter abstol, gate currents in the first tiny steps are all rounding error."""
 
 
 @dataclass(frozen=True)
@@ -80,7 +78,7 @@ class Chain:
             lines += self._sac_stage(self.sac)
         if self.adc:
             lines += self.adc.elements(f"held{self.stages[-1]}", start=self.analog_time, search=True)
-        lines.append(_OPTIONS)
+        lines += [".options trtol=1e9", GATE_CURRENT_TOLERANCE]
         return Deck("One read, from the rows to the code", tuple(lines))
 
     def _column_stage(self, state: ColumnState, bit_slice: int) -> list[str]:

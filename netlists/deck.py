@@ -14,6 +14,8 @@ OSDI_DIRECTIVE = ".osdi"
 
 _OPTIONS = ".options reltol=1e-6 vntol=1e-9 abstol=1e-15 method=gear"
 """ngspice's default tolerances leave DC errors near 1e-3, which is several percent of an LSB."""
+GATE_CURRENT_TOLERANCE = ".options abstol=1e-10"
+"""At a tighter abstol, the gate currents in a transient's first tiny steps are all rounding error."""
 
 
 def spice_number(value: float) -> str:

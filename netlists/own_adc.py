@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from device_models.array_types import Floats
-from netlists.deck import Deck, spice_number
+from netlists.deck import GATE_CURRENT_TOLERANCE, Deck, spice_number
 from netlists.process import Process
 from netlists.subcircuit import MismatchParameter, Subcircuit, Transistors
 
@@ -65,6 +65,7 @@ class OwnAdc:
         return [
             self.process.temperature_line,
             *self.process.transistors(),
+            GATE_CURRENT_TOLERANCE,
             f"Vadc adc_vdd 0 {supply}",
             f"Vref ref 0 {spice_number(self.reference)}",
             f"Vstart start 0 pwl(0 0 {spice_number(edge_start)} 0 {spice_number(edge_end)} {supply})",

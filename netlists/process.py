@@ -106,10 +106,10 @@ class Process:
     def _wrapper(self, name: str, model: str) -> str:
         """Return the subcircuit by which the built-in circuits call a model."""
         is_subcircuit = self.library and model.lower() in self.library.subcircuits
-        letter = "X" if is_subcircuit else "M"
+        instance = "Xpdk" if is_subcircuit else "M1"
         lines = [
             f".subckt {name} d g s b params: wide=1 long=1 count=1",
-            f"{letter}1 d g s b {model} {self._sizes()}",
+            f"{instance} d g s b {model} {self._sizes()}",
             ".ends",
         ]
         return "\n".join(lines)

@@ -7,7 +7,7 @@ from typing import Self
 
 from scipy.constants import Boltzmann
 
-from netlists.deck import Deck, built_in_circuit, instance_line, spice_number
+from netlists.deck import GATE_CURRENT_TOLERANCE, Deck, built_in_circuit, instance_line, spice_number
 from netlists.process import Process
 from netlists.subcircuit import MismatchParameter, Subcircuit, Transistors
 
@@ -123,6 +123,7 @@ class Tia:
             for capacitor in _COMPENSATION:
                 feedback[capacitor] = float(core.defaults[capacitor]) * process.slowness
         lines = [
+            GATE_CURRENT_TOLERANCE,
             *process.transistors(),
             *process.rails(),
             f".nodeset v({source})=0 v({output})=0",

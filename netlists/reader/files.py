@@ -23,6 +23,8 @@ _COMMENTED_HEADER = re.compile(
     """,
     re.VERBOSE | re.IGNORECASE | re.MULTILINE,
 )
+_FLOATING_MARK = "**FLOATING"
+"""Magic puts this after the capacitor of a node that may have no DC path. A leak gives it one."""
 
 
 def circuit_statements(text: str, file: str = "") -> Iterator[Statement]:
@@ -32,6 +34,7 @@ def circuit_statements(text: str, file: str = "") -> Iterator[Statement]:
         NetlistError: If the file is in Spectre's own language.
     """
     statements = read_statements(_uncommented(text), file)
+    lines = text.split("\n")
     in_control = False
     in_spectre = False
     for index, statement in enumerate(statements):
@@ -47,6 +50,9 @@ def circuit_statements(text: str, file: str = "") -> Iterator[Statement]:
             yield replace(statement, text=f"{OSDI_DIRECTIVE} {statement.words[-1]}")
         elif not in_control and _describes_circuit(statement):
             yield statement
+            if _FLOATING_MARK in lines[statement.line - 1] and statement.letter == "c":
+                leak = f"R{statement.words[0]}_leak {statement.words[1]} 0 1e15 noisy=0"
+                yield replace(statement, text=leak)
 
 
 def _describes_circuit(statement: Statement) -> bool:

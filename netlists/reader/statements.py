@@ -15,6 +15,7 @@ _COMMENT_OR_PATH = re.compile(
     | (?P<comment_start>
         ;
         | //
+        | (?<=\s) \*\*FLOATING         # Magic marks some of the capacitors that it extracts.
         | (?<![^\s,]) \$ (?!N_\d)   # A dollar at the start of a word, but not PSpice's node $N_0001.
     ) .*
     """,

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from netlists.reader.checks import check_elements
 from netlists.reader.dialects import CLAMP, CLAMP_DEFINITION, in_ngspices_words, without_polynomial
 from netlists.reader.files import Opener, circuit_statements, expand_include, is_as_saved
+from netlists.reader.passives import reworded_passive
 from netlists.reader.statements import NetlistError, Statement, scoped, top_subcircuits
 from netlists.reader.values import with_plain_values
 
@@ -56,7 +57,7 @@ def read_user_circuit(text: str, open_file: Opener = lambda _: None) -> UserCirc
     _require_driven_rails(kept)
 
     lines = _lines_for_ngspice(expansions, reworded, open_file)
-    all_lines = [without_polynomial(statement).text for statement in kept]
+    all_lines = [_expanded(statement).text for statement in kept]
     title_line = _title_line(text)
     return UserCircuit(
         text="\n".join(_missing_definitions(lines) + lines),
@@ -124,6 +125,11 @@ def _reworded(statements: Sequence[Statement], left_out: set[Statement]) -> dict
     return reworded
 
 
+def _expanded(statement: Statement) -> Statement:
+    """Return a statement with expressions in place of any element that ngspice would get wrong."""
+    return reworded_passive(without_polynomial(statement))
+
+
 def _with_ground_pin_renamed(statement: Statement, scope: Statement | None) -> Statement:
     """Return a statement of a subcircuit that has a pin named GND, with another name for that pin."""
     header = statement if statement.head == ".subckt" else scope
@@ -170,7 +176,7 @@ def _lines_for_ngspice(
     """
     lines = []
     for file_statement, expansion in expansions.items():
-        mended = [without_polynomial(reworded[statement]) for statement in expansion if statement in reworded]
+        mended = [_expanded(reworded[statement]) for statement in expansion if statement in reworded]
         is_included = bool(mended and mended[0].file)
         if is_included and is_as_saved(mended, open_file):
             lines.append(file_statement.text)

@@ -16,6 +16,7 @@ from netlists.adc import SarAdc
 from netlists.own_adc import OwnAdc
 from netlists.subcircuit import Transistors
 from pyspice_flows.benches._monte_carlo import Draw, Row, collect_samples
+from pyspice_flows.benches.comparator import time_comparator
 from pyspice_flows.ngspice.jobs import Analysis, SpiceError, SpiceRun, Vectors
 from pyspice_flows.ngspice.simulator import Simulator
 
@@ -33,6 +34,8 @@ _LONGEST_TRANSISTOR_STEP = 2e-11
 
 Longer steps damp a latch's regeneration. Steps in proportion to the length move its threshold by millivolts.
 """
+_STEPS_PER_DECISION = 20
+"""A user's comparator may take longer steps, as long as its decision has this many."""
 _STORING_ELEMENTS = "mxqjnacl"
 """A subcircuit with none of these elements has no time of its own."""
 _BEHAVIOURAL_STEPS_PER_BIT = 10
@@ -106,7 +109,10 @@ class ConverterBench:
         step = self.adc.bit_time / _TRANSISTOR_STEPS_PER_BIT
         if not any(statement.letter in _STORING_ELEMENTS for statement in part.statements):
             return step
-        return min(step, math.sqrt(self.adc.process.slowness) * _LONGEST_TRANSISTOR_STEP)
+        longest_step = math.sqrt(self.adc.process.slowness) * _LONGEST_TRANSISTOR_STEP
+        if step > longest_step and isinstance(self.adc, SarAdc) and part.origin:
+            longest_step = np.fmax(longest_step, time_comparator(self.adc).seconds / _STEPS_PER_DECISION)
+        return min(step, float(longest_step))
 
     def analysis(self, *vectors: str, search: bool = False) -> Analysis:
         """Return the transient of one conversion. With ``search``, a latch's threshold search follows."""

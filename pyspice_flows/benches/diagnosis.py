@@ -11,6 +11,7 @@ from netlists.subcircuit import Subcircuit
 from pyspice_flows.benches.adc import ConverterBench, read_code
 from pyspice_flows.benches.amplifier import Drive, SacBench, TiaBench
 from pyspice_flows.benches.column import ColumnBench
+from pyspice_flows.benches.comparator import LARGE_OVERDRIVE, STRETCHES, time_comparator
 from pyspice_flows.benches.stability import has_growing_resonance, has_loop_probe, loop_gain, phase_margin
 from pyspice_flows.ngspice.jobs import Analysis, SpiceRun, Vectors
 from pyspice_flows.ngspice.simulator import Simulator
@@ -32,10 +33,8 @@ _TIME_DEPENDENCE = re.compile(r"\b(pwl|pulse|sin|exp|sffm)\s*\(|\btime\b")
 _REACH_SIGMAS = 5
 _LEAST_REACH = 0.2
 """A compact cell must reach so many sigmas from its targets, but not below this share of them."""
-_DECIDED_SHARE = 0.1
-"""A comparator has decided if its outputs differ by this share of the supply."""
-_LATCHING_TIME = 0.4
-"""The logic latches a decision so many bit times after its input is read."""
+_TOLERATED_CODES = 3
+"""A converter without variation draws a warning if a code lies further than this from its input."""
 _CHECK_BIAS = "Check its pins, and the size and the sign of each bias."
 
 
@@ -108,7 +107,8 @@ def _step_findings(spice: Simulator, bench: TiaBench | SacBench) -> Iterator[Fin
     if isinstance(bench, TiaBench) and input_volts > _VIRTUAL_GROUND_SHARE * bench.r_on * drive.unit_current:
         yield Finding(
             f"Its input moves by {1e3 * input_volts:.3g} mV in a read, so it holds no virtual ground. "
-            "The models are for sensing a current, and their failure rates do not hold for sensing a voltage."
+            "It may lack gain or output current. If it is meant to sense a voltage, the models' failure "
+            "rates do not hold."
         )
 
 
@@ -136,43 +136,53 @@ def diagnose_amplifier(bench: TiaBench | SacBench, timeout: float) -> list[Findi
     return findings
 
 
-def _comparator_finding(adc: SarAdc, conversions: list[Vectors]) -> Finding | None:
-    """Return why a comparator fails, if its outputs show that."""
-    decisions = []
-    for transient in conversions:
-        difference = transient["above"] - transient["below"]
-        decisions.append(
-            np.interp(adc.decision_times + _LATCHING_TIME * adc.bit_time, transient["time"], difference)
-        )
-    largest_volts = np.abs(decisions).max()
-    if largest_volts < _DECIDED_SHARE * adc.process.supply:
-        return Finding(
-            f"Its comparator never decides: its outputs differ by at most {largest_volts:.2g} V. Lengthen "
-            f"adc.bit_time, or name its clock as clockb if it decides while that is low. {_CHECK_BIAS}",
+def _comparator_findings(adc: SarAdc, timeout: float) -> Iterator[Finding]:
+    """Yield what is wrong with a comparator on its own, between ideal sources."""
+    timing = time_comparator(adc, timeout)
+    fine, coarse = timing
+    if coarse is None:
+        yield Finding(
+            f"Its comparator never decides an input of {1e3 * LARGE_OVERDRIVE:.0f} mV, even in "
+            f"{STRETCHES[-1]} times adc.bit_time. Name its clock as clockb if it decides while that is low. "
+            f"{_CHECK_BIAS}",
             True,
         )
-    top_bit_for_low_input, top_bit_for_high_input = (decision[-1] for decision in decisions)
-    if top_bit_for_low_input > 0 > top_bit_for_high_input:
-        return Finding(
-            "Its comparator decides the wrong way round. Swap inp and inn, or outp and outn.", True
+    elif coarse.is_inverted:
+        yield Finding("Its comparator decides the wrong way round. Swap inp and inn, or outp and outn.", True)
+    elif (needed_time := (fine or coarse).bit_time) > adc.bit_time:
+        yield Finding(
+            f"Its comparator is too slow for adc.bit_time, and keeps up with {1e9 * needed_time:.3g} ns. It "
+            f"has under half of that to settle and reset, and then takes {1e9 * timing.seconds:.3g} ns to decide.",
+            is_fatal=coarse.bit_time > adc.bit_time,
         )
-    return None
 
 
-def diagnose_converter(bench: ConverterBench, timeout: float) -> list[Finding]:
-    """Return what is wrong with a converter that has a subcircuit, from conversions of two inputs."""
+def _conversion_findings(bench: ConverterBench, timeout: float) -> Iterator[Finding]:
+    """Yield what is wrong with a converter's codes for two inputs."""
     adc = bench.adc
-    analysis = bench.analysis("code", *(("above", "below") if isinstance(adc, SarAdc) else ()))
+    analysis = bench.analysis("code")
     levels = [share * 2**adc.bits for share in (0.3, 0.7)]
     with Simulator(adc.deck(0.0).text(), timeout) as spice:
         conversions = [spice.run(SpiceRun((analysis,), {"vin": level * adc.lsb}))[0] for level in levels]
-    if isinstance(adc, SarAdc) and (finding := _comparator_finding(adc, conversions)):
-        return [finding]
     low, high = (read_code(transient, adc.bits) for transient in conversions)
-    if low >= high and adc.bits > 1:
+    is_stuck = low >= high and adc.bits > 1
+    if is_stuck or max(abs(low + 0.5 - levels[0]), abs(high + 0.5 - levels[1])) > _TOLERATED_CODES:
+        advice = f"It may be too slow for adc.bit_time. {_CHECK_BIAS}"
+        if isinstance(adc, SarAdc):
+            advice = (
+                "Its comparator works on its own. It may have an offset, kick back into the DAC or load it, "
+                "which a larger adc.unit_capacitance lessens, or need a longer adc.bit_time."
+            )
         text = f"It converts {levels[0]:.1f} and {levels[1]:.1f} LSB to the codes {low} and {high}."
-        return [Finding(f"{text} It may be too slow for adc.bit_time. {_CHECK_BIAS}", True)]
-    return []
+        yield Finding(f"{text} {advice}", is_stuck)
+
+
+def diagnose_converter(bench: ConverterBench, timeout: float) -> list[Finding]:
+    """Return what is wrong with a converter that has a subcircuit."""
+    findings = list(_comparator_findings(bench.adc, timeout)) if isinstance(bench.adc, SarAdc) else []
+    if not any(finding.is_fatal for finding in findings):
+        findings += _conversion_findings(bench, timeout)
+    return findings
 
 
 def diagnose_column(bench: ColumnBench) -> list[Finding]:

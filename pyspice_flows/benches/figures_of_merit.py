@@ -9,6 +9,7 @@ from netlists.subcircuit import Subcircuit
 from pyspice_flows.benches.adc import AdcBench, ConverterBench
 from pyspice_flows.benches.amplifier import Drive, SacBench, TiaBench
 from pyspice_flows.benches.column import ColumnBench, ColumnPattern
+from pyspice_flows.benches.comparator import time_comparator
 from pyspice_flows.benches.stability import (
     AC_SWEEP,
     crossing_frequency,
@@ -116,7 +117,11 @@ def measure_amplifier(bench: TiaBench | SacBench, timeout: float) -> Measurement
             ("settling time to 0.5%", "s"): settling_time(step["time"], step["out"]),
         }
         if has_loop_probe(drive):
-            figures["phase margin", "degrees"] = phase_margin(*loop_gain(spice))
+            frequency, loop = loop_gain(spice)
+            figures["phase margin", "degrees"] = phase_margin(frequency, loop)
+            if has_supplies:  # The behavioural op-amp's gain and bandwidth are settings.
+                figures["loop gain", "dB"] = float(20 * np.log10(abs(loop[0])))
+                figures["crossover frequency", "Hz"] = crossing_frequency(frequency, np.abs(loop), 1.0)
         if has_supplies:
             figures["energy per read", "J"] = _supply_energy(drive, step)
         if isinstance(bench, SacBench):
@@ -194,6 +199,8 @@ def measure_adc(bench: ConverterBench, timeout: float) -> Measurements:
     time = transient["time"]
 
     figures = {("conversion time", "s"): adc.conversion_time}
+    if isinstance(bench, AdcBench) and adc.part:
+        figures["decision time", "s"] = time_comparator(bench.adc, timeout).seconds
     energy = 0.0
     for current_name, volts in supply_volts_by_current.items():
         # ngspice counts the current that a source delivers as negative.

@@ -43,14 +43,19 @@ class Recording(NamedTuple):
     raw_file: bytes
 
 
+def _from_true_source(values: dict[str, float]) -> dict[str, float]:
+    """Return a transistor's voltages from the terminal that acts as its source, however it was drawn."""
+    if values["vds"] >= 0:
+        return values
+    return values | {"vgs": values["vgs"] - values["vds"], "vds": -values["vds"]}
+
+
 def _region(values: dict[str, float]) -> str:
     """Return a transistor's region. ngspice gives a PMOS's voltages the signs of an NMOS's."""
-    overdrive = (
-        values["vgs"] - min(values["vds"], 0) - abs(values["vth"])
-    )  # Below 0, the drain is the source.
+    overdrive = values["vgs"] - abs(values["vth"])
     if overdrive < 0 and abs(values["id"]) < _OFF_AMPERES:
         return "off"
-    if abs(values["vds"]) < abs(values["vdsat"]):
+    if values["vds"] < abs(values["vdsat"]):
         return "triode"
     return "subthreshold" if overdrive < 0 else "saturation"
 
@@ -59,7 +64,8 @@ def record(setup: ProbeSetup, timeout: float) -> Recording:
     """Simulate a block once, or raise SpiceError."""
     with Simulator(setup.deck.text(), timeout) as spice:
         rows = []
-        for name, values in spice.operating_points().items():
+        for name, as_drawn in spice.operating_points().items():
+            values = _from_true_source(as_drawn)
             size = spice.transistors[name]
             figures = [values[key] for key in _COLUMNS_BY_KEY]
             rows.append([name, _region(values), size.width * size.multiplier, size.length, *figures])

@@ -68,6 +68,9 @@ class Session(NgSpiceShared):  # type: ignore[misc]
         super().__init__()
         self._complaints.clear()  # Start-up complains of optional code models that no deck here uses.
         self._execute("set num_threads=1")
+        self._execute(
+            "set enable_noisy_r"
+        )  # Else a resistor whose value follows the temperature has no noise.
 
     @property
     def library_path(self) -> str:

@@ -8,6 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from netlists.reader.library import LibraryIndex, is_reference, loaded_statements
+from netlists.reader.passives import reworded_passive
 from netlists.reader.statements import Statement, read_statements, scoped
 
 _KEPT_FILES = 1000
@@ -70,6 +71,10 @@ class SplitDeck:
         return "\n".join([self.before, *library_lines, self.after])
 
 
+def _needs_rewording(statement: Statement) -> bool:
+    return bool(_OSDI_COMMAND.match(statement.text)) or reworded_passive(statement) != statement
+
+
 def split_deck(deck: str, always: bool = False) -> SplitDeck | None:
     """Return a deck with the part of its libraries that it uses, or None if ngspice had better open them.
 
@@ -83,15 +88,15 @@ def split_deck(deck: str, always: bool = False) -> SplitDeck | None:
     except (OSError, LookupError):
         return None
     is_small = sum(len(statement.text) for statement in library) < _SMALL_LIBRARY_CHARACTERS
-    loads_osdi = any(_OSDI_COMMAND.match(statement.text) for statement in library)
-    if not references or (is_small and not loads_osdi and not always):
+    if not references or (is_small and not always and not any(map(_needs_rewording, library))):
         return None
 
     for reference in references:
         lines[reference.line - 1] = ""
     first = references[0].line
+    needed = LibraryIndex(library).needed_by("\n".join(lines))
     return SplitDeck(
         before="\n".join([title, *lines[:first]]),
-        library=LibraryIndex(library).needed_by("\n".join(lines)),
+        library=[reworded_passive(statement) for statement in needed],
         after="\n".join(lines[first:]),
     )

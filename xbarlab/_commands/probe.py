@@ -54,7 +54,7 @@ def _vector_name(node: str, vectors: Collection[str]) -> str:
     """Return ngspice's name for a node or for ``i(source)``. The instances above it may be left out."""
     name = node.strip().lower()
     if call := re.fullmatch(r"([vi])\((.*)\)", name):
-        name = call[2] + "#branch" * (call[1] == "i")
+        name = f"{call[2]}#branch" if call[1] == "i" else call[2]
     if name in vectors:
         return name
     matches = [vector for vector in vectors if vector.endswith(f".{name}")]

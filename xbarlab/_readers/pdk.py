@@ -14,6 +14,9 @@ from xbarlab._readers.pdk_description import STOCK_DESCRIPTIONS, PdkDescription,
 from xbarlab._readers.spice_files import SpiceFile, read_spice_file
 from xbarlab._readers.spice_references import with_absolute_paths
 
+_RESISTOR_LINE = re.compile(r"(?im)^[rx]\S* +\S+ +\S+ +(?P<device>\w*res_\w+)(?= +\w+ *=|$)")
+"""Versions of a PDK, and its extractor, differ on whether a resistor is a model or a subcircuit."""
+
 
 @dataclass(frozen=True)
 class Pdk(SpiceFile):
@@ -51,10 +54,21 @@ class Pdk(SpiceFile):
     def respelled(self, text: str) -> str:
         """Return a netlist or a name with the device names of this version of the PDK."""
         for synonyms in self.description.synonyms:
-            for known, other in (synonyms, reversed(synonyms)):
-                if self.index.defines(known) and not self.index.defines(other):
+            known = next(filter(self.index.defines, synonyms), None)
+            for other in synonyms:
+                if known and not self.index.defines(other):
                     text = re.sub(rf"(?i)\b{other}\b", known, text)
-        return text
+        return _RESISTOR_LINE.sub(self._with_right_letter, text)
+
+    def _with_right_letter(self, line: re.Match[str]) -> str:
+        """Return a resistor's line as a call if its device is a subcircuit here, and as an R if a model."""
+        device = line["device"].lower()
+        if not self.index.defines(device):
+            return line[0]
+        is_call = line[0][0].lower() == "x"
+        if device in self.index.subcircuits:
+            return line[0] if is_call else f"X{line[0]}"
+        return f"R{line[0]}" if is_call else line[0]
 
 
 @cache

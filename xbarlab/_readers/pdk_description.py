@@ -50,7 +50,7 @@ class PdkDescription(_Table):
     least_width: _Metres
     diffusion_length: _Metres = 0.0
     mismatch_switch: _Name = ""
-    synonyms: tuple[tuple[_Name, _Name], ...] = ()
+    synonyms: tuple[tuple[_Name, ...], ...] = ()
     defaults: dict[str, dict[str, Any]] = {}
     parameters: dict[str, dict[str, _Number]] = {}
     download: Download | None = None

@@ -20,7 +20,7 @@ class ModelKeys(KeyTable):
     """Chooses the error models: lookup and regression are fitted to ngspice, ideal lets only the relative
     sigmas act, and conjecture is a guess at XCRYPT's model that is no circuit."""
     samples: Annotated[Whole, Field(ge=200, le=200_000)] = 2000
-    """Sets the number of ngspice samples that are simulated for each block's error model."""
+    """Sets the number of ngspice samples that are simulated for each block's error model, from 200 up."""
     timeout: Annotated[Seconds, Field(gt=0, le=_SECONDS_IN_DAY)] = 60.0
     """Sets how long an ngspice simulation may run before it is counted as hung, in seconds."""
     validation_reads: Annotated[Whole, Field(ge=40, le=100_000)] = 400

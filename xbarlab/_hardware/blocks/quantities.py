@@ -10,6 +10,8 @@ _OF_AMPLIFIERS = {
     "bandwidth": "Hz",
     "settling time to 0.5%": "s",
     "phase margin": "degrees",
+    "loop gain": "dB",
+    "crossover frequency": "Hz",
     "energy per read": "J",
 }
 
@@ -38,6 +40,7 @@ QUANTITIES = {
         "largest DNL, median": "LSB",
         "missing codes, mean": "",
         "conversion time": "s",
+        "decision time": "s",
         "energy per conversion": "J",
     },
 }

@@ -19,7 +19,7 @@ def _instance_name(transistor: str) -> str:
     """Return the path of a transistor inside its block, without the PDK's own name for it at the end."""
     _, *instances, device = transistor.split(".")
     is_wrapped = len(instances) > 1 and (device in ("m0", "m1") or "__" in device)
-    return ".".join(instances).removesuffix(".x1") if is_wrapped else ".".join([*instances, device])
+    return ".".join(instances).removesuffix(".xpdk") if is_wrapped else ".".join([*instances, device])
 
 
 def _figure_text(value: float, unit: str) -> str:

@@ -12,6 +12,7 @@ def print_specs(console: Console, result: Result) -> None:
     """Print each spec's worst value with its corner, and then the verdict."""
     lines = spec_lines(result)
     table = plain_table(*HEADERS)
+    table.columns[0].no_wrap = True
     for line in lines:
         verdict = Text(line.verdict, "green") if line.verdict == "passed" else alert(line.verdict)
         table.add_row(*map(Text, (line.spec, line.limit, line.worst, line.place)), verdict)

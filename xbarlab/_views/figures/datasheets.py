@@ -8,8 +8,7 @@ from xbarlab._base.datasheet import Datasheet, Panel
 from xbarlab._views.figures.render import image_of
 from xbarlab._views.labels import COLOURS, printable
 
-_DASHES = ("-", "--", ":")
-"""Each time that the colours start again, the lines take the next of these."""
+_DASHES = ("-", "--", "-.", ":", (0, (6, 2, 1, 2, 1, 2)))
 _LEGEND_COLUMNS = 5
 _PANEL_WIDTH_INCHES = 4
 _PANEL_HEIGHT_INCHES = 3.6
@@ -18,7 +17,9 @@ _PANEL_HEIGHT_INCHES = 3.6
 def _draw_traces(axes: Axes, panel: Panel) -> None:
     for number, trace in enumerate(panel.traces):
         colour = COLOURS[number % len(COLOURS)]
-        dashes = _DASHES[number // len(COLOURS) % len(_DASHES)]
+        # Corners often lie on one another, so each has its own dashes. Others' change as colours repeat.
+        dash_number = number // len(COLOURS) if panel.has_legend else number
+        dashes = _DASHES[dash_number % len(_DASHES)]
         if panel.style == "scatter":
             dots = axes.scatter(trace.x, trace.y, c=trace.shades or colour, s=5, label=trace.label)
             if trace.shades:
