@@ -150,9 +150,10 @@ def _comparator_findings(adc: SarAdc, timeout: float) -> Iterator[Finding]:
     elif coarse.is_inverted:
         yield Finding("Its comparator decides the wrong way round. Swap inp and inn, or outp and outn.", True)
     elif (needed_time := (fine or coarse).bit_time) > adc.bit_time:
+        decision_ns = 1e9 * timing.seconds
         yield Finding(
-            f"Its comparator is too slow for adc.bit_time, and keeps up with {1e9 * needed_time:.3g} ns. It "
-            f"has under half of that to settle and reset, and then takes {1e9 * timing.seconds:.3g} ns to decide.",
+            f"Its comparator is too slow for adc.bit_time, and keeps up with {1e9 * needed_time:.3g} ns. "
+            f"It has under half of that to settle and reset, and then decides in {decision_ns:.3g} ns.",
             is_fatal=coarse.bit_time > adc.bit_time,
         )
 

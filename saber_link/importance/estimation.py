@@ -48,6 +48,7 @@ _NOTABLE_VARIANCE_SHARE = 0.15
 _LOG_NEGLIGIBLE = math.log(0.003)
 """A term that cannot be more than this share of any rate is not estimated."""
 _LACKS_TERM = "the time ran out before every way to fail had been tried, so it may be too low"
+_NO_ESTIMATE = "the time ran out before any weighted trial had failed"
 
 
 @dataclass(frozen=True)
@@ -179,10 +180,8 @@ class Estimation:
         summands = self._summands(retries)
         rate = rate_of(summands)
         doubts = list(rate.doubts)
-        if rate.failures and any(
-            estimate in self._cut_short and not estimate.replicates() for estimate, _ in summands
-        ):
-            doubts.append(_LACKS_TERM)
+        if any(estimate in self._cut_short and not estimate.replicates() for estimate, _ in summands):
+            doubts = [*doubts, _LACKS_TERM] if rate.failures else [_NO_ESTIMATE]
         return replace(rate, doubts=tuple(doubts))
 
     def _rate(self, retries: int) -> Rate:

@@ -112,9 +112,11 @@ def test_weighted_trials_agree_with_ordinary_ones(rig, trials, keys):
 def test_columns_that_cannot_be_misread_do_not_take_the_trials_from_those_that_can(rig):
     """A binary key leaves some columns empty. Of 15,000 ordinary trials, 33 failed."""
     keys = {"scheme": "rblwe-256", "cell__read_sigma": 0.0275, "readout__votes": 3, "retry__max": 0}
-    (rate,) = sampled_tail(rig(**IDEAL, **keys).point(), Goal(uses_plain_trials=False)).rates
-    assert rate.log2_rate == pytest.approx(np.log2(33 / 15_000), abs=0.7)
-    assert rate.trials < 300
+    points = [rig(**IDEAL, **keys, seed=seed).point() for seed in (1, 2, 3)]
+    rates = [sampled_tail(point, Goal(uses_plain_trials=False)).rates[0] for point in points]
+    assert [rate.log2_rate for rate in rates] == pytest.approx([np.log2(33 / 15_000)] * 3, abs=0.7)
+    # One outlying weight can make a single run long.
+    assert np.median([rate.trials for rate in rates]) < 300
 
 
 @pytest.mark.slow

@@ -9,7 +9,7 @@ import pytest
 from typer.testing import CliRunner
 
 import xbarlab
-from pyspice_flows.benches.figures_of_merit import measure_amplifier
+from pyspice_flows.benches.figures_of_merit import measure_adc, measure_amplifier
 from xbarlab import CampaignError, SimulationError
 from xbarlab._campaign.file import read_campaign
 from xbarlab._cli import app
@@ -86,6 +86,8 @@ def test_a_bare_op_amp_has_the_gain_the_margin_and_the_energy_of_its_closed_form
     assert figures["transimpedance"] == pytest.approx(abs(loop / (1 + loop) / feedback)[0], rel=1e-4)
     crossover = np.argmax(abs(loop) < 1)
     assert figures["phase margin"] == pytest.approx(180 + np.degrees(np.angle(loop[crossover])), abs=0.2)
+    assert figures["loop gain"] == pytest.approx(20 * math.log10(abs(loop[0])), abs=0.01)
+    assert figures["crossover frequency"] == pytest.approx(frequency[crossover], rel=0.005)
     assert figures["energy per read"] == pytest.approx((1e-3 + 0.5e-6) * 11e-9, rel=1e-3)
 
 
@@ -154,7 +156,7 @@ def test_a_comparator_with_the_wrong_number_of_pins_is_told_how_to_name_them():
         ("tia", 'inp = "in+", inn = "in-"', 'inp = "in-", inn = "in+"', "feedback is positive"),
         ("tia", "[tia]", "[tia]\nparameters.offset = 0.3", "sits at the upper rail"),
         ("adc", 'inp = "a", inn = "b"', 'inp = "b", inn = "a"', "wrong way round"),
-        ("adc", '"vss"', '"vdd"', "too slow for adc.bit_time"),
+        ("adc", '"vss"', '"vdd"', "never decides"),
     ],
 )
 def test_a_circuit_that_cannot_work_is_stopped_before_it_is_sampled(block, old, new, diagnosis):
@@ -169,6 +171,49 @@ def test_a_comparator_that_never_decides_is_stopped():
     )
     (error,) = xbarlab.probe("adc", campaign('adc.subcircuit = "latch.cir"')).errors
     assert "never decides" in error
+
+
+SLOW_COMPARATOR = """\
+.subckt slow inp inn clock outp outn vdd vss
+Bwanted wanted 0 V=(v(clock)>0.5)*sgn(v(inp,inn))
+Rdelay wanted outp {20k*(v(clock)>0.5)+1}
+Cdelay outp 0 1p
+Voutn outn 0 0
+.ends
+"""
+
+
+def test_a_slow_comparator_is_timed_by_its_closed_form_and_takes_longer_steps():
+    """Its output reaches a tenth of the supply 20 ns · ln(1 / 0.9) after the middle of the clock's edge."""
+    Path("latch.cir").write_text(SLOW_COMPARATOR)
+    (error,) = xbarlab.probe("adc", campaign('adc.subcircuit = "latch.cir"')).errors
+    assert "too slow for adc.bit_time, and keeps up with 8 ns" in error
+
+    (point,) = expand(read_campaign("mine.toml", {"adc.bit_time": "8 ns"})).points
+    bench = point.crossbar.blocks[0].adc.bench
+    seconds = 20e-9 * math.log(1 / 0.9) + 0.015 * 8e-9
+    assert measure_adc(bench, 60).figures["decision time", "s"] == pytest.approx(seconds, rel=0.03)
+    assert bench.max_step == pytest.approx(seconds / 20, rel=0.03)
+
+
+def test_a_comparator_that_answers_one_decision_late_is_not_called_inverted():
+    Path("latch.cir").write_text(
+        ".subckt late inp inn clock outp outn vdd vss\nBsign sign 0 V=tanh(1e4*v(inp,inn))\n"
+        "Tdelay sign 0 outp 0 z0=50 td=1.2n\nRend outp 0 50\nVoutn outn 0 0\n.ends"
+    )
+    (error,) = xbarlab.probe("adc", campaign('adc.subcircuit = "latch.cir"')).errors
+    assert "keeps up with 2 ns" in error
+
+
+def test_a_converter_whose_codes_are_far_off_draws_a_warning():
+    probe = xbarlab.probe("adc", campaign(COMPARATOR_KEYS.replace('"vss"', '"40 mV"')))
+    assert probe.errors == []
+    assert "Its comparator works on its own. It may have an offset" in " ".join(probe.warnings)
+
+
+def test_a_floating_node_that_magic_has_marked_gets_a_dc_path():
+    Path("ota.spice").write_text(OP_AMP.replace("Rbias", "C8 fill VOUT 1f\nC9 fill GND 1f **FLOATING\nRbias"))
+    assert xbarlab.probe("tia", campaign()).errors == []
 
 
 def test_a_comparator_with_one_output_and_an_inverted_clock_converts():

@@ -7,9 +7,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import constants, stats
 
 import xbarlab
+from pyspice_flows.benches.figures_of_merit import measure_amplifier
+from pyspice_flows.ngspice.jobs import Analysis, SpiceRun
 from pyspice_flows.ngspice.simulator import Simulator
 from xbarlab import CampaignError
 from xbarlab._campaign.file import read_campaign
@@ -226,6 +228,37 @@ def test_the_tias_offset_sigma_is_that_of_the_pdks_own_monte_carlo(plain_ngspice
     freedom = len(offsets) - 1
     statistic = freedom * np.var(offsets, ddof=1) / (weights[:-1] @ weights[:-1])
     assert 0.001 < stats.chi2.cdf(statistic, freedom) < 0.999
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("pdk", "devices", "ohms"),
+    [
+        # These are the PDKs' stated sheet resistances times the number of squares.
+        (
+            "gf180",
+            "XR in out vss ppolyf_u_2k r_width=2u r_length=40u\n"
+            "XC in out cap_mim_2f0_m4m5_noshield c_width=6u c_length=6u",
+            2000 * 20,
+        ),
+        ("sky130", "XR in out vss sky130_fd_pr__res_xhigh_po w=2 l=40\nC1 in out 70f", 2000 * 20),
+        ("sky130", "R0 in out sky130_fd_pr__res_generic_po w=2 l=1660\nC1 in out 70f", 48.2 * 830),
+    ],
+    ids=["gf180", "sky130", "as Magic writes it"],
+)
+def test_a_pdks_feedback_resistor_has_its_value_and_its_thermal_noise(pdk, devices, ohms):
+    xbarlab.install_pdk(pdk, progress=False)
+    Path("tia.spice").write_text(f".subckt t in out vdd vss\n{devices}\nE1 out 0 0 in 1e4\n.ends")
+    keys = {"tia__subcircuit": "tia.spice", "tia__feedback_resistance": ohms, "cell__selector": "none"}
+    bench = crossbar_of(pdk, **keys).blocks[0].tia.bench
+    figures = measure_amplifier(bench, 60).figures
+    assert figures["transimpedance", "Ω"] == pytest.approx(ohms, rel=0.1)
+    with Simulator(bench.deck().text()) as spice:
+        (noise,) = spice.run(
+            SpiceRun((Analysis("noise v(out) iprobe lin 1 1Meg 1Meg", ("onoise_spectrum",)),))
+        )
+    thermal_noise = math.sqrt(4 * constants.Boltzmann * 300.15 * figures["transimpedance", "Ω"])
+    assert noise["onoise_spectrum"][0] == pytest.approx(thermal_noise, rel=0.02)
 
 
 @pytest.mark.slow
