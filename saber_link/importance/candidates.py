@@ -73,28 +73,40 @@ class _Favourites:
         return np.log(self._given_favourite.mean(axis=0))
 
 
+def negation_keeps_bits(design: LocalDesign) -> bool:
+    """Return whether an input and its negative can share significant bits, as they do modulo a prime."""
+    return design.banks[0].plan.product.input_modulus % 2 == 1
+
+
 def _draw_rotations(design: LocalDesign, attempts: int, count: int, rng: Rng) -> tuple[Ints, Floats]:
-    """Return powers of x, each free, equal to an earlier one or near it, and the log weight of each row."""
+    """Return powers of x, and the log weight of each row.
+
+    Each is free, equal to an earlier one or near it, or the one that negates an earlier input.
+    """
     rotations = np.zeros((count, attempts), np.int64)
     policy = POLICIES[design.experiment.policy]
     if not policy.rotates:
         return rotations, np.zeros(count)
     period = 2 * design.sizes.degree
     reach = max(round(_NEAR_ROTATION_SHARE * min(design.experiment.design.rows_per_read, period // 2)), 1)
-    ways = _Favourites(3, count, rng)
+    way_count = 4 if negation_keeps_bits(design) else 3
+    ways = _Favourites(way_count, count, rng)
     for attempt in range(1, attempts):
         earlier = rotations[:, :attempt]
         any_earlier = earlier[np.arange(count), rng.integers(attempt, size=count)]
         near = (any_earlier + rng.integers(-reach, reach + 1, count)) % period
         # The first attempt's power is 0, which no retry can have.
         any_retry = earlier[np.arange(count), rng.integers(1, attempt, count)] if attempt > 1 else near
-        rotations[:, attempt] = ways.choose([rng.integers(1, period, count), near, any_retry])
+        opposite = (any_earlier + period // 2) % period
+        draws = [rng.integers(1, period, count), near, any_retry, opposite]
+        rotations[:, attempt] = ways.choose(draws[:way_count])
 
         distances = circular_distance(earlier, rotations[:, [attempt]], period)
         if_free = (rotations[:, attempt] > 0) / (period - 1)
         if_near = (distances <= reach).mean(axis=1) / (2 * reach + 1)
         if_equal = (distances[:, 1:] == 0).mean(axis=1) if attempt > 1 else if_near
-        ways.record([if_free, if_near, if_equal])
+        if_opposite = (distances == period // 2).mean(axis=1)
+        ways.record([if_free, if_near, if_equal, if_opposite][:way_count])
 
     choices = np.full(attempts - 1, period - 1)
     is_possible = rotations[:, 1:].all(axis=1)

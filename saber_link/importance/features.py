@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from device_models.array_types import Floats, Ints
-from saber_link.importance.candidates import Candidates, same_bit
+from saber_link.importance.candidates import Candidates, negation_keeps_bits, same_bit
 from saber_link.importance.local.design import LocalDesign
 from saber_link.importance.tag_space import Relation, TagSpace
 from saber_link.importance.tags import Kind
@@ -47,6 +47,17 @@ def _shares(labels: Ints, classes: int) -> Floats:
     count, tags = labels.shape
     cells = labels * count + np.arange(count)[:, None]
     return np.bincount(cells.ravel(), minlength=classes * count).reshape(classes, count) / tags
+
+
+def _kept_by_negation(design: LocalDesign) -> Floats:
+    """Return the correlation of an input's bit in each cycle with its negative's, where that is positive."""
+    product = design.banks[0].plan.product
+    values = np.arange(product.input_modulus)
+    correlations = np.zeros(max(bank.plan.product.cycles for bank in design.banks))
+    for cycle in range(min(len(correlations), (product.input_modulus - 1).bit_length())):
+        bits = [sign * values % product.input_modulus >> cycle & 1 for sign in (1, -1)]
+        correlations[cycle] = np.corrcoef(bits)[0, 1]
+    return np.maximum(correlations, 0)
 
 
 class Describer:
@@ -102,6 +113,9 @@ class Describer:
                 np.maximum(1 - distance / height, 0),
                 np.maximum(1 - (degree - distance) / height, 0),
             ]
+            if negation_keeps_bits(self._design):
+                kept = _kept_by_negation(self._design)[self._space.table["cycle"][tags[:, 0]]]
+                overlaps.append((distance == degree) * kept)
 
         rows: _Rows = [(Group.SHARED_NEIGHBOURHOOD, alike["site"] & ~alike["kind"])]
         for kind in self._kinds:

@@ -73,6 +73,8 @@ class Causes:
     """Groups that one real ADC converts. There are none if the ADCs are ideal."""
     row_groups: dict[tuple[Cause, ...], int] = field(default_factory=dict)
     """For the groups of ``by_hardware`` that are conversions: how many groups of rows their line serves."""
+    by_cycle: dict[tuple[int, int], Counter[Cause]] = field(default_factory=lambda: defaultdict(Counter))
+    """The conversions, by their bank and by the last cycle that they sum."""
 
     def counts(self) -> Counter[Cause]:
         """Return how many there are of each cause in one attempt."""
@@ -270,6 +272,8 @@ class _CauseFinder:
             group = reads.group[read]
             by_input[kept_apart, which_input, reads.block[read], group, reads.cycle[read]].append(cause)
             by_line[kept_apart, bank.conversions.line[conversion], group].append(cause)
+            last_cycle = int(reads.cycle[_reads_of(bank, conversion)[0]].max())
+            self._causes.by_cycle[bank_index, last_cycle][cause] += bank.product.output_columns
             if is_misread and has_real_adcs:
                 by_route[int(bank.conversions.route[conversion])].append(cause)
 

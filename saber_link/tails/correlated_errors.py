@@ -6,7 +6,7 @@ error of a cycle with more, so those variables form a Markov chain, in the order
 """
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property, reduce
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ from scipy.stats import norm
 
 from device_models.array_types import Floats
 from saber_link.numerics.modular_pmf import convolve, convolve_power, wrap_pmf
+from saber_link.tails.attribution import FailureShare
 from saber_link.tails.bad_lines import Lines, add_shift
 from saber_link.tails.causes import Cause, Causes, Hit
 from saber_link.tails.conversion.code_errors import ConditionalErrors, Misreads
@@ -195,29 +196,32 @@ class CorrelatedErrors:
         output = self.output
         return output.wrong_probability(convolve(self.pmf, output.right_part(output.phases)))
 
-    def lasting_fraction(self) -> float:
+    def lasting_fraction(self, shares: Mapping[Hit, FailureShare]) -> float:
         """Return the fraction of the output's analog variance that the same input meets again.
 
         With w for the weights and c for the chip's variances, the chip's part of a line's variance is
         sum over i and j of w_i * w_j * min(c_i, c_j). Every other part is a sum of w_i**2 times a variance.
+
+        A converter rounds small errors away, so the digital weights would overrate them. Each w is instead
+        such that its conversion's share of the variance is its share of the failures.
         """
         of_chip = of_input = fresh = 0.0
         for line in self._lines:
             conversions = line.conversions
             all_states = [conversion.misreads.states for conversion in conversions]
-            weights = np.array([abs(conversion.hit.weight) for conversion in conversions])
+            fixed_variances = np.array([it.probabilities @ it.fixed.variance for it in all_states])
+            fresh_variances = np.array([it.probabilities @ it.fresh.variance for it in all_states])
+            rounding_variances = np.array([(it.misreads.step**2 - 1) / 12 for it in conversions])
+            variances = np.maximum(fixed_variances + fresh_variances + rounding_variances, TINY)
+            weights = np.sqrt([shares[it.hit].probability for it in conversions] / variances)
             powers = line.lines_per_output * weights**2
 
             chip_variances = np.array([conversion.chip_variance for conversion in conversions])
             covariances = np.minimum.outer(chip_variances, chip_variances)
             of_chip += (line.lines_per_output * line.groups_in_step * weights) @ covariances @ weights
 
-            fixed_variances = np.array(
-                [states.probabilities @ states.fixed.variance for states in all_states]
-            )
-            rounding_variances = [(conversion.misreads.step**2 - 1) / 12 for conversion in conversions]
             of_input += powers @ (fixed_variances - chip_variances)
             of_input += powers @ rounding_variances
-            fresh += powers @ [states.probabilities @ states.fresh.variance for states in all_states]
+            fresh += powers @ fresh_variances
         lasting = of_chip + of_input
-        return float(lasting / (lasting + fresh))
+        return float(lasting / max(lasting + fresh, TINY))

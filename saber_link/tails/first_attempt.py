@@ -67,6 +67,7 @@ class FirstAttempt:
         sums_in_step: The sums whose terms are not independent.
         alone: Each cause's probability of failing an attempt, on its own.
         clustered: The same among the others, with which it may strike together.
+        shares: Each hit's share of the failures of its output.
         retries: How those causes go together from attempt to attempt.
     """
 
@@ -75,11 +76,11 @@ class FirstAttempt:
         self.causes = causes
         self.cause_counts = causes.counts()
         self.hits = hits_by_output(self.cause_counts)
-        self._shares: dict[Hit, FailureShare] = {}
+        self.shares: dict[Hit, FailureShare] = {}
         self.misread_sums: dict[OutputKind, Floats] = {}
         for output, hits in self.hits.items():
             shares, self.misread_sums[output] = find_shares(output, hits)
-            self._shares |= shares
+            self.shares |= shares
 
         self.summed_hits: dict[OutputKind, dict[Hit, int]] = {}
         self.sums_in_step: list[CorrelatedErrors] = []
@@ -89,35 +90,34 @@ class FirstAttempt:
                 self._sum_in_step(output)
 
         self.alone = {
-            cause: min(failure_probability(cause, self._shares), ALMOST_CERTAIN)
-            for cause in self.cause_counts
+            cause: min(failure_probability(cause, self.shares), ALMOST_CERTAIN) for cause in self.cause_counts
         }
-        self.retries = RetryModel(self.alone, self._shares)
+        self.retries = RetryModel(self.alone, self.shares)
         self.clustered = self._with_clustering()
 
     def _sum_in_step(self, output: OutputKind) -> None:
         """Scale the shares of correlated hits, so that they add up to the hazard of their true sum."""
         hits = self.hits[output]
         has_sacs = bool(self.experiment.banks[0].rounds)
-        summed_hits = _hits_that_add_up(hits, self._shares, has_sacs)
+        summed_hits = _hits_that_add_up(hits, self.shares, has_sacs)
         self.summed_hits[output] = {hit: count for hit, count in hits.items() if hit in summed_hits}
         errors = CorrelatedErrors(self.causes, output, summed_hits)
         if not errors.matters():
             return
 
-        independent_hazard = sum(hits[hit] * self._shares[hit].probability for hit in summed_hits)
+        independent_hazard = sum(hits[hit] * self.shares[hit].probability for hit in summed_hits)
         hazard = -math.log1p(-errors.wrong_probability())
         factor = hazard / max(independent_hazard, TINY)
         if not has_sacs:
             factor = max(factor, 1)
         for hit in summed_hits:
-            share = self._shares[hit]
-            self._shares[hit] = replace(share, probability=min(factor * share.probability, _RANDOM_BIT))
+            share = self.shares[hit]
+            self.shares[hit] = replace(share, probability=min(factor * share.probability, _RANDOM_BIT))
         self.sums_in_step.append(errors)
 
     def sum_probability(self, output: OutputKind) -> float:
         """Return the probability that its summed hits make one output wrong."""
-        hazard = sum(count * self._shares[hit].probability for hit, count in self.summed_hits[output].items())
+        hazard = sum(count * self.shares[hit].probability for hit, count in self.summed_hits[output].items())
         return min(hazard, _RANDOM_BIT)
 
     def bit_rate(self, scheme_rate: float) -> float:
@@ -125,7 +125,7 @@ class FirstAttempt:
         hazards = []
         for output, hits in self.hits.items():
             for hit, count in hits.items():
-                probability = min(self._shares[hit].probability, ALMOST_CERTAIN)
+                probability = min(self.shares[hit].probability, ALMOST_CERTAIN)
                 hazards.append(-output.count * count * math.log1p(-probability))
         bits = self.experiment.scheme.operands.degree
         return min(scheme_rate - math.expm1(-sum(hazards) / bits), _RANDOM_BIT)

@@ -17,7 +17,7 @@ from saber_link.tails.conversion.code_errors import CodeErrors, Misreads
 _TILT_FACTORS = np.geomspace(0.1, 4, 240)
 """Tilts are tried at these multiples of the one that would be best if the count were fixed."""
 _LOG_FUGACITIES = np.linspace(-12, 4, 161)
-_DRIVEN_FRACTIONS = np.linspace(0.5, 1, 101)
+_DRIVEN_FRACTIONS = np.linspace(0, 1, 201)
 _OVERLAPS = np.linspace(0, 1, 5)
 _MAX_LOG_GAIN = 30
 _LEAST_MARGIN = 0.01
@@ -27,6 +27,8 @@ class BadColumn(NamedTuple):
     """A column of the kind that is misread most, with normal errors. They are in ON-cell currents."""
 
     rows: int
+    density: float
+    """The probability that an input drives a row."""
     on_cells: float
     margin: float
     """The analog error at which it is misread."""
@@ -39,25 +41,29 @@ class BadColumn(NamedTuple):
 
 
 def bad_column(errors: CodeErrors, harm_by_code_error: Floats) -> BadColumn | None:
-    """Return the column at the count where these errors do most harm, unless its cells are not to blame."""
-    if not isinstance(errors, Misreads) or not (cells := errors.states.cells):
+    """Return the column in the state where these errors do most harm, unless its cells are not to blame."""
+    if not isinstance(errors, Misreads):
         return None
     states = errors.states
     harms = states.probabilities[:, None] * errors.pmf_by_state * harm_by_code_error
-    count, code_index = np.unravel_index(harms.argmax(), harms.shape)
-    if errors.is_clipped[count] or not cells.on_variance[count]:
+    state, code_index = map(int, np.unravel_index(harms.argmax(), harms.shape))
+    cells = states.driven
+    count = cells.on_count[state]
+    on_cells = cells.stored[state]
+    variance = cells.variance[state]
+    if errors.is_clipped[state] or not (variance and count):
         return None
     code_error = errors.code_errors[code_index]
-    on_cells = cells.mean_stored[count]
-    shared_variance = max(states.chip_variance[count] - cells.on_variance[count] * count / on_cells, 0)
-    other_variance = states.fixed.variance[count] + states.fresh.variance[count] - cells.on_variance[count]
+    shared_variance = max(states.chip_variance[state] - variance * count / on_cells, 0)
+    other_variance = states.fixed.variance[state] + states.fresh.variance[state] - variance
     return BadColumn(
         rows=cells.rows,
-        on_cells=on_cells,
+        density=cells.density,
+        on_cells=min(on_cells, cells.rows),
         margin=max(
-            abs(code_error) - errors.step / 2 - np.sign(code_error) * states.bias[count], _LEAST_MARGIN
+            abs(code_error) - errors.step / 2 - np.sign(code_error) * states.bias[state], _LEAST_MARGIN
         ),
-        cell_variance=cells.on_variance[count] / count,
+        cell_variance=variance / count,
         shared_variance=shared_variance,
         fresh_variance=max(other_variance - shared_variance, 0),
     )
@@ -73,7 +79,7 @@ class _Tilts(NamedTuple):
 
 
 def _tilts(column: BadColumn, attempts: int) -> _Tilts:
-    count = column.on_cells / 2
+    count = column.on_cells * column.density
     lasting_variance = column.cell_variance * count / 2 + column.shared_variance
     variance = attempts * lasting_variance + column.cell_variance * count / 2 + column.fresh_variance
     tilts = _TILT_FACTORS * column.margin / variance
@@ -92,11 +98,13 @@ def _log_chance_gain(column: BadColumn, attempts: int) -> float:
     """
     tilts = _tilts(column, attempts)
     times_driven = np.arange(attempts + 1)
-    drive_probabilities = binom.pmf(times_driven, attempts, 0.5)
+    drive_probabilities = binom.pmf(times_driven, attempts, column.density)
     true_exponents = logsumexp(np.outer(tilts.per_cell, times_driven**2), b=drive_probabilities, axis=1)
 
     mean_squares = attempts * _DRIVEN_FRACTIONS * (1 + (attempts - 1) * _DRIVEN_FRACTIONS)
-    rarities = attempts * (rel_entr(_DRIVEN_FRACTIONS, 0.5) + rel_entr(1 - _DRIVEN_FRACTIONS, 0.5))
+    rarities = attempts * (
+        rel_entr(_DRIVEN_FRACTIONS, column.density) + rel_entr(1 - _DRIVEN_FRACTIONS, 1 - column.density)
+    )
     model_exponents = np.max(np.outer(tilts.per_cell, mean_squares) - rarities, axis=1)
 
     true_bound = np.min(column.on_cells * true_exponents + tilts.others)
@@ -118,10 +126,11 @@ def _log_shift_gains(column: BadColumn, attempts: int) -> list[Floats]:
     Two of the inputs are the same bits, shifted so that a fraction f of the rows has a partner. The Chernoff
     bound gives ln P, but for a factor that cancels, as the least over a tilt t and a fugacity u of
 
-        rows * (f * ln(top eigenvalue of T) + (1 - f) * ln(sum of T / 2)) - ON cells * ln u + terms in t.
+        rows * (f * ln(top eigenvalue of T) + (1 - f) * ln(mean of A)) - ON cells * ln u + terms in t.
 
-    T[b, c] = (1 + u * E[exp(t * cell's error * times driven)]) / 2 is the weight of a row that those two
-    inputs drive with bits b and c. Rows that share a bit form chains, for which T is the transfer matrix.
+    A[b, c] = 1 + u * E[exp(t * cell's error * times driven)] is the weight of a row that those two inputs
+    drive with bits b and c. Rows that share a bit form chains, whose transfer matrix is
+    T[b, c] = A[b, c] * sqrt(P(b) * P(c)).
 
     Returns:
         The gains at each f of ``_OVERLAPS``, and then those for an input that is negated as well. That
@@ -131,11 +140,13 @@ def _log_shift_gains(column: BadColumn, attempts: int) -> list[Floats]:
     other_drives = np.arange(attempts - 1)
     times_driven = np.arange(3)[:, None, None] + other_drives
     exponents = tilts.per_cell[:, None] * times_driven**2
-    log_cell = logsumexp(exponents, b=binom.pmf(other_drives, attempts - 2, 0.5), axis=2)
+    log_cell = logsumexp(exponents, b=binom.pmf(other_drives, attempts - 2, column.density), axis=2)
     # A fugacity counts from the one at which as many rows would be ON as OFF.
-    log_fugacities = _LOG_FUGACITIES - logsumexp(log_cell, b=[[0.25], [0.5], [0.25]], axis=0)[:, None]
-    neither, one, both = (1 + np.exp(log_fugacities + log_cell[:, :, None])) / 2
-    log_unchained = np.log((neither + both) / 2 + one)
+    pair_probabilities = binom.pmf(np.arange(3), 2, column.density)
+    log_fugacities = _LOG_FUGACITIES - logsumexp(log_cell, b=pair_probabilities[:, None], axis=0)[:, None]
+    row_weights = 1 + np.exp(log_fugacities + log_cell[:, :, None])
+    log_unchained = np.log(np.tensordot(pair_probabilities, row_weights, 1))
+    neither, one, both = row_weights * np.sqrt(pair_probabilities / [1, 2, 1])[:, None, None]
     unchained = column.rows * log_unchained - column.on_cells * log_fugacities + tilts.others[:, None]
 
     same_bits = (neither + both) / 2 + np.hypot((neither - both) / 2, one)
@@ -145,7 +156,8 @@ def _log_shift_gains(column: BadColumn, attempts: int) -> list[Floats]:
         with_all_rows = column.rows * (np.log(eigenvalues) - log_unchained)
         bounds = np.array([np.min(unchained + overlap * with_all_rows) for overlap in _OVERLAPS])
         log_gains.append(np.minimum(bounds - bounds[0], _MAX_LOG_GAIN))
-    return log_gains
+    shifted, negated = log_gains
+    return [shifted, np.minimum(negated, 0)]
 
 
 def rotation_gains(column: BadColumn, degree: int, attempts: int) -> Floats:

@@ -1,6 +1,7 @@
 """What rotated inputs have in common that new inputs would not.
 
 - Two retries can draw the same power of x, and then have the very same input.
+- A power can negate an earlier input, and leave some of its bits as they were. That is in ``negation``.
 - Inputs whose powers are close drive a column with nearly the same bits, shifted by a few rows. That is
   in ``overlap``.
 - A rotated input meets the same key coefficients again in another column, and so has a similar count there.
@@ -8,6 +9,7 @@
 """
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,6 +23,15 @@ from saber_link.tails.precision import TINY
 
 _INDEPENDENCE_EXPONENT = 1.5
 """This shapes an interpolation between two exact limits."""
+
+
+class AlikePowers(NamedTuple):
+    """The probabilities that a retry repeats the input of one earlier attempt."""
+
+    same: float
+    """This is by drawing its power again. The first attempt's is never drawn."""
+    opposite: float
+    """This is by drawing the power that negates it, as far as that acts as a repeat."""
 
 
 def _rate_with_repeats(distinct_rates: Floats, repeat_rates: Floats, inputs: int, attempts: int) -> float:
@@ -43,13 +54,13 @@ def _rate_with_repeats(distinct_rates: Floats, repeat_rates: Floats, inputs: int
     return float(distinct_rates[inputs - 1] * np.exp(log_again))
 
 
-def with_repeated_powers(distinct_rates: Floats, repeat_rates: Floats, powers: int) -> Floats:
-    """Return the probability that the first n attempts all fail, if retries draw powers with replacement.
+def with_repeated_powers(distinct_rates: Floats, repeat_rates: Floats, alike: AlikePowers) -> Floats:
+    """Return the probability that the first n attempts all fail, if retries can repeat an input.
 
     Args:
         distinct_rates: The same probability if all powers differ, shape (attempts,).
         repeat_rates: The same if all attempts have one input.
-        powers: The number of powers that a retry chooses from. The first attempt's is not among them.
+        alike: How often they do.
     """
     powers_drawn = np.arange(len(distinct_rates))
     probabilities = (powers_drawn == 0).astype(float)
@@ -60,7 +71,7 @@ def with_repeated_powers(distinct_rates: Floats, repeat_rates: Floats, powers: i
             for inputs in range(1, attempts + 1)
         ]
         rates.append(probabilities[:attempts] @ by_inputs)
-        repeats = probabilities * powers_drawn / powers
+        repeats = probabilities * (powers_drawn * alike.same + (powers_drawn + 1) * alike.opposite)
         probabilities = repeats + np.roll(probabilities - repeats, 1)
     return np.array(rates)
 

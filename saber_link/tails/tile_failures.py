@@ -26,12 +26,13 @@ from saber_link.tails.failed_attempts import (
     scaled,
 )
 from saber_link.tails.first_attempt import FirstAttempt
+from saber_link.tails.negation import negation_likeness
 from saber_link.tails.outputs import OutputKind
 from saber_link.tails.overlap import bad_column, chance_gains, rotation_gains
 from saber_link.tails.own_noise import failed_in_same_bit
 from saber_link.tails.precision import ALMOST_CERTAIN, TINY
 from saber_link.tails.retries import CauseProbabilities, InCommon
-from saber_link.tails.rotation import gain_from_like_counts, with_repeated_powers
+from saber_link.tails.rotation import AlikePowers, gain_from_like_counts, with_repeated_powers
 
 
 def scheme_failures(scheme_noise: OwnNoise, resends: bool, attempts: int) -> Floats:
@@ -100,7 +101,7 @@ class TileFailures:
         """Yield each way to sum the errors, as some outputs with their sum and its lasting fraction."""
         first = self._first
         yield [
-            (errors.output, errors.pmf, errors.lasting_fraction() if same_input else 0)
+            (errors.output, errors.pmf, errors.lasting_fraction(first.shares) if same_input else 0)
             for errors in first.sums_in_step
         ]
 
@@ -199,19 +200,23 @@ class TileFailures:
         return self._highest(estimates, first_rate)
 
     def _with_repeated_powers(self, distinct_rates: Floats) -> Floats:
-        """Return the estimate if retries may draw the same power. The scheme fails whichever they draw."""
+        """Return the estimate if powers may give like inputs. The scheme fails whichever are drawn."""
         of_scheme = self._rates([])
         of_hardware = np.maximum(np.array([distinct_rates, self._with_same_input()]) - of_scheme, 0)
         # What is left after the subtraction may be rounding error, which must not grow with the attempts.
         if_distinct, if_repeated = np.minimum.accumulate(of_hardware, axis=1)
         powers = 2 * self._first.experiment.scheme.operands.degree - 1
-        return of_scheme + with_repeated_powers(if_distinct, if_repeated, powers)
+        alike = AlikePowers(
+            same=0.0 if self._policy.distinct else 1 / powers,
+            opposite=negation_likeness(self._first, if_distinct[1], if_repeated[1]) / powers,
+        )
+        return of_scheme + with_repeated_powers(if_distinct, if_repeated, alike)
 
     def all_wrong(self) -> Floats:
         """Return the best estimate."""
         if self._attempts == 1 or not (self._policy.changes_input or self._is_rewritten):
             return self._with_same_input()
         rates = self._with_changing_attempts()
-        if self._is_rotated and not self._policy.distinct:
+        if self._is_rotated:
             rates = self._with_repeated_powers(rates)
         return np.minimum.accumulate(rates)

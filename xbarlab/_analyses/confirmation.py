@@ -9,7 +9,7 @@ import pandas as pd
 from saber_link.importance.estimation import Goal
 from saber_link.importance.rates import LEAST_LOG2_RATE, Rate
 from saber_link.tails.failure_rate import Tail
-from xbarlab._analyses.importance import not_covered, rate_columns, sample_tails
+from xbarlab._analyses.importance import held_to_convolution, not_covered, rate_columns, sample_tails
 from xbarlab._analyses.tails import Evidence
 from xbarlab._analyses.trials import TrialRequest, tally_trials
 from xbarlab._base.rounding import log2_of, significant
@@ -80,7 +80,7 @@ def _check(candidate: Candidate, log2_target: float, goal: Goal, workers: Worker
         rates: Sequence[Rate] = _counted_rates(candidate, workers)
     else:
         (sampled,) = sample_tails([point], [experiment], goal._replace(log2_target=log2_target), workers)
-        rates = sampled.rates
+        rates = held_to_convolution(sampled, tail).rates
 
     rate = rates[-1]
     verdict = "unproven"

@@ -4,6 +4,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import zip_longest
 
@@ -17,6 +18,7 @@ from saber_link.importance.plain import with_independent_trials
 from saber_link.importance.rates import Rate
 from saber_link.importance.support import uncovered
 from saber_link.importance.terms import MOST_RETRIES
+from saber_link.tails.failure_rate import Tail
 from xbarlab._analyses.tail_warnings import doubt_warnings
 from xbarlab._analyses.tails import Evidence, approximation_columns
 from xbarlab._base.arguments import read_positive
@@ -33,6 +35,8 @@ _SECONDS_IN = {"m": 60, "min": 60, "h": 3600}
 """Nobody means milliseconds by a time limit of 10m."""
 _PERCENT = 100
 _LEAST_LISTED_SHARE = 0.0005
+_CONVOLUTION_BITS = 2
+"""A computed rate that is not marked is within so many bits of the true one."""
 
 
 def _read_seconds(time_limit: object) -> float:
@@ -142,6 +146,24 @@ def sample_tails(
             if key in estimate.answers:
                 estimate.answers[key] = text
     return [estimates[name].estimation.result() for name in names]
+
+
+def held_to_convolution(sampled: SampledTail, computed: Tail) -> SampledTail:
+    """Return an estimate with a doubt on each rate that lies far below an unmarked computed one.
+
+    Annealing can miss a way to fail that no small step leads to, and its weights do not show that.
+    """
+    rates = []
+    for rate, computed_rate, computed_doubts in zip(
+        sampled.rates, computed.rates, computed.doubts, strict=True
+    ):
+        if not computed_doubts and computed_rate > 2 ** (rate.log2_high + _CONVOLUTION_BITS):
+            log2_computed = math.log2(computed_rate)
+            doubt = f"the convolution gives 2^{log2_computed:.1f}, so its trials may miss a way to fail"
+            rates.append(replace(rate, doubts=(*rate.doubts, doubt)))
+        else:
+            rates.append(rate)
+    return replace(sampled, rates=tuple(rates))
 
 
 def _rounded(log2_rate: float) -> float:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from saber_link.importance.estimation import Goal
 from xbarlab._analyses.importance import (
     cause_table,
+    held_to_convolution,
     read_goal,
     require_covered,
     sample_tails,
@@ -54,7 +55,9 @@ def add_tails(output: OutputFolder, method: TailsMethod) -> None:
     output.options[TAILS_METHOD] = digest(method.name, method.goal.width, method.goal.time_limit)
     if method.name == "importance":
         require_covered(sweep, output.experiments)
-        sampled = sample_tails(sweep.points, output.experiments, method.goal, output.workers)
+        estimates = sample_tails(sweep.points, output.experiments, method.goal, output.workers)
+        computed = compute_tails(sweep.points, output.experiments, output.workers)
+        sampled = list(map(held_to_convolution, estimates, computed))
         output.tables["tails"] = sampled_tail_table(sweep, sampled, output.evidence())
         output.tables["causes"] = cause_table(sweep, sampled)
         output.warnings[TAILS] = sampling_warnings(sweep.points, sampled, method.goal)

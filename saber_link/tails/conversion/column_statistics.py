@@ -12,7 +12,7 @@ from saber_link.tails.conversion.column_kinds import ColumnVariances, column_kin
 from saber_link.tails.conversion.distributions import CellSums, ErrorDistribution, Normal, SummedCells
 from saber_link.tails.conversion.ir_drop import IrDropErrors
 from saber_link.tails.conversion.read_counts import CountDistribution
-from saber_link.tails.conversion.states import ColumnCells, ConversionStates
+from saber_link.tails.conversion.states import ColumnCells, ConversionStates, DrivenCells
 from saber_link.tails.precision import TINY
 
 _SMALL_OFF_CELL_ERROR = 0.002
@@ -28,7 +28,7 @@ An ADC makes so many conversions that its worst threshold is often met again. Th
 """
 
 
-class _DrivenCells:
+class _CellsOfRead:
     """The ON and OFF cells that a read drives, for each count."""
 
     def __init__(self, counts: CountDistribution, circuit: CircuitErrors, leak: float) -> None:
@@ -127,7 +127,7 @@ def column_states(
     """
     cell = circuits.cell
     count = np.arange(len(counts.probabilities))
-    driven = _DrivenCells(counts, circuit, cell.leak)
+    driven = _CellsOfRead(counts, circuit, cell.leak)
     fixed_circuit_variance, fresh_circuit_variance = circuit_variances(circuit, circuits, noise)
 
     ir_drop_variance = _ir_drop_variance(ir_drop, circuit, counts.probabilities)
@@ -183,10 +183,11 @@ def column_states(
         adc_variance=circuit.shared_adc_variance + _THRESHOLD_MET_AGAIN * own_threshold_variance,
         programming_variance=on_programming_variance + off_programming_variance,
         pooled_fraction=float(counts.probabilities @ pooled_variance / max(mean_variance, TINY)),
+        driven=DrivenCells(
+            counts.height, counts.density, counts.mean_stored, count.astype(float), on_variance
+        ),
         cells=ColumnCells(
             rows=counts.height,
-            mean_stored=counts.mean_stored,
-            on_variance=on_variance,
             worst_kinds=len(counts.column_kinds) if ir_drop else 0,
         ),
     )

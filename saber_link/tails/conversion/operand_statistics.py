@@ -10,6 +10,7 @@ from saber_link.mapping.plan import Bank
 from saber_link.mapping.programming import cell_codes, row_values
 from saber_link.numerics.random_streams import derive
 from saber_link.schemes.protocol import Scheme
+from saber_link.tails.precision import TINY
 
 _SAMPLED_KEYS = 1024
 _SAMPLED_OUTPUT_COLUMNS = 32
@@ -58,16 +59,31 @@ def cell_patterns(scheme: Scheme, bank: Bank) -> tuple[Bools, Floats]:
     return patterns, np.stack(by_group, axis=1)
 
 
+def _row_bits(bank: Bank, sign: int) -> Bools:
+    """Return whether rows are driven by uniform operands times a sign, shape (cycles, samples)."""
+    product = bank.product
+    rows, coefficients = product.input_map.shape
+    operand_count = math.ceil(_SAMPLED_ROW_VALUES / rows)
+    operands = np.random.default_rng(0).integers(product.input_modulus, size=(operand_count, coefficients))
+    values = row_values(bank, sign * operands % product.input_modulus).reshape(operand_count, -1)[:, :rows]
+    return (values.ravel() >> np.arange(product.cycles)[:, None] & 1).astype(bool)
+
+
+@lru_cache(maxsize=64)
+def negation_correlations(bank: Bank) -> Floats:
+    """Return how an input's bit in each cycle goes with its negative's in each, shape (cycles, cycles)."""
+    bits, negated_bits = (_row_bits(bank, sign).astype(float) for sign in (1, -1))
+    covariances = bits @ negated_bits.T / bits.shape[1] - np.outer(
+        bits.mean(axis=1), negated_bits.mean(axis=1)
+    )
+    return covariances / np.maximum(np.outer(bits.std(axis=1), negated_bits.std(axis=1)), TINY)
+
+
 @lru_cache(maxsize=64)
 def input_densities(bank: Bank) -> Floats:
     """Return the probability that a row is driven in each cycle, for uniform operands, shape (cycles,).
 
     It is a half for a modulus that is a power of two. A prime's top bits are set less often.
     """
-    product = bank.product
-    rows, coefficients = product.input_map.shape
-    operand_count = math.ceil(_SAMPLED_ROW_VALUES / rows)
-    operands = np.random.default_rng(0).integers(product.input_modulus, size=(operand_count, coefficients))
-    values = row_values(bank, operands).reshape(operand_count, -1)[:, :rows]
-    densities = np.array([((values >> cycle) & 1).mean() for cycle in range(product.cycles)])
+    densities = _row_bits(bank, 1).mean(axis=1)
     return np.clip(np.round(densities * _DENSITY_STEPS), 1, _DENSITY_STEPS - 1) / _DENSITY_STEPS

@@ -19,7 +19,7 @@ from saber_link.tails.conversion.distributions import Normal
 from saber_link.tails.conversion.read_counts import count_distribution
 from saber_link.tails.conversion.sac_sampling import SacDraws, SummedReads, sample_conversion
 from saber_link.tails.conversion.shared_errors import SharedError, VarianceSplit, shared_normal
-from saber_link.tails.conversion.states import ConversionStates
+from saber_link.tails.conversion.states import ConversionStates, DrivenCells
 from saber_link.tails.precision import TINY
 
 _STATE_BINS = 48
@@ -209,6 +209,7 @@ def sac_states(
     mean_weight_variance = circuits.sac_weight_sigma**2 * mean_weight_power
     pooled_variance = circuit.fixed_variance[conversion] - circuit.adc_variance[conversion]
     mean_variance = float(draws.weights @ (drawn.fixed_variance + drawn.fresh_variance))
+    top_counts = mean_by_state(draws.top_count.astype(float)) * len(reads.heights)
     has_signed_sums = bank.layout.flip and len(bank.rounds) > 1
     return ConversionStates(
         probabilities=probabilities,
@@ -223,6 +224,13 @@ def sac_states(
         adc_variance=np.full(len(probabilities), circuit.adc_variance[conversion]),
         programming_variance=mean_by_state(drawn.programming_variance),
         pooled_fraction=float(pooled_variance / max(mean_variance, TINY)),
+        driven=DrivenCells(
+            rows=int(reads.heights.sum()),
+            density=float(reads.densities[np.abs(reads.gains).max(axis=(0, 2)).argmax()]),
+            stored=top_counts / np.maximum(mean_by_state(draws.driven_fraction), TINY),
+            on_count=top_counts,
+            variance=mean_by_state(drawn.programming_variance),
+        ),
         rare_key_fraction=mean_weight_variance / max(mean_variance, TINY) if has_signed_sums else 0.0,
         common_correlations=_common_correlations(weights_by_kind, drawn) if mean_weight_variance else None,
     )

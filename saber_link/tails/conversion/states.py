@@ -12,12 +12,22 @@ class ColumnCells(NamedTuple):
     """The cells of a column that is converted on its own."""
 
     rows: int
-    mean_stored: Floats
-    """The mean number of ON cells that it stores, given the count, shape (counts,)."""
-    on_variance: Floats
-    """The part of the fixed variance that the driven ON cells make, shape (counts,)."""
     worst_kinds: int
     """So many of the first ``column_kinds`` have the worst IR drop that was seen."""
+
+
+class DrivenCells(NamedTuple):
+    """The ON cells behind each state. A SAC counts as its most significant column, which errs most."""
+
+    rows: int
+    density: float
+    """The probability that an input drives a row."""
+    stored: Floats
+    """The mean number of ON cells, shape (states,)."""
+    on_count: Floats
+    """The mean number of them that is driven."""
+    variance: Floats
+    """The part of the fixed variance that those make."""
 
 
 @dataclass(frozen=True)
@@ -59,6 +69,7 @@ class ConversionStates:
     """The part of the fixed variance that writing the cells again would draw anew."""
     pooled_fraction: float
     """The fraction of the variance that is the analog circuits' fixed error, and is taken as normal."""
+    driven: DrivenCells
     cells: ColumnCells | None = None
     """This is None after SACs."""
     rare_key_fraction: float = 0.0

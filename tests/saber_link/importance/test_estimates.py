@@ -87,6 +87,14 @@ def test_three_rotated_retries_meet_an_independent_model(rig):
 
 
 @pytest.mark.slow
+def test_the_one_power_that_negates_an_ml_kem_ciphertext_is_not_overlooked(rig):
+    """The convolution gives 2^-74.8. Trials that are not steered to that power give 2^-78."""
+    keys = {"scheme": "ml-kem-768", "cell__programming_sigma": 0.009, "retry__policy": "rotate"}
+    rate = sampled_tail(rig(**IDEAL, **keys, retry__max=1).point(), Goal(last_only=True)).rates[-1]
+    assert rate.log2_rate == pytest.approx(-74.8, abs=rate.width + 0.5)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("trials", "keys"),
     [

@@ -9,8 +9,9 @@ from scipy import stats
 from saber_link.schemes.crc import syndromes
 from saber_link.tails.conversion.distributions import NORMALS, SummedCells
 from saber_link.tails.conversion.ir_drop import _sum_pmfs
+from saber_link.tails.conversion.operand_statistics import negation_correlations
 from saber_link.tails.failure_rate import failure_tail
-from saber_link.tails.rotation import with_repeated_powers
+from saber_link.tails.rotation import AlikePowers, with_repeated_powers
 from saber_link.tails.undetected import passing_share
 
 P = "cell__programming_sigma"
@@ -20,6 +21,7 @@ DISTINCT = {"retry__policy": "rotate-distinct"}
 RESENT = {"retry__policy": "resend"}
 SHORT = {"array__rows_per_read": 16}
 PERFECT_WEIGHTS = {"sac__weight_sigma": 0}
+PERFECT_SAC = {"readout__design": "sac-basic"} | PERFECT_WEIGHTS
 
 
 def slow(*values):
@@ -52,6 +54,12 @@ def tail(rig):
         slow({P: 0.0005, "readout__design": "sac-basic", "retry__max": 1} | RESENT, -27.5),
         slow({R: 0.003, "readout__design": "sac-basic", "retry__max": 1}, -62.8),
         slow({P: 0.0005, "readout__design": "sac-basic", "array__rows_per_read": 32, "retry__max": 0}, -82.0),
+        slow(
+            {P: 0.001256, R: 0.001674, "scheme": "ml-kem-768", "retry__max": 1} | PERFECT_SAC | RESENT, -113.1
+        ),
+        # Without the power that negates the ciphertext, these would be 5 bits lower or more.
+        ({P: 0.009, "scheme": "ml-kem-768", "retry__max": 1} | ROTATED, -75.3),
+        slow({P: 0.007, "scheme": "ml-kem-1024", "retry__max": 1} | DISTINCT, -109.7),
     ],
 )
 def test_the_last_rate_is_close_to_a_reference_and_is_not_marked(tail, keys, log2_rate):
@@ -93,6 +101,22 @@ def test_only_the_rows_that_an_approximation_reaches_are_marked(tail, keys, mark
     assert [reason in str(of_row) for of_row in doubts] == [retries >= marked_from for retries in range(4)]
 
 
+@pytest.mark.slow
+def test_errors_that_a_converter_rounds_away_do_not_count_as_lasting(tail):
+    """Importance sampling gives 2^-18.3. The analog errors' own lasting fraction would give 2^-15.5."""
+    rate = tail(**{P: 0.00304, R: 0.00405, "retry__max": 1} | PERFECT_SAC).rates[-1]
+    assert np.log2(rate) == pytest.approx(-18.3, abs=1.5)
+
+
+@pytest.mark.parametrize(
+    ("scheme", "cycle", "kept"), [("saber", 0, 1), ("saber", 8, -1), ("ml-kem-768", 8, 1)]
+)
+def test_negation_keeps_or_inverts_a_bit_as_its_arithmetic_says(rig, scheme, cycle, kept):
+    """3329 - (256 h + l) is 256 (12 - h) + (257 - l) for all l above 1, and 12 - h is as odd as h."""
+    (bank,) = rig(model__kind="ideal", scheme=scheme).point().experiment.banks
+    assert negation_correlations(bank)[cycle, cycle] == pytest.approx(kept, abs=0.02)
+
+
 def test_clipping_persists_under_rotate_as_in_125_024_trials(tail):
     rate = tail(adc__bits=4, array__rows_per_read=32, retry__max=2, **ROTATED).rates[-1]
     assert rate / (47 / 125_024) == pytest.approx(1.2, abs=0.7)
@@ -129,7 +153,9 @@ def test_repeated_powers_are_counted_as_by_listing_every_draw(is_one_fault):
             _, uses = np.unique([0, *powers], return_counts=True)
             rates.append(repeat_rates[retries] if is_one_fault else repeat_rates[uses - 1].prod())
         expected.append(np.mean(rates))
-    assert with_repeated_powers(distinct_rates, repeat_rates, powers=5) == pytest.approx(expected)
+    assert with_repeated_powers(distinct_rates, repeat_rates, AlikePowers(1 / 5, 0)) == pytest.approx(
+        expected
+    )
 
 
 def test_the_crc_sees_karatsubas_pairs_of_wrong_bits(rig):

@@ -8,8 +8,11 @@ import pytest
 from typer.testing import CliRunner
 
 import xbarlab
+from saber_link.importance.estimation import SampledTail
+from saber_link.importance.rates import Rate
+from saber_link.tails.failure_rate import Tail
 from xbarlab import CampaignWarning
-from xbarlab._analyses.importance import read_goal
+from xbarlab._analyses.importance import held_to_convolution, read_goal
 from xbarlab._cli import app
 from xbarlab._views.answers import find_answers
 
@@ -29,6 +32,15 @@ def campaign(tmp_path, monkeypatch):
 
 def estimate(**options):
     return xbarlab.tails("mine.toml", method="importance", progress=False, **{"workers": 1} | options)
+
+
+def test_an_estimate_far_below_an_unmarked_convolution_is_marked():
+    sampled = SampledTail((Rate(-78.0, -78.7, -77.1),) * 4, -86.0, seconds=1, is_out_of_time=False)
+    rates = (2.0**-66, 2.0**-66, 2.0**-76, 2.0**-90)
+    computed = Tail(rates, (0.0,) * 4, 1.0, doubts=((), ("it clips",), (), ()))
+    first, *others = (rate.doubts for rate in held_to_convolution(sampled, computed).rates)
+    assert "the convolution gives 2^-66.0" in first[0]
+    assert others == [()] * 3
 
 
 @pytest.mark.slow
