@@ -1,6 +1,6 @@
 """Holds the convolution to importance sampling, and both to ordinary trials, on designs drawn at random.
 
-Usage: python benchmarks/tails_audit.py [--seed N] [--designs N] [--seconds S] [--out FILE]
+Usage: python benchmarks/tails_audit.py [--seed N] [--designs N] [--skip N ...] [--seconds S] [--out FILE]
 
 The output has a row for each design and retry limit. If it exists, its estimates and counts are kept and only
 the convolution runs again, so an audit resumes, and a change to the convolution is checked in minutes.
@@ -144,12 +144,13 @@ def print_counts(table: pd.DataFrame) -> None:
     print(f"within the joint 95% interval. No unmarked convolution is over {worst:.1f} bits from them.")
 
 
-def main(seed: int, designs: int, seconds: float, out: Path) -> None:
+def main(seed: int, designs: int, skip: list[int], seconds: float, out: Path) -> None:
     """Run an audit, or go on with one, and print its summary."""
     known = pd.read_csv(out).to_dict("records") if out.exists() else []
-    rows_by_design = {number: [row for row in known if row["design"] == number] for number in range(designs)}
+    numbers = [number for number in range(designs + len(skip)) if number not in skip]
+    rows_by_design = {number: [row for row in known if row["design"] == number] for number in numbers}
     with temporary_workers() as workers:
-        drawn = [draw_design(seed, number, workers) for number in range(designs)]
+        drawn = {number: draw_design(seed, number, workers) for number in numbers}
     executor = loky.get_reusable_executor()
     audits = [
         executor.submit(audit, number, drawn[number], rows, seconds)
@@ -169,6 +170,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--seed", type=int, default=2029)
     parser.add_argument("--designs", type=int, default=60)
+    parser.add_argument("--skip", type=int, nargs="*", default=[], help="designs to replace by further ones")
     parser.add_argument("--seconds", type=float, default=100, help="importance sampling's time for a design")
     parser.add_argument("--out", type=Path, default=Path("tails-audit.csv"))
     main(**vars(parser.parse_args()))
