@@ -20,6 +20,21 @@ PROBE_SOURCE = "Iprobe 0 sum dc 0 ac 1"
 _COMPENSATION = ("c_miller", "c_feedback")
 _OP_AMP_INPUT_CAPACITANCE = 5e-15
 """The behavioural op-amp's input has this many farads."""
+_IDEAL_OUTPUT_OHMS = 1e3
+"""An ideal source drives its load through this, which changes no output. Without it, the rounding errors of
+a high gain become currents that stall a transient."""
+
+
+def _has_ideal_output(tia: Subcircuit) -> bool:
+    """Return whether a voltage source holds a TIA's output against ground."""
+    nodes = {*tia.pins[1:2], "0"}
+    for statement in tia.statements:
+        is_voltage_source = statement.letter in "eh" or (
+            statement.letter == "b" and "v" in statement.settings
+        )
+        if is_voltage_source and set(statement.nodes[:2]) == nodes:
+            return True
+    return False
 
 
 @dataclass(frozen=True)
@@ -131,7 +146,11 @@ class Tia:
             f"C{name} {source} 0 {spice_number(self.wire_capacitance)}",
         ]
         if self.amplifier.load_capacitance:
-            lines.append(f"C{name}_load {output} 0 {spice_number(self.amplifier.load_capacitance)}")
+            loaded_node = output
+            if _has_ideal_output(core):
+                loaded_node = f"{name}_load"
+                lines.append(f"R{name}_load {output} {loaded_node} {_IDEAL_OUTPUT_OHMS} noisy=0")
+            lines.append(f"C{name}_load {loaded_node} 0 {spice_number(self.amplifier.load_capacitance)}")
         return lines
 
     def _behavioural_core(self, op_amp: OpAmp, name: str, source: str, output: str) -> list[str]:
