@@ -135,12 +135,14 @@ def print_comparison(table: pd.DataFrame) -> None:
 
 def print_counts(table: pd.DataFrame) -> None:
     """Print how both methods agree with ordinary trials, where those have counted failures."""
-    rows = table.dropna(subset="counted")
+    rows = table.dropna(subset=["counted", "importance"])
     widths = [rows[f"{method}_high"] - rows[f"{method}_low"] for method in ("importance", "counted")]
     agrees = (rows["importance"] - rows["counted"]).abs() <= np.hypot(*widths) / 2
     unmarked = rows[rows["convolution_doubts"].isna()]
     worst = (unmarked["convolution"] - unmarked["counted"]).abs().max()
-    print(f"Ordinary trials count {len(rows)} rates. Importance sampling meets {agrees.sum()} of them")
+    print(
+        f"Ordinary trials count {len(rows)} estimated rates. Importance sampling meets {agrees.sum()} of them"
+    )
     print(f"within the joint 95% interval. No unmarked convolution is over {worst:.1f} bits from them.")
 
 
