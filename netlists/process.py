@@ -8,7 +8,10 @@ from device_models.transistors import CARD
 from netlists.deck import spice_number
 
 MISMATCH_SWITCH_NOTE = "* Mismatch is the library's own, as it would be with this parameter at 1: "
-"""A deck with this line gets each transistor's mismatch from its library, and not from Pelgrom's law."""
+"""A deck has this comment, and then the name of the library's mismatch switch, to use the PDK's mismatch.
+
+The simulator then takes each threshold's sigma from the library, and not from Pelgrom's law.
+"""
 _BUILT_IN_LENGTH = 32e-9
 """The built-in card is for gates of this many metres."""
 _BUILT_IN_NMOS = "built_in_n"

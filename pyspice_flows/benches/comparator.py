@@ -1,4 +1,4 @@
-"""Times a SAR ADC's comparator on its own, without variation."""
+"""Measures the decision time of a SAR ADC's comparator, with ideal sources and no mismatch."""
 
 from functools import lru_cache
 from typing import NamedTuple

@@ -137,7 +137,7 @@ def diagnose_amplifier(bench: TiaBench | SacBench, timeout: float) -> list[Findi
 
 
 def _comparator_findings(adc: SarAdc, timeout: float) -> Iterator[Finding]:
-    """Yield what is wrong with a comparator on its own, between ideal sources."""
+    """Yield a finding if a comparator never decides, is inverted or is too slow, with ideal inputs."""
     timing = time_comparator(adc, timeout)
     fine, coarse = timing
     if coarse is None:

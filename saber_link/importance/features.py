@@ -53,10 +53,10 @@ def _kept_by_negation(design: LocalDesign) -> Floats:
     """Return the correlation of an input's bit in each cycle with its negative's, where that is positive."""
     product = design.banks[0].plan.product
     values = np.arange(product.input_modulus)
+    negatives = -values % product.input_modulus
     correlations = np.zeros(max(bank.plan.product.cycles for bank in design.banks))
     for cycle in range(min(len(correlations), (product.input_modulus - 1).bit_length())):
-        bits = [sign * values % product.input_modulus >> cycle & 1 for sign in (1, -1)]
-        correlations[cycle] = np.corrcoef(bits)[0, 1]
+        correlations[cycle] = np.corrcoef((values >> cycle) & 1, (negatives >> cycle) & 1)[0, 1]
     return np.maximum(correlations, 0)
 
 

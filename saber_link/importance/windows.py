@@ -40,9 +40,14 @@ class Windows:
 
         # A conversion's tags are adjacent, so that of its first column stands for them all.
         firsts = np.flatnonzero((table["kind"] == Kind.CLIPPING) & (table["column"] == 0))
-        places = self._families[firsts] * self._length + table["position"][firsts]
+        places = self._place(firsts, table["position"][firsts])
         self._firsts = firsts[np.argsort(places)]
         self._places = np.sort(places)
+
+    def _place(self, tags: Ints, positions: Ints) -> Ints:
+        """Return a number that sorts windows by their family, and then by their position in the input."""
+        family_starts = self._families[tags] * self._length
+        return family_starts + positions % self._length
 
     def moved(self, tags: Ints, shifts: Ints) -> Ints:
         """Return the tags that read most nearly the same coefficients, once the input is moved up so far.
@@ -53,7 +58,7 @@ class Windows:
             return tags
         table = self._table
         middles = table["position"][tags] + table["height"][tags] // 2
-        places = self._families[tags] * self._length + (middles + shifts) % self._length
+        places = self._place(tags, middles + shifts)
         firsts = self._firsts[np.searchsorted(self._places, places, side="right") - 1]
         columns = (table["column"][tags] + shifts) % self._length
         return np.where(table["kind"][tags] == Kind.CLIPPING, firsts + columns, tags)

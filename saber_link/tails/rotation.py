@@ -71,7 +71,8 @@ def with_repeated_powers(distinct_rates: Floats, repeat_rates: Floats, alike: Al
             for inputs in range(1, attempts + 1)
         ]
         rates.append(probabilities[:attempts] @ by_inputs)
-        repeats = probabilities * (powers_drawn * alike.same + (powers_drawn + 1) * alike.opposite)
+        earlier_inputs = powers_drawn + 1
+        repeats = probabilities * (powers_drawn * alike.same + earlier_inputs * alike.opposite)
         probabilities = repeats + np.roll(probabilities - repeats, 1)
     return np.array(rates)
 

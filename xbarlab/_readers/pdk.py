@@ -61,7 +61,7 @@ class Pdk(SpiceFile):
         return _RESISTOR_LINE.sub(self._with_right_letter, text)
 
     def _with_right_letter(self, line: re.Match[str]) -> str:
-        """Return a resistor's line as a call if its device is a subcircuit here, and as an R if a model."""
+        """Return a resistor's line with an X in front if this PDK has a subcircuit, or an R for a model."""
         device = line["device"].lower()
         if not self.index.defines(device):
             return line[0]

@@ -66,16 +66,17 @@ def _row_bits(bank: Bank, sign: int) -> Bools:
     operand_count = math.ceil(_SAMPLED_ROW_VALUES / rows)
     operands = np.random.default_rng(0).integers(product.input_modulus, size=(operand_count, coefficients))
     values = row_values(bank, sign * operands % product.input_modulus).reshape(operand_count, -1)[:, :rows]
-    return (values.ravel() >> np.arange(product.cycles)[:, None] & 1).astype(bool)
+    cycles = np.arange(product.cycles)[:, None]
+    return ((values.ravel() >> cycles) & 1).astype(bool)
 
 
 @lru_cache(maxsize=64)
 def negation_correlations(bank: Bank) -> Floats:
-    """Return how an input's bit in each cycle goes with its negative's in each, shape (cycles, cycles)."""
-    bits, negated_bits = (_row_bits(bank, sign).astype(float) for sign in (1, -1))
-    covariances = bits @ negated_bits.T / bits.shape[1] - np.outer(
-        bits.mean(axis=1), negated_bits.mean(axis=1)
-    )
+    """Return the correlation of bit i of an input with bit j of its negative, at [i, j]."""
+    bits = _row_bits(bank, 1).astype(float)
+    negated_bits = _row_bits(bank, -1).astype(float)
+    both_set = bits @ negated_bits.T / bits.shape[1]
+    covariances = both_set - np.outer(bits.mean(axis=1), negated_bits.mean(axis=1))
     return covariances / np.maximum(np.outer(bits.std(axis=1), negated_bits.std(axis=1)), TINY)
 
 

@@ -90,6 +90,8 @@ def test_the_rows_that_inputs_have_in_common_are_counted(tail, keys, log2_rate):
         ({R: 0.0195, "array__multiplier": "karatsuba-2", "retry__crc_bits": 4}, 2, "pass the CRC"),
         ({"cell__per_bit": 2, "cell__stuck_on": 1e-9}, 0, "is stuck"),
         (RESENT, 1, "key to key"),
+        # After two retries, importance sampling gives 2^-69.6 and the convolution 2^-71.6.
+        ({P: 0.01, "scheme": "ml-kem-512"} | ROTATED, 2, "negated"),
         slow(
             {R: 0.004, "readout__design": "sac-basic", "cell__distribution": "uniform"}, 0, "taken as normal"
         ),
