@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 
 from device_models.transistors import threshold_sigma
 from netlists.deck import built_in_circuit, spice_number
+from netlists.reader.ideal_sources import has_source_across
 from netlists.reader.statements import Statement, read_statements, scoped
 from netlists.reader.user_circuit import GROUND_PIN
 
@@ -111,6 +112,8 @@ class Subcircuit:
     """The same, with each sigma in its parameter's unit."""
     is_wired: bool = field(default=False, repr=False, compare=False)
     """Whether the user has named its pins, so that their order is no guess."""
+    whole_text: str = field(default="", repr=False, compare=False)
+    """The netlist with the files that it includes written out. It is empty if ``text`` includes none."""
 
     @classmethod
     def built_in(cls, name: str) -> Self:
@@ -154,6 +157,12 @@ class Subcircuit:
     def uses_last_pin(self) -> bool:
         """Whether anything connects to its last pin, which is a cell's gate."""
         return bool(self.pins) and self.mentions(self.pins[-1]) > 1  # Its header has one mention.
+
+    @cached_property
+    def has_ideal_output(self) -> bool:
+        """Whether a controlled voltage source holds its second pin, a TIA's output, against ground."""
+        statements = read_statements(self.whole_text.lower()) or self.statements
+        return has_source_across(statements, self.name, {*self.pins[1:2], "0"})
 
     def mentions(self, word: str) -> int:
         """Return how often a name occurs in its netlist, the header included."""

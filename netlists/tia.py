@@ -25,18 +25,6 @@ _IDEAL_OUTPUT_OHMS = 1e3
 a high gain become currents that stall a transient."""
 
 
-def _has_ideal_output(tia: Subcircuit) -> bool:
-    """Return whether a voltage source holds a TIA's output against ground."""
-    nodes = {*tia.pins[1:2], "0"}
-    for statement in tia.statements:
-        is_voltage_source = statement.letter in "eh" or (
-            statement.letter == "b" and "v" in statement.settings
-        )
-        if is_voltage_source and set(statement.nodes[:2]) == nodes:
-            return True
-    return False
-
-
 @dataclass(frozen=True)
 class OpAmp:
     """A behavioural op-amp with one pole."""
@@ -147,7 +135,7 @@ class Tia:
         ]
         if self.amplifier.load_capacitance:
             loaded_node = output
-            if _has_ideal_output(core):
+            if core.has_ideal_output:
                 loaded_node = f"{name}_load"
                 lines.append(f"R{name}_load {output} {loaded_node} {_IDEAL_OUTPUT_OHMS} noisy=0")
             lines.append(f"C{name}_load {loaded_node} 0 {spice_number(self.amplifier.load_capacitance)}")

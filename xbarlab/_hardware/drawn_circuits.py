@@ -37,10 +37,11 @@ def _chosen_subcircuit(table: str, file: SpiceFile, name: str, is_wired: bool) -
             f"{file.path} must have one .subckt that no other in it calls, but has: {listed}. "
             f"Or name the one to use in {table}.subcircuit_name"
         )
-    is_its_own = name.lower() in circuit.top_subcircuits and not is_wired
-    return Subcircuit(
-        name.lower(), circuit.text if is_its_own else circuit.whole_text, file.digest, str(file.path)
-    )
+    if name.lower() in circuit.top_subcircuits and not is_wired:
+        return Subcircuit(
+            name.lower(), circuit.text, file.digest, str(file.path), whole_text=circuit.whole_text
+        )
+    return Subcircuit(name.lower(), circuit.whole_text, file.digest, str(file.path))
 
 
 def interface_of(table: str, settings: Settings, subcircuit: Subcircuit) -> Interface:
