@@ -10,12 +10,10 @@ from typing import NamedTuple
 
 from saber_link.chip.experiment import TrialPoint
 from saber_link.schemes.operations import POLICIES
-from saber_link.tails.attribution import fixed_fraction
 from saber_link.tails.causes import Cause
 from saber_link.tails.conversion.code_errors import Misreads, StuckOrClippingErrors
 from saber_link.tails.conversion.distributions import Normal
 from saber_link.tails.first_attempt import FirstAttempt
-from saber_link.tails.negation import kept_share
 from saber_link.tails.precision import TINY
 
 _NOTABLE_SHARE = 0.2
@@ -33,8 +31,6 @@ _TOLERATED_RARE_KEY_NATS = 22.0
 """The same for errors whose variance is known only for the commoner keys. Several groups of rows halve it."""
 _NOTABLE_COINCIDENCE_SHARE = 1 / 64
 """Causes coincide far more often than independent ones would, so even this share of a rate counts."""
-_NOTABLE_KEPT_SHARE = 0.05
-"""Negation matters if it keeps this much of the input bits that cause failures."""
 _SURE_EXPONENT_SHARE = 0.75
 """A doubtful rate of 2^-n may really be as high as 2^-(n times this)."""
 
@@ -116,15 +112,6 @@ def _misread_doubts(tile: FirstAttempt, parts: RateParts) -> Iterator[str]:
         yield "it rests on the errors of SAC weights under rare keys, whose flips make the sums large"
 
 
-def _negation_doubts(tile: FirstAttempt, parts: RateParts) -> Iterator[str]:
-    """Yield a doubt for several rotated retries, since negation is modelled only for a pair of attempts."""
-    if parts.retries < 2 or parts.rate >= _COUNTABLE_RATE or not POLICIES[tile.experiment.policy].rotates:
-        return
-    has_fixed_errors = fixed_fraction([cause.errors for cause in tile.cause_counts]) > _NOTABLE_SHARE
-    if has_fixed_errors and kept_share(tile) > _NOTABLE_KEPT_SHARE:
-        yield "a negated input keeps some of its bits, which is only roughly known for several retries"
-
-
 def _has_normal_cells(point: TrialPoint) -> bool:
     circuits = point.experiment.circuits[0]
     return (
@@ -164,5 +151,4 @@ def doubts_about(point: TrialPoint, tiles: Sequence[FirstAttempt], parts: RatePa
         doubts += _clipping_doubts(tile, parts)
         if hardware_may_matter:
             doubts += _misread_doubts(tile, parts)
-            doubts += _negation_doubts(tile, parts)
     return tuple(dict.fromkeys(doubts))

@@ -26,19 +26,6 @@ def _hazards_by_cycle(first: FirstAttempt) -> dict[int, Floats]:
     return hazards
 
 
-def kept_share(first: FirstAttempt) -> float:
-    """Return the correlation of an input's bits with its negative's, as a mean over cycles by their failures.
-
-    Only positive correlations count.
-    """
-    hazards = _hazards_by_cycle(first)
-    kept_hazard = 0.0
-    for bank_index, of_bank in hazards.items():
-        correlations = negation_correlations(first.experiment.banks[bank_index]).diagonal()
-        kept_hazard += float(of_bank @ np.maximum(correlations, 0))
-    return kept_hazard / max(sum(float(of_bank.sum()) for of_bank in hazards.values()), TINY)
-
-
 def negation_likeness(first: FirstAttempt, distinct_rate: float, repeat_rate: float) -> float:
     """Return the probability of a true repeat that would add as many failures as a negation does.
 

@@ -8,7 +8,7 @@
 - It also drives a similar number of rows in some group, which raises the counts of all columns.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -54,6 +54,23 @@ def _rate_with_repeats(distinct_rates: Floats, repeat_rates: Floats, inputs: int
     return float(distinct_rates[inputs - 1] * np.exp(log_again))
 
 
+def distinct_inputs(alike: AlikePowers, attempts: int) -> Iterator[Floats]:
+    """Yield the probabilities of 1, 2, ... distinct inputs in the first attempt, the first two, and so on.
+
+    An input can be negated only once. The power that did so can then be drawn again like any other.
+    """
+    retried_inputs, negated_inputs = np.indices((attempts, attempts))
+    unnegated_inputs = np.maximum(1 + retried_inputs - negated_inputs, 0)
+    probabilities = np.zeros((attempts, attempts))
+    probabilities[0, 0] = 1
+    for attempt in range(1, attempts + 1):
+        yield probabilities.sum(axis=1)[:attempt]
+        same = probabilities * (retried_inputs + negated_inputs) * alike.same
+        opposite = probabilities * unnegated_inputs * alike.opposite
+        new = probabilities - same - opposite
+        probabilities = same + np.roll(opposite, 1, axis=1) + np.roll(new, 1, axis=0)
+
+
 def with_repeated_powers(distinct_rates: Floats, repeat_rates: Floats, alike: AlikePowers) -> Floats:
     """Return the probability that the first n attempts all fail, if retries can repeat an input.
 
@@ -62,18 +79,13 @@ def with_repeated_powers(distinct_rates: Floats, repeat_rates: Floats, alike: Al
         repeat_rates: The same if all attempts have one input.
         alike: How often they do.
     """
-    powers_drawn = np.arange(len(distinct_rates))
-    probabilities = (powers_drawn == 0).astype(float)
     rates = []
-    for attempts in range(1, len(distinct_rates) + 1):
+    for attempts, input_probabilities in enumerate(distinct_inputs(alike, len(distinct_rates)), start=1):
         by_inputs = [
             _rate_with_repeats(distinct_rates, repeat_rates, inputs, attempts)
             for inputs in range(1, attempts + 1)
         ]
-        rates.append(probabilities[:attempts] @ by_inputs)
-        earlier_inputs = powers_drawn + 1
-        repeats = probabilities * (powers_drawn * alike.same + earlier_inputs * alike.opposite)
-        probabilities = repeats + np.roll(probabilities - repeats, 1)
+        rates.append(input_probabilities @ by_inputs)
     return np.array(rates)
 
 

@@ -11,7 +11,7 @@ from saber_link.tails.conversion.distributions import NORMALS, SummedCells
 from saber_link.tails.conversion.ir_drop import _sum_pmfs
 from saber_link.tails.conversion.operand_statistics import negation_correlations
 from saber_link.tails.failure_rate import failure_tail
-from saber_link.tails.rotation import AlikePowers, with_repeated_powers
+from saber_link.tails.rotation import AlikePowers, distinct_inputs, with_repeated_powers
 from saber_link.tails.undetected import passing_share
 
 P = "cell__programming_sigma"
@@ -60,6 +60,8 @@ def tail(rig):
         # Without the power that negates the ciphertext, these would be 5 bits lower or more.
         ({P: 0.009, "scheme": "ml-kem-768", "retry__max": 1} | ROTATED, -75.3),
         slow({P: 0.007, "scheme": "ml-kem-1024", "retry__max": 1} | DISTINCT, -109.7),
+        # Both retries draw that power, so the second repeats all of the first.
+        ({P: 0.01, "scheme": "ml-kem-512", "retry__max": 2} | ROTATED, -69.6),
     ],
 )
 def test_the_last_rate_is_close_to_a_reference_and_is_not_marked(tail, keys, log2_rate):
@@ -90,8 +92,6 @@ def test_the_rows_that_inputs_have_in_common_are_counted(tail, keys, log2_rate):
         ({R: 0.0195, "array__multiplier": "karatsuba-2", "retry__crc_bits": 4}, 2, "pass the CRC"),
         ({"cell__per_bit": 2, "cell__stuck_on": 1e-9}, 0, "is stuck"),
         (RESENT, 1, "key to key"),
-        # After two retries, importance sampling gives 2^-69.6 and the convolution 2^-71.6.
-        ({P: 0.01, "scheme": "ml-kem-512"} | ROTATED, 2, "negated"),
         slow(
             {R: 0.004, "readout__design": "sac-basic", "cell__distribution": "uniform"}, 0, "taken as normal"
         ),
@@ -158,6 +158,16 @@ def test_repeated_powers_are_counted_as_by_listing_every_draw(is_one_fault):
     assert with_repeated_powers(distinct_rates, repeat_rates, AlikePowers(1 / 5, 0)) == pytest.approx(
         expected
     )
+
+
+def test_inputs_that_are_equal_but_for_their_sign_are_counted_as_by_listing_all_powers():
+    degree = 4
+    powers = range(1, 2 * degree)
+    alike = AlikePowers(same=1 / len(powers), opposite=1 / len(powers))
+    for retries, probabilities in enumerate(distinct_inputs(alike, attempts=5)):
+        draws = itertools.product(powers, repeat=retries)
+        inputs = [len({power % degree for power in (0, *drawn)}) for drawn in draws]
+        assert probabilities == pytest.approx(np.bincount(inputs, minlength=retries + 2)[1:] / len(inputs))
 
 
 def test_the_crc_sees_karatsubas_pairs_of_wrong_bits(rig):
