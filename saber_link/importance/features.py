@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from device_models.array_types import Floats, Ints
+from device_models.array_types import Bools, Floats, Ints
 from saber_link.importance.candidates import Candidates, negation_keeps_bits, same_bit
 from saber_link.importance.local.design import LocalDesign
 from saber_link.importance.tag_space import Relation, TagSpace
@@ -68,6 +68,7 @@ class Describer:
         self._space = space
         table = space.table
         self._kinds = np.unique(table["kind"]).tolist()
+        self._has_high_counts = bool(table["at_high_count"].any())
         self._classes = {
             Group.KIND: space.relations["kind"],
             Group.BIT_SLICE: Relation.of(
@@ -82,6 +83,8 @@ class Describer:
         for group, relation in self._classes.items():
             rows += [(group, share) for share in _shares(relation.labels[tags], len(relation.sizes))]
         table = self._space.table
+        if self._has_high_counts:
+            rows.append((Group.KIND, table["at_high_count"][tags].mean(axis=1)))
         if len(self._design.banks) > 1:
             is_conversion = table["kind"][tags] != Kind.SUM
             by_bank = _shares((table["bank"][tags] + 1) * is_conversion, len(self._design.banks) + 1)
@@ -143,7 +146,20 @@ class Describer:
             for overlap in overlaps:
                 same_input = overlap * (both & alike["input"])
                 rows += [(Group.SHARED_INPUT, same_input), (Group.SHARED_INPUT, same_input * alike["cells"])]
+        if self._has_high_counts:
+            rows += self._high_count_likenesses(tags, overlaps[0] * alike["input"], alike["cells"])
         return rows
+
+    def _high_count_likenesses(self, tags: Ints, same_input: Floats, same_cells: Bools) -> _Rows:
+        """Return what two tags share of a high count. One read's count cannot be both high and low."""
+        first, second = self._space.table["at_high_count"][tags].T
+        both = first * second
+        return [
+            (Group.SHARED_INPUT, both * same_cells),
+            (Group.SHARED_INPUT, both * same_input),
+            (Group.SHARED_HARDWARE, both * same_input * same_cells),
+            (Group.SHARED_HARDWARE, (first != second) * same_input * same_cells),
+        ]
 
     def _of_pairs(self, candidates: Candidates, term: Term) -> _Rows:
         """Return each likeness as a mean over all pairs of tags, and over the tags' closest partners.

@@ -15,7 +15,7 @@ _NEIGHBOURS = 8
 
 _FIELDS = (
     "kind bank conversion column direction site block group cycle line height bit_slice reads converter "
-    "polynomial position"
+    "polynomial position at_high_count"
 )
 _TAG_TYPE = np.dtype(
     [
@@ -102,6 +102,14 @@ def _conversion_tags(index: int, bank: LocalBank, kind: Kind, direction: int) ->
     return tags.ravel()
 
 
+def _high_count_tags(bank: LocalBank, misreads: NDArray[Any], direction: int) -> NDArray[Any]:
+    """Return a second tag for each of these misreads whose read can have a high count."""
+    max_counts = bank.plan.layout.max_counts[misreads["block"], misreads["group"]]
+    tags = misreads[max_counts >= bank.least_high_counts[direction]]
+    tags["at_high_count"] = 1
+    return tags
+
+
 def _sum_tags(design: LocalDesign) -> NDArray[Any]:
     """Return the two tags of each coefficient's sum, the one for a low value first."""
     plan = design.banks[0].plan
@@ -135,8 +143,10 @@ class TagSpace:
     def __init__(self, design: LocalDesign) -> None:
         tables = [_sum_tags(design)]
         for index, bank in enumerate(design.banks):
-            for kind in (Kind.MISREAD, Kind.CLIPPING):
-                tables += [_conversion_tags(index, bank, kind, direction) for direction in (-1, 1)]
+            for direction in (-1, 1):
+                misreads = _conversion_tags(index, bank, Kind.MISREAD, direction)
+                tables += [misreads, _high_count_tags(bank, misreads, direction)]
+            tables += [_conversion_tags(index, bank, Kind.CLIPPING, direction) for direction in (-1, 1)]
         table = self.table = np.concatenate(tables)
 
         is_sum = (table["kind"] == Kind.SUM).astype(int)

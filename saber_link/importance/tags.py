@@ -44,6 +44,8 @@ class Tag(NamedTuple):
     """This is an output column of the bank, or for a sum a coefficient of the whole product."""
     direction: int
     """This is 1 for a value that is too high, and -1 for one that is too low."""
+    at_high_count: int = 0
+    """This is 1 for a misread at a count that ``high_counts`` sets apart, and 0 for any other tag."""
 
 
 class Scenario(NamedTuple):

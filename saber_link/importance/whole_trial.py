@@ -153,7 +153,10 @@ class WholeTrial:
             if is_clipped[conversion, column]:
                 causes.add(Tag(Kind.CLIPPING, bank, conversion, column, -sign))
             else:
-                causes.add(Tag(Kind.MISREAD, bank, conversion, column, sign))
+                is_high = (
+                    reading.exact[conversion, column] >= self._design.banks[bank].least_high_counts[sign]
+                )
+                causes.add(Tag(Kind.MISREAD, bank, conversion, column, sign, int(is_high)))
         return causes, reach @ is_cause.any(axis=0) > 0
 
     def _causes(self, readings: list[_BankReading], is_wrong: Bools, noise: Ints) -> set[Tag]:

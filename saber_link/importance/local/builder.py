@@ -5,6 +5,7 @@ from collections import defaultdict
 import numpy as np
 
 from device_models.array_types import Bools, Ints
+from saber_link.importance.high_counts import NO_COUNT
 from saber_link.importance.local import records
 from saber_link.importance.local.circuit_builder import CircuitBuilder
 from saber_link.importance.local.design import LocalDesign
@@ -40,6 +41,13 @@ class NetworkBuilder(CircuitBuilder):
         super().__init__(design, scenario)
         self._tags = [self._add_tag(index, tag) for index, tag in enumerate(scenario.tags)]
 
+    def _count_fields(self, tag: Tag) -> Fields:
+        """Return the range of counts in which a misread is this tag's."""
+        least_high = self._design.banks[tag.bank].least_high_counts[tag.direction]
+        if tag.at_high_count:
+            return {"least_count": least_high, "most_count": NO_COUNT}
+        return {"least_count": -NO_COUNT, "most_count": least_high - 1}
+
     def _add_conversion(
         self, index: int, site: tuple[int, int, int], weight: float, gain: float, rates: Rates
     ) -> None:
@@ -54,6 +62,7 @@ class NetworkBuilder(CircuitBuilder):
             "gain": weight * (bank.plan.conversions.step if tag.kind == Kind.SUM else 1) / votes,
         }
         fields["least_clipping"] = bank.significance.least_clipping[conversion]
+        fields |= self._count_fields(tag)
         # The more reads a conversion sums, the less each must move to bring it over a threshold.
         reads = bank.summed_reads[conversion]
         rows_per_move = min(max(reads // READS_PER_ROW_MOVED, 1), MOST_ROWS_PER_MOVE)

@@ -13,6 +13,8 @@ _IMPOSSIBLE = -1.5
 _SOFTEST_POWER = 2.0
 """The log probability of a normal error goes as its square, so this power leaves no barrier to a misread."""
 _LEAST_CODE_WIDTH = 1e-9
+_SCORE_PER_COUNT = 0.25
+"""A misread's score falls this steeply outside its tag's counts, so that the count moves before the noise."""
 
 
 @inlined
@@ -179,4 +181,8 @@ def convert(hardware: Hardware, network: Network, conversion: Record) -> float:
         # the count lets the count change while the noise is large.
         while not (wrong_code >> conversion.first_decision) & 1:
             conversion.first_decision += 1
-    return direction * (conversion.level - _threshold(bank, network, conversion, wrong_code))
+    score = direction * (conversion.level - _threshold(bank, network, conversion, wrong_code))
+    counts_outside = max(conversion.least_count - source.exact, source.exact - conversion.most_count)
+    if counts_outside > 0:
+        return min(score, 0.0) - _SCORE_PER_COUNT * counts_outside
+    return score

@@ -11,6 +11,7 @@ from saber_link.chip.calibration import Trim, amplifier_trim_range, column_trim_
 from saber_link.chip.chip import Chip, ChipSacs
 from saber_link.chip.circuits import Circuits
 from saber_link.chip.experiment import TrialPoint
+from saber_link.importance.high_counts import least_high_counts
 from saber_link.importance.local.hardware import Fields, describe_hardware
 from saber_link.importance.tags import Significance, phase_shifts, significances
 from saber_link.mapping.plan import Bank, LinearMap
@@ -47,6 +48,7 @@ class LocalBank:
         sac_fields: For each round, the fields that the amplifier records of its SACs share.
         largest_gains: For each stage, the largest factor on a read in each node.
         summed_reads: The number of reads in each conversion.
+        least_high_counts: The count from which a misread in each direction has a tag of its own.
         misread_share: A rough weight on its errors beside another bank's, since short reads seldom err.
     """
 
@@ -58,6 +60,7 @@ class LocalBank:
         self.largest_gains: list[Ints] = [abs(stage).max(axis=1).toarray().ravel() for stage in plan.stages]
 
         self.summed_reads: list[int] = np.diff(plan.stages[-1].indptr).tolist()
+        self.least_high_counts = least_high_counts(plan, circuits)
         self.misread_share = (plan.layout.groups[0].stop / plan.layout.rows) ** 2
 
         leak_gain = 1 / (1 - circuits.cell.leak) if circuits.calibration == "reference" else 1.0

@@ -154,12 +154,16 @@ READ = _record_type(
 """Its first floats are sums over the driven rows. The last is its whole normal noise, in sigmas."""
 SUM = _record_type(integers="amplifier noise relative_noise", floats="noise_sigma")
 CONVERSION = _record_type(
-    integers="bank source line converter first_noise first_decision tag direction least_clipping",
+    integers="""
+        bank source line converter first_noise first_decision tag direction least_clipping
+        least_count most_count
+    """,
     floats="gain level",
 )
 """Each pass of a vote has its own. ``gain`` is its share of the weight in its tag's score.
 
 Its normals are the sampling noise, and then the comparator's from the bit ``first_decision`` up and around.
+A misread belongs to its tag only from ``least_count`` to ``most_count``.
 """
 NODE = _record_type(
     integers="kind item first_input end_input first_user end_user tag",

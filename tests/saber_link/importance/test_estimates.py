@@ -4,6 +4,7 @@ import dataclasses
 
 import numpy as np
 import pytest
+from scipy import stats
 
 from saber_link.chip.circuits import Circuits
 from saber_link.importance.batches import run_batch
@@ -75,6 +76,26 @@ def test_a_first_attempt_meets_closed_forms_and_names_its_cause(rig, keys, log2_
     assert rate.part_shares[part] > 0.95
     assert rate.culprit_shares[culprit] > 0.95
     assert tail.log2_bit_rate == pytest.approx(rate.log2_rate - 8, abs=0.1)
+
+
+@pytest.mark.slow
+def test_a_rare_count_that_only_the_tia_misreads_is_found(rig):
+    """This TIA stops at a count of 31, and so fails as a 5-bit ADC does. Noise alone fails far less often."""
+    keys = {"array__rows": 64, "array__columns": 4, "array__wire_resistance": 0, "cell__r_off": 1e12}
+    point = rig(**keys, retry__max=0).point()
+    (circuits,) = point.experiment.circuits
+    unit_gain = circuits.tia.gain.model_copy(update={"form": "polynomial", "coefficients": ((1.0,),)})
+    tia = circuits.tia.model_copy(update={"gain": unit_gain, "knob_weights": (), "rails": (-31.0, 31.0)})
+    circuits = dataclasses.replace(circuits, tia=tia, adc=None)
+    experiment = dataclasses.replace(point.experiment, circuits=(circuits,))
+    (rate,) = sampled_tail(point._replace(experiment=experiment)).rates
+
+    # It takes a column with 32 ON cells, all driven. A weight of 512 flips a bit, and 256 does half the time.
+    secrets = np.arange(-4, 5)
+    on_shares = [stats.binom.pmf(secrets + 4, 8, 0.5) @ (secrets >> bit_slice & 1) for bit_slice in range(4)]
+    expected = 12 * 256 * 1.5 * stats.binom.pmf(32, 64, on_shares).sum() * 2.0**-32
+    assert rate.log2_rate == pytest.approx(np.log2(expected), abs=1.3 * rate.width)
+    assert rate.width < 1
 
 
 @pytest.mark.slow
