@@ -10,8 +10,8 @@ A wrong attempt has at least one *cause*. So for a trial with n wrong attempts, 
 where a *scenario* names one possible cause, a *tag*, in each attempt. This is union sampling (Owen, Maximov
 and Chertkov, arXiv 1710.06965). A *weighted trial* is one draw of that sum, made in four steps.
 
-1. **Choose a scenario.** ``tags`` and ``tag_space`` list the tags. ``candidates`` draws thousands of
-   scenarios with known probabilities, and ``guide`` picks among them by their ``features``.
+1. **Choose a scenario.** ``tags``, ``high_counts`` and ``tag_space`` list the tags. ``candidates`` draws
+   thousands of scenarios with known probabilities, and ``guide`` picks among them by their ``features``.
 2. **Make its errors happen.** ``local`` anneals the key, ciphertexts, cells, circuits and noise that the tags
    touch, and gives the weight of what it draws.
 3. **Run the trial.** ``pinning`` puts those values into an ordinary chip, and ``whole_trial`` reads it with
