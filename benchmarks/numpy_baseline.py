@@ -1,9 +1,10 @@
-"""The yardstick for trials: Saber decryptions on an ideal crossbar with read noise, in plain numpy.
+"""The yardstick for trials: Saber decryptions on an ideal crossbar with varying cells, in plain numpy.
 
-It takes one float32 matrix product a decryption, one Gaussian a read, and a new key every ten decryptions.
+It takes float32 matrix products, and one Gaussian for each cell or read. Its SACs have exact weights.
 """
 
 import time
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,12 +25,26 @@ BIT_SLICES = 4
 """The key is stored in two's complement, one bit a cell."""
 CYCLES = 10
 """The ciphertext enters one bit a cycle."""
-DECRYPTIONS_PER_KEY = 10
 
 TWIST = np.exp(1j * np.pi * np.arange(N) / N)
 """Weighting by this makes the FFT's cyclic convolution a product modulo x^N + 1."""
 READ_WEIGHTS = (1 << np.arange(CYCLES))[:, None] * np.array([1, 2, 4, -8])
 """This is the significance of a read, of shape (cycles, bit slices)."""
+IS_LIVE = (READ_WEIGHTS % P != 0)[:, :, None]
+"""A read whose weight is a multiple of the modulus adds nothing but noise, and so is left out."""
+
+
+class Job(NamedTuple):
+    """A design to simulate. Its sigmas are relative ones of an ON cell."""
+
+    readout: str = "column"
+    """This is column, sac-basic or sac-all."""
+    read_sigma: float = 0.0
+    programming_sigma: float = 0.0
+    is_lognormal: bool = False
+    """This concerns the programming errors. A read's noise is one Gaussian in any case."""
+    decryptions_per_chip: int = 1
+    """Each chip has a key of its own."""
 
 
 def multiply(left: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -59,15 +74,47 @@ def program(key: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return (is_on ^ flipped).astype(np.float32), flipped
 
 
-def count_failures(trials: int, read_sigma: float, rng: np.random.Generator) -> int:
-    """Return how many decryptions fail when each ON cell's current varies by a relative sigma."""
+def misprogrammed(cells: np.ndarray, job: Job, rng: np.random.Generator) -> np.ndarray:
+    """Return the cells' conductances with their programming errors."""
+    if not job.programming_sigma or job.readout == "sac-all":
+        return cells
+    errors = job.programming_sigma * rng.standard_normal(cells.shape, np.float32)
+    return cells * (np.exp(errors - job.programming_sigma**2 / 2) if job.is_lognormal else 1 + errors)
+
+
+def read_product(
+    input_bits: np.ndarray, conductances: np.ndarray, flipped: np.ndarray, job: Job, rng: np.random.Generator
+) -> np.ndarray:
+    """Return the product as the crossbar computes it, shape (N,). The bits are (blocks, cycles, rows)."""
+    currents = input_bits @ conductances
+    sigma = job.read_sigma
+    if job.readout == "sac-all":  # Each cycle has its own cells, which are read once.
+        sigma = float(np.hypot(sigma, job.programming_sigma))
+    if sigma:
+        currents += sigma * np.sqrt(currents) * rng.standard_normal(currents.shape, np.float32)
+    if job.readout == "column":
+        currents = np.rint(currents)
+
+    active_rows = input_bits.sum(axis=2, keepdims=True)
+    reads = np.where(flipped, active_rows - currents, currents).reshape(-1, CYCLES, BIT_SLICES, N)
+    reads *= IS_LIVE
+    if job.readout == "sac-basic":
+        reads = np.rint(READ_WEIGHTS[0].astype(np.float32) @ reads)
+        return READ_WEIGHTS[:, 0] @ reads.sum(axis=0).astype(np.int64)
+    product = READ_WEIGHTS.ravel() @ reads.sum(axis=0).reshape(-1, N).astype(float)
+    return np.rint(product).astype(np.int64)
+
+
+def count_failures(trials: int, job: Job, rng: np.random.Generator) -> int:
+    """Return how many of so many decryptions fail."""
     failures = 0
     for trial in range(trials):
-        if trial % DECRYPTIONS_PER_KEY == 0:
+        if trial % job.decryptions_per_chip == 0:
             matrix = rng.integers(Q, size=(RANK, RANK, N))
             key = draw_secret(rng)
             public_key = rounded_product(matrix.swapaxes(0, 1), key)
             cells, flipped = program(key)
+            conductances = misprogrammed(cells, job, rng)
 
         # Encrypt a random message.
         ephemeral_secret = draw_secret(rng)
@@ -78,12 +125,7 @@ def count_failures(trials: int, read_sigma: float, rng: np.random.Generator) -> 
 
         # Multiply the ciphertext by the key on the crossbar.
         input_bits = (ciphertext_vector.reshape(-1, 1, ROWS) >> np.arange(CYCLES)[:, None]) & 1
-        input_bits = input_bits.astype(np.float32)
-        counts = input_bits @ cells
-        codes = np.rint(counts + read_sigma * np.sqrt(counts) * rng.standard_normal(counts.shape, np.float32))
-        active_rows = input_bits.sum(axis=2, keepdims=True)
-        codes = np.where(flipped, active_rows - codes, codes).sum(axis=0)
-        product = READ_WEIGHTS.ravel() @ codes.reshape(-1, N).astype(np.int64)
+        product = read_product(input_bits.astype(np.float32), conductances, flipped, job, rng)
 
         decrypted = ((product + H2 - (masked_message << P_TO_T_BITS)) % P) >> P_TO_MESSAGE_BITS
         if (decrypted != message).any():
@@ -91,9 +133,24 @@ def count_failures(trials: int, read_sigma: float, rng: np.random.Generator) -> 
     return failures
 
 
-def seconds_per_trial(trials: int = 1500) -> float:
-    """Return the time of one decryption at a read sigma of 2.2%."""
+def seconds_per_trial(job: Job, trials: int) -> float:
+    """Return the time of one decryption."""
     start = time.perf_counter()
-    failure_rate = count_failures(trials, 0.022, np.random.default_rng(1)) / trials
-    assert 0.19 < failure_rate < 0.29, failure_rate  # It does the whole job: independent models give 0.236.
+    count_failures(trials, job, np.random.default_rng(1))
     return (time.perf_counter() - start) / trials
+
+
+KNOWN_RATES = {
+    Job(read_sigma=0.022): 0.236,
+    Job(programming_sigma=0.022): 0.229,
+    Job("sac-basic", read_sigma=0.0075): 0.374,
+    Job("sac-all", programming_sigma=0.005): 0.242,
+}
+"""These failure rates are from independent models. See docs/reference.md."""
+
+
+def check_known_rates(trials: int = 600) -> None:
+    """Show that the baseline does the whole job, by holding it to known rates within four standard errors."""
+    for job, rate in KNOWN_RATES.items():
+        measured = count_failures(trials, job, np.random.default_rng(1)) / trials
+        assert abs(measured - rate) < 4 * np.sqrt(rate * (1 - rate) / trials), (job, measured)

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 import psutil
-from numpy_baseline import seconds_per_trial
+from numpy_baseline import Job, check_known_rates, seconds_per_trial
 from threadpoolctl import threadpool_limits
 from trial_points import temporary_workers, trial_points
 
@@ -25,7 +25,10 @@ from saber_link.trials.run import run_trials
 
 SIGMAS = np.linspace(0, 0.025, 11).round(4).tolist()
 ROUNDS = 9
-BASELINE_TRIALS_PER_ROUND = 600
+SECONDS_PER_ROUND = 2.0
+FIRST_CHIPS = 8
+"""So many chips are timed to find how many fill a round."""
+BASELINE_TRIALS_PER_ROUND = 100
 MEMORY_POLL_SECONDS = 0.2
 
 
@@ -33,52 +36,74 @@ class TimedCampaign(NamedTuple):
     """One line of the benchmark."""
 
     name: str
-    trials_per_round: int
     keys: dict[str, object]
+    baseline: Job
 
 
+ONE_ATTEMPT = {"retry.max": 0}
+SLOW_READS = ONE_ATTEMPT | {"array.read_time": "100 ns", "adc.level": "ideal"}
+LOGNORMAL = {"cell.distribution": "lognormal", "cell.programming_sigma": 0.015, "cell.read_sigma": 0.007}
 CAMPAIGNS = (
-    TimedCampaign("Read noise, 11 points, a key a trial", 8192, {"cell.read_sigma": SIGMAS}),
+    TimedCampaign("Read sigma 1.7%", ONE_ATTEMPT | {"cell.read_sigma": 0.017}, Job(read_sigma=0.017)),
     TimedCampaign(
-        "Programming, 11 points, 100 a chip",
-        2000,
+        "Programming sigma 1.7%",
+        ONE_ATTEMPT | {"cell.programming_sigma": 0.017},
+        Job(programming_sigma=0.017),
+    ),
+    TimedCampaign(
+        "Lognormal, programming 1.5% and read 0.7%",
+        ONE_ATTEMPT | LOGNORMAL,
+        Job(programming_sigma=0.015, read_sigma=0.007, is_lognormal=True),
+    ),
+    TimedCampaign(
+        "`sac-basic`, read sigma 0.55%",
+        SLOW_READS | {"readout.design": "sac-basic", "cell.read_sigma": 0.0055},
+        Job("sac-basic", read_sigma=0.0055),
+    ),
+    TimedCampaign(
+        "`sac-all`, programming sigma 0.1%",
+        SLOW_READS | {"readout.design": "sac-all", "cell.programming_sigma": 0.001},
+        Job("sac-all", programming_sigma=0.001),
+    ),
+    TimedCampaign(
+        "`sac-all`, ideal model, read sigma 0.4%",
+        ONE_ATTEMPT | {"readout.design": "sac-all", "cell.read_sigma": 0.004, "model.kind": "ideal"},
+        Job("sac-all", read_sigma=0.004),
+    ),
+    TimedCampaign(
+        "Read sigma, 11 points to 2.5%, 3 retries", {"cell.read_sigma": SIGMAS}, Job(read_sigma=0.02)
+    ),
+    TimedCampaign(
+        "Programming sigma, the same, 100 decryptions a chip",
         {"cell.programming_sigma": SIGMAS, "decryptions_per_chip": 100},
-    ),
-    TimedCampaign("Read noise, only 2%", 2048, {"cell.read_sigma": 0.02}),
-    TimedCampaign(
-        "Programming, only 2%, 100 a chip",
-        1000,
-        {"cell.programming_sigma": 0.02, "decryptions_per_chip": 100},
-    ),
-    TimedCampaign("Programming, only 2%, a chip a trial", 40, {"cell.programming_sigma": 0.02}),
-    TimedCampaign(
-        "sac-all, ideal model, only 0.4%",
-        2000,
-        {"readout.design": "sac-all", "cell.read_sigma": 0.004, "model.kind": "ideal"},
-    ),
-    TimedCampaign(
-        "sac-basic, fitted, only 0.6%", 30, {"readout.design": "sac-basic", "cell.read_sigma": 0.006}
+        Job(programming_sigma=0.02, decryptions_per_chip=100),
     ),
 )
 
 
+def engine_seconds(points: list[TrialPoint], trials: range) -> float:
+    """Return the time for each trial and point."""
+    start = time.perf_counter()
+    run_trials(points, trials)
+    return (time.perf_counter() - start) / len(trials) / len(points)
+
+
 def compare_with_baseline(campaign: TimedCampaign, points: list[TrialPoint]) -> None:
-    """Print the time for each trial and point. Rounds alternate, so that a busy machine slows both sides."""
-    run_trials(points, range(10))  # This compiles the kernels.
-    trials = campaign.trials_per_round
-    engine_seconds = []
-    baseline_seconds = []
-    for round_number in range(ROUNDS):
-        start = time.perf_counter()
-        run_trials(points, range(round_number * trials, (round_number + 1) * trials))
-        engine_seconds.append((time.perf_counter() - start) / trials / len(points))
-        baseline_seconds.append(seconds_per_trial(BASELINE_TRIALS_PER_ROUND))
-    speedups = np.divide(baseline_seconds, engine_seconds)
-    print(
-        f"{campaign.name:<38}{1e6 * np.median(engine_seconds):>7.0f} µs "
-        f"against {1e6 * np.median(baseline_seconds):.0f}: "
-        f"{np.median(speedups):.3g} times ({speedups.min():.3g} to {speedups.max():.3g})"
-    )
+    """Print a row of the table. Rounds alternate, so that a busy machine slows both sides."""
+    chip_trials = campaign.baseline.decryptions_per_chip
+    run_trials(points, range(chip_trials))  # This compiles the kernels.
+    seconds_per_chip = len(points) * chip_trials * engine_seconds(points, range(FIRST_CHIPS * chip_trials))
+    trials = chip_trials * max(round(SECONDS_PER_ROUND / seconds_per_chip), FIRST_CHIPS)
+
+    ours = []
+    baseline = []
+    for start in range(0, ROUNDS * trials, trials):
+        ours.append(engine_seconds(points, range(start, start + trials)))
+        baseline.append(seconds_per_trial(campaign.baseline, BASELINE_TRIALS_PER_ROUND))
+    speedups = np.divide(baseline, ours)
+    times = f"{1e3 * np.median(ours):.3g} ms | {1e3 * np.median(baseline):.2g} ms"
+    spread = f"{speedups.min():.2g} to {speedups.max():.2g}"
+    print(f"| {campaign.name} | {times} | {np.median(speedups):.3g} ({spread}) |", flush=True)
 
 
 def time_engines() -> None:
@@ -87,8 +112,9 @@ def time_engines() -> None:
         points_of_campaigns = [trial_points(campaign.keys, workers) for campaign in CAMPAIGNS]
     cores = os.sched_getaffinity(0)
     os.sched_setaffinity(0, {min(cores)})
-    print("Per trial and point, with 3 retries, against the numpy baseline:")
+    print("| Job | A trial and point | The baseline | Times its rate |\n|---|---|---|---|")
     with threadpool_limits(1):
+        check_known_rates()
         for campaign, points in zip(CAMPAIGNS, points_of_campaigns, strict=True):
             compare_with_baseline(campaign, points)
     os.sched_setaffinity(0, cores)
