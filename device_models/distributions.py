@@ -25,7 +25,7 @@ from functools import cache
 from typing import Self
 
 import numpy as np
-from scipy.interpolate import BSpline
+import scipy
 from scipy.special import ndtr, ndtri
 
 from device_models.array_types import Floats, Ints
@@ -113,7 +113,7 @@ def _uniform_sum_table(count: int) -> tuple[Floats, Floats]:
     """
     largest_sum = math.sqrt(3 * count) * (1 - 1e-9)  # Just inside the end, where the tail is not yet zero.
     sum_sizes = np.linspace(0, min(largest_sum, _SUM_TABLE_SIGMAS), _SUM_TABLE_POINTS)
-    cumulative = BSpline.basis_element(np.arange(count + 1)).antiderivative()
+    cumulative = scipy.interpolate.BSpline.basis_element(np.arange(count + 1)).antiderivative()
     tails = cumulative(count / 2 - sum_sizes * math.sqrt(count / 12))
     normal_sizes = -ndtri(np.maximum(tails, _LEAST_PROBABILITY))
     return normal_sizes, sum_sizes

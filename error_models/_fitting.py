@@ -12,7 +12,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import block_diag, lstsq
-from sklearn.linear_model import RidgeCV
 
 from device_models.array_types import Bools, Floats
 from error_models._surface import Axis, Surface
@@ -104,6 +103,9 @@ def _penalty(kind: Kind, terms: Sequence[Term], design: Floats, target: Floats) 
     if kind == "lookup":
         curvatures = [_second_differences(term.coefficient_shape(kind)) for term in terms]
         return _SMOOTHING * block_diag(*curvatures)
+
+    from sklearn.linear_model import RidgeCV  # It takes a second to import, and only fits need it.
+
     # RidgeCV only chooses the penalty. Before scikit-learn 1.9 its own coefficients come from the
     # residuals divided by alpha, which magnifies their rounding errors up to 1e16 times.
     ridge = RidgeCV(alphas=_RIDGE_PENALTIES, fit_intercept=False, gcv_mode="svd")

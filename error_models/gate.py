@@ -15,8 +15,6 @@ import numpy as np
 import pandas as pd
 from pydantic import model_validator
 from scipy.special import log_ndtr, logsumexp, ndtr
-from sklearn.linear_model import Ridge
-from sklearn.preprocessing import PolynomialFeatures
 
 from device_models.array_types import Floats
 from device_models.distributions import log_factors
@@ -152,6 +150,9 @@ class GateModel(BlockModel):
 
 def _fit_edge(fault: GateFault, table: pd.DataFrame) -> tuple[Edge, Score]:
     """Return one fault's edge, and its score on the held-out samples."""
+    from sklearn.linear_model import Ridge  # It takes a second to import, and only fits need it.
+    from sklearn.preprocessing import PolynomialFeatures
+
     samples = Samples.of(table)
     test = samples.held_out
     train = ~test

@@ -6,7 +6,6 @@ from typing import Literal, Self
 import numpy as np
 import pandas as pd
 from pydantic import Field
-from sklearn.metrics import r2_score
 
 from device_models.array_types import Bools, Floats
 from device_models.stored import FrozenModel
@@ -44,6 +43,8 @@ class Score(FrozenModel):
     @classmethod
     def of(cls, quantity: str, actual: Floats, predicted: Floats, spread_ratio: float | None = None) -> Self:
         """Return the score of some predictions against the actual values."""
+        from sklearn.metrics import r2_score  # It takes a second to import, and only fits need it.
+
         errors = np.asarray(predicted, dtype=float) - actual
         return cls(
             quantity=quantity,

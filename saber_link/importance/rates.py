@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
+import scipy
 from scipy.special import logsumexp
 
 from device_models.array_types import Floats
@@ -99,7 +99,7 @@ class _Weights:
         freedom = len(self.replicate_shares) - 1
         if freedom > 0 and self.variance:
             scatter = freedom * self.replicate_variance / self.variance
-            if stats.chi2.sf(scatter, freedom) < _REPLICATES_DISAGREE:
+            if scipy.stats.chi2.sf(scatter, freedom) < _REPLICATES_DISAGREE:
                 yield "independent replicates disagree"
         if self.estimate.chain_variance > WORST_CHAIN_VARIANCE:
             yield "its Markov chains have not converged, so it may be too low"
@@ -171,7 +171,7 @@ def rate_of(summands: Sequence[Summand]) -> Rate:
     trials = [trial for part in parts for trial in part.trials]
     effective_trials = 1 / float(weights @ weights)
     variance = sum(max(part.variance, part.replicate_variance) for part in parts)
-    reach = stats.t.ppf((1 + _CONFIDENCE) / 2, max(effective_trials - 1, 1)) * math.sqrt(variance)
+    reach = scipy.stats.t.ppf((1 + _CONFIDENCE) / 2, max(effective_trials - 1, 1)) * math.sqrt(variance)
     reach *= _skew_allowance(max(part.estimate.term.attempts for part in parts), effective_trials)
 
     doubts = []

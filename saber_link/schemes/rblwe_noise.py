@@ -12,8 +12,8 @@ import math
 from functools import cache
 
 import numpy as np
+import scipy
 from scipy.special import log_ndtr, logsumexp, ndtri_exp, softmax
-from scipy.stats import binom
 
 from device_models.array_types import Floats, Ints
 from saber_link.numerics.modular_pmf import centred, convolve, wrap_pmf
@@ -76,7 +76,7 @@ def _part_sigma(degree: int) -> float:
 
 def _bit_products_pmf(count: int) -> Floats:
     """Return the distribution of a sum of ``count`` products of two random bits."""
-    return binom.pmf(np.arange(count + 1), count, 0.25)
+    return scipy.stats.binom.pmf(np.arange(count + 1), count, 0.25)
 
 
 def _exact_phase_pmf(degree: int) -> Floats:

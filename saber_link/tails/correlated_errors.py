@@ -11,7 +11,7 @@ from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import norm
+import scipy
 
 from device_models.array_types import Floats
 from saber_link.numerics.modular_pmf import convolve, convolve_power, wrap_pmf
@@ -80,7 +80,7 @@ def _errors_given_line(conversion: _LineConversion, groups: int) -> ConditionalE
 def _next_sigmas(correlation: float) -> Floats:
     """Return P(next z | z) on ``CHIP_SIGMAS`` for two normal scores, shape (values of z, of the next z)."""
     spread = max(np.sqrt(1 - min(correlation**2, 1)), _LEAST_SPREAD)
-    densities = norm.pdf(CHIP_SIGMAS, correlation * CHIP_SIGMAS[:, None], spread)
+    densities = scipy.stats.norm.pdf(CHIP_SIGMAS, correlation * CHIP_SIGMAS[:, None], spread)
     return densities / densities.sum(axis=1, keepdims=True)
 
 
@@ -120,7 +120,7 @@ def _sum_over_groups(one_group: Lines, common_correlations: Floats, groups: int)
         ]
     )
     sums = [convolve_power(pmf, groups) for pmf in own_given_common @ one_group.pmfs]
-    common_probabilities = norm.pdf(CHIP_SIGMAS)
+    common_probabilities = scipy.stats.norm.pdf(CHIP_SIGMAS)
     return common_probabilities / common_probabilities.sum() @ sums
 
 

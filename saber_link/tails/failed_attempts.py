@@ -11,8 +11,8 @@ import math
 from functools import cache
 
 import numpy as np
+import scipy
 from scipy.special import comb, ndtr, ndtri
-from scipy.stats import hypergeom
 
 from device_models.array_types import Floats
 from saber_link.tails.precision import TINY
@@ -70,7 +70,7 @@ def _union_sizes(attempts: int) -> Floats:
     Their overlap, i + j - k, is hypergeometric.
     """
     first, second, union = np.indices((attempts + 1,) * 3)
-    return hypergeom.pmf(first + second - union, attempts, first, second)
+    return scipy.stats.hypergeom.pmf(first + second - union, attempts, first, second)
 
 
 def either(first: Floats, second: Floats) -> Floats:

@@ -8,8 +8,8 @@ a ratio of two Chernoff bounds on the probability that all attempts are misread.
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 from scipy.special import logsumexp, rel_entr
-from scipy.stats import binom
 
 from device_models.array_types import Floats
 from saber_link.tails.conversion.code_errors import CodeErrors, Misreads
@@ -98,7 +98,7 @@ def _log_chance_gain(column: BadColumn, attempts: int) -> float:
     """
     tilts = _tilts(column, attempts)
     times_driven = np.arange(attempts + 1)
-    drive_probabilities = binom.pmf(times_driven, attempts, column.density)
+    drive_probabilities = scipy.stats.binom.pmf(times_driven, attempts, column.density)
     true_exponents = logsumexp(np.outer(tilts.per_cell, times_driven**2), b=drive_probabilities, axis=1)
 
     mean_squares = attempts * _DRIVEN_FRACTIONS * (1 + (attempts - 1) * _DRIVEN_FRACTIONS)
@@ -140,9 +140,11 @@ def _log_shift_gains(column: BadColumn, attempts: int) -> list[Floats]:
     other_drives = np.arange(attempts - 1)
     times_driven = np.arange(3)[:, None, None] + other_drives
     exponents = tilts.per_cell[:, None] * times_driven**2
-    log_cell = logsumexp(exponents, b=binom.pmf(other_drives, attempts - 2, column.density), axis=2)
+    log_cell = logsumexp(
+        exponents, b=scipy.stats.binom.pmf(other_drives, attempts - 2, column.density), axis=2
+    )
     # A fugacity counts from the one at which as many rows would be ON as OFF.
-    pair_probabilities = binom.pmf(np.arange(3), 2, column.density)
+    pair_probabilities = scipy.stats.binom.pmf(np.arange(3), 2, column.density)
     log_fugacities = _LOG_FUGACITIES - logsumexp(log_cell, b=pair_probabilities[:, None], axis=0)[:, None]
     row_weights = 1 + np.exp(log_fugacities + log_cell[:, :, None])
     log_unchained = np.log(np.tensordot(pair_probabilities, row_weights, 1))

@@ -9,7 +9,7 @@ from operator import xor
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import poisson
+import scipy
 
 from saber_link.chip.experiment import Experiment
 from saber_link.mapping.plan import Plan
@@ -88,6 +88,6 @@ def passing_share(experiment: Experiment, wrong_probability: float) -> PassingSh
     shares = _shares_by_causes(experiment)
     mean_causes = -math.log1p(-min(max(wrong_probability, TINY), ALMOST_CERTAIN))
     is_wrong = -math.expm1(-mean_causes)
-    with_few = poisson.pmf(np.arange(len(shares)) + 1, mean_causes) * shares / is_wrong
-    with_many = poisson.sf(len(shares), mean_causes) * 2.0**-experiment.crc_bits / is_wrong
+    with_few = scipy.stats.poisson.pmf(np.arange(len(shares)) + 1, mean_causes) * shares / is_wrong
+    with_many = scipy.stats.poisson.sf(len(shares), mean_causes) * 2.0**-experiment.crc_bits / is_wrong
     return PassingShare(float(with_few[0]), float(with_few[1:].sum() + with_many))

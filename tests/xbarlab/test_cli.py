@@ -30,6 +30,18 @@ def test_help_imports_no_heavy_library():
 
 
 @pytest.mark.slow
+def test_a_short_ideal_run_starts_no_worker_and_imports_no_library_for_fits_or_tails(tmp_path, monkeypatch):
+    (tmp_path / "short.toml").write_text('model.kind = "ideal"\ntrials = 40\ncell.read_sigma = 0.02\n')
+    monkeypatch.setenv("PYTHONPROFILEIMPORTTIME", "1")
+    command = [sys.executable, "-m", "xbarlab", "run", "short.toml", "--workers", "2"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert (tmp_path / "runs" / "short" / "report.html").exists()
+    # A worker would inherit the variable, and list its own imports.
+    assert len(re.findall(r"\| +numba$", done.stderr, re.M)) == 1
+    assert not re.search(r"\| +(sklearn|scipy\.stats)\.", done.stderr)
+
+
+@pytest.mark.slow
 def test_init_then_run_ends_with_noise_calibration_and_retries(xbarlab):
     assert xbarlab("init", "--set", "model.kind=ideal", "--set", "cell.read_sigma=[0, 5%]").exit_code == 0
     done = xbarlab("run", "campaign.toml", "--set", "trials=4", "--workers", "1")

@@ -19,6 +19,9 @@ from xbarlab._parallel.workers import Workers
 SigmasByPoint = Mapping[str, Mapping[str, float]]
 """These are other values for some of a point's sigmas, by the point's id."""
 
+_BRIEF_POINTS = 3
+"""The errors of so many points take about as long as starting the workers."""
+
 
 def _parts(point: Point) -> list[str]:
     """Return the parts of a crossbar that can be made perfect one by one."""
@@ -49,13 +52,14 @@ def limit_table(
     sweep: Sweep, characterization: Characterization, workers: Workers, other_sigmas: SigmasByPoint
 ) -> pd.DataFrame:
     """Return limits.csv: each part's error at each point. A point's models must cover its other sigmas."""
+    is_brief = len(sweep.points) <= _BRIEF_POINTS
     tasks = []
     for point in sweep.points:
         crossbar = point.changed(other_sigmas.get(point.id, {}), sweep.campaign.files).crossbar
         models = characterization.models_of(point).values()
         trial_point = crossbar.trial_point(dict(zip(crossbar.jobs, models, strict=True)))
         parts_by_key = {digest(trial_point, part): part for part in _parts(point)}
-        tasks.append(Task(partial(_errors_of_parts, trial_point), parts_by_key))
+        tasks.append(Task(partial(_errors_of_parts, trial_point), parts_by_key, is_brief=is_brief))
     results = workers.complete("errors", tasks)
 
     rows = []

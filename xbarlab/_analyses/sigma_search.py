@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from scipy.optimize import brentq
+import scipy
 
 from error_models.model import ModelError
 from saber_link.mapping.plan import ImpossibleDesignError
@@ -114,7 +114,7 @@ class SigmaSearch:
         low, high = self._bracket(excess)
         if excess(high) <= 0:
             return SigmaLimit(self._largest_sigma, "the range searched", self._tail(high))
-        root = brentq(excess, low, high, xtol=_PRECISION)
+        root = scipy.optimize.brentq(excess, low, high, xtol=_PRECISION)
         # Stepping back by the precision keeps the answer on the safe side of the root.
         return SigmaLimit(math.exp(root - _PRECISION), "the target", self._tail(root))
 

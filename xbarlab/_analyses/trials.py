@@ -23,6 +23,9 @@ from xbarlab._parallel.workers import Workers
 _SHORTEST_BATCH = 64
 _LONGEST_SLOW_BATCH = 512
 _LONGEST_QUICK_BATCH = 8192
+_BRIEF_SLOW_TRIALS = 64
+_BRIEF_QUICK_TRIALS = 2048
+"""So many trials in all take about as long as starting the workers."""
 
 
 class TrialRequest(NamedTuple):
@@ -120,7 +123,7 @@ _Waiting = dict[str, list[tuple[_RunningTally, int]]]
 """For each batch under way, by its cache key, these are the tallies that want it and its first trial."""
 
 
-def _family_tasks(family: Sequence[_RunningTally], waiting: _Waiting) -> Iterator[Task]:
+def _family_tasks(family: Sequence[_RunningTally], waiting: _Waiting, is_brief: bool) -> Iterator[Task]:
     """Yield tasks until no member of a family wants more trials, and note in ``waiting`` who wants each.
 
     A task is made only when a worker is free, so a point that has enough failures gets no more.
@@ -132,13 +135,23 @@ def _family_tasks(family: Sequence[_RunningTally], waiting: _Waiting) -> Iterato
             if not trials:
                 continue
             if trials not in tasks:
-                tasks[trials] = Task(partial(_run_batch, trials, member.request.case), {}, len(trials))
+                work = partial(_run_batch, trials, member.request.case)
+                tasks[trials] = Task(work, {}, len(trials), is_brief=is_brief)
             key = digest(member.name, trials)
             tasks[trials].arguments[key] = member.request.experiment
             waiting.setdefault(key, []).append((member, trials.start))
         if not tasks:
             return
         yield from tasks.values()
+
+
+def _are_brief(requests: Sequence[TrialRequest]) -> bool:
+    """Return whether all these trials together are too few to start workers for."""
+    shares = [
+        request.trials / (_BRIEF_QUICK_TRIALS if request.experiment.is_quick else _BRIEF_SLOW_TRIALS)
+        for request in requests
+    ]
+    return sum(shares) <= 1
 
 
 def tally_trials(requests: Sequence[TrialRequest], workers: Workers) -> list[Tally]:
@@ -149,7 +162,8 @@ def tally_trials(requests: Sequence[TrialRequest], workers: Workers) -> list[Tal
         families.setdefault(running.request.experiment.family, []).append(running)
 
     waiting: _Waiting = {}
-    tasks = (task for family in families.values() for task in _family_tasks(family, waiting))
+    is_brief = _are_brief(requests)
+    tasks = (task for family in families.values() for task in _family_tasks(family, waiting, is_brief))
     total_trials = sum(request.trials for request in requests)
     for key, outcomes in workers.stream("trials", tasks, total_trials):
         for running, first_trial in waiting.pop(key):

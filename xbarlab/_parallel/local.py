@@ -35,12 +35,14 @@ class Task:
         arguments: The argument of each piece, by a key that names all that determines its result.
         size: The samples or trials in one piece, for the progress bar.
         runs_ngspice: Whether a cluster's worker needs ngspice and the user's netlist files for it.
+        is_brief: Whether its whole stage takes less time than local workers would need to start.
     """
 
     work: Callable[[list[Any]], Sequence[bytes]]
     arguments: dict[str, Any]
     size: int = 1
     runs_ngspice: bool = False
+    is_brief: bool = False
 
     def perform(self) -> Sequence[bytes]:
         """Do the work on one thread, and return the result of each piece."""
@@ -94,7 +96,7 @@ def _ctrl_c_deferred() -> Iterator[None]:
 
 
 class _LocalPool:
-    """A pool of worker processes, which start at the first task. A pool of one worker is this process."""
+    """Worker processes, which start at the first task that is not brief. One worker is this process."""
 
     def __init__(self, worker_count: int) -> None:
         self._worker_count = worker_count
@@ -109,7 +111,7 @@ class _LocalPool:
         return ngspice_version()
 
     def submit(self, task: Task) -> Future[Sequence[bytes]]:
-        if self._worker_count == 1:
+        if self._worker_count == 1 or (task.is_brief and self._executor is None):
             future: Future[Sequence[bytes]] = Future()
             future.set_result(task.perform())
             return future

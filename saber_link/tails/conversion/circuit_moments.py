@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import binom
+import scipy
 
 from device_models.array_types import Floats, Ints
 from device_models.cell import CellSigmas
@@ -181,7 +181,7 @@ def _shared_threshold_fractions(circuits: Circuits, codes: Ints) -> Floats:
         - adc_offsets(circuits, offsets, rng)[:, None]
     )
     errors -= errors.mean(axis=0)
-    common = errors @ binom.pmf(np.arange(len(codes)), len(codes) - 1, _DRIVEN_IN_FAILURES)
+    common = errors @ scipy.stats.binom.pmf(np.arange(len(codes)), len(codes) - 1, _DRIVEN_IN_FAILURES)
     return _gain((common @ errors) ** 2, (common @ common) * (errors**2).sum(axis=0))
 
 

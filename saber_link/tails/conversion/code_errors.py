@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.stats import norm
+import scipy
 
 from device_models.array_types import Floats, Ints
 from saber_link.mapping.plan import Conversions
@@ -195,7 +195,9 @@ class Misreads:
 
         The shared values of the result are all the pairs of the two, kind after kind.
         """
-        masses = np.concatenate([kind.probabilities.sum() * norm.pdf(kind.sigmas) for kind in kinds])
+        masses = np.concatenate(
+            [kind.probabilities.sum() * scipy.stats.norm.pdf(kind.sigmas) for kind in kinds]
+        )
         return _sharing_one_value(
             masses / masses.sum(), np.vstack([self._given_shared(kind) for kind in kinds])
         )

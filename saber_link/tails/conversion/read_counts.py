@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
+import scipy
 from scipy.special import gammaln
-from scipy.stats import binom
 
 from device_models.array_types import Floats, Ints
 from saber_link.mapping.plan import Bank
@@ -79,7 +79,9 @@ def _stored_pmf(scheme: Scheme, bank: Bank, bit_slice: int, height: int) -> Floa
     on_probabilities, occurrences = np.unique(np.minimum(on_probabilities, 1), return_counts=True)
 
     on_cells = np.arange(height + 1)
-    unflipped = (occurrences / occurrences.sum()) @ binom.pmf(on_cells, height, on_probabilities[:, None])
+    unflipped = (occurrences / occurrences.sum()) @ scipy.stats.binom.pmf(
+        on_cells, height, on_probabilities[:, None]
+    )
     is_flipped = bank.layout.flip & (on_cells > height // 2)
     return np.bincount(np.where(is_flipped, height - on_cells, on_cells), unflipped).astype(float)
 
@@ -114,12 +116,12 @@ def count_distribution(
     stored_pmf = _stored_pmf(scheme, bank, bit_slice, height)
     stored = np.arange(len(stored_pmf))
     counts = np.arange(int(bank.layout.max_counts.max()) + 1)
-    joint = stored_pmf[:, None] * binom.pmf(counts, stored[:, None], density)
+    joint = stored_pmf[:, None] * scipy.stats.binom.pmf(counts, stored[:, None], density)
     probabilities, mean_stored = _within_range(joint, stored)
     stored_variance = float(stored_pmf @ stored**2 - probabilities @ mean_stored**2)
 
     input_weights = np.arange(0, height + 1, math.ceil(height / _MAX_INPUT_WEIGHTS))
-    input_weight_masses = binom.pmf(input_weights, height, density)
+    input_weight_masses = scipy.stats.binom.pmf(input_weights, height, density)
     given_input_weight = [
         stored_pmf @ _hypergeometric(counts, stored[:, None], height, weight)
         for weight in input_weights.tolist()
