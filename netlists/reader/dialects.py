@@ -36,6 +36,7 @@ def in_ngspices_words(statement: Statement) -> Statement:
     if statement.letter in "rcl" or statement.head == ".model":
         text = re.sub(r"(?i)\snoiseless\b", " noisy=0" if statement.letter == "r" else "", text)
         text = re.sub(r"(?i)\stc\s*=\s*([^\s,]+)\s*,\s*([^\s,]+)$", r" tc1=\1 tc2=\2", text)
+        text = re.sub(r"(?i)\stc\s*=\s*(?=[^\s,]+(\s+\w+\s*=|$))", " tc1=", text)
         text = _ANNOTATION.sub("", text)
     elif statement.letter in "beg":
         text = re.sub(r"(?i)\bif\s*\(", "ternary_fcn(", text)

@@ -6,13 +6,17 @@ multiplier. Such a capacitor is built around one of 1 F, whose rounding errors s
 """
 
 import re
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from netlists.reader.statements import Statement
+from netlists.reader.values import in_parentheses
+from netlists.reader.varying_values import Definitions, varies, with_definitions
 
-_RUN_TIME_QUANTITY = re.compile(r"(?i)\b[vi]\s*\(|\b(temper|time)\b")
-_SETTINGS_WITHOUT_EFFECT = {"l", "w", "dtemp", "noisy", "noise"}
-"""These leave the current alone, once an expression gives the value and there is no tc1 or tc2."""
+_KNOWN_SETTINGS = {"m", "tc1", "tc2", "dtemp", "l", "w", "noisy", "noise"}
+"""An element with any other is not reworded. The size has no effect once an expression gives the value."""
+_NOMINAL_CELSIUS = 27
+"""ngspice refers the temperature coefficients of such elements to this, whatever ``tnom`` is."""
 
 
 def _with_value_first(statement: Statement) -> Statement:
@@ -28,40 +32,51 @@ def _with_value_first(statement: Statement) -> Statement:
     return statement
 
 
-def _varying_value(statement: Statement) -> str | None:
+def _varying_value(statement: Statement, definitions: Definitions) -> str | None:
     """Return the expression for an element's value, if that changes while it is simulated."""
     value = statement.settings.get(statement.letter) or "".join(statement.positional[2:][-1:])
-    if value[:1] + value[-1:] not in ("{}", "''") or not _RUN_TIME_QUANTITY.search(value):
+    if value[:1] + value[-1:] not in ("{}", "''") or not varies(value, definitions):
         return None
-    return _in_parentheses(value)
+    return in_parentheses(value)
 
 
-def _in_parentheses(value: str) -> str:
-    return "(" + value.strip("'").replace("{", "(").replace("}", ")") + ")"
+def _at_temperature(value: str, settings: Mapping[str, str]) -> str:
+    """Return the expression for a value with the element's temperature coefficients applied."""
+    if "tc1" not in settings and "tc2" not in settings:
+        return value
+    linear, quadratic, offset = (in_parentheses(settings.get(name, "0")) for name in ("tc1", "tc2", "dtemp"))
+    rise = f"(temper+{offset}-{_NOMINAL_CELSIUS})"
+    return f"({value}*(1+{linear}*{rise}+{quadratic}*{rise}*{rise}))"
 
 
-def reworded_passive(statement: Statement) -> Statement:
-    """Return a resistor or a capacitor in a form that ngspice gets right, which may have several lines.
+def with_passives_reworded(statements: Sequence[Statement]) -> list[Statement]:
+    """Return the statements, with resistors and capacitors in forms that ngspice gets right.
 
-    The helper elements are of kinds that a subcircuit's multiplier ``m`` scales in every version of ngspice.
+    Such a form may have several lines. Its helper elements are of kinds that a subcircuit's multiplier ``m``
+    scales in every version of ngspice.
 
-    >>> print(reworded_passive(Statement(1, "R1 a b poly w={2*u} r='1k+v(a)'")).text)
+    >>> print(with_passives_reworded([Statement(1, "R1 a b poly w={2*u} r='1k+v(a)'")])[0].text)
     GR1 a b VALUE={v(a,b)/(1k+v(a))+v(R1_noise)/sqrt(abs((1k+v(a))))}
     R1_noise R1_noise 0 1
     """
+    return [_reworded(statement, definitions) for statement, definitions in with_definitions(statements)]
+
+
+def _reworded(statement: Statement, definitions: Definitions) -> Statement:
     if statement.letter not in "rcl" or len(statement.nodes) < 2:
         return statement
-    value = _varying_value(statement)
+    value = _varying_value(statement, definitions)
     settings = statement.settings
-    has_other_settings = set(settings) - {statement.letter, "m", *_SETTINGS_WITHOUT_EFFECT}
+    has_other_settings = set(settings) - {statement.letter, *_KNOWN_SETTINGS}
     if value is None or has_other_settings or statement.letter == "l":
         return _with_value_first(statement)
 
     name = statement.words[0]
     plus, minus = statement.nodes
+    value = _at_temperature(value, settings)
     if "m" in settings:
         operator = "/" if statement.letter == "r" else "*"
-        value = f"({value}{operator}{_in_parentheses(settings['m'])})"
+        value = f"({value}{operator}{in_parentheses(settings['m'])})"
     if statement.letter == "c":
         # The inductor's voltage is the rate of the capacitor's, in volts a picosecond.
         lines = [

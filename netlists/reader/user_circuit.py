@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 from netlists.reader.checks import check_elements
 from netlists.reader.dialects import CLAMP, CLAMP_DEFINITION, in_ngspices_words, without_polynomial
 from netlists.reader.files import Opener, circuit_statements, expand_include, is_as_saved
-from netlists.reader.passives import reworded_passive
+from netlists.reader.multipliers import with_multipliers_carried
+from netlists.reader.passives import with_passives_reworded
 from netlists.reader.statements import NetlistError, Statement, scoped, top_subcircuits
 from netlists.reader.values import with_plain_values
 
@@ -56,8 +57,10 @@ def read_user_circuit(text: str, open_file: Opener = lambda _: None) -> UserCirc
     check_elements(statement for statement in kept if not statement.file)
     _require_driven_rails(kept)
 
-    lines = _lines_for_ngspice(expansions, reworded, open_file)
-    all_lines = [_expanded(statement).text for statement in kept]
+    expanded = dict(zip(kept, _expanded(kept), strict=True))
+    mended = {statement: expanded[wording] for statement, wording in reworded.items()}
+    lines = _lines_for_ngspice(expansions, mended, open_file)
+    all_lines = [expanded[statement].text for statement in kept]
     title_line = _title_line(text)
     return UserCircuit(
         text="\n".join(_missing_definitions(lines) + lines),
@@ -125,9 +128,10 @@ def _reworded(statements: Sequence[Statement], left_out: set[Statement]) -> dict
     return reworded
 
 
-def _expanded(statement: Statement) -> Statement:
-    """Return a statement with expressions in place of any element that ngspice would get wrong."""
-    return reworded_passive(without_polynomial(statement))
+def _expanded(statements: Sequence[Statement]) -> list[Statement]:
+    """Return the statements, with other wording for each element that ngspice would get wrong."""
+    without_polynomials = [without_polynomial(statement) for statement in statements]
+    return with_passives_reworded(with_multipliers_carried(without_polynomials))
 
 
 def _with_ground_pin_renamed(statement: Statement, scope: Statement | None) -> Statement:
@@ -176,7 +180,7 @@ def _lines_for_ngspice(
     """
     lines = []
     for file_statement, expansion in expansions.items():
-        mended = [_expanded(reworded[statement]) for statement in expansion if statement in reworded]
+        mended = [reworded[statement] for statement in expansion if statement in reworded]
         is_included = bool(mended and mended[0].file)
         if is_included and is_as_saved(mended, open_file):
             lines.append(file_statement.text)

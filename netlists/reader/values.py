@@ -165,3 +165,12 @@ def number_of(text: str) -> float | None:
     if not match:
         return None
     return float(Decimal(match[1].replace("d", "e")).scaleb(_SCALE_EXPONENTS.get(match[2], 0)))
+
+
+def in_parentheses(value: str) -> str:
+    """Return a value or an expression in a form that can stand inside another expression.
+
+    >>> in_parentheses("{2*w}"), in_parentheses("'w+1'")
+    ('((2*w))', '(w+1)')
+    """
+    return "(" + value.strip("'").replace("{", "(").replace("}", ")") + ")"

@@ -33,7 +33,8 @@ _COMPLEX_BYTES = 16
 
 # Each line of ngspice's listing of a deck starts with its number and a colon.
 _LISTED_SETTING = re.compile(r"(?m)^\s*\d+ : \.(option|param).*")
-_LISTED_MOSFET = re.compile(r"(?m)^\s*\d+ : (m\S+)")
+_LISTED_MOSFET = re.compile(r"(?m)^\s*(?!1 :)\b\d+ : (m\S+)")
+"""Line 1 is the title, which may start with any letter."""
 _SIGN_OF_ZERO = re.compile(r"[ \t]*-?(?=0\.0+e\+00)")
 
 

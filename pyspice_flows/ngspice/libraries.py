@@ -8,7 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from netlists.reader.library import LibraryIndex, is_reference, loaded_statements
-from netlists.reader.passives import reworded_passive
+from netlists.reader.passives import with_passives_reworded
 from netlists.reader.statements import Statement, read_statements, scoped
 
 _KEPT_FILES = 1000
@@ -71,8 +71,9 @@ class SplitDeck:
         return "\n".join([self.before, *library_lines, self.after])
 
 
-def _needs_rewording(statement: Statement) -> bool:
-    return bool(_OSDI_COMMAND.match(statement.text)) or reworded_passive(statement) != statement
+def _needs_rewording(library: list[Statement]) -> bool:
+    loads_osdi = any(_OSDI_COMMAND.match(statement.text) for statement in library)
+    return loads_osdi or with_passives_reworded(library) != library
 
 
 def split_deck(deck: str, always: bool = False) -> SplitDeck | None:
@@ -88,7 +89,7 @@ def split_deck(deck: str, always: bool = False) -> SplitDeck | None:
     except (OSError, LookupError):
         return None
     is_small = sum(len(statement.text) for statement in library) < _SMALL_LIBRARY_CHARACTERS
-    if not references or (is_small and not always and not any(map(_needs_rewording, library))):
+    if not references or (is_small and not always and not _needs_rewording(library)):
         return None
 
     for reference in references:
@@ -97,6 +98,6 @@ def split_deck(deck: str, always: bool = False) -> SplitDeck | None:
     needed = LibraryIndex(library).needed_by("\n".join(lines))
     return SplitDeck(
         before="\n".join([title, *lines[:first]]),
-        library=[reworded_passive(statement) for statement in needed],
+        library=with_passives_reworded(needed),
         after="\n".join(lines[first:]),
     )

@@ -9,7 +9,16 @@ from netlists.reader.user_circuit import read_user_circuit
 from pyspice_flows.ngspice.jobs import Analysis, SpiceRun
 from pyspice_flows.ngspice.simulator import Simulator
 
-HEADER = ".subckt part a b\n.param long=7e-5 warm='1+0.01*(temper-27)'\n.model poly r\n.model mim c\n"
+HEADER = """\
+.param hidden='temper'
+.subckt part a b hidden=1e5
+.param long=7e-5 warm='1+0.01*(temper-27)'
+.param hot='1e5*warm'
+.func drifted(ohms) {ohms*(1+0.01*(temper-27))}
+.model poly r
+.model well r tc1=0.02
+.model mim c
+"""
 
 
 @pytest.fixture(params=["user's file", "library"])
@@ -35,6 +44,11 @@ def deck_around(request, tmp_path):
         ("R1 a b {1e5*(1+0.01*(temper-27))}", 2, 1.5e5 / 2),
         ("R1 a b poly l={long} w=1u r={1e5*warm}", 1, 1.5e5),
         ("R1 a b poly l={long} r={1e5*(1+0*v(a))} tc1=0", 1, 1e5),
+        ("R1 a b r={1e5*(1+0*v(a))} tc1=0.01 tc2={2e-4}", 4, 2e5 / 4),
+        ("R1 a b r={1e5*(1+0*v(a))} tc1=-1m dtemp=50", 2, 0.9e5 / 2),
+        ("R1 a b {Hot}", 4, 1.5e5 / 4),
+        ("R1 a b {drifted(1e5)}", 3, 1.5e5 / 3),
+        ("R1 a b well r={hidden}", 2, 2e5 / 2),
     ],
 )
 def test_a_resistor_has_its_value_and_its_thermal_noise(deck_around, element, multiplier, ohms):
@@ -43,6 +57,17 @@ def test_a_resistor_has_its_value_and_its_thermal_noise(deck_around, element, mu
         rest, noise = spice.run(SpiceRun(analyses))
     assert rest["top"][0] == pytest.approx(1e-6 * ohms)
     assert noise["onoise_spectrum"][0] == pytest.approx(math.sqrt(4 * Boltzmann * 350.15 * ohms), rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("coefficients", "ohms"), [("TC=0.01", 1.5e5), ("tc=0.01 dtemp=50", 2e5), ("tc=0.01,2e-4", 2e5)]
+)
+@pytest.mark.parametrize("value", ["100k", "{1e5*(1+0*v(a))}"])
+@pytest.mark.parametrize("deck_around", ["user's file"], indirect=True)
+def test_pspices_temperature_coefficients_count(deck_around, value, coefficients, ohms):
+    with Simulator(deck_around(f"R1 a b {value} {coefficients}", 1, "I1 0 top dc 1u")) as spice:
+        (rest,) = spice.run(SpiceRun((Analysis("op", ("top",)),)))
+    assert rest["top"][0] == pytest.approx(1e-6 * ohms)
 
 
 def test_a_resistor_can_still_be_noiseless(deck_around):
