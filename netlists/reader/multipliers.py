@@ -52,7 +52,7 @@ def _scaled(element: Statement) -> Statement:
 
 
 def with_multipliers_carried(statements: Sequence[Statement]) -> list[Statement]:
-    """Return the statements, with explicit multipliers in each subcircuit that ngspice would scale wrongly."""
+    """Return the statements, with explicit multipliers in subcircuits that ngspice would scale wrongly."""
     elements_by_header: dict[Statement, list[Statement]] = defaultdict(list)
     for scope, statement in scoped(statements):
         if scope and statement.is_element:
