@@ -79,6 +79,8 @@ class ConductanceError:
         if self.is_normal:  # A mean of Gaussians is Gaussian, so one draw serves all of a cell's devices.
             return self.distribution.draw(rng, self.sigma, size)
         errors = self.draw_device(rng, size)
+        if self.devices == 1:
+            return errors
         for _ in range(1, self.devices):
             errors += self.draw_device(rng, size)
         return errors / self.devices

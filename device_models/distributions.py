@@ -10,10 +10,10 @@ To add a distribution, this file is the only code to change:
 2. List it in ``DISTRIBUTIONS``, as ``"name": Distribution.from_quantiles(your_function)``. Add
    ``scales=True`` if its errors are proportional to sigma.
 
-Campaigns then accept the name, and the benches, tails and exports all use it. As read noise it runs on the
-dense engine, which is the slowest. To test it, give its SciPy equivalent in ``EXPECTED`` in
-``tests/device_models/test_variation.py``. To tell users of it, name it in the description of
-``cell.distribution`` in the campaign's schema, run ``make docs``, and see the limits in ``docs/method.md``.
+Campaigns then accept the name, and the engines, benches, tails and exports all use it. To test it, give its
+SciPy equivalent in ``EXPECTED`` in ``tests/device_models/test_variation.py``. To tell users of it, name it in
+the description of ``cell.distribution`` in the campaign's schema, run ``make docs``, and see the limits in
+``docs/method.md``.
 
 A family whose skew and tails are fitted to measurements belongs in ``device_models.shapes`` instead.
 """
@@ -21,12 +21,10 @@ A family whose skew and tails are fitted to measurements belongs in ``device_mod
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
 from typing import Self
 
 import numpy as np
-import scipy
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtr
 
 from device_models.array_types import Floats, Ints
 
@@ -35,18 +33,13 @@ Size = int | tuple[int, ...]
 
 _UNIFORM_WIDTH = math.sqrt(12)
 """A uniform distribution is this many of its sigmas wide."""
-_SUM_TABLE_SIGMAS = 13
-"""Sums of uniform errors are tabulated this far out, where a normal's tail is below 1e-38."""
-_SUM_TABLE_POINTS = 600
-_LEAST_PROBABILITY = 1e-300
-"""A tail is taken as no less, so that its normal quantile is finite."""
 
 
 @dataclass(frozen=True)
 class Distribution:
     """A distribution of relative errors with mean 0, for any sigma.
 
-    The last three fields only allow faster engines. Their defaults are always safe.
+    The last two fields only allow faster engines. Their defaults are always safe.
     """
 
     draw: Callable[[np.random.Generator, float, Size], Floats]
@@ -57,12 +50,6 @@ class Distribution:
     """This says that the errors are proportional to sigma, so that one draw serves a sweep."""
     gaussian: bool = False
     """This says that a sum of errors may be drawn as one Gaussian."""
-    sum_from_normal: Callable[[Floats, int], Floats] | None = None
-    """``sum_from_normal(normals, count)`` returns sums of ``count`` errors at the normals' quantiles.
-
-    The sums are in their own sigmas. The sparse engine relies on each having the sign of its normal, and at
-    most ``1 + 0.4 / count`` times its size.
-    """
 
     @classmethod
     def from_quantiles(cls, from_normal: Callable[[Floats, Floats], Floats], scales: bool = False) -> Self:
@@ -104,33 +91,15 @@ def _uniform_from_normal(normals: Floats, sigmas: Floats) -> Floats:
     return (ndtr(normals) - 0.5) * _UNIFORM_WIDTH * sigmas
 
 
-@cache
-def _uniform_sum_table(count: int) -> tuple[Floats, Floats]:
-    """Return sizes of a standard normal, and the sizes of a sum of uniform errors that have the same tails.
-
-    Both are in their own sigmas. The density of a sum of ``count`` uniforms on 0..1 is the B-spline with the
-    knots 0, 1, ..., count. Its mean is count / 2 and its variance count / 12.
-    """
-    largest_sum = math.sqrt(3 * count) * (1 - 1e-9)  # Just inside the end, where the tail is not yet zero.
-    sum_sizes = np.linspace(0, min(largest_sum, _SUM_TABLE_SIGMAS), _SUM_TABLE_POINTS)
-    cumulative = scipy.interpolate.BSpline.basis_element(np.arange(count + 1)).antiderivative()
-    tails = cumulative(count / 2 - sum_sizes * math.sqrt(count / 12))
-    normal_sizes = -ndtri(np.maximum(tails, _LEAST_PROBABILITY))
-    return normal_sizes, sum_sizes
-
-
-def _uniform_sum_from_normal(normals: Floats, count: int) -> Floats:
-    normal_sizes, sum_sizes = _uniform_sum_table(count)
-    return np.sign(normals) * np.interp(np.abs(normals), normal_sizes, sum_sizes)
-
-
 def log_factors(normals: Floats, sigmas: Floats) -> Floats:
     """Return the logarithms of lognormal factors with mean 1 and these sigmas, at the normals' quantiles.
 
     The logarithm is normal, with variance ``v = ln(1 + sigma**2)`` and mean ``-v / 2``.
     """
     log_variance = np.log1p(sigmas**2)
-    return normals * np.sqrt(log_variance) - log_variance / 2
+    logarithms = normals * np.sqrt(log_variance)
+    logarithms -= log_variance / 2
+    return logarithms
 
 
 def _lognormal_from_normal(normals: Floats, sigmas: Floats) -> Floats:
@@ -143,7 +112,6 @@ DISTRIBUTIONS = {
         draw=_draw_uniform,
         from_normal=_uniform_from_normal,
         scales=True,
-        sum_from_normal=_uniform_sum_from_normal,
     ),
     "lognormal": Distribution.from_quantiles(_lognormal_from_normal),
 }

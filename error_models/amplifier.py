@@ -14,6 +14,7 @@ is the weighted sum of its inputs with the weights as programmed, so their error
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
@@ -99,6 +100,17 @@ class IdealAmplifier:
         return np.zeros_like(load) + source_power * self.noise_bandwidth
 
 
+@lru_cache(maxsize=64)
+def _mixing_matrix(mismatch_weights: tuple[tuple[float, float, float], ...]) -> Floats:
+    """Return the matrix that lets three normals stand for any number of mismatch parameters.
+
+    With the weights W = QR, the errors have the covariance W'W = R'R, which is also that of R' times three
+    normals.
+    """
+    padding = np.zeros((_FIXED_ERRORS, _FIXED_ERRORS))  # R is then square, however few the parameters.
+    return np.asarray(np.linalg.qr(np.vstack([*mismatch_weights, padding]), mode="r")).T
+
+
 class AmplifierModel(BlockModel):
     """A fitted TIA or SAC. The module's docstring gives its equation."""
 
@@ -154,28 +166,30 @@ class AmplifierModel(BlockModel):
         return AmplifierInstances(*np.moveaxis(fixed_errors, -1, 0))
 
     def mix(self, normals: Floats) -> AmplifierInstances:
-        """Return the instances that standard normals of shape (3, ...) make.
-
-        Three normals stand for any number of mismatch parameters. With the weights W = QR, the errors have
-        the covariance W'W = R'R, which is also that of R' times three normals.
-        """
-        padding = np.zeros((_FIXED_ERRORS, _FIXED_ERRORS))  # R is then square, however few the parameters.
-        triangle = np.linalg.qr(np.vstack([self.mismatch_weights, padding]), mode="r")
-        mixing = np.asarray(triangle, normals.dtype).T
+        """Return the instances that standard normals of shape (3, ...) make."""
+        mixing = np.asarray(_mixing_matrix(self.knob_weights), normals.dtype)
         return AmplifierInstances(*np.tensordot(mixing, normals, axes=1))
 
     def make(self, rng: np.random.Generator, shape: tuple[int, ...]) -> AmplifierInstances:
         """Return new instances, in an array of this shape."""
         return self.mix(rng.standard_normal((_FIXED_ERRORS, *shape), np.float32))
 
+    def check_signal(self, signal: Floats) -> None:
+        """Raise ``ModelError`` if any signal lies outside the range that was simulated."""
+        signal_limit = self.range.signal_limit
+        Axis(name=f"the {self.block.upper()}'s signal", low=-signal_limit, high=signal_limit).check(signal)
+
+    def rest(self, load: Floats, instances: AmplifierInstances) -> Floats:
+        """Return the output with no signal, before any clipping."""
+        return self.bias(load) + instances.offset + instances.loaded_offset * self.offset_shape(load)
+
     def output(self, signal: Floats, load: Floats, instances: AmplifierInstances) -> Floats:
         """Return the output without noise. The arguments broadcast together."""
-        signal_limit = self.range.signal_limit
+        self.check_signal(signal)
         linear_limit = self.range.linear_limit
-        Axis(name=f"the {self.block.upper()}'s signal", low=-signal_limit, high=signal_limit).check(signal)
         linear_signal = np.clip(signal, -linear_limit, linear_limit)
         output = signal * self.gain(linear_signal, load) * (1 + instances.gain_error)
-        output += self.bias(load) + instances.offset + instances.loaded_offset * self.offset_shape(load)
+        output += self.rest(load, instances)
         return np.clip(output, *self.rails, out=output)
 
     def output_and_slope(

@@ -50,6 +50,7 @@ class IdealColumn:
     """A column with perfect wires and no thermal noise. ``ColumnModel`` explains the methods."""
 
     gated = False
+    off_excess = 0.0
     residual_variance = 0.0
     selector_sigma = 0.0
 

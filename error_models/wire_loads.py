@@ -13,7 +13,7 @@ from device_models.array_types import Floats
 from device_models.compiled import compiled
 
 
-def _full_load(cells: int) -> float:
+def full_load(cells: int) -> float:
     """Return the load at the far end of a wire that has one ohm between cells, when all cells are ON."""
     return cells * (cells + 1) / 2
 
@@ -64,8 +64,13 @@ def bit_line_loads(targets: Floats, groups: Sequence[slice] = (slice(None),)) ->
     loads = np.empty_like(targets)
     for group in groups:
         first_row, end_row, _ = group.indices(rows)
-        _fill_bit_line_loads(targets, loads, first_row, end_row, 1 / _full_load(rows))
+        _fill_bit_line_loads(targets, loads, first_row, end_row, 1 / full_load(rows))
     return loads
+
+
+def word_line_resistances(longest_line: int, driver_share: float) -> tuple[float, float]:
+    """Return the resistances of one pitch and of the driver, in the scale of ``word_line_loads``."""
+    return (1 - driver_share) / full_load(longest_line), driver_share / longest_line
 
 
 def word_line_loads(
@@ -80,6 +85,5 @@ def word_line_loads(
         driver_share: The part of that largest load which falls on the driver.
     """
     lines = np.ascontiguousarray(targets).reshape(-1, line_length)
-    pitch_resistance = (1 - driver_share) / _full_load(longest_line)
-    driver_resistance = driver_share / longest_line
+    pitch_resistance, driver_resistance = word_line_resistances(longest_line, driver_share)
     return _loads_along_lines(lines, pitch_resistance, driver_resistance).reshape(targets.shape)

@@ -23,13 +23,22 @@ from saber_link.chip.calibration import (
 from saber_link.chip.circuits import Circuits
 from saber_link.mapping.plan import Bank, Layout, Round
 from saber_link.mapping.programming import program
+from saber_link.numerics.kernels import fast_kernel
 
 Rng = np.random.Generator
 
 
+@fast_kernel
+def _fill_targets(on: Bools, leak: np.float32, targets: Floats) -> None:
+    for cell in range(len(on)):
+        targets[cell] = np.float32(1) if on[cell] else leak
+
+
 def _target_conductances(circuits: Circuits, on: Bools) -> Floats:
     """Return the conductance that each cell is meant to have, in single precision."""
-    return np.maximum(on, np.float32(circuits.cell.leak))
+    targets = np.empty(on.shape, np.float32)
+    _fill_targets(on.ravel(), np.float32(circuits.cell.leak), targets.ravel())
+    return targets
 
 
 def _sum_by_group(cells: Floats, groups: Sequence[slice]) -> Floats:
@@ -70,7 +79,8 @@ def draw_cell_errors(
             errors += _draw_faulty_device(circuits, on, targets, rng, write_rng)
         errors /= cell.devices
     else:
-        errors = targets * cell.programming(circuits.programming).draw(write_rng, on)
+        errors = cell.programming(circuits.programming).draw(write_rng, on)
+        errors *= targets
 
     selector_sigma = circuits.column.selector_sigma
     if not selector_sigma:
@@ -153,6 +163,12 @@ class ChipColumns:
         return trim.quantized(column_trim_range(circuits, layout), circuits.trim_bits)
 
 
+def typical_sums(plan: Round, typical_inputs: Floats) -> Floats:
+    """Return the typical size of a round's sums, from that of the stage before. Both are columns."""
+    typical_terms = plan.weight[:, None] * typical_inputs[plan.source]
+    return np.sqrt(np.add.reduceat(typical_terms**2, plan.starts))
+
+
 class ChipSacs:
     """The shift-and-add crossbars (SACs) of one round of analog sums.
 
@@ -205,8 +221,7 @@ class ChipSacs:
             self._when_trimmed = (earlier_model, amplifiers.map(itemgetter(plan.instance)))
         self.noise_sigma = np.sqrt(model.noise_variance(self.load))
 
-        typical_terms = plan.weight[:, None] * typical_inputs[plan.source]
-        self.typical = np.sqrt(np.add.reduceat(typical_terms**2, plan.starts))
+        self.typical = typical_sums(plan, typical_inputs)
         self.trim = self.calibrate(circuits)
 
     def calibrate(self, circuits: Circuits) -> Trim:
@@ -217,6 +232,17 @@ class ChipSacs:
         trim = amplifier_trim(model, self.typical, (self.load, self.load), instances)
         trim_range = amplifier_trim_range(model, self.typical, self.load)
         return trim.quantized(trim_range, circuits.trim_bits)
+
+
+def draw_adcs(bank: Bank, circuits: Circuits, rng: Rng) -> tuple[Floats, Floats]:
+    """Return a chip's ``adc_weights`` and ``adc_offsets``. Routes that share a converter share its errors."""
+    adc_of_route = bank.conversions.adc
+    model = circuits.adc
+    if model is None:
+        return np.empty(0), np.zeros(adc_of_route.shape)
+    weights, offsets = model.draw(rng, int(adc_of_route.max()) + 1)
+    weights_by_route = np.ascontiguousarray(weights[adc_of_route].swapaxes(1, 2))
+    return weights_by_route, adc_offsets(circuits, offsets, rng)[adc_of_route]
 
 
 class Chip:
@@ -251,7 +277,7 @@ class Chip:
             all_off = np.zeros((layout.blocks, layout.rows, layout.arrays), dtype=bool)
             self.reference = ChipColumns(bank, all_off, line_length=1, circuits=circuits, rng=rng)
         self.sacs = self._draw_sacs(rng)
-        self.adc_weights, self.adc_offsets = self._draw_adcs(rng)
+        self.adc_weights, self.adc_offsets = draw_adcs(bank, circuits, rng)
 
     def _draw_sacs(self, rng: Rng) -> list[ChipSacs]:
         bank = self.bank
@@ -263,13 +289,3 @@ class Chip:
             rounds.append(sacs)
             typical_inputs = sacs.typical
         return rounds
-
-    def _draw_adcs(self, rng: Rng) -> tuple[Floats, Floats]:
-        """Return ``adc_weights`` and ``adc_offsets``. Routes that share a converter share its errors."""
-        adc_of_route = self.bank.conversions.adc
-        model = self.circuits.adc
-        if model is None:
-            return np.empty(0), np.zeros(adc_of_route.shape)
-        weights, offsets = model.draw(rng, int(adc_of_route.max()) + 1)
-        weights_by_route = np.ascontiguousarray(weights[adc_of_route].swapaxes(1, 2))
-        return weights_by_route, adc_offsets(self.circuits, offsets, rng)[adc_of_route]

@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 from typing import ClassVar, Protocol
 
+from error_models.column import ColumnModel
 from saber_link.chip.experiment import Experiment, TrialPoint
 from saber_link.engines.dense.engine import DenseEngine
-from saber_link.engines.linear import LinearEngine
+from saber_link.engines.linear.bank import draws_cells
+from saber_link.engines.linear.engine import LinearEngine
 from saber_link.engines.protocol import Engine, EngineType
 from saber_link.engines.sparse.engine import SparseEngine, unit_chips
+from saber_link.engines.sparse.hidden_errors import hides_errors
 from saber_link.engines.support import Support
 
 
@@ -23,10 +26,10 @@ class FastEngine(Engine, Protocol):
         """Return whether it is faster than the dense engine at a point that it supports."""
 
 
-FAST_ENGINES: tuple[type[FastEngine], ...] = (LinearEngine, SparseEngine)
+FAST_ENGINES: tuple[type[FastEngine], ...] = (SparseEngine, LinearEngine)
 """These are tried in order."""
 
-_LEAST_TRIALS_TO_HIDE_A_CHIP = 10
+_LEAST_TRIALS_TO_HIDE_A_CHIP = 4
 """Drawing a chip's cell errors takes about as long as this many of the sparse engine's trials on it."""
 
 
@@ -53,9 +56,14 @@ def relatives(point: TrialPoint) -> tuple[bool, bool, Experiment]:
 
 def is_quick(point: TrialPoint) -> bool:
     """Return whether a trial should take about a millisecond or less, judged without a pilot."""
-    if LinearEngine.support.covers(point):
-        return True
     experiment = point.experiment
-    has_cell_errors = any(circuits.has_cell_errors for circuits in experiment.circuits)
-    writes_often = experiment.encrypts or experiment.decryptions_per_chip < _LEAST_TRIALS_TO_HIDE_A_CHIP
-    return SparseEngine.support.covers(point) and not (has_cell_errors and writes_often)
+    if SparseEngine.support.covers(point):
+        writes_often = experiment.encrypts or experiment.decryptions_per_chip < _LEAST_TRIALS_TO_HIDE_A_CHIP
+        return not writes_often or all(
+            hides_errors(experiment, circuits) or not circuits.has_cell_errors
+            for circuits in experiment.circuits
+        )
+    return LinearEngine.support.covers(point) and not any(
+        isinstance(circuits.column, ColumnModel) or draws_cells(experiment, bank, circuits)
+        for bank, circuits in experiment.banks_with_circuits
+    )

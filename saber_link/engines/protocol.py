@@ -12,6 +12,8 @@ The steps draw the three kinds of error in turn: fixed per chip, fixed per chip 
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
+import numpy as np
+
 from device_models.array_types import Bools, Ints
 from saber_link.chip.experiment import TrialPoint
 from saber_link.numerics.random_streams import Seeds
@@ -34,6 +36,17 @@ Its arguments are pairs of a point's index and an input's index, shape (pairs, 2
 noise, and a ``FindUndecided``. The errors have shape (pairs, degree), and are those before the plan's
 division. For an output that is not undecided, any error between the least and the most will do.
 """
+
+
+def inputs_by_chip(owners: Ints) -> list[tuple[int, slice]]:
+    """Return each chip that has inputs, and which they are, given the index of each input's chip.
+
+    >>> inputs_by_chip(np.array([0, 0, 2]))
+    [(0, slice(0, 2, None)), (2, slice(2, 3, None))]
+    """
+    chips, starts = np.unique(owners, return_index=True)
+    ends = [*starts[1:].tolist(), len(owners)]
+    return list(zip(chips.tolist(), map(slice, starts.tolist(), ends), strict=True))
 
 
 class Engine(Protocol):

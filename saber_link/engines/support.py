@@ -56,6 +56,25 @@ PLAN_FEATURES = any_value(
 )
 """These features reach an engine only through the read plan, so its conditions say which plans it can run."""
 
+CELL_FEATURES = any_value(
+    "circuits.cell.r_on",
+    "circuits.cell.r_off",
+    "circuits.cell.shapes",
+    "circuits.cell.devices",
+    "circuits.cell.tolerance",
+    "circuits.programming.on",
+    "circuits.programming.off",
+    "circuits.faults.stuck_on",
+    "circuits.faults.stuck_off",
+    "circuits.faults.drift_exponent",
+    "circuits.faults.drift_sigma",
+    "circuits.faults.age",
+    "circuits.faults.gains",
+    "noise.cells.on",
+    "noise.cells.off",
+)
+"""These features reach an engine through the cells' own models, which draw or tabulate their errors."""
+
 
 @dataclasses.dataclass(frozen=True)
 class Support:
@@ -120,8 +139,3 @@ def _defaults(settings_class: Any) -> dict[str, Any]:
         else:
             defaults[field.name] = field.default_factory()
     return defaults
-
-
-def takes_no_votes(point: TrialPoint) -> bool:
-    """Return whether each conversion is made only once in an attempt."""
-    return all(bank.conversions.votes.max() == 1 for bank in point.experiment.banks)

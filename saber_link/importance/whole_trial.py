@@ -115,7 +115,7 @@ class WholeTrial:
         reader = MatrixReader(
             chip, input_bits(chip.bank, operand), input_rng, self._pins.draws[bank, attempt, 0]
         )
-        codes = reader.vote(
+        codes = plan.vote(
             [self._codes(reader, chip, (bank, attempt, ballot)) for ballot in range(plan.votes.max())]
         )
         exact = reader.exact_values()

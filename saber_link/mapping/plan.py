@@ -45,6 +45,7 @@ All output columns are treated alike, so a plan lists the reads, sums and conver
 values are in units of one ON cell's current.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeAlias
@@ -226,6 +227,15 @@ class Conversions:
         """The values of the lowest and the highest code, in ON-cell currents."""
         top_code = 2**self.bits - 1
         return -self.zero_code * self.step, (top_code - self.zero_code) * self.step
+
+    def vote(self, passes: Sequence[Ints]) -> Ints:
+        """Return the codes that count, given those of each pass, all (conversions, output columns)."""
+        codes = passes[0]
+        if len(passes) > 1:
+            voted = self.votes > 1
+            ballots = np.sort(np.array(passes)[:, voted], axis=0)
+            codes[voted] = ballots[(len(passes) - 1) // 2]
+        return codes
 
 
 def stage_maps(reads: Reads, rounds: tuple[Round, ...]) -> list[LinearMap]:

@@ -1,15 +1,30 @@
-"""Adds to numba what the hot loops need: a leaner compile mode, and a bit-counting instruction."""
+"""Adds to numba what the hot loops need: leaner compile modes, aligned arrays, and a bit count."""
 
+import math
 from collections.abc import Callable
 from typing import Any, cast
 
+import numpy as np
 from numba import types
 from numba.extending import intrinsic
+from numpy.typing import DTypeLike, NDArray
 
 from device_models.compiled import compiled
 
 kernel = compiled(error_model="numpy", _nrt=False)
 """This decorator compiles a loop that allocates nothing. Counting references would double the loop's time."""
+fast_kernel = compiled(error_model="numpy", _nrt=False, fastmath=True)
+"""This one also lets the compiler reorder arithmetic, which many loops need to be vectorized."""
+
+
+CACHE_LINE_BYTES = 64
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+    """Return an empty array that starts on a cache line. Vectors that straddle two take twice as long."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.empty(size + CACHE_LINE_BYTES, np.uint8)
+    return np.ndarray(shape, dtype, memory, offset=-memory.ctypes.data % CACHE_LINE_BYTES)
 
 
 @intrinsic

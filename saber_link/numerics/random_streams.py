@@ -6,12 +6,16 @@ whole trial.
 """
 
 import math
+from typing import Any
 
 import numpy as np
+from numpy.random.bit_generator import ISeedSequence
 from numpy.typing import NDArray
 
 from device_models.array_types import Floats, Ints
 from device_models.compiled import compiled
+from device_models.distributions import Size
+from saber_link.numerics.kernels import aligned_empty, kernel
 
 Seeds = NDArray[np.uint64]
 
@@ -19,6 +23,15 @@ Seeds = NDArray[np.uint64]
 _INCREMENT = np.uint64(0x9E3779B97F4A7C15)
 _FIRST_MULTIPLIER = np.uint64(0xBF58476D1CE4E5B9)
 _SECOND_MULTIPLIER = np.uint64(0x94D049BB133111EB)
+
+# These Taylor series are in the square of their variable, from the highest power. Each is good to 1e-7.
+_LOG_SERIES = tuple(np.float32(2 / (2 * n + 1)) for n in reversed(range(4)))
+"""This gives ln((1 + r) / (1 - r)) / r, for r within ±0.172."""
+_SINE_SERIES = tuple(np.float32((-1) ** n / math.factorial(2 * n + 1)) for n in reversed(range(6)))
+"""This gives sin(x) / x, and the next gives cos(x), for x within ±pi / 2."""
+_COSINE_SERIES = tuple(np.float32((-1) ** n / math.factorial(2 * n)) for n in reversed(range(7)))
+_MANTISSA_BITS = 23
+_ROOT_HALF_BITS = np.float32(math.sqrt(0.5)).view(np.int32)
 
 
 @compiled(inline="always")
@@ -67,40 +80,86 @@ def derive(seeds: Seeds, *labels: int | Ints) -> Seeds:
     return seeds
 
 
-@compiled()
-def _uniforms_and_angles(seeds: Seeds, count: int) -> Floats:
-    """Split each word into a uniform number in (0, 1] and an angle within ±pi, shape (2, seeds, count)."""
-    drawn = np.empty((2, len(seeds), count), np.float32)
+@compiled(inline="always")
+def _polynomial(coefficients: tuple[np.float32, ...], x: np.float32) -> np.float32:
+    """Return a polynomial's value by Horner's rule. Its coefficients start from the highest power."""
+    value = np.float32(0)
+    for index in range(len(coefficients)):
+        value = value * x + coefficients[index]
+    return value
+
+
+@compiled(inline="always")
+def _log(x: np.float32) -> np.float32:
+    """Return a logarithm in single precision. Unlike the library's, this can be vectorized."""
+    bits = np.float32(x).view(np.int32)
+    exponent = np.int32(bits - _ROOT_HALF_BITS) >> np.int32(_MANTISSA_BITS)
+    near_one = np.int32(bits - (exponent << _MANTISSA_BITS)).view(np.float32)
+    ratio = (near_one - np.float32(1)) / (near_one + np.float32(1))
+    return ratio * _polynomial(_LOG_SERIES, ratio * ratio) + np.float32(exponent) * np.float32(math.log(2))
+
+
+@compiled(error_model="numpy", fastmath={"contract"}, _nrt=False)
+def fill_normals(seed: np.uint64, first: Floats, second: Floats) -> None:
+    """Fill two arrays of equal length with a pair of normals from each word of a stream. See ``normals``."""
+    # Three short loops run faster than one long one. This one makes a uniform number and half an angle.
+    for pair in range(len(first)):
+        bits = word(seed, pair)
+        top_31_bits = np.float32(np.int32(bits >> np.uint64(33)))
+        low_9_bits = np.float32(np.int32(bits & np.uint64(511)))
+        fraction = (low_9_bits + np.float32(0.5)) * np.float32(2.0**-9)
+        first[pair] = (top_31_bits + fraction) * np.float32(2.0**-31)
+        second[pair] = np.float32(np.int32(bits)) * np.float32(np.pi * 2.0**-32)
+    for pair in range(len(first)):
+        first[pair] = np.float32(-2) * _log(first[pair])
+    for pair in range(len(first)):
+        radius = np.sqrt(first[pair])
+        half_angle = second[pair]
+        sine = half_angle * _polynomial(_SINE_SERIES, half_angle * half_angle)
+        cosine = _polynomial(_COSINE_SERIES, half_angle * half_angle)
+        first[pair] = radius * (cosine * cosine - sine * sine)
+        second[pair] = radius * (np.float32(2) * sine * cosine)
+
+
+@kernel
+def _fill_streams(seeds: Seeds, drawn: Floats) -> None:
     for row, seed in enumerate(seeds):
-        for position in range(count):
-            bits = word(seed, position)
-            top_31_bits = np.float32(np.int32(bits >> np.uint64(33)))
-            signed_low_32_bits = np.float32(np.int32(bits))
-            drawn[0, row, position] = (top_31_bits + np.float32(0.5)) * np.float32(2.0**-31)
-            drawn[1, row, position] = signed_low_32_bits * np.float32(np.pi * 2.0**-31)
-    return drawn
+        fill_normals(seed, drawn[row, 0], drawn[row, 1])
 
 
 def normals(seeds: Seeds, count: int) -> Floats:
     """Return standard normal numbers in single precision, shape (seeds, count).
 
     Box and Muller's method turns a uniform u and an angle into two normals: sqrt(-2 ln u) times the angle's
-    cosine and its sine. Since u has 31 bits, they reach out to 6.6 sigma.
+    cosine and its sine. Since u has 40 bits, they reach out to 7.5 sigma.
     """
-    pairs = math.ceil(count / 2)
-    uniforms, angles = _uniforms_and_angles(seeds, pairs)
-
-    # The arrays are large, so each step works in place.
-    radii = np.log(uniforms, out=uniforms)
-    radii *= -2
-    np.sqrt(radii, out=radii)
-
-    drawn = np.empty((len(seeds), 2, pairs), np.float32)
-    np.multiply(radii, np.cos(angles), out=drawn[:, 0])
-    np.multiply(radii, np.sin(angles), out=drawn[:, 1])
+    drawn = aligned_empty((len(seeds), 2, math.ceil(count / 2)), np.float32)
+    _fill_streams(seeds, drawn)
     return drawn.reshape(len(seeds), -1)[:, :count]
 
 
 def generator(seed: np.uint64) -> np.random.Generator:
     """Return a numpy generator for one seed, for work that draws many numbers in a fixed order."""
     return np.random.Generator(np.random.SFC64(int(seed)))
+
+
+class _StreamState(ISeedSequence):
+    """Seeds a numpy generator with the words of a stream, which need none of numpy's slow mixing."""
+
+    def __init__(self, seed: np.uint64) -> None:
+        self._seeds = np.array([seed], np.uint64)
+
+    def generate_state(self, n_words: int, dtype: Any = np.uint32) -> Any:
+        return words(self._seeds, n_words)[0].astype(dtype)
+
+
+class BulkGenerator(np.random.Generator):
+    """A numpy generator for whole arrays of cells, whose normals come from the much faster ``normals``."""
+
+    def __init__(self, seed: np.uint64) -> None:
+        super().__init__(np.random.SFC64(_StreamState(seed)))  # type: ignore[arg-type]
+
+    def standard_normal(self, size: Size, dtype: Any = np.float64) -> Floats:  # type: ignore[override]
+        """Return standard normal numbers in an array of this size, with single precision in any dtype."""
+        count = math.prod(np.broadcast_shapes(size))
+        return normals(self.bit_generator.random_raw(1), count).reshape(size).astype(dtype, copy=False)

@@ -1,4 +1,4 @@
-"""The general engine. It hands each chip and input to a reader that works out every read."""
+"""The engine of last resort. It hands each chip and input to a reader that works out every read."""
 
 from collections.abc import Callable, Sequence
 

@@ -7,7 +7,6 @@ cell draws on its own but carries the read's rms current.
 Analog values are in ON-cell currents, and variances in their squares.
 """
 
-from collections.abc import Sequence
 from functools import partial
 from typing import Any, Literal
 
@@ -148,7 +147,7 @@ class _TiaOutputs:
 class MatrixReader:
     """One chip with one input applied. Each call reads the product with fresh noise.
 
-    A call takes the steps ``analog``, ``levels``, ``convert``, ``vote`` and ``product``.
+    A call takes the steps ``analog``, ``levels``, ``convert`` and ``product``.
 
     Attributes:
         code_signs: The sign that logic gives each code. It broadcasts to (conversions, output columns).
@@ -200,18 +199,9 @@ class MatrixReader:
 
     def __call__(self, noise: ReadNoise, rng: np.random.Generator) -> Ints:
         """Return the bank's product as the chip computes it, shape (output columns,)."""
-        votes = self._chip.bank.conversions.votes.max()
-        passes = [self.convert(self.levels(self.analog(noise, rng)), rng) for _ in range(votes)]
-        return self.product(self.vote(passes))
-
-    def vote(self, passes: Sequence[Ints]) -> Ints:
-        """Return the codes that count, given those of each pass, all (conversions, output columns)."""
-        codes = passes[0]
-        if len(passes) > 1:
-            voted = self._chip.bank.conversions.votes > 1
-            ballots = np.sort(np.array(passes)[:, voted], axis=0)
-            codes[voted] = ballots[(len(passes) - 1) // 2]
-        return codes
+        plan = self._chip.bank.conversions
+        passes = [self.convert(self.levels(self.analog(noise, rng)), rng) for _ in range(plan.votes.max())]
+        return self.product(plan.vote(passes))
 
     def product(self, codes: Ints) -> Ints:
         """Return the product that logic makes of these codes, shape (output columns,)."""

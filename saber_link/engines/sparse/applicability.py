@@ -5,10 +5,10 @@ from scipy.special import erfc
 
 from error_models.adc import AdcModel
 from error_models.amplifier import AmplifierModel
-from error_models.column import ColumnModel, IdealColumn
+from error_models.column import ColumnModel
 from saber_link.chip.experiment import TrialPoint
 from saber_link.engines.sparse.bounds import bounds_by_bank, fixed_cell_sigmas
-from saber_link.engines.support import PLAN_FEATURES, TRIAL_FEATURES, Support, any_value, takes_no_votes
+from saber_link.engines.support import CELL_FEATURES, PLAN_FEATURES, TRIAL_FEATURES, Support, any_value
 
 _MOST_COMPARATOR_NOISE = 0.1
 """Each decision draws its own noise, but up to this many codes rms only the closest decision matters."""
@@ -23,42 +23,21 @@ def _converts_each_read(point: TrialPoint) -> bool:
     return all(not bank.rounds and bank.conversions.step == 1 for bank in point.experiment.banks)
 
 
-def _noise_has_known_quantiles(point: TrialPoint) -> bool:
-    """Return whether a read's noise is normal, or only a sum of cells whose distribution is tabulated."""
-    experiment, noise = point
-    for circuits in experiment.circuits:
-        read_errors = circuits.cell.reading(noise.cells)
-        only_cells_are_noisy = isinstance(circuits.column, IdealColumn) and not noise.tia
-        is_tabulated = read_errors.on.distribution.sum_from_normal is not None
-        if not (read_errors.are_normal or (only_cells_are_noisy and is_tabulated)):
-            return False
-    return True
+def _takes_no_votes(point: TrialPoint) -> bool:
+    """Return whether each conversion is made only once in an attempt."""
+    return all(bank.conversions.votes.max() == 1 for bank in point.experiment.banks)
 
 
 SUPPORT = Support(
     features={
         **TRIAL_FEATURES,
         **PLAN_FEATURES,
+        **CELL_FEATURES,
         **any_value(
-            "circuits.cell.r_on",
-            "circuits.cell.r_off",
-            "circuits.cell.shapes",
-            "circuits.cell.devices",
-            "circuits.cell.tolerance",
-            "circuits.programming.on",
-            "circuits.programming.off",
-            "circuits.faults.stuck_on",
-            "circuits.faults.stuck_off",
-            "circuits.faults.drift_exponent",
-            "circuits.faults.drift_sigma",
-            "circuits.faults.age",
-            "circuits.faults.gains",
             "circuits.sac_weight_sigma",  # It has no effect without SACs.
             "circuits.tia.noise_bandwidth",
             "circuits.thermal_noise",
             "circuits.trim_bits",
-            "noise.cells.on",
-            "noise.cells.off",
             "noise.tia",
         ),
         # The classes must match exactly, since a subclass may model something that this engine does not.
@@ -69,7 +48,7 @@ SUPPORT = Support(
         ),
         "circuits.calibration": lambda calibration: calibration == "trim",
     },
-    conditions=(_converts_each_read, takes_no_votes, _noise_has_known_quantiles),
+    conditions=(_converts_each_read, _takes_no_votes),
 )
 
 

@@ -17,7 +17,9 @@ from saber_link.chip.circuits import Circuits, ReadNoise
 from saber_link.chip.experiment import Experiment, TrialPoint
 from saber_link.engines.bitpack import WORD_BITS, words_per_column
 from saber_link.engines.sparse.converters import ROUNDING_MARGIN
+from saber_link.engines.sparse.hidden_errors import hidden_departures, hides_errors
 from saber_link.engines.sparse.lazy_chips import LazyChips, ReadLevels, SelectedReads, VarianceParts
+from saber_link.engines.sparse.read_noise import noise_departures, noise_sigmas, total_variance
 from saber_link.mapping.plan import Bank
 from saber_link.numerics.memo import by_repr
 from saber_link.numerics.random_streams import derive
@@ -51,14 +53,12 @@ _CELL_ERROR_SIGMAS = 10
 _CELL_ERROR_CELLS = 4
 _OFF_POWER_MARGIN = 2
 """The OFF cells' squared currents are at most this times those of a whole group of nominal ones."""
-_SUM_STRETCH = 0.4
-"""A tabulated sum of cells is at most 1 + this / count times its normal. See Distribution.sum_from_normal."""
 
 
 class ReadBounds(NamedTuple):
     """Bounds at one level of noise, indexed by a read's count after any axis of points.
 
-    All but ``least_sigma`` rise with the count.
+    Bounds at a count also serve all lower counts, except for ``least_sigma``.
     """
 
     level_error: Floats
@@ -68,25 +68,6 @@ class ReadBounds(NamedTuple):
     least_sigma: Floats
     """This and ``most_sigma`` bracket the rms of the read's noise."""
     most_sigma: Floats
-
-
-def noise_sigmas(noise: ReadNoise) -> Floats:
-    """Return the relative read sigmas of ON cells, OFF cells and the TIA as an array."""
-    return np.array([noise.cells.on, noise.cells.off, noise.tia])
-
-
-def total_variance(parts: VarianceParts, sigmas: Floats, circuits: Circuits) -> Floats:
-    """Return the variance of reads' noise, with that of the converter.
-
-    ``sigmas`` is what ``noise_sigmas`` returns, or a row of that for each read.
-    """
-    on_variance, off_variance, tia_variance = sigmas.T**2
-    before_tia = parts.circuits + on_variance * parts.on_cells + off_variance * parts.off_cells
-    variance = before_tia * (1 + tia_variance) + tia_variance * parts.tia
-    adc = circuits.adc
-    if adc is None:
-        return variance
-    return variance + adc.noise_variance
 
 
 def fixed_cell_sigmas(circuits: Circuits) -> CellSigmas:
@@ -200,8 +181,14 @@ class Pilot:
         most_sigma = np.sqrt(total_variance(most_parts, sigmas, self._circuits))
         return least_sigma, most_sigma
 
-    def bounds(self, fixed: CellSigmas, noise: ReadNoise) -> ReadBounds:
-        """Return the bank's bounds at a level of read noise, with fixed cell errors of this relative rms."""
+    def bounds(self, fixed: CellSigmas, noise: ReadNoise, departures: Floats) -> ReadBounds:
+        """Return the bank's bounds at a level of read noise.
+
+        Args:
+            fixed: The relative rms of the cells' fixed errors.
+            noise: The read noise.
+            departures: For each count, how far the cells' errors can be from normals that stand for them.
+        """
         cell = self._circuits.cell
         on_sigma = fixed.on * np.sqrt(self._counts)
         off_sigma = fixed.off * cell.leak * np.sqrt(self._rows)
@@ -220,9 +207,8 @@ class Pilot:
         # A count beyond the converter's range is misread without any noise.
         level_error[self._top_count + 1 :] = _UNKNOWN
 
-        if not cell.reading(noise.cells).are_normal:
-            least_sigma = np.zeros_like(least_sigma)
-            most_sigma = most_sigma * (1 + _SUM_STRETCH / np.maximum(self._counts, 1))
+        # This need not rise with the count: it is the departure of a far tail, which low counts need to err.
+        level_error += (1 + self._gain_error) * departures
         most_sigma = np.maximum(most_sigma, 1e-9)  # Thinning divides by it.
         return ReadBounds(level_error, self._gain_error, least_sigma, most_sigma)
 
@@ -236,7 +222,10 @@ def bounds_by_bank(point: TrialPoint) -> list[tuple[ReadBounds, int]]:
     """Return the bounds of each bank of a point, with a count that few of its reads exceed."""
     experiment, noise = point
     pilots = _pilots(experiment.without_cell_errors())
-    return [
-        (pilot.bounds(fixed_cell_sigmas(circuits), noise), pilot.usual_count)
-        for pilot, circuits in zip(pilots, experiment.circuits, strict=True)
-    ]
+    all_bounds = []
+    for pilot, (bank, circuits) in zip(pilots, experiment.banks_with_circuits, strict=True):
+        departures = noise_departures(bank, circuits, noise)
+        if hides_errors(experiment, circuits):
+            departures += hidden_departures(bank, circuits)
+        all_bounds.append((pilot.bounds(fixed_cell_sigmas(circuits), noise, departures), pilot.usual_count))
+    return all_bounds

@@ -98,10 +98,7 @@ class SortedReads(NamedTuple):
     inputs: Ints
     """These are the driven rows, packed, shape (inputs, blocks, cycles, words)."""
     cell_errors: Floats
-    """This is each read's sum of fixed cell errors, or else it is empty.
-
-    Its shape is (blocks, groups, inputs, cycles, bit slices, output columns).
-    """
+    """This is each read's sum of fixed cell errors, shape (inputs, sites), or else it is empty."""
     counts: Ints
     """This is the number of conducting cells, shape (inputs, sites)."""
     order: Ints
@@ -120,7 +117,7 @@ def _find_risks(
     reads = tables.reads
     adcs = tables.adc
     routes, columns = adcs.shape
-    cell_errors = sorted_reads.cell_errors
+    cell_errors = sorted_reads.cell_errors[input_index].reshape(-1, columns)
     counts = sorted_reads.counts[input_index].reshape(-1, columns)
 
     errors_by_converter = threshold_errors[sorted_reads.owners[input_index]]
@@ -135,10 +132,6 @@ def _find_risks(
     risks[THRESHOLD_ERROR] = 0
     risks[CELL_ERROR] = 0
     for read in range(len(reads)):
-        block = reads[read, BLOCK]
-        group = reads[read, GROUP]
-        cycle = reads[read, CYCLE]
-        bit_slice = reads[read, BIT_SLICE]
         route = reads[read, ROUTE]
         segment = read // tables.segment_reads
         for column in range(columns):
@@ -150,7 +143,7 @@ def _find_risks(
                 risks[THRESHOLD_ERROR, segment, column] = max(risks[THRESHOLD_ERROR, segment, column], error)
         if cell_errors.size:
             for column in range(columns):
-                size = abs(cell_errors[block, group, input_index, cycle, bit_slice, column])
+                size = abs(cell_errors[read, column])
                 risks[CELL_ERROR, segment, column] = max(risks[CELL_ERROR, segment, column], size)
         if (read + 1) % tables.segment_reads == 0:
             for column in range(columns):

@@ -5,7 +5,6 @@ and could change the verdict on their message, are worked out through the full m
 """
 
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import ClassVar
 
 import numpy as np
@@ -15,15 +14,20 @@ from device_models.cell import CellSigmas
 from device_models.shapes import distribution_of
 from saber_link.chip.circuits import Circuits
 from saber_link.chip.experiment import Experiment, TrialPoint
-from saber_link.engines.bitpack import count_reads, pack_inputs, unpack_words
-from saber_link.engines.protocol import BATCH_BYTES, Attempt, FindUndecided
+from saber_link.engines.bitpack import count_reads, pack_inputs
+from saber_link.engines.cell_errors import CellErrors
+from saber_link.engines.protocol import BATCH_BYTES, Attempt, FindUndecided, inputs_by_chip
 from saber_link.engines.sparse.applicability import SUPPORT, worth_thinning
-from saber_link.engines.sparse.bounds import ReadBounds, bounds_by_bank, noise_sigmas, total_variance
+from saber_link.engines.sparse.bounds import ReadBounds, bounds_by_bank
 from saber_link.engines.sparse.buckets import BLOCK, CYCLE, ROUTE, plan_tables, sort_reads
 from saber_link.engines.sparse.converters import Converters
+from saber_link.engines.sparse.hidden_errors import HiddenCellErrors, hides_errors
 from saber_link.engines.sparse.lazy_chips import LazyChips, SelectedReads
+from saber_link.engines.sparse.read_noise import noise_sigmas, read_noise
 from saber_link.engines.sparse.thinning import AttemptBatch, UncertainReads, codes_of, noise_of, thin
 from saber_link.engines.support import Support
+from saber_link.mapping.plan import Bank
+from saber_link.numerics.kernels import aligned_empty
 from saber_link.numerics.modular_pmf import centred
 from saber_link.numerics.random_streams import Seeds, derive
 
@@ -57,44 +61,13 @@ def unit_chips(experiment: Experiment) -> tuple[Experiment, float]:
     return experiment.programmed(CellSigmas(sigmas.on / scale, sigmas.off / scale)), scale
 
 
-def _shaped_noise(circuits: Circuits, normals: Floats, noisy_cells: Ints) -> Floats:
-    """Return the noise of reads in their sigmas, at the quantiles of these normals, which it overwrites.
-
-    Where the cells' distribution is not normal, a read's noise is the sum of that of its noisy cells.
-    """
-    sum_from_normal = distribution_of(circuits.cell.shapes.read).sum_from_normal
-    if sum_from_normal is None:
-        return normals
-    for count in np.unique(noisy_cells[noisy_cells > 0]).tolist():
-        has_count = noisy_cells == count
-        normals[has_count] = sum_from_normal(normals[has_count], count * circuits.cell.devices)
-    return normals
-
-
-def _sum_cell_errors(chips: LazyChips, owners: Ints, inputs: Ints) -> Floats:
-    """Return each read's sum of fixed cell errors, as in ``SortedReads``.
-
-    All the reads of a chip's inputs are one matrix product for each group of rows.
-    """
-    layout = chips.bank.layout
-    cycles = chips.bank.product.cycles
-    output_columns = chips.bank.product.output_columns
-    blocks, groups = layout.heights.shape
-    if not chips.cell_errors:
-        return np.empty((blocks, groups, 0, cycles, layout.bit_slices, output_columns), np.float32)
-
-    # A drive is one cycle of one input.
-    drives = len(owners) * cycles
-    columns = layout.bit_slices * output_columns
-    bits = unpack_words(inputs, layout.rows).swapaxes(0, 1).astype(np.float32, order="C")
-    bits = bits.reshape(blocks, drives, layout.rows)
-    first_drives = np.searchsorted(owners, np.arange(len(chips.cell_errors) + 1)) * cycles
-    sums = np.empty((blocks, groups, drives, columns), np.float32)
-    for errors, (start, end) in zip(chips.cell_errors, pairwise(first_drives), strict=True):
-        by_column = errors.reshape(blocks, layout.rows, columns)
-        for group, rows in enumerate(layout.groups):
-            np.matmul(bits[:, start:end, rows], by_column[:, rows], out=sums[:, group, start:end])
-    return sums.reshape(blocks, groups, len(owners), cycles, layout.bit_slices, output_columns)
+def _sum_cell_errors(bank: Bank, cell_errors: CellErrors, owners: Ints, inputs: Ints) -> Floats:
+    """Return each read's sum of fixed cell errors, as in ``SortedReads``."""
+    sums = aligned_empty((len(owners), len(bank.reads.weight), bank.product.output_columns), np.float32)
+    for chip, own_inputs in inputs_by_chip(owners):
+        for block in range(bank.layout.blocks):
+            cell_errors.sum_block(chip, block, inputs[own_inputs], sums[own_inputs])
+    return sums.reshape(len(owners), -1)
 
 
 class _DrivenBank:
@@ -106,18 +79,28 @@ class _DrivenBank:
         self._chips = chips
         self._converters = converters
         self._input_seeds = seeds
-        self._tables = plan_tables(chips.bank, bool(chips.cell_errors))
         inputs = pack_inputs(chips.bank, operands)
         counts = count_reads(chips.bank, chips.cells, owners, inputs)
-        cell_errors = _sum_cell_errors(chips, owners, inputs)
+        self._hidden = None
+        if isinstance(chips.cell_errors, HiddenCellErrors):
+            self._hidden = chips.cell_errors.apply(owners, inputs)
+        known_errors = np.empty((len(owners), 0), np.float32)
+        if chips.cell_errors and not self._hidden:
+            known_errors = _sum_cell_errors(chips.bank, chips.cell_errors, owners, inputs)
+
+        self._tables = plan_tables(chips.bank, known_errors.size > 0)
         self._reads = sort_reads(
-            self._tables, converters.threshold_errors, owners, inputs, counts, cell_errors
+            self._tables, converters.threshold_errors, owners, inputs, counts, known_errors
         )
+        if self._hidden:
+            self._reads = self._reads._replace(cell_errors=self._hidden.sums.sums)
 
     def bracket(self, bounds: ReadBounds, batch: AttemptBatch, brackets: Ints) -> Floats:
         """Add this bank's errors to ``brackets``, and return its table of uncertain reads. See ``thin``."""
         flipped = self._chips.cells.flipped
-        return thin(self._tables, flipped, self._converters, self._reads, bounds, batch, brackets)
+        return thin(
+            self._tables, flipped, self._converters, self._reads, self._hidden, bounds, batch, brackets
+        )
 
     def settle(
         self, table: Floats, undecided: Bools, batch: AttemptBatch, sigmas: Floats, errors: Ints
@@ -155,10 +138,10 @@ class _DrivenBank:
         )
         sensed = self._chips.sense(selected)
 
-        rms_noise = np.sqrt(total_variance(sensed.variances, sigmas[point], circuits))
-        on_sigma = sigmas[point, 0]
-        noisy_cells = np.where(on_sigma > 0, sensed.count, 0)
-        noise = rms_noise * _shaped_noise(circuits, noise_of(uncertain.signed_draw), noisy_cells)
+        seeds = derive(batch.seeds[uncertain.pair.astype(np.int64)], read, selected.output_column)
+        noise = read_noise(
+            self._chips.bank, circuits, sensed, sigmas[point], noise_of(uncertain.signed_draw), seeds
+        )
         adcs = self._tables.adc[read_rows[:, ROUTE], selected.output_column]
         codes = codes_of(sensed.level + noise, selected.chip, adcs, self._converters, self._tables.code_range)
         return codes - sensed.count
@@ -207,12 +190,10 @@ class SparseEngine:
         banks = self._experiment.plan.banks
         cells = sum(bank.product.placement.size * bank.layout.bit_slices for bank in banks)
         reads = sum(len(bank.reads.weight) * bank.product.output_columns for bank in banks)
-        # Each cell and read is allowed a single-precision float if cells have errors, and otherwise a bit.
+        # Each cell and read is allowed a bit. If cells have errors, a read needs their sum and its place.
         has_cell_errors = any(circuits.has_cell_errors for circuits in self._experiment.circuits)
-        bits_each = 32 if has_cell_errors else 1
-        bytes_per_chip = cells * bits_each // 8
-        bytes_per_trial = reads * bits_each // 8
-        self.chips_at_once = max(1, BATCH_BYTES // bytes_per_chip)
+        bytes_per_trial = 12 * reads if has_cell_errors else reads // 8
+        self.chips_at_once = max(1, BATCH_BYTES // (cells // 8))
         self.trials_at_once = max(1, min(BATCH_BYTES // bytes_per_trial, _MOST_PAIRS // len(points)))
 
     def program(self, keys: Ints, seeds: Seeds, write_seeds: Seeds | None = None) -> None:
@@ -220,7 +201,14 @@ class SparseEngine:
         self._banks = []
         for index, (bank, circuits) in enumerate(self._experiment.banks_with_circuits):
             bank_write_seeds = None if write_seeds is None else derive(write_seeds, index)
-            chips = LazyChips(bank, circuits, keys, derive(seeds, index), bank_write_seeds)
+            chips = LazyChips(
+                bank,
+                circuits,
+                keys,
+                derive(seeds, index),
+                bank_write_seeds,
+                hides_errors(self._experiment, circuits),
+            )
             self._banks.append((chips, Converters.of(chips.adc_weights, chips.adc_offsets)))
 
     def apply(self, owners: Ints, operands: Ints, seeds: Seeds) -> Attempt:

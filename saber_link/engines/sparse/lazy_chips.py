@@ -17,22 +17,21 @@ from error_models.amplifier import AmplifierInstances
 from error_models.column import ColumnModel
 from error_models.wire_loads import bit_line_loads, word_line_loads
 from saber_link.chip.calibration import Trim, adc_offsets, amplifier_trim, column_trim, column_trim_range
-from saber_link.chip.chip import Rng, draw_cell_errors
 from saber_link.chip.circuits import Circuits
 from saber_link.engines.bitpack import pack_cells
+from saber_link.engines.cell_errors import CellErrors
 from saber_link.engines.sparse.column_kernels import (
     ColumnSums,
     column_sums,
     packed_word_line_loads,
     unpack_rows,
 )
+from saber_link.engines.sparse.hidden_errors import HiddenCellErrors
 from saber_link.mapping.plan import Bank
-from saber_link.mapping.programming import program
-from saber_link.numerics.random_streams import Seeds, derive, generator, normals
+from saber_link.numerics.random_streams import Seeds, derive, normals
 
 # These label the random streams that are derived from a chip's seed.
 _CELLS, _TIAS, _ADCS = range(3)
-_SINGLE_PRECISION_BITS = 24
 
 
 class SelectedReads(NamedTuple):
@@ -67,6 +66,8 @@ class ReadLevels:
 
     count: Ints
     """This is the number of conducting cells, which a faultless read returns."""
+    off_count: Ints
+    """This is the number of OFF cells in its active rows."""
     level: Floats
     """This is the calibrated value, without noise."""
     variances: VarianceParts
@@ -82,55 +83,37 @@ def _word_line_weights(columns: int, driver_share: float) -> Floats:
     return word_line_loads(np.eye(columns, dtype=np.float32), columns, columns, driver_share)
 
 
-def _rounded_for_exact_sums(errors: Floats, terms: int) -> Floats:
-    """Round errors to a grid on which sums of that many are exact in single precision.
-
-    Such sums do not depend on how BLAS orders them, and so not on what else is in a batch.
-    """
-    largest = max(float(errors.max()), -float(errors.min()), 1e-20)
-    step = 2.0 ** (np.ceil(np.log2(largest * terms)) - _SINGLE_PRECISION_BITS)
-    return np.rint(errors * np.float32(1 / step)) * np.float32(step)
-
-
 class LazyChips:
     """One bank of a batch of chips.
 
     Attributes:
         cells: Their programmed cells.
-        cell_errors: For each chip, every cell's fixed error together with its selector's, shape (blocks,
-            rows, bit slices, output columns). The list is empty if cells are made perfectly.
+        cell_errors: The fixed errors of their cells, or None if cells are made perfectly.
         adc_weights: The converters' bit weights in codes, shape (chips, converters, bits). An ideal converter
             has no bits.
         adc_offsets: Their offsets after calibration in codes, shape (chips, converters).
     """
 
     def __init__(
-        self, bank: Bank, circuits: Circuits, keys: Ints, seeds: Seeds, write_seeds: Seeds | None = None
+        self,
+        bank: Bank,
+        circuits: Circuits,
+        keys: Ints,
+        seeds: Seeds,
+        write_seeds: Seeds | None = None,
+        hides_errors: bool = False,
     ) -> None:
-        """Make a chip for each key. The arguments are as in ``Engine.program``."""
+        """Make a chip for each key. ``Engine.program`` and ``hidden_errors`` explain the arguments."""
         self.bank = bank
         self.circuits = circuits
         self._seeds = seeds
         self.cells = pack_cells(bank, keys)
         self.adc_weights, self.adc_offsets = self._draw_adcs(derive(seeds, _ADCS))
-        self.cell_errors: list[Floats] = []
-        self._selector_errors: list[Floats] = []
-        if circuits.has_cell_errors:
-            for chip, seed in enumerate(derive(seeds, _CELLS)):
-                write_rng = None if write_seeds is None else generator(write_seeds[chip])
-                self._add_cell_errors(keys[chip], generator(seed), write_rng)
-
-    def _add_cell_errors(self, key: Ints, rng: Rng, write_rng: Rng | None) -> None:
-        """Draw the cell errors of the next chip."""
-        layout = self.bank.layout
-        output_columns = self.bank.product.output_columns
-        on = program(self.bank, key).on[..., : output_columns * layout.bit_slices]
-        on = on.reshape(layout.blocks, layout.rows, output_columns, layout.bit_slices)
-        on = np.ascontiguousarray(on.swapaxes(2, 3))
-        errors, selector_errors = draw_cell_errors(self.circuits, on, rng, write_rng)
-        errors += selector_errors
-        self.cell_errors.append(_rounded_for_exact_sums(errors, layout.rows))
-        self._selector_errors.append(np.broadcast_to(selector_errors, on.shape))
+        self.cell_errors: CellErrors | None = None
+        if hides_errors:
+            self.cell_errors = HiddenCellErrors(bank, circuits, self.cells, derive(seeds, _CELLS))
+        elif circuits.has_cell_errors:
+            self.cell_errors = CellErrors(bank, circuits, self.cells, derive(seeds, _CELLS), write_seeds)
 
     def _draw_adcs(self, seeds: Seeds) -> tuple[Floats, Floats]:
         """Return ``adc_weights`` and ``adc_offsets``."""
@@ -153,7 +136,11 @@ class LazyChips:
         sensitivity = model.sensitivity(sums.on_count)
         signal = sums.current
         if self.cell_errors:
-            errors = self._delivered_errors(selected, transfers.T)
+            block, bit_slice, _ = self._locate(selected)
+            places = np.column_stack([selected.chip, block, bit_slice, selected.output_column])
+            cell_errors, selector_errors = self.cell_errors.of_columns(places)
+            # A selector's error is a current already, so only the cell's own is scaled by its transfer.
+            errors = cell_errors * transfers.T + selector_errors
             signal += sensitivity * selected.error_scale * np.einsum("nr,rn->n", errors, active)
         residuals = normals(derive(selected.seeds, selected.read, selected.output_column), 1)[:, 0]
         signal += np.sqrt(sums.on_count * model.residual_variance) * residuals
@@ -173,7 +160,8 @@ class LazyChips:
             off_cells=gain**2 * sums.off_squares,
             tia=(trim.gain * output) ** 2,
         )
-        return ReadLevels(sums.on_count.astype(np.int64), level, variances, gain, transfers)
+        count = sums.on_count.astype(np.int64)
+        return ReadLevels(count, sums.active_rows.astype(np.int64) - count, level, variances, gain, transfers)
 
     def _locate(self, selected: SelectedReads) -> tuple[Ints, Ints, Ints]:
         """Return each read's block, its bit slice, and its column in that block."""
@@ -212,18 +200,6 @@ class LazyChips:
         connected = targets * in_group if model.gated else targets
         bit_line = bit_line_loads(connected[None])[0]
         return model.transfers_at(targets, bit_line, word_line)
-
-    def _delivered_errors(self, selected: SelectedReads, transfers: Floats) -> Floats:
-        """Return each cell's extra current at the TIA. It has shape (reads, rows), as ``transfers`` has."""
-        block, bit_slice, _ = self._locate(selected)
-        errors = np.zeros_like(transfers)
-        for chip, total_errors in enumerate(self.cell_errors):
-            on_chip = np.flatnonzero(selected.chip == chip)
-            cells = (block[on_chip], slice(None), bit_slice[on_chip], selected.output_column[on_chip])
-            # A selector's error is a current already, so only the cell's own is scaled by its transfer.
-            selector_errors = self._selector_errors[chip][cells]
-            errors[on_chip] = (total_errors[cells] - selector_errors) * transfers[on_chip] + selector_errors
-        return errors
 
     def _tias(self, selected: SelectedReads) -> AmplifierInstances:
         """Return the fixed errors of each read's TIA."""

@@ -25,7 +25,6 @@ from saber_link.engines.sparse.buckets import (
     BLOCK,
     CELL_ERROR,
     COUNT,
-    CYCLE,
     GROUP,
     ROUTE,
     THRESHOLD_ERROR,
@@ -34,7 +33,8 @@ from saber_link.engines.sparse.buckets import (
     SortedReads,
 )
 from saber_link.engines.sparse.converters import Converters
-from saber_link.numerics.kernels import kernel
+from saber_link.engines.sparse.hidden_errors import Hidden, draw_sums
+from saber_link.numerics.kernels import CACHE_LINE_BYTES, kernel
 from saber_link.numerics.random_streams import Seeds, uniform, word
 
 # A bucket's margin to the nearest threshold is rounded down to this many steps a sigma, and to at most that
@@ -59,7 +59,6 @@ _TABLE_DRAWS = (np.arange(_FIRST_ENTRY, _ENTRY_OF_ONE + 2) << _DROPPED_BITS).vie
 _NOISE_SIZES = -ndtri(_TABLE_DRAWS.clip(max=1) / 2)
 """In sigmas, a draw's noise is at most its own entry, and at least the next."""
 
-_CACHE_LINE_BYTES = 64
 # These are the columns of a table of suspects.
 _SITE, _DRAW = range(2)
 # These are the first axis of ``brackets``.
@@ -158,7 +157,7 @@ def _prefetch(values: Floats | Ints) -> float:
     """
     total = 0.0
     flat = values.flat
-    for index in range(0, values.size, _CACHE_LINE_BYTES // values.itemsize):
+    for index in range(0, values.size, CACHE_LINE_BYTES // values.itemsize):
         total += float(flat[index])
     return total
 
@@ -169,11 +168,14 @@ def _find_suspects(
     sorted_reads: SortedReads,
     input_index: int,
     bounds: ReadBounds,
+    hidden_errors: Floats,
     error_scale: float,
     seed: np.uint64,
     suspects: Floats,
 ) -> int:
     """Fill rows of ``suspects`` with the site and the draw of each read of one input that may be misread.
+
+    For each count, ``hidden_errors`` bounds the sums of cell errors that sorting did not see.
 
     Returns the number of rows filled.
     """
@@ -195,9 +197,10 @@ def _find_suspects(
         if place == last_place:
             continue
         most_count = int(worst[bucket, COUNT])
-        cell_error = (1 + gain_error[most_count]) * error_scale * worst[bucket, CELL_ERROR]
-        margin = 0.5 - worst[bucket, THRESHOLD_ERROR] - cell_error
-        margin_sigmas = max(margin - level_error[most_count], 0.0) / most_sigma[most_count]
+        error_gain = (1 + gain_error[most_count]) * error_scale
+        margin = 0.5 - worst[bucket, THRESHOLD_ERROR] - error_gain * worst[bucket, CELL_ERROR]
+        most_error = level_error[most_count] + error_gain * hidden_errors[most_count]
+        margin_sigmas = max(margin - most_error, 0.0) / most_sigma[most_count]
         step = int(min(margin_sigmas, _MOST_SIGMAS) * _STEPS_PER_SIGMA)
         tail_probability = _TAIL_PROBABILITIES[step]
         hazard = _HAZARDS[step]
@@ -215,10 +218,45 @@ def _find_suspects(
             suspects[np.uint64(suspect_count), _DRAW] = draw
             count = counts[site]
             largest_error = _NOISE_SIZES[_table_entry(draw)] * most_sigma[count] + level_error[count]
-            suspect_count += largest_error >= margin
+            suspect_count += largest_error + error_gain * hidden_errors[count] >= margin
         # An exponential wait has no memory, so what is left of it serves the next bucket.
         wait = max(wait - (last_place - place) * hazard, 0.0)
     return suspect_count
+
+
+@kernel
+def _reveal_suspects(
+    reads: Ints,
+    hidden: Hidden,
+    input_index: int,
+    chip: int,
+    seed: np.uint64,
+    suspects: Floats,
+    suspect_count: int,
+) -> int:
+    """Draw the sums that one input's suspects still lack, and make a suspect of each read with a large sum.
+
+    Returns the new number of rows of ``suspects`` that are filled.
+    """
+    chips, sums, _ = hidden
+    kept = 0
+    for index in range(suspect_count):
+        site = np.int64(suspects[index, _SITE])
+        read, column = divmod(site, sums.is_drawn.shape[4])
+        block = reads[read, BLOCK]
+        group = reads[read, GROUP]
+        bit_slice = reads[read, BIT_SLICE]
+        if not sums.is_drawn[input_index, block, group, bit_slice, column]:
+            draw_sums(chips, sums, input_index, chip, (block, group, bit_slice, column))
+        # A read with a large sum gets a draw of any size below, whatever thinning found for it.
+        suspects[kept, _SITE] = site
+        suspects[kept, _DRAW] = suspects[index, _DRAW]
+        kept += not sums.is_large[input_index, site]
+    for site in sums.large_sites[input_index, : sums.large_counts[input_index]]:
+        suspects[kept, _SITE] = site
+        suspects[kept, _DRAW] = uniform(~seed, int(site))  # The same word's lowest bit is the sign.
+        kept += 1
+    return kept
 
 
 @kernel
@@ -258,10 +296,7 @@ def _bracket_suspects(
         converter = adcs[reads[read, ROUTE], column]
         offset = converters.offsets[chip, converter]
         count = sorted_reads.counts[input_index, site]
-        cell_error = 0.0
-        if cell_errors.size:
-            cycle = reads[read, CYCLE]
-            cell_error = error_scale * cell_errors[block, group, input_index, cycle, bit_slice, column]
+        cell_error = error_scale * cell_errors[input_index, site] if cell_errors.size else 0.0
 
         # The level at the converter lies within level ± slack.
         sign = 1 - 2 * np.int64(word(sign_seed, int(site)) & np.uint64(1))
@@ -305,6 +340,8 @@ def _bracket_pairs(
     flipped: Bools,
     converters: Converters,
     sorted_reads: SortedReads,
+    hidden: Hidden | None,
+    hidden_errors: Floats,
     bounds: ReadBounds,
     batch: AttemptBatch,
     first_pair: int,
@@ -321,8 +358,8 @@ def _bracket_pairs(
     for pair in range(first_pair, len(pairs)):
         point = pairs[pair, 0]
         input_index = pairs[pair, 1]
+        chip = sorted_reads.owners[input_index]
         if pair == first_pair or input_index != pairs[pair - 1, 1]:
-            chip = sorted_reads.owners[input_index]
             suspects[0, 0] = (
                 _prefetch(sorted_reads.counts[input_index])
                 + _prefetch(converters.weights[chip])
@@ -336,8 +373,19 @@ def _bracket_pairs(
             bounds.most_sigma[point],
         )
         suspect_count = _find_suspects(
-            tables, sorted_reads, input_index, point_bounds, error_scales[point], seeds[pair], suspects
+            tables,
+            sorted_reads,
+            input_index,
+            point_bounds,
+            hidden_errors,
+            error_scales[point],
+            seeds[pair],
+            suspects,
         )
+        if hidden is not None:
+            suspect_count = _reveal_suspects(
+                tables.reads, hidden, input_index, chip, seeds[pair], suspects, suspect_count
+            )
         if filled + suspect_count > len(uncertain):
             return pair, filled
         filled += _bracket_suspects(
@@ -360,6 +408,7 @@ def thin(
     flipped: Bools,
     converters: Converters,
     sorted_reads: SortedReads,
+    hidden: Hidden | None,
     bounds: ReadBounds,
     batch: AttemptBatch,
     brackets: Ints,
@@ -371,6 +420,7 @@ def thin(
         flipped: Its flipped columns, as in ``PackedCells``.
         converters: Its ADCs.
         sorted_reads: The reads of the inputs that the batch names.
+        hidden: Their sums of cell errors, if those are drawn only when needed.
         bounds: Those of every point, each of shape (points, counts).
         batch: The attempts to make.
         brackets: The totals over banks, shape (2, pairs, degree).
@@ -379,6 +429,7 @@ def thin(
         A row for each read whose code is still open, with the fields of ``UncertainReads`` as its columns.
     """
     sites = sorted_reads.counts.shape[1]
+    hidden_errors = np.zeros(bounds.level_error.shape[1]) if hidden is None else hidden.bounds
     parts = []
     next_pair = 0
     while next_pair < len(batch.pairs):
@@ -386,7 +437,18 @@ def thin(
         suspects = np.empty((sites, 2))
         uncertain = np.empty((sites, _UNCERTAIN_COLUMNS))
         next_pair, filled = _bracket_pairs(
-            tables, flipped, converters, sorted_reads, bounds, batch, next_pair, brackets, suspects, uncertain
+            tables,
+            flipped,
+            converters,
+            sorted_reads,
+            hidden,
+            hidden_errors,
+            bounds,
+            batch,
+            next_pair,
+            brackets,
+            suspects,
+            uncertain,
         )
         parts.append(uncertain[:filled])
     return np.concatenate(parts)

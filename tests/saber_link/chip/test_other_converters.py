@@ -8,7 +8,7 @@ import pytest
 from error_models.converter import ConverterModel
 from error_models.linearity import effective_bits
 from saber_link.engines.choice import engine_for
-from saber_link.engines.dense.engine import DenseEngine
+from saber_link.engines.linear.engine import LinearEngine
 from saber_link.tails.failure_rate import failure_tail
 from saber_link.trials.run import run_trials
 from saber_link.trials.tally import failed
@@ -67,7 +67,7 @@ def point_with_flash(rig, **sigmas):
 
 def test_a_perfect_one_decrypts_on_the_general_engine(rig):
     point = point_with_flash(rig)
-    assert engine_for(point) is DenseEngine
+    assert engine_for(point) is LinearEngine
     assert not failed(run_trials([point], range(5))).any()
 
 

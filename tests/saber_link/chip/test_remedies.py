@@ -54,15 +54,6 @@ def test_a_bits_cells_err_and_stick_on_their_own():
     assert stats.chisquare(np.bincount(lost), len(ON) * stats.binom.pmf(range(5), 4, 0.2)).pvalue > 1e-3
 
 
-@pytest.mark.parametrize("count", [1, 2, 5, 40])
-def test_sums_of_uniform_cells_stay_within_what_thinning_assumes(count):
-    normals = np.linspace(0.01, 6, 200)
-    sizes = DISTRIBUTIONS["uniform"].sum_from_normal(normals, count)
-    assert (sizes <= (1 + 0.4 / count) * normals).all()
-    exact = stats.irwinhall(count).cdf(count / 2 - sizes[:90] * (count / 12) ** 0.5)
-    assert exact == pytest.approx(stats.norm.sf(normals[:90]), rel=0.02)
-
-
 @pytest.mark.slow
 def test_four_cells_a_bit_halve_the_sigma(rig):
     def rate(**keys):

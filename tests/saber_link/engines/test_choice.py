@@ -9,11 +9,11 @@ import pytest
 
 from device_models.cell import Cell
 from error_models.adc import AdcModel
-from error_models.amplifier import IdealAmplifier
+from error_models.amplifier import AmplifierModel
 from saber_link.chip.experiment import TrialPoint
 from saber_link.engines.choice import FAST_ENGINES, engine_for, is_quick
 from saber_link.engines.dense.engine import DenseEngine
-from saber_link.engines.linear import LinearEngine
+from saber_link.engines.linear.engine import LinearEngine
 from saber_link.engines.sparse.engine import SparseEngine
 from saber_link.engines.support import features_of
 from xbarlab._campaign.file import read_campaign
@@ -58,12 +58,20 @@ def with_new_field_in(part, point, value):
         (SparseEngine, {"cell__programming_sigma": 0.02, "cell__verify_tolerance": 0.03, **IDEAL}),
         (SparseEngine, {"cell__stuck_on": 1e-6, "cell__age": 10, "cell__drift_sigma": 0.001, **IDEAL}),
         (SparseEngine, {"cell__per_bit": 2, "tia__noise_sigma": 0.001, "seed": 5, **IDEAL}),
+        (SparseEngine, {"cell__distribution": "lognormal", "cell__read_sigma": 0.01, **IDEAL}),
         (SparseEngine, {"cell__read_sigma": 0.02}),
         (SparseEngine, {"cell__read_sigma": 0.02, "tia__level": "ideal", "adc__level": "ideal"}),
         (LinearEngine, {"readout__design": "sac-basic", "cell__read_sigma": 0.2, **IDEAL}),
         (LinearEngine, {"cell__programming_sigma": 0.01, **SAC_ALL}),
         (LinearEngine, {"tia__noise_sigma": 0.05, "adc__step": 64, **SAC_ALL}),
-        (LinearEngine, {"readout__design": "cascade", "sac__weight_sigma": 0, **IDEAL}),
+        (LinearEngine, {"readout__design": "cascade", "sac__weight_sigma": 0.001, **IDEAL}),
+        (LinearEngine, {"cell__programming_sigma": 0.01, "retry__policy": "rotate", **SAC_ALL}),
+        (LinearEngine, {"cell__distribution": "uniform", "cell__read_sigma": 0.01, **SAC_ALL}),
+        (LinearEngine, {"cell__stuck_on": 1e-6, "readout__votes": 3, **SAC_ALL}),
+        (LinearEngine, {"readout__votes": 3}),
+        (LinearEngine, {"adc__step": 2, **IDEAL}),
+        (LinearEngine, {"cell__read_sigma": 0.2, **IDEAL}),
+        pytest.param(LinearEngine, {"adc__comparator_noise": 0.01}, marks=pytest.mark.slow),
     ],
 )
 def test_what_a_fast_engine_supports_goes_to_it(rig, engine, keys):
@@ -71,24 +79,7 @@ def test_what_a_fast_engine_supports_goes_to_it(rig, engine, keys):
 
 
 @pytest.mark.parametrize(
-    "keys",
-    [
-        {"readout__design": "sac-basic", "cell__programming_sigma": 0.01, **IDEAL},
-        {"readout__design": "cascade", "sac__weight_sigma": 0.001, **IDEAL},
-        {"cell__programming_sigma": 0.01, "retry__policy": "rotate", **SAC_ALL},
-        {"cell__programming_sigma": 0.01, "decryptions_per_chip": 2, **SAC_ALL},
-        {"cell__distribution": "uniform", "cell__read_sigma": 0.01, **SAC_ALL},
-        {"cell__stuck_on": 1e-6, **SAC_ALL},
-        {"tia__noise_sigma": 0.06, **SAC_ALL},
-        {"readout__votes": 3, **SAC_ALL},
-        pytest.param({"cell__distribution": "uniform", "cell__read_sigma": 0.01}, marks=pytest.mark.slow),
-        {"cell__distribution": "lognormal", "cell__read_sigma": 0.01, **IDEAL},
-        {"readout__votes": 3, **IDEAL},
-        {"adc__step": 2, **IDEAL},
-        {"readout__calibration": "reference"},
-        pytest.param({"adc__comparator_noise": 0.01}, marks=pytest.mark.slow),
-        {"cell__read_sigma": 0.2, **IDEAL},
-    ],
+    "keys", [{"tia__noise_sigma": 0.06, **SAC_ALL}, {"readout__calibration": "reference"}]
 )
 def test_what_the_fast_engines_cannot_do_goes_to_the_dense_engine(rig, keys):
     assert engine_for(rig(**SMALL, **keys).point()) is DenseEngine
@@ -111,19 +102,22 @@ def test_a_new_kind_of_cell_or_calibration_goes_to_the_dense_engine(rig, engine)
     assert engine_for(with_circuits(point, calibration="added later")) is DenseEngine
 
 
-def test_a_new_kind_of_converter_goes_to_the_dense_engine(rig):
+def test_a_new_kind_of_converter_goes_to_an_engine_that_calls_its_methods(rig):
     class LaterAdcModel(AdcModel):
         pass
 
     point = rig(**SMALL, cell__read_sigma=0.02).point()
     adc = LaterAdcModel(**dict(point.experiment.circuits[0].adc))
-    assert engine_for(with_circuits(point, adc=adc)) is DenseEngine
+    assert engine_for(with_circuits(point, adc=adc)) is LinearEngine
 
 
-def test_the_linear_engine_takes_only_perfect_circuits(rig):
-    point = rig(**SMALL, **SAC_ALL).point()
-    assert engine_for(with_circuits(point, cell=Cell(r_off=1e8))) is DenseEngine
-    assert engine_for(with_circuits(point, tia=IdealAmplifier(noise_bandwidth=1e7))) is DenseEngine
+def test_a_new_kind_of_amplifier_goes_to_the_dense_engine(rig):
+    class LaterAmplifierModel(AmplifierModel):
+        pass
+
+    point = rig(**SMALL).point()
+    tia = LaterAmplifierModel(**dict(point.experiment.circuits[0].tia))
+    assert engine_for(with_circuits(point, tia=tia)) is DenseEngine
 
 
 def test_features_are_the_fields_that_are_not_at_their_defaults(rig):

@@ -18,7 +18,7 @@ from saber_link.engines.choice import engine_for
 from saber_link.engines.dense.cell_by_cell_read import CellByCellReader
 from saber_link.engines.dense.engine import DenseEngine
 from saber_link.engines.dense.matrix_read import MatrixReader
-from saber_link.engines.linear import LinearEngine
+from saber_link.engines.linear.engine import LinearEngine
 from saber_link.engines.sparse.engine import SparseEngine
 from saber_link.engines.sparse.lazy_chips import LazyChips, SelectedReads
 from saber_link.mapping.compiler import compile_plan
@@ -174,16 +174,27 @@ def same_distribution(first, second):
         pytest.param(
             {"cell__read_sigma": 0.045, "cell__r_on": 1e7, "cell__r_off": 1e9}, marks=pytest.mark.slow
         ),
+        pytest.param(
+            {"cell__distribution": "lognormal", "cell__read_sigma": 0.04, "cell__programming_sigma": 0.03},
+            marks=pytest.mark.slow,
+        ),
+        pytest.param({"cell__distribution": "uniform", "cell__read_sigma": 0.058}, marks=pytest.mark.slow),
+        {"cell__programming_sigma": 0.055, "decryptions_per_chip": 2, **IDEAL},
+        pytest.param(
+            {"cell__programming_sigma": 0.03, "cell__r_off": 3e6, "cell__off_programming_sigma": 0.06},
+            marks=pytest.mark.slow,
+        ),
     ],
 )
 def test_output_columns_err_as_in_the_reference_engine_and_a_wrong_sigma_would_show(rig, keys):
     experiment, noise = point = one_polynomial(rig(**SMALL | keys).point())
     reference = output_column_errors(partial(DenseEngine, reader=CellByCellReader), point, range(12))
-    assert same_distribution(output_column_errors(SparseEngine, point, range(12, 48)), reference)
     fixed = experiment.circuits[0].programming
     fixed, cells = (CellSigmas(1.12 * spread.on, 1.12 * spread.off) for spread in (fixed, noise.cells))
     louder = TrialPoint(experiment.programmed(fixed), ReadNoise(cells, 1.12 * noise.tia))
-    assert not same_distribution(output_column_errors(SparseEngine, louder, range(12, 48)), reference)
+    for engine in (SparseEngine, LinearEngine):
+        assert same_distribution(output_column_errors(engine, point, range(12, 48)), reference), engine
+        assert not same_distribution(output_column_errors(engine, louder, range(12, 48)), reference), engine
 
 
 @pytest.mark.parametrize(
@@ -209,6 +220,25 @@ def test_output_columns_err_as_in_the_reference_engine_and_a_wrong_sigma_would_s
         # Each of those two alone, since a wrong size of one hides behind the other.
         {"readout__design": "sac-all", "tia__noise_sigma": 0.0006, "sac__weight_sigma": 0},
         {"readout__design": "sac-all", "sac__weight_sigma": 0.0006},
+        {"readout__design": "sac-basic", "cell__programming_sigma": 0.0075, "sac__weight_sigma": 0},
+        {"readout__design": "cascade", "array__rows": 64, "sac__weight_sigma": 0.005},
+        *(
+            pytest.param(keys | {"cell__distribution": "uniform"}, marks=pytest.mark.slow)
+            for keys in (
+                {"readout__design": "cascade", "array__rows": 64, "sac__weight_sigma": 0.005},
+                {"readout__design": "sac-basic", "cell__read_sigma": 0.009, "readout__votes": 3},
+                {"readout__design": "sac-all", "cell__programming_sigma": 0.004, "sac__weight_sigma": 0},
+            )
+        ),
+        pytest.param(
+            {
+                "readout__design": "sac-2x",
+                "cell__programming_sigma": 0.005,
+                "cell__stuck_on": 1e-6,
+                "sac__weight_sigma": 0,
+            },
+            marks=pytest.mark.slow,
+        ),
     ],
 )
 def test_sums_drawn_once_err_as_in_the_reference_engine_and_a_wrong_sigma_would_show(rig, keys):
@@ -236,9 +266,12 @@ def test_retries_with_both_kinds_of_variation_fail_as_often_as_in_the_dense_engi
     }
     point = one_polynomial(rig(**SMALL, **keys).point())
     assert engine_for(point) is SparseEngine
-    fast, dense = (
-        Tally.of(run_trials([point], range(n), kind)[0], 1, 1)
-        for n, kind in ((1000, None), (200, DenseEngine))
+    sparse, linear, dense = (
+        Tally.of(run_trials([point], range(trials), engine)[0], 1, 1)
+        for trials, engine in ((2000, SparseEngine), (2000, LinearEngine), (200, DenseEngine))
     )
-    assert 0.3 < fast.failures(0) / 1000 < 0.85
-    assert all(agrees(dense.failures(r), 200, fast.failures(r) / 1000, 1000) for r in (0, 1))
+    assert 0.3 < sparse.failures(0) / 2000 < 0.85
+    for retries in (0, 1):
+        rate = sparse.failures(retries) / 2000
+        assert agrees(dense.failures(retries), 200, rate, 2000)
+        assert agrees(linear.failures(retries), 2000, rate, 2000)
