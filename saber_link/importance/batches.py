@@ -44,6 +44,8 @@ _LOG_SUM_COST = 1.5
 """A sum takes far longer than a misread, so it is chosen less often by a factor with this logarithm."""
 _HOPELESS_NATS = 40.0
 """A pilot gives up this far below the best one. That is ten times its scatter."""
+_STUCK_NATS = 120.0
+"""It also gives up this far below the term's best, or one stuck pilot's chains could take half an hour."""
 _DOUBTFUL_NATS = 14.0
 _DOUBT_SCALE = 4.0
 """Below the best pilot by more than that, a scenario's chance of going on falls by e in so many nats."""
@@ -63,7 +65,7 @@ class BatchRequest(NamedTuple):
     refinement: int
     """The pilots' schedules are made this many times as fine. With 0 the batch only explores."""
     best_log_contribution: float
-    """An exploring batch need not follow scenarios that are far below this."""
+    """A batch need not follow scenarios that are far below this."""
 
 
 class WeightedTrial(NamedTuple):
@@ -265,8 +267,9 @@ class _BatchRun:
         log_contributions: list[float] = []
         for candidate, log_weight, _ in choices:
             log_factor = log_weight + self._candidates.log_harms[candidate]
-            best = max(log_contributions, default=-np.inf)
-            pilots.append(self._pilot(candidate, best - _HOPELESS_NATS - log_factor))
+            least_in_batch = max(log_contributions, default=-np.inf) - _HOPELESS_NATS - log_factor
+            least_in_term = self._request.best_log_contribution - _STUCK_NATS - self._log_factors[candidate]
+            pilots.append(self._pilot(candidate, max(least_in_batch, least_in_term)))
             log_contributions.append(pilots[-1].log_probability + log_factor)
 
         survivors = []

@@ -166,6 +166,16 @@ def test_a_source_of_error_that_the_local_model_lacks_is_refused_by_name(rig):
     assert uncovered(point._replace(experiment=experiment)) == "its circuits.crosstalk"
 
 
+def test_every_pilot_of_a_batch_gives_up_far_below_the_terms_best(rig):
+    point = rig(**IDEAL, cell__read_sigma=0.008, retry__max=0).point()
+    request, *_ = Estimation(point, Goal()).requests()
+    followed, given_up = (
+        run_batch(point, request._replace(refinement=2, best_log_contribution=best)).observations[0]
+        for best in (-np.inf, 120.0)
+    )
+    assert followed.log_probability < -40 < given_up.log_probability
+
+
 def run_wave(point, estimation):
     """Charge a batch a second for each pilot's worth of its work, so that no clock is involved."""
     batches = [run_batch(point, request) for request in estimation.requests()]
