@@ -11,9 +11,8 @@ import time
 from pathlib import Path
 
 import numpy as np
+from release import REPOSITORY, unpacked_release
 
-REPOSITORY = Path(__file__).parents[1]
-RELEASE = "8445ba8"
 CAMPAIGN = 'model.kind = "ideal"\ntrials = 40\ncell.read_sigma = 0.02\n'
 ROUNDS = 5
 
@@ -37,11 +36,7 @@ def print_row(name: str, seconds: np.ndarray) -> None:
 
 def main() -> None:
     """Print the table. Rounds alternate, so that a busy machine slows both sides."""
-    with tempfile.TemporaryDirectory() as folder:
-        release = Path(folder, "release")
-        release.mkdir()
-        archive = subprocess.run(["git", "archive", RELEASE], cwd=REPOSITORY, capture_output=True, check=True)
-        subprocess.run(["tar", "-x"], input=archive.stdout, cwd=release, check=True)
+    with unpacked_release() as release, tempfile.TemporaryDirectory() as folder:
         sides = [(REPOSITORY, Path(folder, "our kernels")), (release, Path(folder, "its kernels"))]
         seconds = np.array([[seconds_to_report(*side) for side in sides] for _ in range(1 + ROUNDS)])
 

@@ -66,8 +66,9 @@ class Faults:
         drift_normals = rng.standard_normal(shape, np.float32) if self.age > 1 else np.zeros((), np.float32)
         conductances = self.drifted(conductances, on, drift_normals)
         if self.stuck_on or self.stuck_off:
-            # One uniform draw decides both faults: the lowest values are stuck ON, and the next ones OFF.
-            uniforms = rng.random(shape)
-            stuck_levels = np.where(uniforms < self.stuck_on, np.float32(1), np.float32(leak))
-            conductances = np.where(uniforms < self.stuck_on + self.stuck_off, stuck_levels, conductances)
+            # Few cells are stuck, so it is quickest to draw how many, and then which.
+            stuck_share = self.stuck_on + self.stuck_off
+            stuck = rng.choice(conductances.size, rng.binomial(conductances.size, stuck_share), replace=False)
+            conductances = conductances.copy()
+            conductances.flat[stuck] = np.where(rng.random(len(stuck)) * stuck_share < self.stuck_on, 1, leak)
         return conductances

@@ -81,6 +81,16 @@ def sum_table(error: ConductanceError, most_cells: int) -> Floats:
     return table
 
 
+@lru_cache(maxsize=64)
+def cell_table(error: ConductanceError) -> Floats:
+    """Return the row of ``sum_table`` for one cell. It needs no grid if the cell is normal or one device."""
+    if error.is_normal:
+        return np.asarray(error.sigma * _TABLE_NORMALS, np.float32)
+    if error.devices == 1:
+        return np.asarray(error.shares(_TABLE_NORMALS), np.float32)
+    return sum_table(error, 1)[1]
+
+
 def largest_departures(error: ConductanceError, most_cells: int) -> Floats:
     """Return, for 0 to the most cells, how far their sum can be from a normal one at the same quantile."""
     scaled_departures = np.abs(sum_table(error, most_cells) - error.sigma * _TABLE_NORMALS)

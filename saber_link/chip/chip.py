@@ -48,9 +48,22 @@ def _sum_by_group(cells: Floats, groups: Sequence[slice]) -> Floats:
 
 def _draw_faulty_device(circuits: Circuits, on: Bools, targets: Floats, rng: Rng, write_rng: Rng) -> Floats:
     """Return the conductance error of one device in each cell, which is written and then drifts or sticks."""
-    programming = circuits.cell.programming(circuits.programming)
-    write_errors = targets * programming.draw(write_rng, on, ConductanceError.draw_device)
-    return circuits.faults.apply(rng, targets + write_errors, on, circuits.cell.leak) - targets
+    written = targets
+    if circuits.programming:
+        programming = circuits.cell.programming(circuits.programming)
+        written = targets + targets * programming.draw(write_rng, on, ConductanceError.draw_device)
+    return circuits.faults.apply(rng, written, on, circuits.cell.leak) - targets
+
+
+def draw_selector_errors(circuits: Circuits, on: Bools, rng: Rng) -> Floats:
+    """Return the extra current that its selector's mismatch gives each cell. It broadcasts to ``on``."""
+    selector_sigma = circuits.column.selector_sigma
+    if not selector_sigma:
+        return np.zeros((), np.float32)
+    # A change of series resistance moves a cell's current in proportion to its conductance squared.
+    return (
+        _target_conductances(circuits, on) ** 2 * selector_sigma * rng.standard_normal(on.shape, np.float32)
+    )
 
 
 def draw_cell_errors(
@@ -81,12 +94,7 @@ def draw_cell_errors(
     else:
         errors = cell.programming(circuits.programming).draw(write_rng, on)
         errors *= targets
-
-    selector_sigma = circuits.column.selector_sigma
-    if not selector_sigma:
-        return errors, np.zeros((), np.float32)
-    # A change of series resistance moves a cell's current in proportion to its conductance squared.
-    return errors, targets**2 * selector_sigma * rng.standard_normal(on.shape, np.float32)
+    return errors, draw_selector_errors(circuits, on, rng)
 
 
 class ChipColumns:

@@ -8,7 +8,8 @@ import numpy as np
 
 from device_models.array_types import Bools, Floats, Ints
 from device_models.compiled import compiled
-from saber_link.chip.chip import draw_cell_errors
+from device_models.sums import cell_table, scaled_sums
+from saber_link.chip.chip import draw_cell_errors, draw_selector_errors
 from saber_link.chip.circuits import Circuits
 from saber_link.engines.bitpack import WORD_BITS, PackedCells
 from saber_link.mapping.plan import Bank
@@ -92,6 +93,14 @@ class BlockReads:
         _sum_active_rows(per_cell, self._table, block_inputs, cells.masks[self._block], sums)
 
 
+def _table_by_level(circuits: Circuits) -> Floats | None:
+    """Return the errors of an OFF and of an ON cell as a table's rows, if that is the fastest way to draw."""
+    on_error, off_error = circuits.cell.programming(circuits.programming)
+    if circuits.faults or (on_error == off_error and on_error.is_normal):
+        return None
+    return np.array([circuits.cell.leak * cell_table(off_error), cell_table(on_error)], np.float32)
+
+
 class CellErrors:
     """The errors that manufacturing and programming leave in one bank's cells, on a batch of chips."""
 
@@ -104,6 +113,7 @@ class CellErrors:
         self._cells = cells
         self._seeds = self._seeds_of_blocks(seeds)
         self._write_seeds = None if write_seeds is None else self._seeds_of_blocks(write_seeds)
+        self._table = _table_by_level(circuits)
         self._reads = [
             [BlockReads(bank, block, copy) for copy in range(bank.reads.copies)]
             for block in range(bank.layout.blocks)
@@ -120,7 +130,11 @@ class CellErrors:
         on = unpack_block(self._cells.on[chip, block], self._bank.layout.rows)
         rng = BulkGenerator(self._seeds[chip, block, copy])
         write_rng = None if self._write_seeds is None else BulkGenerator(self._write_seeds[chip, block, copy])
-        return draw_cell_errors(self._circuits, on, rng, write_rng)
+        if self._table is None:
+            return draw_cell_errors(self._circuits, on, rng, write_rng)
+        normals = (write_rng or rng).standard_normal(on.size, np.float32)
+        errors = scaled_sums(self._table, on.ravel().view(np.uint8), normals).reshape(on.shape)
+        return errors, draw_selector_errors(self._circuits, on, rng)
 
     def of_columns(self, places: Ints) -> tuple[Floats, Floats]:
         """Return the same two errors for some columns of the first copy. Both broadcast to (places, rows).

@@ -8,7 +8,7 @@ from scipy import stats
 
 from device_models.cell import ConductanceError
 from device_models.shapes import Shape, distribution_of
-from device_models.sums import largest_departures, scaled_sums, sum_table
+from device_models.sums import cell_table, largest_departures, scaled_sums, sum_table
 
 NORMALS = np.linspace(-6.5, 6.5, 53, dtype=np.float32)
 HEAVY_TAILED = Shape("johnson-su", skew=0.8, weight=1.2, lowest=-20.0)
@@ -55,6 +55,22 @@ def test_a_sum_is_that_of_cells_drawn_one_by_one_and_not_a_normal(error):
     normals = rng.standard_normal(100_000, np.float32)
     assert stats.ks_2samp(sums_at(error, 6, normals), drawn).pvalue > 1e-3
     assert stats.ks_2samp(drawn.mean() + drawn.std() * normals, drawn).pvalue < 1e-3
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        ConductanceError(Shape("normal"), 0.03, devices=4),
+        ConductanceError(Shape("normal"), 0.03, tolerance=0.025),
+        ConductanceError(HEAVY_TAILED, 0.03),
+        ConductanceError(Shape("uniform"), 0.03, devices=2),
+    ],
+)
+def test_a_tabulated_cell_is_a_drawn_one(error):
+    rng = np.random.default_rng(2)
+    tabulated = scaled_sums(cell_table(error)[None], np.zeros(200_000, int), rng.standard_normal(200_000))
+    assert stats.ks_2samp(tabulated, error.draw(rng, 200_000)).pvalue > 1e-3
+    assert stats.ks_2samp(1.05 * tabulated, error.draw(rng, 200_000)).pvalue < 1e-3
 
 
 def test_no_cells_sum_to_nothing():

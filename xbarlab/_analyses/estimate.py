@@ -3,11 +3,14 @@
 import time
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from functools import partial
 from statistics import mean
+from typing import cast
 
 import pandas as pd
 
+from error_models.model import Kind, ModelError
 from pyspice_flows.ngspice.jobs import SpiceError
 from pyspice_flows.ngspice.library import NgspiceMissingError
 from xbarlab._base.errors import SimulationError
@@ -20,9 +23,12 @@ _MAX_PROBES = 8
 _PROBED_QUICK_SAMPLES = 40
 _PROBED_TRANSISTOR_SAMPLES = 6
 _FIT_SECONDS = 3.0
-_QUICK_FITTED_FACTOR = 3.0
-_SLOW_FITTED_FACTOR = 3.5
-"""Trials through fitted models take these many times as long as those of the ideal model."""
+_LEAST_TIMED_SECONDS = 0.2
+_ROUGH_SAMPLES = 200
+"""Models from so few samples take trials through the same engines, and as many retries, as the real ones."""
+_COLUMN_FITTED_FACTOR = 2.0
+_SAC_FITTED_FACTOR = 8.0
+"""Without such models, trials take about these many times as long as those of the ideal model."""
 
 
 class _Probes:
@@ -40,16 +46,20 @@ class _Probes:
         return earlier[-1]
 
 
-def _duration(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
+def _duration(work: Callable[[], object], clock: Callable[[], float] = time.perf_counter) -> float:
+    start = clock()
     work()
-    return time.perf_counter() - start
+    return clock() - start
+
+
+def _is_quick(job: CharacterizationJob) -> bool:
+    """Return whether a block's samples take milliseconds each."""
+    return job.block == "column" or not job.subcircuit
 
 
 def _job_seconds(job: CharacterizationJob, timeout: float) -> float:
     """Return the time to simulate and fit a block. Each chunk pays for starting ngspice once."""
-    is_quick = job.block == "column" or not job.subcircuit
-    samples = _PROBED_QUICK_SAMPLES if is_quick else _PROBED_TRANSISTOR_SAMPLES
+    samples = _PROBED_QUICK_SAMPLES if _is_quick(job) else _PROBED_TRANSISTOR_SAMPLES
     try:
         start_seconds = _duration(partial(job.simulate, range(1), timeout))
         longer_seconds = _duration(partial(job.simulate, range(1 + samples), timeout))
@@ -79,37 +89,63 @@ def _seconds_per_trial(family: Sequence[PointExperiment]) -> float:
     sample, trials = family[0].timing_sample(family)
     run = partial(family[0].run_trials, sample)
     run(range(1))  # The first run compiles the kernels.
-    return _duration(partial(run, range(trials))) / trials / len(sample)
+    # Processor time is the same on a busy machine.
+    while (seconds := _duration(partial(run, range(trials)), time.process_time)) < _LEAST_TIMED_SECONDS:
+        trials *= 4
+    return seconds / trials / len(sample)
 
 
-def _stand_in(point: Point, sweep: Sweep) -> PointExperiment:
-    """Return a point's experiment with the ideal model, since nothing has been fitted yet."""
+def _in_ideal_model(point: Point, sweep: Sweep) -> PointExperiment:
+    """Return a point's experiment without any fitted model."""
     if point.architecture.jobs:
         point = point.changed({"model.kind": "ideal"}, sweep.campaign.files)
     return point.architecture.with_models({})
 
 
+def _with_rough_models(points: Sequence[Point], sweep: Sweep) -> list[PointExperiment]:
+    """Return the experiments of points that share their blocks, with models from a few samples."""
+    rough_points = [
+        point.changed({"model.samples": _ROUGH_SAMPLES}, sweep.campaign.files) for point in points
+    ]
+    settings = points[0].settings.model
+    models = {}
+    for job in rough_points[0].architecture.jobs:
+        samples = pd.concat(
+            [job.simulate(chunk, settings.timeout) for chunk in job.chunks], ignore_index=True
+        )
+        models[job] = job.fit(cast(Kind, settings.kind), samples)
+    return [point.architecture.with_models(models) for point in rough_points]
+
+
+def _family_seconds(points: Sequence[Point], ideal: Sequence[PointExperiment], sweep: Sweep) -> float:
+    """Return the time of one trial at one of a family's points, given their ideal experiments."""
+    architecture = points[0].architecture
+    if not architecture.fitted:
+        return _seconds_per_trial(ideal)
+    if all(_is_quick(job) and not job.imported for job in architecture.jobs):
+        # A rough model's range may be too narrow, which says nothing about the real one.
+        with suppress(ModelError, SpiceError):
+            return _seconds_per_trial(_with_rough_models(points, sweep))
+    has_sacs = any(job.block == "sac" for job in architecture.jobs)
+    return _seconds_per_trial(ideal) * (_SAC_FITTED_FACTOR if has_sacs else _COLUMN_FITTED_FACTOR)
+
+
 def _trial_seconds(sweep: Sweep, probes: _Probes) -> list[float]:
     """Return the time of each point's trials."""
-    stand_ins = [_stand_in(point, sweep) for point in sweep.points]
-    family_names = []
-    families: dict[str, list[PointExperiment]] = defaultdict(list)
-    for point, stand_in in zip(sweep.points, stand_ins, strict=True):
-        name = repr((stand_in.family, point.architecture.jobs))
-        family_names.append(name)
-        families[name].append(stand_in)
+    ideal = [_in_ideal_model(point, sweep) for point in sweep.points]
+    families: dict[str, list[int]] = defaultdict(list)
+    for index, (point, experiment) in enumerate(zip(sweep.points, ideal, strict=True)):
+        families[repr((experiment.family, point.architecture.jobs))].append(index)
 
-    seconds_per_trial = {}
-    for name, family in families.items():
-        kind = (type(family[0]), family[0].is_quick)
-        seconds_per_trial[name] = probes.seconds(kind, partial(_seconds_per_trial, family))
-
-    all_seconds = []
-    for point, stand_in, name in zip(sweep.points, stand_ins, family_names, strict=True):
-        seconds = seconds_per_trial[name] * point.settings.trials
-        if point.architecture.fitted:
-            seconds *= _QUICK_FITTED_FACTOR if stand_in.is_quick else _SLOW_FITTED_FACTOR
-        all_seconds.append(seconds)
+    all_seconds = [0.0] * len(ideal)
+    for indices in families.values():
+        points = [sweep.points[index] for index in indices]
+        experiments = [ideal[index] for index in indices]
+        blocks = frozenset(job.block for job in points[0].architecture.jobs)
+        kind = (type(experiments[0]), experiments[0].is_quick, blocks)
+        seconds_per_trial = probes.seconds(kind, partial(_family_seconds, points, experiments, sweep))
+        for index, point in zip(indices, points, strict=True):
+            all_seconds[index] = seconds_per_trial * point.settings.trials
     return all_seconds
 
 
@@ -117,5 +153,6 @@ def estimate_table(sweep: Sweep) -> pd.DataFrame:
     """Return a row for each point, with its trials and its rough times on one core, in seconds."""
     probes = _Probes()
     table = pd.DataFrame([sweep.label(point) | {"trials": point.settings.trials} for point in sweep.points])
-    trial_seconds = _trial_seconds(sweep, probes)
-    return table.assign(spice_seconds=_spice_seconds(sweep, probes), trial_seconds=trial_seconds)
+    return table.assign(
+        spice_seconds=_spice_seconds(sweep, probes), trial_seconds=_trial_seconds(sweep, probes)
+    )
