@@ -9,6 +9,7 @@ own errors are drawn from their distribution, once at programming and afresh on 
 A read's "count" is its number of conducting cells: those that are ON and whose rows are driven.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -120,7 +121,7 @@ class ColumnModel(BlockModel):
     @property
     def selector_sigma(self) -> float:
         """The sigma that its selector's mismatch adds to an ON cell."""
-        return float(np.linalg.norm(self.selector_weights))
+        return math.hypot(*self.selector_weights)
 
     def check(self, cell: Cell, sigmas: CellSigmas, rows: int, columns: int) -> None:
         """Raise ``ModelError`` unless this array, cell and variation are within what was simulated."""

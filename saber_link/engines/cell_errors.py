@@ -13,6 +13,7 @@ from saber_link.chip.chip import draw_cell_errors, draw_selector_errors
 from saber_link.chip.circuits import Circuits
 from saber_link.engines.bitpack import WORD_BITS, PackedCells
 from saber_link.mapping.plan import Bank
+from saber_link.numerics.kernels import fast_kernel
 from saber_link.numerics.random_streams import BulkGenerator, Seeds, derive
 
 _ROWS_AT_ONCE = 4
@@ -93,12 +94,23 @@ class BlockReads:
         _sum_active_rows(per_cell, self._table, block_inputs, cells.masks[self._block], sums)
 
 
-def _table_by_level(circuits: Circuits) -> Floats | None:
-    """Return the errors of an OFF and of an ON cell as a table's rows, if that is the fastest way to draw."""
-    on_error, off_error = circuits.cell.programming(circuits.programming)
-    if circuits.faults or (on_error == off_error and on_error.is_normal):
-        return None
-    return np.array([circuits.cell.leak * cell_table(off_error), cell_table(on_error)], np.float32)
+@fast_kernel
+def _scale_by_level(on: Bools, off_sigma: np.float32, on_sigma: np.float32, normals: Floats) -> None:
+    for cell in range(len(on)):
+        normals[cell] *= on_sigma if on[cell] else off_sigma
+
+
+def _programming_errors(circuits: Circuits, on: Bools, normals: Floats) -> Floats:
+    """Return the cells' extra conductances at the quantiles of some normals, which it may overwrite."""
+    leak = circuits.cell.leak
+    errors = circuits.cell.programming(circuits.programming)
+    if errors.are_normal:
+        _scale_by_level(
+            on.ravel(), np.float32(leak * errors.off.sigma), np.float32(errors.on.sigma), normals.ravel()
+        )
+        return normals
+    by_level = np.array([leak * cell_table(errors.off), cell_table(errors.on)], np.float32)
+    return scaled_sums(by_level, on.ravel().view(np.uint8), normals.ravel()).reshape(on.shape)
 
 
 class CellErrors:
@@ -113,7 +125,6 @@ class CellErrors:
         self._cells = cells
         self._seeds = self._seeds_of_blocks(seeds)
         self._write_seeds = None if write_seeds is None else self._seeds_of_blocks(write_seeds)
-        self._table = _table_by_level(circuits)
         self._reads = [
             [BlockReads(bank, block, copy) for copy in range(bank.reads.copies)]
             for block in range(bank.layout.blocks)
@@ -130,11 +141,11 @@ class CellErrors:
         on = unpack_block(self._cells.on[chip, block], self._bank.layout.rows)
         rng = BulkGenerator(self._seeds[chip, block, copy])
         write_rng = None if self._write_seeds is None else BulkGenerator(self._write_seeds[chip, block, copy])
-        if self._table is None:
-            return draw_cell_errors(self._circuits, on, rng, write_rng)
-        normals = (write_rng or rng).standard_normal(on.size, np.float32)
-        errors = scaled_sums(self._table, on.ravel().view(np.uint8), normals).reshape(on.shape)
-        return errors, draw_selector_errors(self._circuits, on, rng)
+        circuits = self._circuits
+        if circuits.faults:
+            return draw_cell_errors(circuits, on, rng, write_rng)
+        errors = _programming_errors(circuits, on, (write_rng or rng).standard_normal(on.shape, np.float32))
+        return errors, draw_selector_errors(circuits, on, rng)
 
     def of_columns(self, places: Ints) -> tuple[Floats, Floats]:
         """Return the same two errors for some columns of the first copy. Both broadcast to (places, rows).

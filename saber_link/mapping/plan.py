@@ -229,12 +229,19 @@ class Conversions:
         return -self.zero_code * self.step, (top_code - self.zero_code) * self.step
 
     def vote(self, passes: Sequence[Ints]) -> Ints:
-        """Return the codes that count, given those of each pass, all (conversions, output columns)."""
+        """Return the codes that count, given those of each pass, all (..., conversions, output columns)."""
         codes = passes[0]
         if len(passes) > 1:
             voted = self.votes > 1
-            ballots = np.sort(np.array(passes)[:, voted], axis=0)
-            codes[voted] = ballots[(len(passes) - 1) // 2]
+            ballots = [ballot[..., voted, :] for ballot in passes]
+            # A selection sort of whole arrays is much faster than numpy's of so many short rows.
+            middle = (len(passes) - 1) // 2
+            for low in range(middle + 1):
+                for high in range(low + 1, len(passes)):
+                    smaller = np.minimum(ballots[low], ballots[high])
+                    ballots[high] = np.maximum(ballots[low], ballots[high])
+                    ballots[low] = smaller
+            codes[..., voted, :] = ballots[middle]
         return codes
 
 

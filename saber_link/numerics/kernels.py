@@ -24,7 +24,8 @@ def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     """Return an empty array that starts on a cache line. Vectors that straddle two take twice as long."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     memory = np.empty(size + CACHE_LINE_BYTES, np.uint8)
-    return np.ndarray(shape, dtype, memory, offset=-memory.ctypes.data % CACHE_LINE_BYTES)
+    address, _ = memory.__array_interface__["data"]
+    return np.ndarray(shape, dtype, memory, offset=-address % CACHE_LINE_BYTES)
 
 
 @intrinsic

@@ -10,7 +10,7 @@ from saber_link.chip.circuits import Circuits, ReadNoise
 from saber_link.chip.experiment import Experiment
 from saber_link.engines.bitpack import count_reads, pack_cells, pack_inputs
 from saber_link.engines.cell_errors import CellErrors
-from saber_link.engines.linear.conversions import BankConversions, ChipAdcs, weighted_totals
+from saber_link.engines.linear.conversions import BankConversions, ChipAdcs, add_weighted
 from saber_link.engines.linear.currents import BankCurrents, ChipCurrents
 from saber_link.engines.linear.moments import Moments, Source
 from saber_link.engines.linear.noise import NoiseSampler, ReadSums, Signals
@@ -23,6 +23,8 @@ from saber_link.schemes.operations import POLICIES
 
 # These label the random streams that are derived from a chip's seed.
 _CELLS, _CIRCUITS = range(2)
+_CONVERSIONS_AT_ONCE = 2**15
+"""Attempts are drawn together until they have about this many conversions, which stay in the cache."""
 
 
 def draws_cells(experiment: Experiment, bank: Bank, circuits: Circuits) -> bool:
@@ -53,7 +55,7 @@ class DrivenBank(NamedTuple):
     adcs: ChipAdcs
     code_signs: Floats
     """Logic gives each code this sign, shape (conversions, output columns)."""
-    exact_totals: Ints
+    exact_totals: Floats
     """This is what faultless reads would add up to, shape (output columns,)."""
 
 
@@ -126,7 +128,8 @@ class LinearBank:
         rng = BulkGenerator(self._circuit_seeds[index])
         tias = None
         if not self._reads.is_perfect:
-            tias = self._reads.draw_tias(currents.connected, currents.delivered_share, rng)
+            connected = self._currents.connected(self._cells, index)
+            tias = self._reads.draw_tias(connected, currents.delivered_share, rng)
         return _Chip(
             signs=column_signs[reads.block, reads.group, reads.bit_slice],
             tias=tias,
@@ -143,12 +146,14 @@ class LinearBank:
         read_sums = None
         if self._noise.needs_reads:
             read_sums = ReadSums(reads, currents.counts, currents.active_rows, carry)
+        exact_totals = np.zeros(self.bank.product.output_columns)
+        add_weighted(self.bank.reads.weight, chip.signs, currents.counts, 0, exact_totals)
         # A flipped column's minus sign is applied in analog ahead of a SAC, and otherwise to its code.
         return DrivenBank(
             signals=self._noise.with_fixed_errors(Signals(converted, read_sums), fixed_seeds),
             adcs=chip.adcs,
             code_signs=self._plus_signs if self._rounds else chip.signs,
-            exact_totals=weighted_totals(self.bank.reads.weight, chip.signs, currents.counts),
+            exact_totals=exact_totals,
         )
 
     def _through_sacs(self, chip: _Chip, reads: Moments) -> tuple[Moments, Callable[[Floats], Floats]]:
@@ -175,13 +180,17 @@ class LinearBank:
         plan = self.bank.conversions
         code_weights = plan.weight * plan.step
         streams_by_pass = [self._noise.streams(derive(seeds, ballot)) for ballot in range(plan.votes.max())]
-        errors = np.empty((len(pairs), self.bank.product.output_columns), np.int64)
-        for pair, (point, input_index) in enumerate(pairs.tolist()):
-            bank = driven[input_index]
+        errors = np.array([-driven[input_index].exact_totals for input_index in pairs[:, 1].tolist()])
+        pairs_at_once = max(_CONVERSIONS_AT_ONCE // self._plus_signs.size, 1)
+        for start in range(0, len(pairs), pairs_at_once):
+            piece = slice(start, start + pairs_at_once)
+            banks = [driven[input_index] for input_index in pairs[piece, 1].tolist()]
             passes = []
             for streams in streams_by_pass:
-                values, adc_seed = self._noise.draw(bank.signals, point, streams[pair])
-                passes.append(self._conversions.codes(bank.adcs, values, adc_seed))
-            totals = weighted_totals(code_weights, bank.code_signs, plan.vote(passes), plan.zero_code)
-            errors[pair] = totals - bank.exact_totals
-        return np.asarray(self.bank.product.output_map @ errors.T).T
+                values, adc_seeds = self._noise.draw(
+                    [bank.signals for bank in banks], pairs[piece, 0], streams[piece]
+                )
+                passes.append(self._conversions.codes([bank.adcs for bank in banks], values, adc_seeds))
+            for bank, codes, totals in zip(banks, plan.vote(passes), errors[piece], strict=True):
+                add_weighted(code_weights, bank.code_signs, codes, plan.zero_code, totals)
+        return np.asarray(self.bank.product.output_map @ errors.astype(np.int64).T).T

@@ -1,5 +1,6 @@
 """Converts the levels of one bank, and weighs the codes as its logic does."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from saber_link.chip.chip import Rng, draw_adcs
 from saber_link.chip.circuits import Circuits
 from saber_link.mapping.plan import Bank
 from saber_link.numerics.kernels import fast_kernel
-from saber_link.numerics.random_streams import generator
+from saber_link.numerics.random_streams import Seeds, generator
 
 _UNCLIPPED_CODES = (-(2.0**40), 2.0**40)
 """No level reaches these codes, which stand for the range of a converter that never clips."""
@@ -30,19 +31,15 @@ def _convert_ideally(levels: Floats, lowest: float, highest: float, codes: Ints)
 
 
 @fast_kernel
-def _add_weighted(weights: Ints, signs: Floats, values: Ints, zero: int, totals: Floats) -> None:
-    """Add to each output column's total its values less ``zero``, times their weights and signs."""
+def add_weighted(weights: Ints, signs: Floats, values: Ints, zero: int, totals: Floats) -> None:
+    """Add to each output column's total its values less ``zero``, times their signs and their rows' weights.
+
+    The totals are floats, which multiply faster and hold these whole numbers exactly.
+    """
     for row in range(len(weights)):
         weight = float(weights[row])
         for column in range(len(totals)):
             totals[column] += weight * signs[row, column] * (float(values[row, column]) - zero)
-
-
-def weighted_totals(weights: Ints, signs: Floats, values: Ints, zero: int = 0) -> Ints:
-    """Return each output column's weighted total of some signed values, of shape (rows, output columns)."""
-    totals = np.zeros(values.shape[1])  # Floats multiply faster, and hold these whole numbers exactly.
-    _add_weighted(weights, signs, values, zero, totals)
-    return totals.astype(np.int64)
 
 
 class BankConversions:
@@ -61,17 +58,21 @@ class BankConversions:
         weights, offsets = draw_adcs(self._bank, self._circuits, rng)
         return ChipAdcs(weights, offsets[self._bank.conversions.route])
 
-    def codes(self, adcs: ChipAdcs, values: Floats, seed: np.uint64) -> Ints:
-        """Return the codes of values in ON-cell currents, and overwrite those. The seed is for noise."""
+    def codes(self, adcs: Sequence[ChipAdcs], values: Floats, seeds: Seeds) -> Ints:
+        """Return the codes of some draws, each with its converters and a seed for their noise.
+
+        The values are in ON-cell currents, shape (draws, conversions, output columns), and are overwritten.
+        """
         plan = self._bank.conversions
         levels = values
         if plan.step > 1:
             levels /= plan.step
         levels += plan.zero_code + 0.5  # A converter rounds down, and half a code makes that the nearest.
-        model = self._circuits.adc
-        if model is not None:
-            levels += adcs.offsets
-            return model.convert(generator(seed), levels, plan.route, adcs.weights)
         codes = np.empty(levels.shape, np.int64)
-        _convert_ideally(levels.ravel(), *self._code_range, codes.ravel())
+        model = self._circuits.adc
+        if model is None:
+            _convert_ideally(levels.ravel(), *self._code_range, codes.ravel())
+            return codes
+        for draw, (weights, offsets) in enumerate(adcs):
+            codes[draw] = model.convert(generator(seeds[draw]), levels[draw] + offsets, plan.route, weights)
         return codes

@@ -27,13 +27,11 @@ class ChipCurrents(NamedTuple):
     """
     errors: Floats | None
     """This is what those errors add, in the same shape. It is None if the cells were not drawn."""
-    connected: Floats
-    """This loads a bit line while a group is read. Without selectors, it is the total of all its cells.
-
-    It and the next broadcast to (blocks, groups, bit slices, output columns).
-    """
     delivered_share: Floats
-    """This share of a group's current arrives."""
+    """This share of a group's current arrives.
+
+    It broadcasts to (blocks, groups, bit slices, output columns).
+    """
 
 
 class BankCurrents:
@@ -59,6 +57,14 @@ class BankCurrents:
         heights = np.array([rows.stop - rows.start for rows in groups], np.float32)
         return np.stack(on_counts, axis=1) * (1 - self._leak) + self._leak * heights[:, None, None]
 
+    def connected(self, cells: PackedCells, chip: int) -> Floats:
+        """Return what loads each bit line while a group is read. Without selectors, that is all its cells.
+
+        The shape is (blocks, groups or 1, bit slices, output columns).
+        """
+        by_group = self._group_conductances(cells, chip)
+        return by_group if self._column.gated else by_group.sum(axis=1, keepdims=True)
+
     def of_chip(
         self, cells: PackedCells, chip: int, inputs: Ints, cell_errors: CellErrors | None
     ) -> ChipCurrents:
@@ -66,15 +72,15 @@ class BankCurrents:
         layout = self._bank.layout
         shape = (len(inputs), len(self._bank.reads.weight), self._bank.product.output_columns)
         errors = aligned_empty(shape, np.float32)
-        intended = self._group_conductances(cells, chip)
-        connected = intended if self._column.gated else intended.sum(axis=1, keepdims=True)
         if self._ir_drop is None:
             if cell_errors:
                 for block in range(layout.blocks):
                     cell_errors.sum_block(chip, block, inputs, errors)
-            return ChipCurrents(None, errors if cell_errors else None, connected, np.ones((), np.float32))
+            return ChipCurrents(None, errors if cell_errors else None, np.ones((), np.float32))
 
         nominal = aligned_empty(shape, np.float32)
+        intended = self._group_conductances(cells, chip)
+        connected = self.connected(cells, chip)
         delivered = np.empty_like(intended)
         every_row = np.ones(layout.rows, np.float32)
         for block, reads in enumerate(self._reads):
@@ -85,4 +91,4 @@ class BankCurrents:
             if cell_errors:
                 cell_errors.sum_block(chip, block, inputs, errors, transfers)
         delivered_share = np.divide(delivered, intended, out=np.ones_like(intended), where=intended > 0)
-        return ChipCurrents(nominal, errors if cell_errors else None, connected, delivered_share)
+        return ChipCurrents(nominal, errors if cell_errors else None, delivered_share)

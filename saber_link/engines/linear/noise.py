@@ -62,9 +62,10 @@ def _errors_of(cells: OnOffErrors, has_off_current: bool, factors: dict[Source, 
 
 
 @fast_kernel
-def _add_variance(factor: np.float32, variance: Floats, total: Floats) -> None:
-    for n in range(len(total)):
-        total[n] += factor * variance[n]
+def _add_variance(factor: float, variance: Floats, total: Floats) -> None:
+    for row in range(len(total)):
+        for column in range(total.shape[1]):
+            total[row, column] += np.float32(factor) * variance[row, column]
 
 
 @fast_kernel
@@ -123,34 +124,42 @@ class NoiseSampler:
 
     def with_fixed_errors(self, signals: Signals, streams: Seeds) -> Signals:
         """Return signals whose means hold the errors that stay from one attempt to the next."""
-        values = self._add(self._fixed, signals, streams)
+        if not self._fixed.tabulated and self._fixed.factors.keys().isdisjoint(signals.converted.variances):
+            return signals
+        (values,) = self._add([self._fixed], [signals], streams[None])
         return Signals(Moments(values, signals.converted.variances), signals.reads)
 
-    def draw(self, signals: Signals, point: int, streams: Seeds) -> tuple[Floats, np.uint64]:
-        """Return a new array of what reaches the converters at one point, and a seed for their own noise."""
-        values = self._add(self._noises[point], signals, streams)
-        if self._draws_buffer and signals.reads:
-            levels = signals.reads.moments.mean
-            rng = BulkGenerator(streams[_BUFFER])
-            values += signals.reads.carry(
-                levels * self._write_distribution.draw(rng, self._write_sigma, levels.shape)
-            )
-        return values, streams[_CONVERTERS]
+    def draw(self, signals: Sequence[Signals], points: Ints, streams: Seeds) -> tuple[Floats, Seeds]:
+        """Return what reaches the converters in some draws, and a seed for their own noise in each.
 
-    def _add(self, errors: _Errors, signals: Signals, streams: Seeds) -> Floats:
-        """Return a copy of the values at the converters, with some errors added."""
-        mean, variances = signals.converted
-        values = mean.copy()
-        normal_sources = [source for source in errors.factors if source in variances]
-        if normal_sources:
-            variance = np.zeros(values.size, np.float32)
-            for source in normal_sources:
-                _add_variance(np.float32(errors.factors[source]), variances[source].ravel(), variance)
-            draws = normals(streams[_NORMAL_ERRORS, None], values.size)
-            _add_normal_errors(variance, draws.ravel(), values.ravel())
-        if errors.tabulated and signals.reads:
-            changes = [self._cell_sums(*entry, signals.reads, streams) for entry in errors.tabulated.items()]
-            values += signals.reads.carry(sum(changes[1:], changes[0]))
+        Each draw has its signals, its point and its row of ``streams``. The values have shape (draws,
+        conversions, output columns).
+        """
+        values = self._add([self._noises[point] for point in points], signals, streams)
+        for draw, (_, reads) in enumerate(signals):
+            if self._draws_buffer and reads:
+                levels = reads.moments.mean
+                rng = BulkGenerator(streams[draw, _BUFFER])
+                values[draw] += reads.carry(
+                    levels * self._write_distribution.draw(rng, self._write_sigma, levels.shape)
+                )
+        return values, streams[:, _CONVERTERS]
+
+    def _add(self, all_errors: Sequence[_Errors], signals: Sequence[Signals], streams: Seeds) -> Floats:
+        """Return the values at the converters in some draws, each with its errors added."""
+        values = np.array([converted.mean for converted, _ in signals])
+        variances = np.zeros(values.shape, np.float32)
+        for draw, (errors, (converted, reads)) in enumerate(zip(all_errors, signals, strict=True)):
+            for source, factor in errors.factors.items():
+                if source in converted.variances:
+                    _add_variance(factor, converted.variances[source], variances[draw])
+            if errors.tabulated and reads:
+                changes = [
+                    self._cell_sums(*entry, reads, streams[draw]) for entry in errors.tabulated.items()
+                ]
+                values[draw] += reads.carry(sum(changes[1:], changes[0]))
+        draws = normals(streams[:, _NORMAL_ERRORS].copy(), values[0].size)
+        _add_normal_errors(variances.ravel(), draws.ravel(), values.ravel())
         return values
 
     def _cell_sums(self, source: Source, error: ConductanceError, reads: ReadSums, streams: Seeds) -> Floats:

@@ -129,7 +129,7 @@ class BankReads:
         return np.full(self._shape, values, np.float32).reshape(-1, self._shape[-1])
 
     def draw_tias(self, connected: Floats, delivered_share: Floats, rng: Rng) -> ChipTias:
-        """Draw and calibrate a chip's TIAs, as ``ChipColumns`` does. ``ChipCurrents`` has the arguments."""
+        """Draw and calibrate a chip's TIAs, as ``ChipColumns`` does. ``BankCurrents`` gives the arguments."""
         circuits = self._circuits
         rest_load, thermal_power = circuits.tia_source(connected)
         copies, blocks, _, bit_slices, columns = self._shape

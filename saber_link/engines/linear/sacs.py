@@ -152,7 +152,7 @@ class BankRound:
         power_gain = slope**2
         for variance in variances.values():
             variance *= power_gain
-        noise_variance = np.broadcast_to(self._noise_variance * trim_gain**2, self._shape)
+        noise_variance = np.full(self._shape, self._noise_variance * trim_gain**2, np.float32)
         variances[Source.CIRCUITS] = noise_variance + variances.get(Source.CIRCUITS, np.float32(0))
         if adds_tia_noise:
             variances[Source.TIA] += (trim_gain * output) ** 2
