@@ -18,7 +18,9 @@ from saber_link.engines.choice import engine_for
 from saber_link.engines.dense.cell_by_cell_read import CellByCellReader
 from saber_link.engines.dense.engine import DenseEngine
 from saber_link.engines.dense.matrix_read import MatrixReader
+from saber_link.engines.linear.bank import LinearBank
 from saber_link.engines.linear.engine import LinearEngine
+from saber_link.engines.linear.noise import NoiseSampler
 from saber_link.engines.sparse.engine import SparseEngine
 from saber_link.engines.sparse.lazy_chips import LazyChips, SelectedReads
 from saber_link.mapping.compiler import compile_plan
@@ -253,6 +255,47 @@ def test_sums_drawn_once_err_as_in_the_reference_engine_and_a_wrong_sigma_would_
         stats.mannwhitneyu(sizes(LinearEngine, scale, range(12, 48)), reference) for scale in (1, 1.2)
     )
     assert same.pvalue > 1e-3 > 100 * louder.pvalue
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"readout__design": "sac-basic", "cell__read_sigma": 0.01, "cell__programming_sigma": 0.005},
+        {"readout__design": "sac-basic", "readout__calibration": "none", "array__rows_per_read": 16},
+        {"readout__design": "sac-all", "model__kind": "regression", "cell__programming_sigma": 0.002},
+        {
+            "readout__design": "sac-all",
+            "cell__programming_sigma": 0.005,
+            "cell__distribution": "lognormal",
+            **GATED,
+        },
+    ],
+)
+def test_fitted_sacs_err_as_in_the_dense_engine_to_a_few_percent(rig, keys):
+    """A modulus would hide the size of large errors, so they are taken in analog, ahead of the converters."""
+    slow_reads = {"array__read_time": "100 ns", "adc__level": "ideal"}
+    experiment, noise = one_polynomial(rig(**SMALL, **slow_reads, **keys).point())
+    ((bank, circuits),) = experiment.banks_with_circuits
+    linear = LinearBank(experiment, bank, circuits, [noise])
+    rng = np.random.default_rng(1)
+    linear_errors = []
+    dense_errors = []
+    for chip in range(30):
+        key, operand = rng.integers(-4, 5, (1, 1, 256)), rng.integers(1024, size=(1, 1, 256))
+        reader = MatrixReader(Chip(bank, circuits, key[0], rng), input_bits(bank, operand[0]), rng)
+        dense_errors.append(reader.analog(noise, rng) - reader.exact_values())
+        linear.program(key, seeds(1, chip), None)
+        (driven,) = linear.apply(np.zeros(1, np.int64), operand, seeds(1, 100 + chip))
+        sampler = NoiseSampler(bank, circuits, [noise], sums_cell_errors=False)
+        (values,), _ = sampler.draw([driven.signals], [0], sampler.streams(seeds(1, 200 + chip)))
+        linear_errors.append(values - reader.exact_values())
+
+    # The errors of one output column's conversions add up as they share TIAs, SACs and cells.
+    for summary in (np.ravel, lambda errors: np.sum(errors, axis=1).ravel()):
+        ours, theirs = summary(linear_errors), summary(dense_errors)
+        assert ours.mean() == pytest.approx(theirs.mean(), abs=0.06 * theirs.std())
+        assert stats.iqr(ours) == pytest.approx(stats.iqr(theirs), rel=0.06)
 
 
 @pytest.mark.slow
