@@ -81,6 +81,17 @@ def negation_correlations(bank: Bank) -> Floats:
 
 
 @lru_cache(maxsize=64)
+def input_coincidences(bank: Bank) -> Floats:
+    """Return how many times as often two cycles both drive a row as independent ones would, at [i, j].
+
+    It is 1 for a modulus that is a power of two. A prime's top two bits are seldom both set.
+    """
+    bits = _row_bits(bank, 1).astype(float)
+    densities = bits.mean(axis=1)
+    return bits @ bits.T / bits.shape[1] / np.maximum(np.outer(densities, densities), TINY)
+
+
+@lru_cache(maxsize=64)
 def input_densities(bank: Bank) -> Floats:
     """Return the probability that a row is driven in each cycle, for uniform operands, shape (cycles,).
 

@@ -14,12 +14,13 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 from scipy.special import expit, logit, logsumexp
 
 from device_models.array_types import Bools, Floats, Ints
 from saber_link.mapping.plan import Bank
 from saber_link.schemes.protocol import Scheme
-from saber_link.tails.conversion.operand_statistics import cell_patterns, input_densities
+from saber_link.tails.conversion.operand_statistics import cell_patterns, input_coincidences, input_densities
 
 _TILTS = np.array([0, 0, 0, 0.1, 0.2, 0.35, 0.5, 0.75, 1.1, 1.6, 2.5])
 """The logarithm of the factor by which a draw is favoured, for each count of the most significant read."""
@@ -190,8 +191,10 @@ class SacDraws:
     """The power of the ON cells, sum(gain**2 * count)."""
     stored_power: Floats
     """The same for all the ON cells that are stored."""
+    fixed_cell_power: Floats
+    """The power of the ON cells' fixed errors. It is larger if several of the reads meet the same cells."""
     driven_fraction: Floats
-    """The fraction of the stored ON cells that is driven, as a mean over the reads by their power."""
+    """The share of that power that inputs have in common, which is about the driven share of the cells."""
     node_power: Floats
     """The power of SAC weights, or of TIAs: the sum of the squares of what each node before the last adds."""
     buffer_power: Floats
@@ -214,6 +217,29 @@ def _node_gains(bank: Bank, reads: SummedReads) -> Floats:
     return np.where(feeds, reads.gains[reads.positions], 0.0)
 
 
+def _fixed_cell_powers(bank: Bank, reads: SummedReads, drawn: _DrawnReads) -> tuple[Floats, Floats]:
+    """Return the power of the ON cells' fixed errors, and the part that other inputs share, each (draws,).
+
+    A buffer sums the reads that several cycles make of the same column, so a cell's error can enter the sum
+    several times. Two such reads, with n and m of the column's s ON cells, have about n * m / s in common.
+    """
+    group, _, bit_slice = reads.positions
+    cycle = bank.reads.cycle[reads.indices]
+    columns = np.column_stack([group, bit_slice, bank.reads.copy_of_cycle[cycle]])
+    column_of_read = np.unique(columns, axis=0, return_inverse=True)[1].ravel()
+    first, second = np.nonzero(column_of_read[:, None] == column_of_read)
+    gains = reads.gains[reads.positions]
+    amplitudes = gains[:, None] * drawn.counts / np.sqrt(np.maximum(drawn.stored, 1))
+
+    def over_pairs(factors: Floats) -> Floats:
+        partners = np.asarray(csr_array((factors, (first, second))) @ amplitudes)
+        return (amplitudes * partners).sum(axis=0)
+
+    coincidences = np.where(first == second, 0, input_coincidences(bank)[cycle[first], cycle[second]])
+    power = gains**2 @ drawn.counts + over_pairs(coincidences)
+    return power, over_pairs(np.ones(len(first)))
+
+
 def _alignment(node_values: Floats, weights: Floats) -> Floats:
     """Return the cosine of each draw's node values, shape (nodes, draws), with their principal direction."""
     _, directions = np.linalg.eigh((node_values * weights) @ node_values.T)
@@ -232,15 +258,15 @@ def sample_conversion(scheme: Scheme, bank: Bank, conversion: int) -> tuple[Summ
     node_gains = _node_gains(bank, reads)
     node_values = node_gains @ signed_counts
     expected_node_values = node_gains @ (drawn.signs * drawn.expected_counts)
-    cell_power = gains**2 @ drawn.counts
-    shared_cell_power = gains**2 @ (drawn.counts**2 / np.maximum(drawn.stored, 1))
+    fixed_cell_power, shared_cell_power = _fixed_cell_powers(bank, reads, drawn)
     has_buffer = bank.rounds[0].rewritten
     return reads, SacDraws(
         weights=drawn.weights,
         value=gains @ signed_counts,
-        cell_power=cell_power,
+        cell_power=gains**2 @ drawn.counts,
         stored_power=gains**2 @ drawn.stored,
-        driven_fraction=shared_cell_power / np.maximum(cell_power, 1e-30),
+        fixed_cell_power=fixed_cell_power,
+        driven_fraction=shared_cell_power / np.maximum(fixed_cell_power, 1e-30),
         node_power=(node_values**2).sum(axis=0),
         buffer_power=gains**2 @ drawn.counts**2 if has_buffer else np.zeros_like(drawn.weights),
         expected_node_power=(expected_node_values**2).sum(axis=0),

@@ -65,10 +65,15 @@ def _drawn_errors(
     off_power = circuit.off_power[conversion]
     weight_variance = circuits.sac_weight_sigma**2
 
+    # OFF cells are driven as ON cells are, so their fixed errors add in step by the same factor.
+    in_step = np.divide(
+        draws.fixed_cell_power, draws.cell_power, out=np.ones_like(on_power), where=draws.cell_power > 0
+    )
     programming = cells.on_programming.variance * on_power + cells.off_programming.variance * off_power
+    programming *= in_step
     # The OFF cells of a read, about a quarter of its rows, all drift the same way.
     off_shift = cells.off_shift**2 * off_power * reads.heights.max() / 4
-    selectors_and_drift = (circuits.column.selector_sigma**2 + cells.drift.variance) * on_power
+    selectors_and_drift = (circuits.column.selector_sigma**2 + cells.drift.variance) * on_power * in_step
     cells_and_circuits = programming + off_shift + selectors_and_drift + circuit.fixed_variance[conversion]
     sac_weights = weight_variance * (draws.node_power - draws.buffer_power)
 

@@ -158,6 +158,16 @@ def test_a_short_crc_ends_the_retries_as_often_as_in_sampling(rig):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(("scheme", "sigma"), [("saber", 0.003), ("ml-kem-512", 0.0018)])
+def test_a_buffer_adds_a_cells_error_in_step_over_the_cycles(rig, rates, scheme, sigma):
+    keys = {"scheme": scheme, "readout__design": "cascade", "sac__weight_sigma": 0, "retry__max": 0}
+    counted = rig(model__kind="ideal", cell__programming_sigma=sigma, **keys).run(3000).failures(0) / 3000
+    assert 0.02 < counted < 0.3
+    assert rates(cell__programming_sigma=sigma, **keys)[0] == pytest.approx(counted, rel=0.25)
+    assert rates(cell__read_sigma=sigma, **keys)[0] < counted / 3
+
+
+@pytest.mark.slow
 def test_a_sacs_weight_errors_add_up_in_step_over_cycles_and_groups_of_rows(rates):
     """Against coefficients that plain numpy draws."""
     rng, size, live = np.random.default_rng(0), 30_000, np.add.outer(range(10), range(4)) < 10
