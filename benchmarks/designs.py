@@ -36,7 +36,13 @@ DESIGNS: dict[str, dict[str, object]] = {
     | {"cell.programming_sigma": 0.015, "cell.read_sigma": 0.01},
     "Programming 2%, 100 decryptions a chip": {"cell.programming_sigma": 0.02, "decryptions_per_chip": 100},
     "Uniform read noise of 2%, ideal": IDEAL | {"cell.distribution": "uniform", "cell.read_sigma": 0.02},
-    "Measured cells": {"cell.model": MEASURED_CELLS, "cell.sigma_scale": 0.3},
+    "Measured cells": {
+        "cell.model": MEASURED_CELLS,
+        "cell.sigma_scale": 0.5,
+        "array.rows": 32,
+        "array.columns": 32,
+        "array.wire_resistance": 0.5,
+    },
     "Stuck and drifting cells": {"cell.stuck_on": 1e-7, "cell.age": 100, "cell.drift_sigma": 0.002},
     "Verified writes": {"cell.programming_sigma": 0.03, "cell.verify_tolerance": 0.025},
     "Selectors, 8 rows a read": {

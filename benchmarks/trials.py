@@ -2,7 +2,7 @@
 
 Usage: python benchmarks/trials.py [TRIALS]
 
-With TRIALS, the read-noise sweep then runs whole at that many trials a point and at a tenth, on two cores.
+With TRIALS, a campaign of programming variation then runs at that many trials and at a tenth, on two cores.
 """
 
 import contextlib
@@ -120,11 +120,11 @@ def time_engines() -> None:
     os.sched_setaffinity(0, cores)
 
 
-def run_sweep(trials: int) -> tuple[float, float]:
+def run_campaign(trials: int) -> tuple[float, float]:
     """Return the seconds from netlists to curves, and the most megabytes that any one process held."""
-    command = [sys.executable, "-m", "xbarlab", "run", "sweep.toml", "--workers", "2"]
+    command = [sys.executable, "-m", "xbarlab", "run", "campaign.toml", "--workers", "2"]
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "sweep.toml").write_text(f"trials = {trials}\ncell.read_sigma = {SIGMAS}")
+        Path(folder, "campaign.toml").write_text(f"trials = {trials}\ncell.programming_sigma = 0.017")
         peak_bytes = 0
         start = time.time()
         run = psutil.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
@@ -137,17 +137,17 @@ def run_sweep(trials: int) -> tuple[float, float]:
         return time.time() - start, peak_bytes / 1e6
 
 
-def time_whole_sweep(trials: int) -> None:
-    """Print how long the read-noise sweep takes, and whether its memory grows with the trials."""
-    _, megabytes_at_a_tenth = run_sweep(trials // 10)
-    seconds, megabytes = run_sweep(trials)
+def time_whole_campaign(trials: int) -> None:
+    """Print how long a campaign of programming variation takes, and whether its memory grows with the trials."""
+    _, megabytes_at_a_tenth = run_campaign(trials // 10)
+    seconds, megabytes = run_campaign(trials)
     growth = megabytes / megabytes_at_a_tenth
-    print(f"The read-noise sweep at {trials:,} trials a point: {seconds:.0f} s on two workers")
+    print(f"{trials:,} trials with a new chip each: {seconds:.0f} s on two workers")
     print(f"Its largest process: {megabytes:.0f} MB, {growth:.2f} times that at a tenth of the trials")
 
 
 if __name__ == "__main__":
-    sweep_trials = int(sys.argv[1]) if len(sys.argv) > 1 else 0
+    campaign_trials = int(sys.argv[1]) if len(sys.argv) > 1 else 0
     time_engines()
-    if sweep_trials:
-        time_whole_sweep(sweep_trials)
+    if campaign_trials:
+        time_whole_campaign(campaign_trials)

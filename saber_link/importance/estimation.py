@@ -163,6 +163,8 @@ class Estimation:
                 return {}
             if not rate.log2_high <= goal.log2_target:
                 return {last: min(goal.width, _WIDTH_AT_TARGET)}
+            if _growth_needed(rate, math.inf):  # The verdict rests on this rate, so its doubts come first.
+                return {last: goal.width}
         return dict.fromkeys([last] if goal.last_only else self._served_limits, goal.width)
 
     @property

@@ -207,6 +207,22 @@ def test_no_wave_is_started_that_would_overrun_the_time_limit_and_the_rates_say_
 
 
 @pytest.mark.slow
+def test_a_rate_that_is_to_meet_a_target_gets_all_the_trials_while_it_is_marked(rig):
+    point = rig(**IDEAL, cell__read_sigma=0.012, retry__max=1).point()
+    estimation = Estimation(point, Goal(log2_target=-10, uses_plain_trials=False))
+    while not estimation.result().rates[1].failures:
+        run_wave(point, estimation)
+    first_before, last_before = estimation.result().rates
+    assert last_before.log2_high < -10
+    assert last_before.doubts
+
+    run_wave(point, estimation)
+    first, last = estimation.result().rates
+    assert first.trials == first_before.trials
+    assert last.trials > last_before.trials
+
+
+@pytest.mark.slow
 def test_time_that_cannot_reach_the_retries_goes_to_the_first_attempt(rig):
     tail = within_time(rig(**IDEAL, cell__read_sigma=0.008, retry__max=3).point(), time_limit=900)
     assert tail.rates[0].log2_low < -64.7 < tail.rates[0].log2_high
