@@ -138,7 +138,7 @@ def run_campaign(trials: int) -> tuple[float, float]:
 
 
 def time_whole_campaign(trials: int) -> None:
-    """Print how long a campaign of programming variation takes, and whether its memory grows with the trials."""
+    """Print how long that campaign takes, and whether its memory grows with the trials."""
     _, megabytes_at_a_tenth = run_campaign(trials // 10)
     seconds, megabytes = run_campaign(trials)
     growth = megabytes / megabytes_at_a_tenth

@@ -54,7 +54,7 @@ def _quantiles(values: Floats, probabilities: Floats) -> Floats:
     return np.where(_TABLE_NORMALS < 0, lower, upper)
 
 
-@lru_cache(maxsize=64)
+@lru_cache(maxsize=512)  # A sweep needs two for each sigma.
 def sum_table(error: ConductanceError, most_cells: int) -> Floats:
     """Return the table that ``scaled_sums`` takes, with a row for each number of cells from 0 to the most."""
     device_errors = error.shares(_DEVICE_NORMALS)

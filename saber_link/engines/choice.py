@@ -10,7 +10,7 @@ from saber_link.engines.linear.bank import draws_cells
 from saber_link.engines.linear.engine import LinearEngine
 from saber_link.engines.protocol import Engine, EngineType
 from saber_link.engines.sparse.engine import SparseEngine, unit_chips
-from saber_link.engines.sparse.hidden_errors import hides_errors
+from saber_link.engines.sparse.nearly_normal import hides_errors
 from saber_link.engines.support import Support
 
 

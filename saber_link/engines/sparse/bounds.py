@@ -17,8 +17,8 @@ from saber_link.chip.circuits import Circuits, ReadNoise
 from saber_link.chip.experiment import Experiment, TrialPoint
 from saber_link.engines.bitpack import WORD_BITS, words_per_column
 from saber_link.engines.sparse.converters import ROUNDING_MARGIN
-from saber_link.engines.sparse.hidden_errors import hidden_departures, hides_errors
 from saber_link.engines.sparse.lazy_chips import LazyChips, ReadLevels, SelectedReads, VarianceParts
+from saber_link.engines.sparse.nearly_normal import hidden_departures, hides_errors
 from saber_link.engines.sparse.read_noise import noise_departures, noise_sigmas, total_variance
 from saber_link.mapping.plan import Bank
 from saber_link.numerics.memo import by_repr

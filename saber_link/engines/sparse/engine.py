@@ -21,8 +21,9 @@ from saber_link.engines.sparse.applicability import SUPPORT, worth_thinning
 from saber_link.engines.sparse.bounds import ReadBounds, bounds_by_bank
 from saber_link.engines.sparse.buckets import BLOCK, CYCLE, ROUTE, plan_tables, sort_reads
 from saber_link.engines.sparse.converters import Converters
-from saber_link.engines.sparse.hidden_errors import HiddenCellErrors, hides_errors
+from saber_link.engines.sparse.hidden_errors import HiddenCellErrors
 from saber_link.engines.sparse.lazy_chips import LazyChips, SelectedReads
+from saber_link.engines.sparse.nearly_normal import hides_errors
 from saber_link.engines.sparse.read_noise import noise_sigmas, read_noise
 from saber_link.engines.sparse.thinning import AttemptBatch, UncertainReads, codes_of, noise_of, thin
 from saber_link.engines.support import Support

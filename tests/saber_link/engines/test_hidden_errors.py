@@ -12,9 +12,8 @@ from saber_link.engines.cell_errors import unpack_block
 from saber_link.engines.sparse.hidden_errors import (
     LARGE_SIGMAS,
     HiddenCellErrors,
-    hidden_departures,
-    hides_errors,
 )
+from saber_link.engines.sparse.nearly_normal import hidden_departures, hides_errors
 from saber_link.mapping.programming import input_bits
 from saber_link.numerics.random_streams import derive
 
