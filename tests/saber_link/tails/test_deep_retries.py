@@ -209,7 +209,7 @@ def test_long_word_lines_fail_as_often_as_in_sampling(rig):
     keys = {P: 0.05, "cell__per_bit": 32, "adc__sharing": True, "retry__max": 0}
     made = rig(**keys, array__columns=16, array__multiplier="karatsuba-2")
     computed = failure_tail(made.point())
-    low, high = made.run(1500).interval(0)
+    low, high = made.run(4000).interval(0)
     assert low / 1.2 < computed.rates[0] < high * 1.2
     assert high < 2.5 * low
     assert computed.doubts == ((),)
