@@ -1,8 +1,8 @@
 """Carries the multiplier ``m`` of a subcircuit's call to the elements for which ngspice would lose it.
 
-ngspice puts the call's ``m`` in place of an element's own, where it should multiply the two. Some versions
-also leave behavioural current sources unscaled. A subcircuit that declares ``m`` is spared both faults, since
-ngspice then leaves all scaling to it.
+A resistor with ``m=2`` in a subcircuit that is called with ``m=3`` should count six times, but ngspice counts
+it three times. Some versions also leave behavioural current sources unscaled. ngspice scales nothing in a
+subcircuit that declares ``m`` as a parameter, so this module declares it and scales each element itself.
 """
 
 import re

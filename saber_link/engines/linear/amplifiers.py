@@ -53,7 +53,7 @@ def _amplify(
 ) -> None:
     """Fill ``outputs`` and ``slopes``. ``patch`` and ``scratch`` are room for one row's steps.
 
-    The table is read in a loop of its own, so that the others can be vectorized.
+    Table lookups cannot be vectorized, so they are kept apart from the two loops of arithmetic.
     """
     linear_limit, signal_patches, low_rail, high_rail = table.constants
     last_patch = np.int32(signal_patches - 1)
@@ -99,7 +99,7 @@ class CompiledAmplifier:
         signal_knots, self._load_knots = np.shape(model.gain.coefficients) if is_table else _POLYNOMIAL_KNOTS
         signals = np.linspace(signal_axis.low, signal_axis.high, signal_knots)
         loads = np.linspace(self._load_axis.low, self._load_axis.high, self._load_knots)
-        # The largest load starts a patch of its own, which a repeat of its gains completes.
+        # The last row of gains is repeated, so that a load exactly on the last knot has a patch too.
         gains = model.gain(signals, np.append(loads, loads[-1])[:, None])
         by_signal = np.diff(gains, axis=1)
         by_load = np.diff(gains, axis=0)

@@ -228,7 +228,8 @@ class SparseEngine:
                 uncertain = bank.bracket(self._bounds[index], batch, brackets)
                 unsettled.append((bank, batch, uncertain))
 
-            errors, most_errors = brackets  # Errors start at their least, and settling raises them.
+            # Each error starts at its lower bound. Working out the uncertain reads raises it to its value.
+            errors, most_errors = brackets
             undecided = find_undecided(errors, most_errors)
             for bank, batch, uncertain in unsettled:
                 bank.settle(uncertain, undecided, batch, self._sigmas, errors)

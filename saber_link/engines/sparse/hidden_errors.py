@@ -77,7 +77,7 @@ class Hidden(NamedTuple):
     chips: HiddenChips
     sums: HiddenSums
     bounds: Floats
-    """For each count, no sum that is not large exceeds this."""
+    """For each count of conducting cells, any sum of errors beyond this size is listed as large."""
 
 
 # These are the rows of HiddenChips.scratch.

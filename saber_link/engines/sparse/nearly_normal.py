@@ -1,5 +1,6 @@
-"""Says when ``hidden_errors`` may let normal errors stand for the cells' own, and how far off those can be.
+"""Decides whether a cell's programming errors are close enough to normal for ``hidden_errors``.
 
+It also bounds the difference between a read's true sum of errors and its sum of normal ones.
 A cell's true error is its distribution's value at the quantile of its normal. Errors are relative.
 """
 
