@@ -134,7 +134,7 @@ def _dac_states(codes: Ints, bits: int) -> Floats:
     return kept + np.eye(bits)
 
 
-def _score_residues(model: AdcModel, samples: Samples) -> AdcModel:
+def score_residues(model: AdcModel, samples: Samples) -> AdcModel:
     """Return the model with its scores on held-out conversions: their last residues, and their codes."""
     test = samples.held_out
     variation = samples["variation"]
@@ -220,4 +220,4 @@ def fit_residues(kind: Kind, table: pd.DataFrame, sigmas: AdcSigmas) -> AdcModel
         weight_error=weight_error,
         mismatch_error=mismatch_error,
     )
-    return _score_residues(model, samples)
+    return score_residues(model, samples)

@@ -1,11 +1,7 @@
 """Writes a SAR ADC with a binary capacitor DAC, whose switches and comparator are behavioural or transistors.
 
 Its parts are in ``circuits/adc*.cir``. Time runs in steps of one bit time: the first step ends the sampling,
-and each later one decides a bit, from the most significant down.
-
-A latch shows no analog value, so its offset cannot be read off a node. With ``search``, the latch goes on
-deciding after the conversion, against a fine level that is moved by successive approximation until it has
-found the latch's threshold.
+and each later one decides a bit, from the most significant down. A ``ThresholdSearch`` may follow.
 """
 
 import math
@@ -18,6 +14,7 @@ from device_models.array_types import Floats
 from netlists.deck import GATE_CURRENT_TOLERANCE, Deck, built_in_circuit, instance_line, spice_number
 from netlists.process import Process
 from netlists.subcircuit import MismatchParameter, Subcircuit, Transistors, threshold_mismatch
+from netlists.threshold_search import ThresholdSearch
 
 _COMMON_MODE = 0.55
 """MOS switches hold the DAC's top plate at this fraction of the supply while it samples."""
@@ -27,18 +24,12 @@ _CAPACITANCE_PER_SWITCH = 5e-15
 """One MOS switch charges this many farads in time. Larger capacitors get more switches."""
 _SWITCH_SPEED = 1000
 """A behavioural switch is sized for this many time constants in a bit time, so the DAC settles fully."""
-
-_SEARCH_STEPS = 12
-"""The search for a latch's threshold takes this many decisions."""
-_SEARCH_SPAN_VOLTS = 0.128
-_SEARCH_SPAN_CODES = 3
-"""The search's fine level spans ``_SEARCH_SPAN_VOLTS``, and this many codes more."""
+_LATCH_TOLERANCES = ".options reltol=1e-4 vntol=1e-6 bypass=1"
+"""These save iterations. They move a threshold by microvolts, where the time step moves it by a hundred."""
 
 # The timing below is in bit times.
 _CONVERSION_OVERHEAD = 1.2
 """Beside its bits, a conversion takes a step to end the sampling, and a little time to show the last bit."""
-_SEARCH_DURATION = _SEARCH_STEPS + 0.22
-"""A search ends just before the latch's clock would rise again."""
 _TOP_BIT_LEAD = 0.1
 """The top bit is tried this much early, so that the top plate never dips between sampling and its trial."""
 _BEHAVIOURAL_DECISION = 0.85
@@ -117,12 +108,16 @@ class SarAdc:
         """The seconds that it takes in a chip: one bit time to track its input, and one for each bit."""
         return (self.bits + 1) * self.bit_time
 
-    def duration(self, search: bool = False) -> float:
-        """Return the seconds that a simulated conversion lasts, with or without a threshold search."""
-        bit_times = self.bits + _CONVERSION_OVERHEAD
-        if search and self.comparator:
-            bit_times += _SEARCH_DURATION
-        return bit_times * self.bit_time
+    @property
+    def wide_search(self) -> ThresholdSearch | None:
+        """The search that finds its latch's threshold after any conversion, or None if it has no latch."""
+        return ThresholdSearch.wide(self.lsb) if self.comparator else None
+
+    def duration(self, search: ThresholdSearch | None = None) -> float:
+        """Return the seconds that a simulated conversion lasts, with any search that follows it."""
+        if search:
+            return self.conversion_time + search.bit_times * self.bit_time
+        return (self.bits + _CONVERSION_OVERHEAD) * self.bit_time
 
     @property
     def decision_times(self) -> Floats:
@@ -160,17 +155,19 @@ class SarAdc:
             parameters += threshold_mismatch(f"cap{index}", transistors, coefficient)
         return parameters
 
-    def deck(self, voltage: float, search: bool = False) -> Deck:
+    def deck(self, voltage: float, search: ThresholdSearch | None = None) -> Deck:
         """Return one conversion of this input, in volts."""
-        lines = (
+        lines = [
             *self.elements("in", search=search),
             f"Vin in 0 {spice_number(voltage)}",
             "* Only settled charge matters, so the clock and the longest step alone set the steps.",
             ".options trtol=1e9",
-        )
-        return Deck(f"{self.bits}-bit SAR ADC", lines)
+        ]
+        if self.comparator:
+            lines.append(_LATCH_TOLERANCES)
+        return Deck(f"{self.bits}-bit SAR ADC", tuple(lines))
 
-    def elements(self, source: str, start: float = 0.0, search: bool = False) -> list[str]:
+    def elements(self, source: str, start: float = 0.0, search: ThresholdSearch | None = None) -> list[str]:
         """Return the lines of the converter. In the end, ``v(code)`` is its result.
 
         ``v(residue)`` is the comparator's input. After a search, it is the latch's threshold.
@@ -178,7 +175,7 @@ class SarAdc:
         Args:
             source: The node to convert.
             start: The converter samples until this time, in seconds.
-            search: Whether a latch goes on to search for its threshold.
+            search: The search for a latch's threshold, if one follows.
         """
         lines = [
             self.process.temperature_line,
@@ -192,7 +189,10 @@ class SarAdc:
         if self.comparator:
             lines += self._supplies_and_clock(start)
             lines += self._mos_dac(source)
-            lines += self._threshold_search(start) if search else ["Bfine fine 0 V=0"]
+            if search:
+                lines += search.elements(start + self.conversion_time, self.bit_time, self.lsb)
+            else:
+                lines.append("Bfine fine 0 V=0")
             lines += self._latch()
         else:
             lines += self._behavioural_comparator_and_dac(source)
@@ -272,29 +272,6 @@ class SarAdc:
                 units=switches_per_unit * units,
             )
             lines.append(capacitor)
-        return lines
-
-    def _threshold_search(self, start: float) -> list[str]:
-        """Return the logic that moves the node ``fine`` towards the latch's threshold after the last bit."""
-        search_start = start + (self.bits + 1) * self.bit_time
-        lines = []
-        for step in range(_SEARCH_STEPS):
-            step_logic = instance_line(
-                f"fine{step}",
-                f"keep sample 0 fine{step}",
-                "sar_bit",
-                t_bit=self.bit_time,
-                at=search_start + step * self.bit_time,
-            )
-            lines.append(step_logic)
-
-        # The steps add up to a fraction between 0 and 1, which is centred on 0 once the search has begun.
-        fraction = "+".join(f"v(fine{step})/{2 ** (step + 1)}" for step in range(_SEARCH_STEPS))
-        middle = 0.5 - 2.0 ** -(_SEARCH_STEPS + 1)
-        rise_time = spice_number(_TRIAL_EDGE * self.bit_time)
-        has_begun = f"max(0,min(1,(time-{spice_number(search_start)})/{rise_time}))"
-        span = spice_number(_SEARCH_SPAN_VOLTS + _SEARCH_SPAN_CODES * self.lsb)
-        lines.append(f"Bfine fine 0 V={span}*({fraction}-{middle}*{has_begun})")
         return lines
 
     def comparator_lines(self) -> list[str]:

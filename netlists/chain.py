@@ -57,8 +57,10 @@ class Chain:
     @property
     def duration(self) -> float:
         """The time that the whole read takes, in seconds."""
+        if isinstance(self.adc, SarAdc):
+            return self.analog_time + self.adc.duration(self.adc.wide_search)
         if self.adc:
-            return self.analog_time + self.adc.duration(search=True)
+            return self.analog_time + self.adc.duration()
         return self.analog_time
 
     def deck(self, state: ColumnState) -> Deck:
@@ -76,8 +78,11 @@ class Chain:
             lines += self._column_stage(state, bit_slice)
         if self.sac:
             lines += self._sac_stage(self.sac)
-        if self.adc:
-            lines += self.adc.elements(f"held{self.stages[-1]}", start=self.analog_time, search=True)
+        adc_input = f"held{self.stages[-1]}"
+        if isinstance(self.adc, SarAdc):
+            lines += self.adc.elements(adc_input, self.analog_time, self.adc.wide_search)
+        elif self.adc:
+            lines += self.adc.elements(adc_input, self.analog_time)
         lines += [".options trtol=1e9", GATE_CURRENT_TOLERANCE]
         return Deck("One read, from the rows to the code", tuple(lines))
 

@@ -15,10 +15,7 @@ _EDGES_PER_BIT_TIME = 30
 
 @dataclass(frozen=True)
 class OwnAdc:
-    """A user's ADC. Its methods take the arguments of ``SarAdc``'s, so that a bench can drive either.
-
-    ``search`` has no effect, since the comparator is out of sight.
-    """
+    """A user's ADC. Its methods take the arguments of ``SarAdc``'s, so that a bench can drive either."""
 
     bits: int
     lsb: float
@@ -41,7 +38,7 @@ class OwnAdc:
         """The seconds that it takes in a chip: one bit time to track its input, and one for each bit."""
         return (self.bits + 1) * self.bit_time
 
-    def duration(self, search: bool = False) -> float:
+    def duration(self) -> float:
         """Return the seconds that the simulation of a conversion lasts."""
         return (self.bits + _CONVERSION_OVERHEAD) * self.bit_time
 
@@ -53,7 +50,7 @@ class OwnAdc:
         """Return what varies in the user's subcircuit."""
         return self.part.mismatch_parameters("adc", transistors, self.process.mismatch)
 
-    def elements(self, source: str, start: float = 0.0, search: bool = False) -> list[str]:
+    def elements(self, source: str, start: float = 0.0) -> list[str]:
         """Return the lines of the converter. In the end, ``v(code)`` is its result.
 
         It tracks the node ``source`` until one bit time after ``start``, which is in seconds.
@@ -72,7 +69,7 @@ class OwnAdc:
             *self.part.instances({"adc": nodes}, bits=self.bits, t_bit=self.bit_time),
         ]
 
-    def deck(self, voltage: float, search: bool = False) -> Deck:
+    def deck(self, voltage: float) -> Deck:
         """Return one conversion of this input, in volts."""
         lines = (
             *self.elements("in"),

@@ -5,7 +5,7 @@ In their tables, inputs, thresholds, noise and residues are in LSB.
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
@@ -15,6 +15,7 @@ from device_models.array_types import Floats
 from netlists.adc import SarAdc
 from netlists.own_adc import OwnAdc
 from netlists.subcircuit import Transistors
+from netlists.threshold_search import POSITION_NODE, ThresholdSearch
 from pyspice_flows.benches._monte_carlo import Draw, Row, collect_samples
 from pyspice_flows.benches.comparator import time_comparator
 from pyspice_flows.ngspice.jobs import Analysis, SpiceError, SpiceRun, Vectors
@@ -114,9 +115,11 @@ class ConverterBench:
             longest_step = np.fmax(longest_step, time_comparator(self.adc).seconds / _STEPS_PER_DECISION)
         return min(step, float(longest_step))
 
-    def analysis(self, *vectors: str, search: bool = False) -> Analysis:
-        """Return the transient of one conversion. With ``search``, a latch's threshold search follows."""
-        end = self.adc.duration(search)
+    def analysis(self, *vectors: str) -> Analysis:
+        """Return the transient of one conversion."""
+        return self._transient(self.adc.duration(), *vectors)
+
+    def _transient(self, end: float, *vectors: str) -> Analysis:
         return Analysis(f"tran {self.max_step!r} {end!r} 0 {self.max_step!r}", ("time", *vectors), end=end)
 
     def printable(self) -> str:
@@ -208,7 +211,7 @@ class AdcBench(ConverterBench):
             - ``output``: the code.
         """
         adc = self.adc
-        analysis = self.analysis("residue", "code", search=True)
+        analysis = self.analysis("residue", "code")
 
         def draws(transistors: Transistors) -> Iterator[Draw]:
             mismatch_parameters = adc.mismatch_parameters(transistors)
@@ -230,11 +233,26 @@ class AdcBench(ConverterBench):
                 job = SpiceRun((analysis,), values)
                 yield [drawn], job.with_mismatch(mismatch_parameters, variation)
 
-        return collect_samples(adc.deck(0.0, search=True), draws, self._measure, timeout)
+        return collect_samples(adc.deck(0.0, adc.wide_search), draws, self._measure, timeout)
+
+    def _convert_and_search(self, spice: Simulator, job: SpiceRun) -> Vectors:
+        """Return the transient of a conversion, after which a latch has found its threshold.
+
+        A narrow search is shorter, and nearly always enough. A wide one follows where it was not.
+        """
+        adc = self.adc
+        for search in (ThresholdSearch.narrow(adc.lsb, self.noise_sigma), ThresholdSearch.wide(adc.lsb)):
+            analysis = self._transient(adc.duration(search), "residue", "code", POSITION_NODE)
+            (transient,) = spice.run(replace(job, analyses=(analysis,)).with_values(search.values))
+            if search.has_found(transient[POSITION_NODE][-1]):
+                return transient
+        raise SpiceError(
+            f"its comparator does not flip within {1e3 * search.span / 2:.0f} mV of the last decision's input"
+        )
 
     def _measure(self, spice: Simulator, job: SpiceRun) -> list[Row]:
         """Run one conversion, and return its residues and its code."""
-        (transient,) = spice.run(job)
+        transient = self._convert_and_search(spice, job) if self.adc.comparator else spice.run(job)[0]
         decision_volts = np.interp(self.adc.decision_times, transient["time"], transient["residue"])
         residue_volts = decision_volts - comparator_threshold(self.adc, transient)
         return [{"residue": residue_volts / self.adc.lsb, "output": round(transient["code"][-1])}]
