@@ -50,6 +50,10 @@ DESIGNS: dict[str, dict[str, object]] = {
         "array.rows_per_read": 8,
         "cell.read_sigma": 0.04,
     },
+    "Selectors, 7 read sigmas to 2.6%": {
+        "cell.selector": "transistor",
+        "cell.read_sigma": [0, 0.01, 0.014, 0.017, 0.02, 0.023, 0.026],
+    },
     "Three votes": {"readout.votes": 3, "cell.read_sigma": 0.025},
     "A reference column": {"readout.calibration": "reference", "cell.read_sigma": 0.01},
     "Encryption": {"operation": "encrypt", "cell.programming_sigma": 0.012},

@@ -29,7 +29,9 @@ from xbarlab._hardware.sweep import expand
 CAMPAIGN = """
 trials = 1000
 model.samples = 800
-cell = { selector = "transistor", nonlinearity = 1.0, read_sigma = [0, 0.01, 0.014, 0.017, 0.02, 0.023, 0.026] }
+cell.selector = "transistor"
+cell.nonlinearity = 1.0
+cell.read_sigma = [0, 0.01, 0.014, 0.017, 0.02, 0.023, 0.026]
 array.driver_resistance = 20
 tia = { level = "transistor", parameters = { bias = 4e-5, c_miller = 3.5e-13 } }
 hold = { gain_error = -0.005, offset_sigma = 5e-4, capacitance = 5e-13 }

@@ -55,15 +55,10 @@ def _draw_faulty_device(circuits: Circuits, on: Bools, targets: Floats, rng: Rng
     return circuits.faults.apply(rng, written, on, circuits.cell.leak) - targets
 
 
-def draw_selector_errors(circuits: Circuits, on: Bools, rng: Rng) -> Floats:
-    """Return the extra current that its selector's mismatch gives each cell. It broadcasts to ``on``."""
-    selector_sigma = circuits.column.selector_sigma
-    if not selector_sigma:
-        return np.zeros((), np.float32)
+def selector_sigmas(circuits: Circuits, on: Bools) -> Floats:
+    """Return the sigma of the extra current that its selector's mismatch gives each cell."""
     # A change of series resistance moves a cell's current in proportion to its conductance squared.
-    return (
-        _target_conductances(circuits, on) ** 2 * selector_sigma * rng.standard_normal(on.shape, np.float32)
-    )
+    return _target_conductances(circuits, on) ** 2 * circuits.column.selector_sigma
 
 
 def draw_cell_errors(
@@ -94,7 +89,9 @@ def draw_cell_errors(
     else:
         errors = cell.programming(circuits.programming).draw(write_rng, on)
         errors *= targets
-    return errors, draw_selector_errors(circuits, on, rng)
+    if not circuits.column.selector_sigma:
+        return errors, np.zeros((), np.float32)
+    return errors, selector_sigmas(circuits, on) * rng.standard_normal(on.shape, np.float32)
 
 
 class ChipColumns:

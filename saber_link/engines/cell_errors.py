@@ -4,17 +4,20 @@ A block's errors come from a seed of their own. They are drawn again whenever th
 fast as fetching them from memory. Its per-cell arrays have shape (bit slices, rows, output columns).
 """
 
+import math
+from collections.abc import Callable
+
 import numpy as np
 
 from device_models.array_types import Bools, Floats, Ints
 from device_models.compiled import compiled
 from device_models.sums import cell_table, scaled_sums
-from saber_link.chip.chip import draw_cell_errors, draw_selector_errors
+from saber_link.chip.chip import draw_cell_errors, selector_sigmas
 from saber_link.chip.circuits import Circuits
-from saber_link.engines.bitpack import WORD_BITS, PackedCells
+from saber_link.engines.bitpack import WORD_BITS, PackedCells, unpack_words
 from saber_link.mapping.plan import Bank
 from saber_link.numerics.kernels import fast_kernel
-from saber_link.numerics.random_streams import BulkGenerator, Seeds, derive
+from saber_link.numerics.random_streams import BulkGenerator, Seeds, derive, normals, normals_at
 
 _ROWS_AT_ONCE = 4
 
@@ -95,22 +98,22 @@ class BlockReads:
 
 
 @fast_kernel
-def _scale_by_level(on: Bools, off_sigma: np.float32, on_sigma: np.float32, normals: Floats) -> None:
+def _scale_by_level(on: Bools, off_sigma: np.float32, on_sigma: np.float32, draws: Floats) -> None:
     for cell in range(len(on)):
-        normals[cell] *= on_sigma if on[cell] else off_sigma
+        draws[cell] *= on_sigma if on[cell] else off_sigma
 
 
-def _programming_errors(circuits: Circuits, on: Bools, normals: Floats) -> Floats:
+def _programming_errors(circuits: Circuits, on: Bools, draws: Floats) -> Floats:
     """Return the cells' extra conductances at the quantiles of some normals, which it may overwrite."""
     leak = circuits.cell.leak
     errors = circuits.cell.programming(circuits.programming)
     if errors.are_normal:
         _scale_by_level(
-            on.ravel(), np.float32(leak * errors.off.sigma), np.float32(errors.on.sigma), normals.ravel()
+            on.ravel(), np.float32(leak * errors.off.sigma), np.float32(errors.on.sigma), draws.ravel()
         )
-        return normals
+        return draws
     by_level = np.array([leak * cell_table(errors.off), cell_table(errors.on)], np.float32)
-    return scaled_sums(by_level, on.ravel().view(np.uint8), normals.ravel()).reshape(on.shape)
+    return scaled_sums(by_level, on.ravel().view(np.uint8), draws.ravel()).reshape(on.shape)
 
 
 class CellErrors:
@@ -124,7 +127,9 @@ class CellErrors:
         self._circuits = circuits
         self._cells = cells
         self._seeds = self._seeds_of_blocks(seeds)
-        self._write_seeds = None if write_seeds is None else self._seeds_of_blocks(write_seeds)
+        if write_seeds is None:
+            write_seeds = derive(seeds, bank.layout.blocks)  # No block has this label.
+        self._write_seeds = self._seeds_of_blocks(write_seeds)
         self._reads = [
             [BlockReads(bank, block, copy) for copy in range(bank.reads.copies)]
             for block in range(bank.layout.blocks)
@@ -136,22 +141,50 @@ class CellErrors:
         chip, block, copy = np.indices(shape).reshape(len(shape), -1)
         return derive(seeds[chip], block, copy).reshape(shape)
 
+    def _errors_from_normals(
+        self, on: Bools, draw_normals: Callable[[Seeds], Floats]
+    ) -> tuple[Floats, Floats]:
+        """Return the two errors of cells without faults. ``draw_normals`` takes the seeds of all blocks."""
+        circuits = self._circuits
+        errors = np.zeros(on.shape, np.float32)
+        selector_errors = np.zeros((), np.float32)
+        if circuits.programming:
+            errors = _programming_errors(circuits, on, draw_normals(self._write_seeds))
+        if circuits.column.selector_sigma:
+            selector_errors = draw_normals(self._seeds)
+            off_sigma, on_sigma = selector_sigmas(circuits, np.array([False, True])).astype(np.float32)
+            _scale_by_level(on.ravel(), off_sigma, on_sigma, selector_errors.ravel())
+        return errors, selector_errors
+
     def of_block(self, chip: int, block: int, copy: int = 0) -> tuple[Floats, Floats]:
         """Return one block's errors, as ``draw_cell_errors`` does. They are the same on every call."""
         on = unpack_block(self._cells.on[chip, block], self._bank.layout.rows)
-        rng = BulkGenerator(self._seeds[chip, block, copy])
-        write_rng = None if self._write_seeds is None else BulkGenerator(self._write_seeds[chip, block, copy])
-        circuits = self._circuits
-        if circuits.faults:
-            return draw_cell_errors(circuits, on, rng, write_rng)
-        errors = _programming_errors(circuits, on, (write_rng or rng).standard_normal(on.shape, np.float32))
-        return errors, draw_selector_errors(circuits, on, rng)
+        place = (chip, block, copy)
+        if self._circuits.faults:
+            rng = BulkGenerator(self._seeds[place])
+            return draw_cell_errors(self._circuits, on, rng, BulkGenerator(self._write_seeds[place]))
+        return self._errors_from_normals(
+            on, lambda seeds: normals(np.atleast_1d(seeds[place]), on.size).reshape(on.shape)
+        )
 
     def of_columns(self, places: Ints) -> tuple[Floats, Floats]:
         """Return the same two errors for some columns of the first copy. Both broadcast to (places, rows).
 
         Each row of ``places`` has a chip, a block, a bit slice and an output column.
         """
+        if self._circuits.faults:
+            return self._of_columns_in_whole_blocks(places)
+        chip, block, bit_slice, column = places.T
+        rows = self._bank.layout.rows
+        shape = (self._bank.layout.bit_slices, rows, self._bank.product.output_columns)
+        on = unpack_words(self._cells.on[chip, block, bit_slice, :, column], rows)
+        cells = np.ravel_multi_index((bit_slice[:, None], np.arange(rows), column[:, None]), shape)
+        return self._errors_from_normals(
+            on, lambda seeds: normals_at(seeds[chip, block, 0], math.prod(shape), cells)
+        )
+
+    def _of_columns_in_whole_blocks(self, places: Ints) -> tuple[Floats, Floats]:
+        """Do the work of ``of_columns`` for cells with faults, which can only be drawn in their order."""
         errors, selector_errors = np.empty((2, len(places), self._bank.layout.rows), np.float32)
         for chip, block in np.unique(places[:, :2], axis=0):
             in_block = np.flatnonzero((places[:, 0] == chip) & (places[:, 1] == block))

@@ -33,6 +33,9 @@ _COSINE_SERIES = tuple(np.float32((-1) ** n / math.factorial(2 * n)) for n in re
 _MANTISSA_BITS = 23
 _ROOT_HALF_BITS = np.float32(math.sqrt(0.5)).view(np.int32)
 
+_exact_kernel = compiled(error_model="numpy", fastmath={"contract"}, _nrt=False)
+"""This decorator keeps the order of arithmetic, on which the logarithm's precision depends."""
+
 
 @compiled(inline="always")
 def word(seed: np.uint64, position: int) -> np.uint64:
@@ -99,17 +102,18 @@ def _log(x: np.float32) -> np.float32:
     return ratio * _polynomial(_LOG_SERIES, ratio * ratio) + np.float32(exponent) * np.float32(math.log(2))
 
 
-@compiled(error_model="numpy", fastmath={"contract"}, _nrt=False)
-def fill_normals(seed: np.uint64, first: Floats, second: Floats) -> None:
-    """Fill two arrays of equal length with a pair of normals from each word of a stream. See ``normals``."""
-    # Three short loops run faster than one long one. This one makes a uniform number and half an angle.
-    for pair in range(len(first)):
-        bits = word(seed, pair)
-        top_31_bits = np.float32(np.int32(bits >> np.uint64(33)))
-        low_9_bits = np.float32(np.int32(bits & np.uint64(511)))
-        fraction = (low_9_bits + np.float32(0.5)) * np.float32(2.0**-9)
-        first[pair] = (top_31_bits + fraction) * np.float32(2.0**-31)
-        second[pair] = np.float32(np.int32(bits)) * np.float32(np.pi * 2.0**-32)
+@compiled(inline="always")
+def _uniform_and_half_angle(bits: np.uint64) -> tuple[np.float32, np.float32]:
+    top_31_bits = np.float32(np.int32(bits >> np.uint64(33)))
+    low_9_bits = np.float32(np.int32(bits & np.uint64(511)))
+    fraction = (low_9_bits + np.float32(0.5)) * np.float32(2.0**-9)
+    half_angle = np.float32(np.int32(bits)) * np.float32(np.pi * 2.0**-32)
+    return (top_31_bits + fraction) * np.float32(2.0**-31), half_angle
+
+
+@compiled(inline="always")
+def _box_muller(first: Floats, second: Floats) -> None:
+    """Turn uniform numbers and half angles into normals. Short loops run faster than one long one."""
     for pair in range(len(first)):
         first[pair] = np.float32(-2) * _log(first[pair])
     for pair in range(len(first)):
@@ -119,6 +123,24 @@ def fill_normals(seed: np.uint64, first: Floats, second: Floats) -> None:
         cosine = _polynomial(_COSINE_SERIES, half_angle * half_angle)
         first[pair] = radius * (cosine * cosine - sine * sine)
         second[pair] = radius * (np.float32(2) * sine * cosine)
+
+
+@_exact_kernel
+def fill_normals(seed: np.uint64, first: Floats, second: Floats) -> None:
+    """Fill two arrays of equal length with a pair of normals from each word of a stream. See ``normals``."""
+    for pair in range(len(first)):
+        first[pair], second[pair] = _uniform_and_half_angle(word(seed, pair))
+    _box_muller(first, second)
+
+
+@_exact_kernel
+def _fill_pairs_at(seeds: Seeds, positions: Ints, drawn: Floats) -> None:
+    for row, seed in enumerate(seeds):
+        first = drawn[0, row]
+        second = drawn[1, row]
+        for pair in range(len(first)):
+            first[pair], second[pair] = _uniform_and_half_angle(word(seed, positions[row, pair]))
+        _box_muller(first, second)
 
 
 @kernel
@@ -136,6 +158,15 @@ def normals(seeds: Seeds, count: int) -> Floats:
     drawn = aligned_empty((len(seeds), 2, math.ceil(count / 2)), np.float32)
     _fill_streams(seeds, drawn)
     return drawn.reshape(len(seeds), -1)[:, :count]
+
+
+def normals_at(seeds: Seeds, count: int, indices: Ints) -> Floats:
+    """Return a few of ``normals(seeds, count)``, and draw no others. ``indices`` has a row for each seed."""
+    pair_count = math.ceil(count / 2)
+    is_second = indices >= pair_count
+    drawn = aligned_empty((2, *indices.shape), np.float32)
+    _fill_pairs_at(seeds, indices - pair_count * is_second, drawn)
+    return np.where(is_second, drawn[1], drawn[0])
 
 
 def generator(seed: np.uint64) -> np.random.Generator:
