@@ -53,8 +53,8 @@ class DrivenBank(NamedTuple):
 
     signals: Signals
     adcs: ChipAdcs
-    code_signs: Floats
-    """Logic gives each code this sign, shape (conversions, output columns)."""
+    signs: Floats
+    """These are the chip's."""
     exact_totals: Floats
     """This is what faultless reads would add up to, shape (output columns,)."""
 
@@ -80,14 +80,17 @@ class LinearBank:
             self._rounds.append(BankRound(plan, bank.product.output_columns, typical_inputs, model, circuits))
             typical_inputs = self._rounds[-1].typical
         self._noise = NoiseSampler(bank, circuits, noises, sums_cell_errors)
-        self._currents = BankCurrents(bank, circuits)
         self._reads = BankReads(bank, circuits, self._noise.sources, sums_cell_errors)
+        self._currents = BankCurrents(bank, circuits, needs_loads=not self._reads.is_perfect)
         self._conversions = BankConversions(bank, circuits)
-        self._plus_signs = np.ones((len(bank.conversions.weight), bank.product.output_columns), np.float32)
+        # If nothing in the circuits varies, the first chip's serve all.
+        self._common_chip: _Chip | None = None
 
         # A read takes up to 4 bytes, and 24 if its currents or moments are kept. A conversion takes 32.
         keeps_reads = self._draws_cells or self._noise.needs_reads or not self._reads.is_perfect
-        bytes_per_column = (24 if keeps_reads else 4) * len(bank.reads.weight) + 32 * len(self._plus_signs)
+        bytes_per_column = (24 if keeps_reads else 4) * len(bank.reads.weight) + 32 * len(
+            bank.conversions.weight
+        )
         self.bytes_per_input = bytes_per_column * bank.product.output_columns
 
     def program(self, keys: Ints, seeds: Seeds, write_seeds: Seeds | None) -> None:
@@ -125,17 +128,18 @@ class LinearBank:
     def _draw_chip(self, index: int, currents: ChipCurrents) -> _Chip:
         reads = self.bank.reads
         column_signs = 1 - 2 * self._cells.flipped[index].astype(np.float32)
+        signs = column_signs[reads.block, reads.group, reads.bit_slice]
+        if self._common_chip:
+            return self._common_chip._replace(signs=signs)
+
         rng = BulkGenerator(self._circuit_seeds[index])
         tias = None
         if not self._reads.is_perfect:
-            connected = self._currents.connected(self._cells, index)
-            tias = self._reads.draw_tias(connected, currents.delivered_share, rng)
-        return _Chip(
-            signs=column_signs[reads.block, reads.group, reads.bit_slice],
-            tias=tias,
-            rounds=[sums.draw(rng) for sums in self._rounds],
-            adcs=self._conversions.draw(rng),
-        )
+            tias = self._reads.draw_tias(currents.connected, currents.delivered_share, rng)
+        chip = _Chip(signs, tias, [sums.draw(rng) for sums in self._rounds], self._conversions.draw(rng))
+        if tias is None and self._circuits.adc is None and all(sums.is_exact for sums in self._rounds):
+            self._common_chip = chip
+        return chip
 
     def _drive(self, chip: _Chip, currents: ReadCurrents, fixed_seeds: Seeds) -> DrivenBank:
         """Take one input's reads to the converters, and add the errors that are fixed for that input."""
@@ -148,11 +152,10 @@ class LinearBank:
             read_sums = ReadSums(reads, currents.counts, currents.active_rows, carry)
         exact_totals = np.zeros(self.bank.product.output_columns)
         add_weighted(self.bank.reads.weight, chip.signs, currents.counts, 0, exact_totals)
-        # A flipped column's minus sign is applied in analog ahead of a SAC, and otherwise to its code.
         return DrivenBank(
             signals=self._noise.with_fixed_errors(Signals(converted, read_sums), fixed_seeds),
             adcs=chip.adcs,
-            code_signs=self._plus_signs if self._rounds else chip.signs,
+            signs=chip.signs,
             exact_totals=exact_totals,
         )
 
@@ -180,8 +183,9 @@ class LinearBank:
         plan = self.bank.conversions
         code_weights = plan.weight * plan.step
         streams_by_pass = [self._noise.streams(derive(seeds, ballot)) for ballot in range(plan.votes.max())]
-        errors = np.array([-driven[input_index].exact_totals for input_index in pairs[:, 1].tolist()])
-        pairs_at_once = max(_CONVERSIONS_AT_ONCE // self._plus_signs.size, 1)
+        errors = -np.array([driven[input_index].exact_totals for input_index in pairs[:, 1].tolist()])
+        conversions_per_pair = len(plan.weight) * self.bank.product.output_columns
+        pairs_at_once = max(_CONVERSIONS_AT_ONCE // conversions_per_pair, 1)
         for start in range(0, len(pairs), pairs_at_once):
             piece = slice(start, start + pairs_at_once)
             banks = [driven[input_index] for input_index in pairs[piece, 1].tolist()]
@@ -191,6 +195,11 @@ class LinearBank:
                     [bank.signals for bank in banks], pairs[piece, 0], streams[piece]
                 )
                 passes.append(self._conversions.codes([bank.adcs for bank in banks], values, adc_seeds))
-            for bank, codes, totals in zip(banks, plan.vote(passes), errors[piece], strict=True):
-                add_weighted(code_weights, bank.code_signs, codes, plan.zero_code, totals)
+            codes = plan.vote(passes)
+            if self._rounds:
+                errors[piece] += code_weights.astype(float) @ (codes - float(plan.zero_code))
+                continue
+            # A flipped column's minus sign is applied in analog ahead of a SAC, and otherwise to its code.
+            for bank, own_codes, totals in zip(banks, codes, errors[piece], strict=True):
+                add_weighted(code_weights, bank.signs, own_codes, plan.zero_code, totals)
         return np.asarray(self.bank.product.output_map @ errors.astype(np.int64).T).T

@@ -16,6 +16,9 @@ from saber_link.engines.linear.ir_drop import IrDrop
 from saber_link.mapping.plan import Bank
 from saber_link.numerics.kernels import aligned_empty
 
+_WHOLE_SHARE = np.ones((), np.float32)
+_UNKNOWN_LOADS = np.full((1, 1, 1, 1), np.nan, np.float32)
+
 
 class ChipCurrents(NamedTuple):
     """What one chip's cells deliver under some inputs."""
@@ -32,13 +35,21 @@ class ChipCurrents(NamedTuple):
 
     It broadcasts to (blocks, groups, bit slices, output columns).
     """
+    connected: Floats
+    """This loads each bit line while a group is read. Without selectors, that is all of its cells.
+
+    The shape is (blocks, groups or 1, bit slices, output columns).
+    """
 
 
 class BankCurrents:
     """Works out the currents of one bank, on any chip."""
 
-    def __init__(self, bank: Bank, circuits: Circuits) -> None:
+    def __init__(self, bank: Bank, circuits: Circuits, needs_loads: bool) -> None:
+        """Prepare for a bank. Unless it ``needs_loads``, ``connected`` is not worked out."""
         self._bank = bank
+        self._needs_loads = needs_loads
+        self._shape = (len(bank.reads.weight), bank.product.output_columns)
         self._column = circuits.column
         self._leak = circuits.cell.leak
         self._reads = [BlockReads(bank, block) for block in range(bank.layout.blocks)]
@@ -57,30 +68,24 @@ class BankCurrents:
         heights = np.array([rows.stop - rows.start for rows in groups], np.float32)
         return np.stack(on_counts, axis=1) * (1 - self._leak) + self._leak * heights[:, None, None]
 
-    def connected(self, cells: PackedCells, chip: int) -> Floats:
-        """Return what loads each bit line while a group is read. Without selectors, that is all its cells.
-
-        The shape is (blocks, groups or 1, bit slices, output columns).
-        """
-        by_group = self._group_conductances(cells, chip)
-        return by_group if self._column.gated else by_group.sum(axis=1, keepdims=True)
+    def _errors_without_ir_drop(self, chip: int, inputs: Ints, cell_errors: CellErrors) -> Floats:
+        errors = aligned_empty((len(inputs), *self._shape), np.float32)
+        for block in range(self._bank.layout.blocks):
+            cell_errors.sum_block(chip, block, inputs, errors)
+        return errors
 
     def of_chip(
         self, cells: PackedCells, chip: int, inputs: Ints, cell_errors: CellErrors | None
     ) -> ChipCurrents:
         """Return the currents of one of a batch of chips, for packed inputs as ``pack_inputs`` gives them."""
         layout = self._bank.layout
-        shape = (len(inputs), len(self._bank.reads.weight), self._bank.product.output_columns)
-        errors = aligned_empty(shape, np.float32)
+        intended = self._group_conductances(cells, chip) if self._needs_loads else _UNKNOWN_LOADS
+        connected = intended if self._column.gated else intended.sum(axis=1, keepdims=True)
         if self._ir_drop is None:
-            if cell_errors:
-                for block in range(layout.blocks):
-                    cell_errors.sum_block(chip, block, inputs, errors)
-            return ChipCurrents(None, errors if cell_errors else None, np.ones((), np.float32))
+            errors = self._errors_without_ir_drop(chip, inputs, cell_errors) if cell_errors else None
+            return ChipCurrents(None, errors, _WHOLE_SHARE, connected)
 
-        nominal = aligned_empty(shape, np.float32)
-        intended = self._group_conductances(cells, chip)
-        connected = self.connected(cells, chip)
+        nominal, errors = aligned_empty((2, len(inputs), *self._shape), np.float32)
         delivered = np.empty_like(intended)
         every_row = np.ones(layout.rows, np.float32)
         for block, reads in enumerate(self._reads):
@@ -91,4 +96,4 @@ class BankCurrents:
             if cell_errors:
                 cell_errors.sum_block(chip, block, inputs, errors, transfers)
         delivered_share = np.divide(delivered, intended, out=np.ones_like(intended), where=intended > 0)
-        return ChipCurrents(nominal, errors if cell_errors else None, delivered_share)
+        return ChipCurrents(nominal, errors if cell_errors else None, delivered_share, connected)

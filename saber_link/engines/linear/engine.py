@@ -56,6 +56,6 @@ class LinearEngine:
                 bank.errors(driven[index], pairs, derive(noise_seeds, index))
                 for index, bank in enumerate(self._banks)
             ]
-            return np.ascontiguousarray(np.add.reduce(errors_by_bank))
+            return np.ascontiguousarray(sum(errors_by_bank[1:], errors_by_bank[0]))
 
         return attempt

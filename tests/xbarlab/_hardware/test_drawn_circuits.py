@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 
 import xbarlab
 from pyspice_flows.benches.figures_of_merit import measure_adc, measure_amplifier
+from pyspice_flows.ngspice.jobs import SpiceError
 from xbarlab import CampaignError, SimulationError
 from xbarlab._campaign.file import read_campaign
 from xbarlab._cli import app
@@ -258,3 +259,26 @@ def test_probe_shows_a_circuit_that_cannot_work_and_exits_with_1():
     done = CliRunner().invoke(app, arguments, catch_exceptions=False)
     assert (done.exit_code, "sits at the upper rail" in done.stderr) == (1, True)
     assert Path("runs/mine/probe.png").exists()
+
+
+def samples_with_trip(millivolts):
+    """Return the same twelve conversions by a 3-bit converter whose comparator flips at this input."""
+    keys = COMPARATOR_KEYS.replace('trip = "vss"', f'trip = "{millivolts} mV"')
+    (point,) = expand(read_campaign(campaign(keys + "bits = 3\n"))).points
+    bench = point.crossbar.blocks[0].adc.bench
+    return bench.sample(12, np.random.default_rng(1), 60), bench.adc.lsb
+
+
+@pytest.mark.parametrize(("millivolts", "clips"), [(1.234, False), (22.2, True), (-22.2, True)])
+def test_the_search_finds_a_known_threshold_whether_or_not_the_converter_clips(millivolts, clips):
+    plain, lsb = samples_with_trip(0)
+    shifted, _ = samples_with_trip(millivolts)
+    assert (shifted["output"].isin([0, 7]).mean() > 0.3) == clips
+    # The top bit's trial is the same in both, so its residue moves by just the threshold.
+    found_volts = (plain["residue"].str[-1] - shifted["residue"].str[-1]) * lsb
+    assert found_volts.to_numpy() == pytest.approx(1e-3 * millivolts, abs=0.01 * lsb)
+
+
+def test_a_threshold_beyond_the_search_fails_its_samples():
+    with pytest.raises(SpiceError, match=r"does not flip within \d+ mV"):
+        samples_with_trip(150)
