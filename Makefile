@@ -42,6 +42,7 @@ bench: $(VENV)/.dev install
 	$(BIN)/python benchmarks/column_sampling.py
 	$(BIN)/python benchmarks/trials.py 1000000
 	$(BIN)/python benchmarks/designs.py
+	$(BIN)/python benchmarks/transistor_level.py
 	$(BIN)/python benchmarks/start_up.py
 	$(BIN)/python benchmarks/import_cells.py xlsx
 

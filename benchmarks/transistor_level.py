@@ -1,9 +1,9 @@
-"""Times a campaign with every block at transistor level against the first release, and scores both fits.
+"""Times a campaign with every block at transistor level against the first release, and scores the fits.
 
 Usage: python benchmarks/transistor_level.py
 
-It needs the git history. The ADC takes most of the time, so both of its models are also scored on the same
-fresh samples, which are simulated with time steps a quarter as long.
+It needs the git history. The ADC takes most of the time, so it is also run with fewer samples. All its models
+are scored on the same fresh samples, which are simulated with time steps a quarter as long.
 """
 
 import os
@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -37,7 +38,7 @@ tia = { level = "transistor", parameters = { bias = 4e-5, c_miller = 3.5e-13 } }
 hold = { gain_error = -0.005, offset_sigma = 5e-4, capacitance = 5e-13 }
 adc.level = "transistor"
 """
-WARM_UP = ["--set", "tia.level=behavioural", "--set", "adc.level=behavioural", "--set", "trials=10"]
+WARM_UP = {"tia.level": "behavioural", "adc.level": "behavioural", "model.samples": 200, "trials": 10}
 FRESH_SAMPLES = 200
 FRESH_SEED = 77
 TIMEOUT = 60.0
@@ -52,9 +53,10 @@ class FineBench(AdcBench):
         return super().max_step / 4
 
 
-def seconds_to_run(source: Path, campaign: Path, out: Path, *arguments: str) -> float:
+def seconds_to_run(source: Path, campaign: Path, out: Path, keys: Mapping[str, object]) -> float:
     """Return how long ``xbarlab run`` takes with the source in one folder."""
-    command = [sys.executable, "-m", "xbarlab", "run", str(campaign), "--out", str(out), *arguments]
+    command = [sys.executable, "-m", "xbarlab", "run", str(campaign), "--out", str(out)]
+    command += [f"--set={key}={value}" for key, value in keys.items()]
     environment = os.environ | {"PYTHONPATH": str(source)}
     start = time.perf_counter()
     subprocess.run(command, cwd=campaign.parent, env=environment, capture_output=True, check=True)
@@ -90,15 +92,23 @@ def main() -> None:
         campaign = Path(folder, "transistor.toml")
         campaign.write_text(CAMPAIGN)
         fresh_samples = fresh_adc_samples(campaign)
-        sides = {}
-        for name, source in (("Now", REPOSITORY), ("The first release", release)):
-            seconds_to_run(source, campaign, Path(folder, f"{name}, warm-up"), *WARM_UP)
+        for index, source in enumerate((release, REPOSITORY)):
+            seconds_to_run(source, campaign, Path(folder, f"warm-up {index}"), WARM_UP)
+        runs = {
+            "The first release": (release, {}),
+            "Now": (REPOSITORY, {}),
+            "With 300 ADC samples": (REPOSITORY, {"model.adc_samples": 300}),
+        }
+        figures = {}
+        for name, (source, keys) in runs.items():
             out = Path(folder, name)
-            sides[name] = {"seconds": seconds_to_run(source, campaign, out)} | fit_errors(out, fresh_samples)
+            figures[name] = {"seconds": seconds_to_run(source, campaign, out, keys)}
+            figures[name] |= fit_errors(out, fresh_samples)
 
-    table = pd.DataFrame(sides)
+    table = pd.DataFrame(figures)
+    seconds = table.loc["seconds"]
+    table.loc["times as fast"] = seconds["The first release"] / seconds
     print(table.round(4).to_string())
-    print(f"It is {table.at['seconds', 'The first release'] / table.at['seconds', 'Now']:.1f} times as fast.")
 
 
 if __name__ == "__main__":

@@ -50,7 +50,7 @@ def _parameters_with_bit_terms(parameters: int, bits: int, training_samples: int
     room = training_samples // _SAMPLES_PER_UNKNOWN - bits
     if parameters > room:
         advised = _ADVISED_SAMPLES_PER_UNKNOWN * (parameters + bits)
-        raise ModelError(f"{parameters} things vary in it; set model.samples to {advised} or more")
+        raise ModelError(f"{parameters} things vary in it; set model.adc_samples to {advised} or more")
     return min(parameters, (room - parameters) // bits)
 
 

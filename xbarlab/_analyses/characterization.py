@@ -123,7 +123,9 @@ def _simulated_chunks(timeouts: dict[CharacterizationJob, float], ngspice: int, 
     """Return ngspice's samples of these jobs."""
     tasks = []
     cache_keys: dict[CharacterizationJob, list[str]] = {job: [] for job in timeouts}
-    for job, timeout in timeouts.items():
+    # A converter's chunks take longest. If they go first, the others fill the workers' gaps.
+    for job in sorted(timeouts, key=lambda job: job.block != "adc"):
+        timeout = timeouts[job]
         work = partial(_simulate, job, timeout)
         for chunk in job.chunks:
             key = digest(job, chunk, timeout, ngspice)

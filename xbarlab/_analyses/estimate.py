@@ -13,7 +13,9 @@ import pandas as pd
 from error_models.model import Kind, ModelError
 from pyspice_flows.ngspice.jobs import SpiceError
 from pyspice_flows.ngspice.library import NgspiceMissingError
-from xbarlab._base.errors import SimulationError
+from saber_link.mapping.plan import ImpossibleDesignError
+from xbarlab._base.errors import CampaignError, SimulationError
+from xbarlab._campaign.schema.value_types import Value
 from xbarlab._hardware.blocks.job import CharacterizationJob
 from xbarlab._hardware.experiments import PointExperiment
 from xbarlab._hardware.sweep import Point, Sweep
@@ -26,6 +28,12 @@ _FIT_SECONDS = 3.0
 _LEAST_TIMED_SECONDS = 0.2
 _ROUGH_SAMPLES = 200
 """Models from so few samples take trials through the same engines, and as many retries, as the real ones."""
+_STAND_INS: tuple[dict[str, Value], ...] = (
+    {},
+    {"tia.level": "behavioural", "adc.level": "behavioural"},
+    {"tia.level": "ideal", "adc.level": "ideal"},
+)
+"""Those models come from the first of these changes after which every block is quick to simulate."""
 _COLUMN_FITTED_FACTOR = 2.0
 _SAC_FITTED_FACTOR = 8.0
 """Without such models, trials take about these many times as long as those of the ideal model."""
@@ -102,12 +110,9 @@ def _in_ideal_model(point: Point, sweep: Sweep) -> PointExperiment:
     return point.architecture.with_models({})
 
 
-def _with_rough_models(points: Sequence[Point], sweep: Sweep) -> list[PointExperiment]:
-    """Return the experiments of points that share their blocks, with models from a few samples."""
-    rough_points = [
-        point.changed({"model.samples": _ROUGH_SAMPLES}, sweep.campaign.files) for point in points
-    ]
-    settings = points[0].settings.model
+def _with_rough_models(rough_points: Sequence[Point]) -> list[PointExperiment]:
+    """Simulate and fit the blocks that some points share, and return their experiments."""
+    settings = rough_points[0].settings.model
     models = {}
     for job in rough_points[0].architecture.jobs:
         samples = pd.concat(
@@ -122,10 +127,14 @@ def _family_seconds(points: Sequence[Point], ideal: Sequence[PointExperiment], s
     architecture = points[0].architecture
     if not architecture.fitted:
         return _seconds_per_trial(ideal)
-    if all(_is_quick(job) and not job.imported for job in architecture.jobs):
-        # A rough model's range may be too narrow, which says nothing about the real one.
-        with suppress(ModelError, SpiceError):
-            return _seconds_per_trial(_with_rough_models(points, sweep))
+    for stand_ins in _STAND_INS:
+        changes = {**stand_ins, "model.samples": _ROUGH_SAMPLES, "model.adc_samples": "auto"}
+        # A stand-in may not suit the other keys, and a rough model's range may be too narrow.
+        # Neither says anything about the real design.
+        with suppress(CampaignError, ImpossibleDesignError, ModelError, SpiceError):
+            rough_points = [point.changed(changes, sweep.campaign.files) for point in points]
+            if all(_is_quick(job) and not job.imported for job in rough_points[0].architecture.jobs):
+                return _seconds_per_trial(_with_rough_models(rough_points))
     has_sacs = any(job.block == "sac" for job in architecture.jobs)
     return _seconds_per_trial(ideal) * (_SAC_FITTED_FACTOR if has_sacs else _COLUMN_FITTED_FACTOR)
 

@@ -8,9 +8,19 @@ from saber_link.costs.components import FIGURES
 from saber_link.schemes.crc import CRCS
 from saber_link.schemes.operations import POLICIES
 from xbarlab._campaign.schema.table import KeyTable
-from xbarlab._campaign.schema.value_types import Number, Seconds, Whole, in_unit, one_of, one_of_numbers
+from xbarlab._campaign.schema.value_types import (
+    OR_AUTO,
+    Auto,
+    Number,
+    Seconds,
+    Whole,
+    in_unit,
+    one_of,
+    one_of_numbers,
+)
 
 _SECONDS_IN_DAY = 86_400
+_SampleCount = Annotated[Whole, Field(ge=200, le=200_000)]
 
 
 class ModelKeys(KeyTable):
@@ -19,8 +29,11 @@ class ModelKeys(KeyTable):
     kind: Annotated[str, one_of(["lookup", "regression", "ideal", "conjecture"])] = "lookup"
     """Chooses the error models: lookup and regression are fitted to ngspice, ideal lets only the relative
     sigmas act, and conjecture is a guess at XCRYPT's model that is no circuit."""
-    samples: Annotated[Whole, Field(ge=200, le=200_000)] = 2000
+    samples: _SampleCount = 2000
     """Sets the number of ngspice samples that are simulated for each block's error model, from 200 up."""
+    adc_samples: Annotated[_SampleCount | Auto, OR_AUTO] = "auto"
+    """Sets that number for the ADC alone, which at transistor level takes most of ngspice's time. Our SAR
+    converter needs about 300. auto is model.samples."""
     timeout: Annotated[Seconds, Field(gt=0, le=_SECONDS_IN_DAY)] = 60.0
     """Sets how long an ngspice simulation may run before it is counted as hung, in seconds."""
     validation_reads: Annotated[Whole, Field(ge=40, le=100_000)] = 400

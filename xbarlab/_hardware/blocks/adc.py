@@ -88,6 +88,7 @@ class AdcJob(AnalogJob):
 
     block: ClassVar[str] = "adc"
     error_unit: ClassVar[str] = "codes"
+    samples_key: ClassVar[str] = "model.adc_samples"
     is_fitted_as_sar: ClassVar[bool] = True
     """``validate`` follows a SAR's decisions, so it leaves any other model out of its chain, and says so."""
 
@@ -250,13 +251,14 @@ def size_adc(settings: Settings, choices: CircuitChoices, bank: Bank, volts_per_
             f"its ADC needs a reference of {reference:.3g} V, which is above the supply"
         )
 
+    samples = settings.model.samples if settings.model.adc_samples == "auto" else settings.model.adc_samples
     if subcircuit and len(subcircuit.pins) == len(interfaces.WHOLE_ADC.roles):
         if keys.bits == "auto" and "bits" not in subcircuit.defaults:
             raise CampaignError(
                 f"{subcircuit.origin}: {subcircuit.name} has no parameter bits; state adc.bits"
             )
         user_adc = OwnAdc(bits, lsb, keys.bit_time, keys.comparator_noise, subcircuit, process)
-        return UserAdcJob(settings.seed, settings.model.samples, ThresholdBench(user_adc))
+        return UserAdcJob(settings.seed, samples, ThresholdBench(user_adc))
 
     design_supply = settings.process.sized_supply
     sar = SarAdc(
@@ -271,4 +273,4 @@ def size_adc(settings: Settings, choices: CircuitChoices, bank: Bank, volts_per_
         design_supply=design_supply if subcircuit and design_supply != process.supply else None,
     )
     bench = AdcBench(sar, keys.mismatch_sigma, keys.comparator_noise)
-    return SarAdcJob(settings.seed, settings.model.samples, bench)
+    return SarAdcJob(settings.seed, samples, bench)

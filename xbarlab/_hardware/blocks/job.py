@@ -47,6 +47,8 @@ class CharacterizationJob(ABC):
 
     block: ClassVar[str]
     """This is its name in ``BLOCKS``."""
+    samples_key: ClassVar[str] = "model.samples"
+    """This campaign key sets its number of samples."""
 
     seed: int
     samples: int
@@ -105,7 +107,7 @@ class CharacterizationJob(ABC):
 
     def misfit_advice(self) -> str:
         """Return the end of a warning that its model fits badly."""
-        return f"the likely cause is {self._misfit_cause()}. Otherwise more model.samples may help"
+        return f"the likely cause is {self._misfit_cause()}. Otherwise more {self.samples_key} may help"
 
     @property
     @abstractmethod
