@@ -47,7 +47,8 @@ bench: $(VENV)/.dev install
 	$(BIN)/python benchmarks/import_cells.py xlsx
 
 agreement: $(VENV)/.dev install
-	$(BIN)/python benchmarks/agreement.py
+	$(BIN)/python benchmarks/agreement.py common
+	$(BIN)/python benchmarks/agreement.py rare
 
 audit: $(VENV)/.dev install
 	$(BIN)/python benchmarks/importance_sampling.py
