@@ -1,4 +1,4 @@
-"""Holds each tuned path to the cell-by-cell engine at a common rate, and to importance sampling at a rare one.
+"""Holds each tuned path to the cell-by-cell engine at a common rate, and importance sampling at a rare one.
 
 Usage: python benchmarks/agreement.py {common,rare} [--trials N] [--only PART_OF_A_NAME ...]
 

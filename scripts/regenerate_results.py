@@ -26,7 +26,7 @@ COMMANDS = {
     "measured-cells": ["run", "tails"],
     "million": ["run", "validate", "tails"],
     "rivals": ["cost"],
-    "search-1e-6": ["search --max-failure 1e-6"],
+    "search-1e-6": ["search --max-failure 1e-6 --time-limit 1500"],
     "search-2e-128": ["search --max-failure 2^-128"],
     "transistor": ["run", "characterize", "validate"],
     "xcrypt-adc": ["run", "characterize"],
