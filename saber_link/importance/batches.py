@@ -12,7 +12,7 @@ from device_models.array_types import Floats
 from saber_link.chip.experiment import TrialPoint
 from saber_link.importance.attribution import Attribution, attribute
 from saber_link.importance.candidates import draw_candidates
-from saber_link.importance.features import Describer
+from saber_link.importance.features import Describer, Group
 from saber_link.importance.guide import Guide, Observation, fit_guide
 from saber_link.importance.local.design import LocalDesign
 from saber_link.importance.local.model import LocalModel, refined
@@ -34,12 +34,19 @@ _PREPARED_POINTS = 4
 """A point can have a million tags, so a worker keeps only a few."""
 _CANDIDATES = 12_000
 _CANDIDATES_FOR_ONE_TAG = 2000
-_EXPLORED_SCENARIOS = 16
+_EXPLORED_SCENARIOS = 12
+_EXPLORED_BLINDLY = 4
 _EXPLORED_SUMS = 6
 _GUIDE_DRAWS = 8
 _DEFENSIVE_SHARE = 0.12
 _DEFENSIVE_POWER = 1 / 3
 """That share of the scenarios is chosen by this power of the prediction, in case the guide is wrong."""
+_BLIND_SHARE = 0.15
+"""This share is chosen without regard to place and direction.
+
+A guide that has seen one direction only in a quiet place would otherwise blame the direction, never try it
+again, and lose half of the rate with no sign.
+"""
 _LOG_SUM_COST = 1.5
 """A sum takes far longer than a misread, so it is chosen less often by a factor with this logarithm."""
 _HOPELESS_NATS = 40.0
@@ -150,14 +157,17 @@ class _BatchRun:
         count = _CANDIDATES if len(term.attempt_of_tag) > 1 else _CANDIDATES_FOR_ONE_TAG
         self._candidates = draw_candidates(self._design, self._space, term, count, self._rng)
         self._features, groups = describer.features(self._candidates, term)
+        self._is_place_or_direction = np.isin(groups, (Group.PLACE, Group.DIRECTION))
         self._guide = request.guide or fit_guide([], groups)
         self._log_factors = self._candidates.log_weights + self._candidates.log_harms
         self._has_sum = (self._space.table["kind"][self._candidates.tags] == Kind.SUM).any(axis=1)
         self.batch = Batch(groups.tolist())
 
-    def _predictions(self, count: int) -> Floats:
+    def _predictions(self, count: int, is_blind: bool = False) -> Floats:
         """Return plausible log contributions of the candidates, but for a constant, (count, candidates)."""
         coefficients = self._guide.draw(count, self._rng).astype(np.float32)
+        if is_blind:
+            coefficients[:, self._is_place_or_direction] = 0
         return coefficients @ self._features + self._log_factors - _LOG_SUM_COST * self._has_sum
 
     def _observe(self, candidate: int, log_probability: float, refinement: int) -> None:
@@ -186,7 +196,9 @@ class _BatchRun:
     def explore(self) -> None:
         """Estimate scenarios that may matter, each the likeliest under one plausible guide."""
         best = self._request.best_log_contribution
-        predictions = self._predictions(_EXPLORED_SCENARIOS)
+        predictions = np.vstack(
+            [self._predictions(_EXPLORED_SCENARIOS), self._predictions(_EXPLORED_BLINDLY, is_blind=True)]
+        )
         chosen = np.argmax(predictions + self._rng.gumbel(size=predictions.shape), axis=1)
         # The quick ones come first, so that slow ones can give up early.
         sums = chosen[self._has_sum[chosen]][:_EXPLORED_SUMS]
@@ -219,7 +231,9 @@ class _BatchRun:
                 axis=0
             )
         defensive = softmax(_DEFENSIVE_POWER * predictions, axis=1).mean(axis=0)
-        probabilities = (1 - _DEFENSIVE_SHARE) * guided + _DEFENSIVE_SHARE * defensive
+        blind = softmax(self._predictions(_GUIDE_DRAWS, is_blind=True), axis=1).mean(axis=0)
+        guided_share = 1 - _DEFENSIVE_SHARE - _BLIND_SHARE
+        probabilities = guided_share * guided + _DEFENSIVE_SHARE * defensive + _BLIND_SHARE * blind
         choices = []
         for candidate in self._rng.choice(len(probabilities), SCENARIOS, p=probabilities).tolist():
             probability = probabilities[candidate]

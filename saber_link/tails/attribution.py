@@ -112,7 +112,9 @@ def _hazard_fractions(output: OutputKind, phases: Floats, shift_pmfs: Floats, hi
     return harms / max(float(hit_counts @ harms), TINY)
 
 
-def find_shares(output: OutputKind, hits: Mapping[Hit, int]) -> tuple[dict[Hit, FailureShare], Floats]:
+def find_shares(
+    output: OutputKind, hits: Mapping[Hit, int], has_sacs: bool
+) -> tuple[dict[Hit, FailureShare], Floats]:
     """Return the share of each hit on one output, and the distribution of the sum of its misreads.
 
     ``hits`` says how many of each it gets.
@@ -127,15 +129,20 @@ def find_shares(output: OutputKind, hits: Mapping[Hit, int]) -> tuple[dict[Hit, 
         shift_pmfs = np.array([wrap_pmf(hit.shifts, hit.errors.pmf, size) for hit in batch])
         hit_counts = np.array([hits[hit] for hit in batch], float)
         mean_pmf = hit_counts @ shift_pmfs / hit_counts.sum()
-        batch_sum = convolve_power(mean_pmf, int(hit_counts.sum()))
+        batch_size = int(hit_counts.sum())
+        batch_sum = convolve_power(mean_pmf, batch_size)
 
         phases = convolve(noiseless_phase, misread_sum)
         hazard = _added_hazard(output, phases, batch_sum)
         fractions = _hazard_fractions(output, phases, shift_pmfs, hit_counts)
 
-        # The misreads so far are split into two parts whose variances are as the fixed and the fresh one.
-        lasting_phase = convolve(noiseless_phase, _scale_error(misread_sum, fixed**0.5))
-        redrawn_phase = _scale_error(misread_sum, (1 - fixed) ** 0.5)
+        met_misreads = misread_sum
+        if has_sacs and batch_size > 1 and isinstance(batch[0].errors, Misreads):
+            # A SAC's error may be too small to do harm without the others of its batch.
+            met_misreads = convolve(misread_sum, convolve_power(mean_pmf, batch_size - 1))
+        # Those misreads are split into two parts whose variances are as the fixed and the fresh one.
+        lasting_phase = convolve(noiseless_phase, _scale_error(met_misreads, fixed**0.5))
+        redrawn_phase = _scale_error(met_misreads, (1 - fixed) ** 0.5)
         for hit, fraction in zip(batch, fractions, strict=True):
             shares[hit] = FailureShare(-math.expm1(-hazard * fraction), lasting_phase, redrawn_phase)
 

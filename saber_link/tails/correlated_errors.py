@@ -149,9 +149,11 @@ class CorrelatedErrors:
             self._lines.append(_LineKind(conversions, lines_per_output, row_groups))
 
     def matters(self) -> bool:
-        """Return whether any error of the chip's enters more than one of these conversions."""
+        """Return whether the chip's errors enter several conversions of a line, or those of several SACs."""
+        line_count = sum(line.lines_per_output for line in self._lines)
         for line in self._lines:
-            has_several = len(line.conversions) > 1 or line.common_correlations is not None
+            is_sac = not line.conversions[0].misreads.states.cells
+            has_several = len(line.conversions) > 1 or (is_sac and line_count > 1)
             if has_several and any(conversion.chip_variance for conversion in line.conversions):
                 return True
         return False

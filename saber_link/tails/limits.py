@@ -19,6 +19,7 @@ from saber_link.tails.precision import TINY
 _NOTABLE_SHARE = 0.2
 _COUNTABLE_RATE = 1e-4
 """Ordinary trials have checked the method on all kinds of design down to about this rate."""
+_SATURATED_RATE = 0.99
 _CLIPPING_AGAIN = 1 / 8
 """Another input is taken to clip again at most this often."""
 _TOLERATED_MISFIT = 3.0
@@ -127,7 +128,12 @@ def _design_doubts(point: TrialPoint, parts: RateParts) -> Iterator[str]:
     is_rare = parts.rate < _COUNTABLE_RATE
     if circuits.cell.devices > 1 and (circuits.faults.stuck_on or circuits.faults.stuck_off):
         yield "a bit counts as lost if one of its cells is stuck, so it may be far too high"
-    if is_rare and experiment.banks[0].rounds and not _has_normal_cells(point):
+    # A sum has only a few weights, so their distribution shows even in common failures.
+    has_odd_weights = circuits.sac_weight_sigma and not circuits.cell.weight_distribution.gaussian
+    shows_distribution = (is_rare and not _has_normal_cells(point)) or (
+        has_odd_weights and parts.rate < _SATURATED_RATE
+    )
+    if experiment.banks[0].rounds and shows_distribution:
         yield "the sums after SACs are taken as normal, although the cells are not"
     if is_rare and parts.retries and experiment.encrypts:
         yield "retries of an encryption have been checked only where failures can be counted"
