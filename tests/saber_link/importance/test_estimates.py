@@ -247,3 +247,15 @@ def test_a_sum_whose_pilots_lag_far_behind_is_not_overlooked(rig):
     (rate,) = sampled_tail(rig(**IDEAL, cell__read_sigma=0.03, **keys).point()).rates
     assert rate.log2_low < -41.7 < rate.log2_high
     assert rate.culprit_shares["one bad ciphertext"] > 0.1
+
+
+@pytest.mark.slow
+def test_neither_direction_is_lost_where_the_first_columns_never_fail(rig):
+    """Under offset encoding, this key leaves its first columns nearly empty."""
+    keys = {"scheme": "rblwe-256", "readout__design": "sac-basic", "array__encoding": "offset"}
+    keys |= {"array__rows_per_read": 64, "cell__programming_sigma": 0.01188, "sac__weight_sigma": 0}
+    keys |= IDEAL | {"retry__max": 0}
+    counted = np.log2(rig(**keys).run(100_000).failures(0) / 100_000)
+    for seed in (2, 2031):
+        (rate,) = sampled_tail(rig(**keys, seed=seed).point(), Goal(uses_plain_trials=False)).rates
+        assert rate.log2_rate == pytest.approx(counted, abs=0.8)

@@ -95,6 +95,15 @@ def test_the_rows_that_inputs_have_in_common_are_counted(tail, keys, log2_rate):
         slow(
             {R: 0.004, "readout__design": "sac-basic", "cell__distribution": "uniform"}, 0, "taken as normal"
         ),
+        slow(
+            {
+                "cell__programming_sigma": 0.0009,
+                "readout__design": "sac-basic",
+                "cell__distribution": "uniform",
+            },
+            0,
+            "taken as normal",
+        ),
         slow({R: 0.016, "operation": "encrypt"}, 1, "encryption"),
     ],
 )

@@ -168,6 +168,22 @@ def test_a_buffer_adds_a_cells_error_in_step_over_the_cycles(rig, rates, scheme,
 
 
 @pytest.mark.slow
+def test_no_one_sac_is_blamed_for_the_sum_of_several(rig, rates):
+    """Four conversions add up in each output. With one to blame, a third of the retries would fail."""
+    keys = {"scheme": "lightsaber", "readout__design": "sac-all", "array__rows_per_read": 32}
+    keys |= {
+        "cell__programming_sigma": 0.0052,
+        "sac__weight_sigma": 0,
+        "retry__policy": "resend",
+        "retry__max": 1,
+    }
+    tally = rig(model__kind="ideal", **keys).run(3000)
+    counted = np.array([tally.failures(0), tally.failures(1)]) / 3000
+    assert 0.05 < counted[0] < 0.2
+    assert rates(**keys) == pytest.approx(counted, rel=0.5)
+
+
+@pytest.mark.slow
 def test_a_sacs_weight_errors_add_up_in_step_over_cycles_and_groups_of_rows(rates):
     """Against coefficients that plain numpy draws."""
     rng, size, live = np.random.default_rng(0), 30_000, np.add.outer(range(10), range(4)) < 10
