@@ -112,9 +112,7 @@ def _hazard_fractions(output: OutputKind, phases: Floats, shift_pmfs: Floats, hi
     return harms / max(float(hit_counts @ harms), TINY)
 
 
-def find_shares(
-    output: OutputKind, hits: Mapping[Hit, int], has_sacs: bool
-) -> tuple[dict[Hit, FailureShare], Floats]:
+def find_shares(output: OutputKind, hits: Mapping[Hit, int]) -> tuple[dict[Hit, FailureShare], Floats]:
     """Return the share of each hit on one output, and the distribution of the sum of its misreads.
 
     ``hits`` says how many of each it gets.
@@ -137,8 +135,8 @@ def find_shares(
         fractions = _hazard_fractions(output, phases, shift_pmfs, hit_counts)
 
         met_misreads = misread_sum
-        if has_sacs and batch_size > 1 and isinstance(batch[0].errors, Misreads):
-            # A SAC's error may be too small to do harm without the others of its batch.
+        if batch_size > 1 and isinstance(batch[0].errors, Misreads):
+            # One misread may be too small to do harm without the others of its batch.
             met_misreads = convolve(misread_sum, convolve_power(mean_pmf, batch_size - 1))
         # Those misreads are split into two parts whose variances are as the fixed and the fresh one.
         lasting_phase = convolve(noiseless_phase, _scale_error(met_misreads, fixed**0.5))

@@ -74,13 +74,12 @@ class FirstAttempt:
     def __init__(self, experiment: Experiment, causes: Causes) -> None:
         self.experiment = experiment
         self.causes = causes
-        self._has_sacs = bool(experiment.banks[0].rounds)
         self.cause_counts = causes.counts()
         self.hits = hits_by_output(self.cause_counts)
         self.shares: dict[Hit, FailureShare] = {}
         self.misread_sums: dict[OutputKind, Floats] = {}
         for output, hits in self.hits.items():
-            shares, self.misread_sums[output] = find_shares(output, hits, self._has_sacs)
+            shares, self.misread_sums[output] = find_shares(output, hits)
             self.shares |= shares
 
         self.summed_hits: dict[OutputKind, dict[Hit, int]] = {}
@@ -99,7 +98,8 @@ class FirstAttempt:
     def _sum_in_step(self, output: OutputKind) -> None:
         """Scale the shares of correlated hits, so that they add up to the hazard of their true sum."""
         hits = self.hits[output]
-        summed_hits = _hits_that_add_up(hits, self.shares, self._has_sacs)
+        has_sacs = bool(self.experiment.banks[0].rounds)
+        summed_hits = _hits_that_add_up(hits, self.shares, has_sacs)
         self.summed_hits[output] = {hit: count for hit, count in hits.items() if hit in summed_hits}
         errors = CorrelatedErrors(self.causes, output, summed_hits)
         if not errors.matters():
@@ -108,7 +108,7 @@ class FirstAttempt:
         independent_hazard = sum(hits[hit] * self.shares[hit].probability for hit in summed_hits)
         hazard = -math.log1p(-errors.wrong_probability())
         factor = hazard / max(independent_hazard, TINY)
-        if not self._has_sacs:
+        if not has_sacs:
             factor = max(factor, 1)
         for hit in summed_hits:
             share = self.shares[hit]
