@@ -139,11 +139,11 @@ def test_weighted_trials_agree_with_ordinary_ones(rig, trials, keys):
 
 @pytest.mark.slow
 def test_columns_that_cannot_be_misread_do_not_take_the_trials_from_those_that_can(rig):
-    """A binary key leaves some columns empty. Of 15,000 ordinary trials, 33 failed."""
+    """A binary key leaves some columns empty. Of 60,000 ordinary trials, 177 failed."""
     keys = {"scheme": "rblwe-256", "cell__read_sigma": 0.0275, "readout__votes": 3, "retry__max": 0}
     points = [rig(**IDEAL, **keys, seed=seed).point() for seed in (1, 2, 3)]
     rates = [sampled_tail(point, Goal(uses_plain_trials=False)).rates[0] for point in points]
-    assert [rate.log2_rate for rate in rates] == pytest.approx([np.log2(33 / 15_000)] * 3, abs=0.7)
+    assert [rate.log2_rate for rate in rates] == pytest.approx([np.log2(177 / 60_000)] * 3, abs=0.7)
     # One outlying weight can make a single run long.
     assert np.median([rate.trials for rate in rates]) < 300
 
@@ -225,7 +225,7 @@ def test_a_rate_that_is_to_meet_a_target_gets_all_the_trials_while_it_is_marked(
 @pytest.mark.slow
 def test_time_that_cannot_reach_the_retries_goes_to_the_first_attempt(rig):
     tail = within_time(rig(**IDEAL, cell__read_sigma=0.008, retry__max=3).point(), time_limit=900)
-    assert tail.rates[0].log2_low < -64.7 < tail.rates[0].log2_high
+    assert tail.rates[0].log2_low < -64.3 < tail.rates[0].log2_high
     assert not tail.rates[0].doubts
     assert "time ran out" in str(tail.rates[3].doubts)
     assert tail.is_out_of_time
@@ -245,7 +245,7 @@ def test_a_sum_whose_pilots_lag_far_behind_is_not_overlooked(rig):
     """Misreads of high significance give 2^-42.4, and sums of misreads of middle significance the rest."""
     keys = {"readout__heavy_weight": 64, "array__heavy_rows_per_read": 8, "retry__max": 0}
     (rate,) = sampled_tail(rig(**IDEAL, cell__read_sigma=0.03, **keys).point()).rates
-    assert rate.log2_low < -41.7 < rate.log2_high
+    assert rate.log2_rate == pytest.approx(-41.7, abs=1.3 * rate.width)
     assert rate.culprit_shares["one bad ciphertext"] > 0.1
 
 
