@@ -1,4 +1,4 @@
-"""Times twenty varied designs against the first release, and against what ``--dry-run`` expects of them.
+"""Times 21 varied designs against the first release, and against what ``--dry-run`` expects of them.
 
 Usage: python benchmarks/designs.py [PART_OF_A_NAME ...]
 
