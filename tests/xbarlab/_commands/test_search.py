@@ -135,7 +135,11 @@ def test_a_design_that_its_check_refuted_is_not_drawn_as_meeting_the_target():
     result = xbarlab.load(Path(__file__).parents[3] / "results" / "search-2e-128")
     assert (result.costs["log2_failure_rate"] < -128).sum() == len(result.candidates) > 0
     designs = [line for line in efficiency_figure(result).axes[0].lines if line.get_label() != "target"]
-    assert min(min(line.get_xdata()) for line in designs) > -128
+    # A design whose check gave no estimate stays at its computed rate.
+    has_estimate = result.candidates["log2_failure_rate"].notna()
+    assert (result.candidates["verdict"][has_estimate] == "misses").any()
+    drawn_as_meeting = {rate for line in designs for rate in line.get_xdata() if rate < -128}
+    assert drawn_as_meeting == set(result.candidates["log2_computed_rate"][~has_estimate])
 
 
 @pytest.mark.parametrize(
