@@ -54,7 +54,7 @@ class DrivenBank(NamedTuple):
     signals: Signals
     adcs: ChipAdcs
     signs: Floats
-    """These are the chip's."""
+    """This is -1 for a read of a flipped column and otherwise 1, as in ``_Chip``."""
     exact_totals: Floats
     """This is what faultless reads would add up to, shape (output columns,)."""
 
@@ -83,8 +83,6 @@ class LinearBank:
         self._reads = BankReads(bank, circuits, self._noise.sources, sums_cell_errors)
         self._currents = BankCurrents(bank, circuits, needs_loads=not self._reads.is_perfect)
         self._conversions = BankConversions(bank, circuits)
-        # If nothing in the circuits varies, the first chip's serve all.
-        self._common_chip: _Chip | None = None
 
         # A read takes up to 4 bytes, and 24 if its currents or moments are kept. A conversion takes 32.
         keeps_reads = self._draws_cells or self._noise.needs_reads or not self._reads.is_perfect
@@ -129,17 +127,12 @@ class LinearBank:
         reads = self.bank.reads
         column_signs = 1 - 2 * self._cells.flipped[index].astype(np.float32)
         signs = column_signs[reads.block, reads.group, reads.bit_slice]
-        if self._common_chip:
-            return self._common_chip._replace(signs=signs)
-
         rng = BulkGenerator(self._circuit_seeds[index])
         tias = None
         if not self._reads.is_perfect:
             tias = self._reads.draw_tias(currents.connected, currents.delivered_share, rng)
-        chip = _Chip(signs, tias, [sums.draw(rng) for sums in self._rounds], self._conversions.draw(rng))
-        if tias is None and self._circuits.adc is None and all(sums.is_exact for sums in self._rounds):
-            self._common_chip = chip
-        return chip
+        rounds = [sums.draw(rng) for sums in self._rounds]
+        return _Chip(signs, tias, rounds, self._conversions.draw(rng))
 
     def _drive(self, chip: _Chip, currents: ReadCurrents, fixed_seeds: Seeds) -> DrivenBank:
         """Take one input's reads to the converters, and add the errors that are fixed for that input."""

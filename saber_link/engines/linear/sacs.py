@@ -70,7 +70,6 @@ class BankRound:
 
     Attributes:
         typical: The typical size of each sum, shape (sums, 1).
-        is_exact: Whether its weights and amplifiers are ideal, and so the same on every chip.
     """
 
     def __init__(
@@ -89,7 +88,6 @@ class BankRound:
         self.typical = typical_sums(plan, typical_inputs)
         # A buffer's errors are not in its weights, but in the signals that are written to it.
         self._weight_sigma = 0.0 if plan.rewritten else circuits.sac_weight_sigma
-        self.is_exact = not self._weight_sigma and self._amplifier is None
 
         # Exact weights can all use one row of errors, which is zero.
         cell_of_term = plan.cell if self._weight_sigma else np.zeros_like(plan.cell)

@@ -77,7 +77,10 @@ class Hidden(NamedTuple):
     chips: HiddenChips
     sums: HiddenSums
     bounds: Floats
-    """For each count of conducting cells, any sum of errors beyond this size is listed as large."""
+    """A read that is not listed as large has a sum of errors of at most this size, in ON-cell currents.
+
+    There is an entry for each number of ON cells that a read can drive, from 0.
+    """
 
 
 # These are the rows of HiddenChips.scratch.

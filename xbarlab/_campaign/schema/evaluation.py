@@ -32,8 +32,8 @@ class ModelKeys(KeyTable):
     samples: _SampleCount = 2000
     """Sets the number of ngspice samples that are simulated for each block's error model, from 200 up."""
     adc_samples: Annotated[_SampleCount | Auto, OR_AUTO] = "auto"
-    """Sets that number for the ADC alone, which at transistor level takes most of ngspice's time. Our SAR
-    converter needs about 300. auto is model.samples."""
+    """Sets that number for the ADC alone, which at transistor level takes most of ngspice's time. Our 7-bit
+    converter needs about 300, and one with more transistors needs more. auto is model.samples."""
     timeout: Annotated[Seconds, Field(gt=0, le=_SECONDS_IN_DAY)] = 60.0
     """Sets how long an ngspice simulation may run before it is counted as hung, in seconds."""
     validation_reads: Annotated[Whole, Field(ge=40, le=100_000)] = 400
