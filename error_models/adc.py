@@ -234,6 +234,11 @@ class AdcModel(ConverterModel):
     def convert(self, rng: np.random.Generator, levels: Floats, lines: Ints, weights: Floats) -> Ints:
         return _convert(levels, lines, weights, self.sigmas.sampling_noise, self.comparator_noise, rng)
 
+    @property
+    def decisions(self) -> int:
+        """The number of decisions in one conversion, each with its own noise."""
+        return self.bits
+
     def convert_with(self, normals: Floats, levels: Floats, weights: Floats) -> Ints:
         """Do what ``convert_plainly`` does with chosen noise.
 

@@ -2,7 +2,8 @@
 
 Levels and errors are in LSB at the converter's input, and an ideal converter's code k starts at the level k.
 One converter is its *weights*, which place its thresholds, and an offset that adds to its input. What the
-weights mean is up to the model: those of the SAR in ``adc.py`` are the weights of its bits.
+weights mean is up to the model: those of the SAR in ``adc.py`` are the weights of its bits, and those
+of the flash converter in ``flash.py`` are its thresholds.
 """
 
 from abc import abstractmethod
@@ -20,6 +21,11 @@ class ConverterModel(BlockModel):
 
     block: Literal["adc"] = "adc"
     bits: int = Field(gt=0)
+
+    @property
+    def top_code(self) -> int:
+        """Its highest code."""
+        return (1 << self.bits) - 1
 
     @property
     @abstractmethod
@@ -74,5 +80,6 @@ class ConverterModel(BlockModel):
     def convert_plainly(self, rng: np.random.Generator, levels: Floats, weights: Floats) -> Ints:
         """Do what ``convert`` does with no shortcut, for the cell-by-cell engine that checks the others.
 
-        Each of the levels, shape (converters,), has a converter of its own, shape (converters, weights).
+        Each level goes to a converter of its own. ``levels`` has shape (converters,), and ``weights`` has
+        shape (converters, weights).
         """

@@ -20,7 +20,7 @@ def nonlinearity(thresholds: Floats) -> tuple[Floats, Floats]:
         thresholds: The levels at which its codes from 1 up start.
 
     Returns:
-        The INL of each of the ``2**bits - 1`` thresholds, and the DNL of each code between two of them.
+        The INL of each threshold, and the DNL of each code between two of them.
     """
     codes = np.arange(1, len(thresholds) + 1)
     steps = max(len(codes) - 1, 1)
@@ -33,7 +33,7 @@ def nonlinearity(thresholds: Floats) -> tuple[Floats, Floats]:
 def effective_bits(model: ConverterModel, weights: Floats, rng: np.random.Generator) -> float:
     """Return the effective number of bits for a sine near full scale, with noise and distortion.
 
-        ENOB = bits - log2(rms error / (1 / sqrt(12)))
+        ENOB = log2(codes) - log2(rms error / (1 / sqrt(12)))
 
     The error is in LSB, against each converter's best straight line. An ideal quantizer has 1 / sqrt(12).
 
@@ -45,7 +45,8 @@ def effective_bits(model: ConverterModel, weights: Floats, rng: np.random.Genera
     converters = len(weights)
     phases = rng.uniform(0, 2 * np.pi, (_SINE_SAMPLES, converters))
     amplitudes = rng.uniform(*_SINE_AMPLITUDES, converters)
-    levels = 2 ** (model.bits - 1) * (1 + amplitudes * np.sin(phases))
+    codes_in_range = model.top_code + 1
+    levels = codes_in_range / 2 * (1 + amplitudes * np.sin(phases))
     one_set = np.ascontiguousarray(weights.T[None])
     codes = model.convert(rng, levels, np.zeros(_SINE_SAMPLES, dtype=int), one_set)
 
@@ -53,4 +54,4 @@ def effective_bits(model: ConverterModel, weights: Floats, rng: np.random.Genera
     for converter_levels, converter_codes in zip(levels.T, codes.T, strict=True):
         best_line = np.polyfit(converter_levels, converter_codes, 1)
         errors.append(converter_codes - np.polyval(best_line, converter_levels))
-    return float(model.bits - np.log2(np.sqrt(12 * np.mean(np.square(errors)))))
+    return float(np.log2(codes_in_range / np.sqrt(12 * np.mean(np.square(errors)))))

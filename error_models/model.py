@@ -1,11 +1,11 @@
 """What every block's model has: a format, a range that it enforces, and scores on unseen samples."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import Field
+from pydantic import Field, PrivateAttr
 
 from device_models.array_types import Bools, Floats
 from device_models.stored import FrozenModel
@@ -20,6 +20,14 @@ _HELD_OUT_EVERY = 5
 
 class ModelError(ValueError):
     """A model cannot be fitted or read, or was asked about something outside its range."""
+
+
+@dataclass(frozen=True)
+class HeldOutValues:
+    """The values behind a score. They are not stored, and so make no two scores differ."""
+
+    actual: Floats = field(compare=False, default_factory=lambda: np.empty(0))
+    predicted: Floats = field(compare=False, default_factory=lambda: np.empty(0))
 
 
 class Score(FrozenModel):
@@ -39,6 +47,12 @@ class Score(FrozenModel):
     """This is the share of ngspice's variance that the model explains, or None if there is no variance."""
     spread_ratio: float | None = None
     """This is ngspice's spread over the model's, on the same draws."""
+    _values: HeldOutValues = PrivateAttr(default_factory=HeldOutValues)
+
+    @property
+    def values(self) -> HeldOutValues:
+        """The values that were compared. A score that was read from a file has none."""
+        return self._values
 
     @classmethod
     def of(cls, quantity: str, actual: Floats, predicted: Floats, spread_ratio: float | None = None) -> Self:
@@ -46,7 +60,7 @@ class Score(FrozenModel):
         from sklearn.metrics import r2_score  # It takes a second to import, and only fits need it.
 
         errors = np.asarray(predicted, dtype=float) - actual
-        return cls(
+        score = cls(
             quantity=quantity,
             held_out=errors.size,
             bias=errors.mean(),
@@ -55,6 +69,8 @@ class Score(FrozenModel):
             r2=r2_score(actual.ravel(), predicted.ravel()) if np.ptp(actual) else None,
             spread_ratio=spread_ratio,
         )
+        score._values = HeldOutValues(actual, actual + errors)
+        return score
 
 
 class TailDistribution(FrozenModel):

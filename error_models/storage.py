@@ -3,21 +3,37 @@
 import json
 import os
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from pydantic import Field, TypeAdapter, ValidationError
+from pydantic import Discriminator, Tag, TypeAdapter, ValidationError
 
 from device_models.stored import first_missing
 from error_models.adc import AdcModel
 from error_models.amplifier import AmplifierModel
 from error_models.column import ColumnModel
+from error_models.flash import FlashModel
 from error_models.gate import GateModel
 from error_models.model import FORMAT_VERSION, ModelError
 
-Model = ColumnModel | AmplifierModel | AdcModel | GateModel
-"""A file holds one of these, and its field ``block`` says which."""
+Model = ColumnModel | AmplifierModel | AdcModel | FlashModel | GateModel
+"""A file holds one of these. Its field ``architecture`` says which, or without that its field ``block``."""
 
-_ADAPTER: TypeAdapter[Model] = TypeAdapter(Annotated[Model, Field(discriminator="block")])
+
+def _kind_of(content: dict[str, Any]) -> Any:
+    return content.get("architecture", content.get("block"))
+
+
+_ADAPTER: TypeAdapter[Model] = TypeAdapter(
+    Annotated[
+        Annotated[ColumnModel, Tag("column")]
+        | Annotated[AmplifierModel, Tag("tia")]
+        | Annotated[AmplifierModel, Tag("sac")]
+        | Annotated[AdcModel, Tag("adc")]
+        | Annotated[FlashModel, Tag("flash")]
+        | Annotated[GateModel, Tag("gate")],
+        Discriminator(_kind_of),
+    ]
+)
 
 
 def load_model(path: str | os.PathLike[str]) -> Model:

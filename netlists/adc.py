@@ -11,21 +11,18 @@ import numpy as np
 from scipy.constants import Boltzmann
 
 from device_models.array_types import Floats
-from netlists.deck import GATE_CURRENT_TOLERANCE, Deck, built_in_circuit, instance_line, spice_number
+from netlists.comparator import COMMON_MODE, DECIDED_VOLTS, LATCH_TOLERANCES, Latch
+from netlists.deck import Deck, built_in_circuit, instance_line, spice_number
 from netlists.process import Process
 from netlists.subcircuit import MismatchParameter, Subcircuit, Transistors, threshold_mismatch
 from netlists.threshold_search import ThresholdSearch
 
-_COMMON_MODE = 0.55
-"""MOS switches hold the DAC's top plate at this fraction of the supply while it samples."""
-_GATE_BOOST = 1.7
+GATE_BOOST = 1.7
 """The gates of the MOS switches are lifted to this many times the supply."""
 _CAPACITANCE_PER_SWITCH = 5e-15
 """One MOS switch charges this many farads in time. Larger capacitors get more switches."""
 _SWITCH_SPEED = 1000
 """A behavioural switch is sized for this many time constants in a bit time, so the DAC settles fully."""
-_LATCH_TOLERANCES = ".options reltol=1e-4 vntol=1e-6 bypass=1"
-"""These save iterations. They move a threshold by microvolts, where the time step moves it by a hundred."""
 
 # The timing below is in bit times.
 _CONVERSION_OVERHEAD = 1.2
@@ -36,14 +33,6 @@ _BEHAVIOURAL_DECISION = 0.85
 """The behavioural comparator's input is read this far into a bit's step."""
 _LATCH_DECISION = 0.44
 """A latch's input is read this far into a bit's step, just before its clock kicks back."""
-CLOCK_RISE = 0.45
-"""The latch's clock rises this far into each bit's step."""
-CLOCK_EDGE = 0.03
-CLOCK_WIDTH = 0.45
-LATCHED_AT = 0.88
-"""The logic keeps what the comparator shows this far into a bit's step."""
-_TRIAL_EDGE = 0.1
-"""A bit's trial level rises in this time, as ``sar_bit`` has it."""
 
 
 @dataclass(frozen=True)
@@ -94,9 +83,17 @@ class SarAdc:
         return self.lsb * 2.0**self.bits
 
     @property
-    def common_mode(self) -> float:
-        """The volts near which a latch's inputs lie."""
-        return _COMMON_MODE * (self.design_supply or self.process.supply)
+    def latch(self) -> Latch | None:
+        """Its comparator as it is run, unless that is behavioural."""
+        if not self.comparator:
+            return None
+        common_mode = COMMON_MODE * (self.design_supply or self.process.supply)
+        return Latch(self.comparator, self.process, common_mode, self.bit_time, self.lsb)
+
+    @property
+    def top_code(self) -> int:
+        """Its highest code."""
+        return (1 << self.bits) - 1
 
     @property
     def sampling_sigma(self) -> float:
@@ -164,7 +161,7 @@ class SarAdc:
             ".options trtol=1e9",
         ]
         if self.comparator:
-            lines.append(_LATCH_TOLERANCES)
+            lines.append(LATCH_TOLERANCES)
         return Deck(f"{self.bits}-bit SAR ADC", tuple(lines))
 
     def elements(self, source: str, start: float = 0.0, search: ThresholdSearch | None = None) -> list[str]:
@@ -186,14 +183,18 @@ class SarAdc:
             f"Ctop top 0 {spice_number(self.parasitic * self.dac_capacitance)}",
             *self._logic(start),
         ]
-        if self.comparator:
-            lines += self._supplies_and_clock(start)
+        if latch := self.latch:
+            lines += latch.supply_and_clock(start + self.bit_time)
+            lines += [
+                built_in_circuit("adc_transistor"),
+                f"Vcommon common 0 {spice_number(latch.common_mode)}",
+            ]
             lines += self._mos_dac(source)
             if search:
                 lines += search.elements(start + self.conversion_time, self.bit_time, self.lsb)
             else:
                 lines.append("Bfine fine 0 V=0")
-            lines += self._latch()
+            lines += self._comparison(latch)
         else:
             lines += self._behavioural_comparator_and_dac(source)
         return lines
@@ -239,25 +240,9 @@ class SarAdc:
             lines.append(instance_line(name, nodes, "sar_capacitor", c=capacitance, r_switch=resistance))
         return lines
 
-    def _supplies_and_clock(self, start: float) -> list[str]:
-        """Return what the transistors need: their definitions, supply, common mode and clock."""
-        supply = self.process.supply
-        delay = spice_number(start + (1 + CLOCK_RISE) * self.bit_time)
-        edge = spice_number(CLOCK_EDGE * self.bit_time)
-        width = spice_number(CLOCK_WIDTH * self.bit_time)
-        period = spice_number(self.bit_time)
-        return [
-            GATE_CURRENT_TOLERANCE,
-            built_in_circuit("adc_transistor"),
-            *self.process.transistors(),
-            f"Vadc adc_vdd 0 {spice_number(supply)}",
-            f"Vcommon common 0 {spice_number(self.common_mode)}",
-            f"Vclock clock 0 pulse(0 {spice_number(supply)} {delay} {edge} {edge} {width} {period})",
-        ]
-
     def _mos_dac(self, source: str) -> list[str]:
         """Return the top plate's switch and the capacitors, with MOS switches in proportion to their load."""
-        gate_voltage = _GATE_BOOST * self.process.supply
+        gate_voltage = GATE_BOOST * self.process.supply
         switches_per_unit = max(1.0, self.unit_capacitance / _CAPACITANCE_PER_SWITCH)
         # The top switch's charge stays on the plate as an offset, and grows with the area of each gate.
         top_switches = max(1.0, switches_per_unit * 2**self.bits / self.process.slowness**2)
@@ -274,19 +259,11 @@ class SarAdc:
             lines.append(capacitor)
         return lines
 
-    def comparator_lines(self) -> list[str]:
-        """Return the latch alone, between the nodes ``against`` and ``top``, and ``above`` and ``below``."""
-        assert self.comparator
-        # Our own latch keeps its input capacitance in any process, since it bends the DAC.
-        sizes = {} if self.comparator.origin else {"size": 1 / self.process.slowness}
-        return self.comparator.instances({"comparator": "against top clock above below adc_vdd 0"}, **sizes)
-
-    def _latch(self) -> list[str]:
+    def _comparison(self, latch: Latch) -> list[str]:
         """Return the latch. It compares the top plate with the common mode, plus noise, less ``fine``."""
         return [
             "Bagainst against 0 V=v(common)+v(hiss)-v(fine)",
             "Bresidue residue 0 V=v(against)-v(top)",
-            # The outputs are equal at rest, where a bare comparison would never converge.
-            "Bkeep keep 0 V=v(above,below)>0.01",
-            *self.comparator_lines(),
+            f"Bkeep keep 0 V=v(above,below)>{DECIDED_VOLTS}",
+            *latch.instances({"comparator": "against top clock above below"}),
         ]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from netlists.adc import SarAdc
 from netlists.column import ColumnCircuit, ColumnState
 from netlists.deck import GATE_CURRENT_TOLERANCE, Deck, built_in_circuit, instance_line, spice_number
+from netlists.flash import FlashAdc
 from netlists.own_adc import OwnAdc
 from netlists.sac import Sac
 from netlists.tia import Tia
@@ -28,9 +29,9 @@ class Chain:
     sac: Sac | None
     weights: tuple[int, ...]
     """The SAC's weight for each column, or (1,) without a SAC."""
-    adc: SarAdc | OwnAdc | None
+    adc: SarAdc | FlashAdc | OwnAdc | None
     settling_time: float
-    """A hold starts to average this many seconds after its stage starts."""
+    """A TIA settles, or an integrator is reset, for this many seconds after its stage starts."""
     read_time: float
     """A hold stops averaging this many seconds after its stage starts."""
 
@@ -57,7 +58,7 @@ class Chain:
     @property
     def duration(self) -> float:
         """The time that the whole read takes, in seconds."""
-        if isinstance(self.adc, SarAdc):
+        if isinstance(self.adc, SarAdc | FlashAdc):
             return self.analog_time + self.adc.duration(self.adc.wide_search)
         if self.adc:
             return self.analog_time + self.adc.duration()
@@ -79,7 +80,7 @@ class Chain:
         if self.sac:
             lines += self._sac_stage(self.sac)
         adc_input = f"held{self.stages[-1]}"
-        if isinstance(self.adc, SarAdc):
+        if isinstance(self.adc, SarAdc | FlashAdc):
             lines += self.adc.elements(adc_input, self.analog_time, self.adc.wide_search)
         elif self.adc:
             lines += self.adc.elements(adc_input, self.analog_time)
@@ -94,7 +95,7 @@ class Chain:
             *self.column.elements(state, column_output, tag=f"{bit_slice}_"),
             f"Vsense{bit_slice} {column_output} {tia_input} 0",
             *self.tia.elements(f"tia{bit_slice}", tia_input, f"out{bit_slice}"),
-            self._hold(str(bit_slice), start=0.0),
+            self._hold(str(bit_slice), self.tia, start=0.0),
         ]
 
     def _sac_stage(self, sac: Sac) -> list[str]:
@@ -106,15 +107,15 @@ class Chain:
             lines.append(f"B{node} {node} 0 V=v(held{bit_slice})*v(later)")
         lines += sac.cells("sac", inputs, self.weights)
         lines += sac.tia(self.weights).elements("tiasac", "sumsac", "outsac")
-        lines.append(self._hold("sac", start))
+        lines.append(self._hold("sac", sac.tia(self.weights), start))
         return lines
 
-    def _hold(self, stage: str, start: float) -> str:
+    def _hold(self, stage: str, tia: Tia, start: float) -> str:
         """Return the averaging hold of a stage that starts at this time, in seconds."""
         return instance_line(
             f"avg{stage}",
             f"out{stage} held{stage}",
             "average",
-            start=start + self.settling_time,
+            start=start + tia.sampled_from(self.settling_time, self.read_time),
             end=start + self.read_time,
         )

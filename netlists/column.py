@@ -14,12 +14,21 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from device_models.array_types import Bools, Floats
-from netlists.deck import OPEN_CIRCUIT, Deck, built_in_circuit, instance_line, spice_number
+from netlists.deck import (
+    GATE_CURRENT_TOLERANCE,
+    OPEN_CIRCUIT,
+    Deck,
+    built_in_circuit,
+    instance_line,
+    spice_number,
+)
 from netlists.process import Process
 from netlists.subcircuit import MismatchParameter, Subcircuit, Transistors, variable_name
 
 _LEAST_CONDUCTANCE = 1e-30
 """A drawn conductance below this many siemens, such as a negative one, becomes an open cell."""
+_DRAIN_FARADS_PER_METRE = 0.9e-9
+"""A transistor's junction and overlap have about this capacitance for its width, in any process."""
 
 # These are ngspice's names of the devices that a column's state sets, with {} for the row.
 _BUILT_IN_CELL_RESISTOR = "r.xcell{}.rcell"
@@ -43,7 +52,7 @@ class ColumnState:
     selected: Bools
     """Which rows are in the group that is being read, shape (rows,). Selectors cut the others off."""
     cell_states: Floats | None = None
-    """For a compact cell model, the state that gives each of this column's cells its conductance."""
+    """With a compact cell model, these are the cells' state variables, such as their filament gaps."""
     adds_noise: bool = False
     """Whether those cells are given a resistor's thermal noise, since their model has none."""
 
@@ -68,6 +77,16 @@ class SelectorLoad:
     off: int
     """The number of selectors that are off."""
 
+    @property
+    def estimated_capacitance(self) -> float:
+        """About the farads that they add to the bit line. A user's are taken to be as wide as ours."""
+        process = self.process
+        wide = 2.0 if self.selector.origin else dict(self.selector.parameters).get("wide", 2.0)
+        width = max(wide * process.length, process.least_width) * (
+            process.library.unit if process.library else 1
+        )
+        return (self.on + self.off) * width * _DRAIN_FARADS_PER_METRE
+
     def elements(self, node: str) -> list[str]:
         """Return lines that load a node as all of the selectors would.
 
@@ -75,6 +94,7 @@ class SelectorLoad:
         of the node, and their currents are multiplied and then drawn from the node itself.
         """
         return [
+            GATE_CURRENT_TOLERANCE,
             *self.process.transistors(),
             f"Ecopy copy 0 {node} 0 1",
             *self._bias_and_multiplier("on", node, self.on, gate_voltage=self.process.supply),
@@ -313,7 +333,8 @@ class ColumnCircuit:
         drivers = [
             f"V{row} in{row} 0 pwl(0 0 1e-13 {spice_number(voltages[row])})" for row in range(self.rows)
         ]
-        return self._deck(state, drivers, capacitance)
+        tolerances = [GATE_CURRENT_TOLERANCE] if self.selector else []
+        return self._deck(state, [*drivers, *tolerances], capacitance)
 
     def swept_deck(self, state: ColumnState) -> Deck:
         """Return a deck that makes many reads in one DC sweep of ``Vread``.

@@ -12,7 +12,7 @@ OPEN_CIRCUIT = 1e30
 OSDI_DIRECTIVE = ".osdi"
 """In our netlists this loads a compiled Verilog-A model. A deck has it as ngspice's command ``pre_osdi``."""
 
-_OPTIONS = ".options reltol=1e-6 vntol=1e-9 abstol=1e-15 method=gear"
+TOLERANCES = ".options reltol=1e-6 vntol=1e-9 abstol=1e-15 method=gear"
 """ngspice's default tolerances leave DC errors near 1e-3, which is several percent of an LSB."""
 GATE_CURRENT_TOLERANCE = ".options abstol=1e-10"
 """At a tighter abstol, the gate currents in a transient's first tiny steps are all rounding error."""
@@ -60,7 +60,7 @@ class Deck:
     def text(self, commands: Iterable[str] = ()) -> str:
         """Return the deck's text. Any commands go into a control section, so that ``ngspice -b`` runs it."""
         distinct_elements = dict.fromkeys(self.elements)
-        lines = [f"* {self.title}", _OPTIONS, "", *distinct_elements]
+        lines = [f"* {self.title}", TOLERANCES, "", *distinct_elements]
         control_lines = list(commands)
         if control_lines:
             lines += ["", ".control", "set numdgt=12", *control_lines, "quit", ".endc"]

@@ -16,6 +16,7 @@ class Interface(NamedTuple):
 
 
 TIA = Interface(("in", "out", "vdd", "vss"), optional=("vdd", "vss"))
+INTEGRATOR = Interface(("in", "out", "reset", "vdd", "vss"), optional=("vdd", "vss"))
 OP_AMP = Interface(("inp", "inn", "out", "vdd", "vss"), optional=("vdd", "vss"), is_grounded=True)
 COMPARATOR = Interface(
     ("inp", "inn", "clock", "outp", "outn", "vdd", "vss"),
@@ -40,6 +41,7 @@ _USUAL_NAMES = {
     "in": r"[vi]?_?in.*|sum",
     "clock": r"(clk|clock|ck|phi|latch)",
     "ref": r"v?ref.*",
+    "reset": r"(v|phi)?_?(rst|res|reset|clr|clear)",
     "word": r"te|top|wl|p|plus",
     "cell": r"d|drain",
     "bit": r"be|bot.*|bl|sl|n|minus|s|source",

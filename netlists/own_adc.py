@@ -34,6 +34,15 @@ class OwnAdc:
         return self.lsb * 2.0**self.bits
 
     @property
+    def latch(self) -> None:
+        """Its comparator cannot be seen."""
+
+    @property
+    def top_code(self) -> int:
+        """Its highest code."""
+        return (1 << self.bits) - 1
+
+    @property
     def conversion_time(self) -> float:
         """The seconds that it takes in a chip: one bit time to track its input, and one for each bit."""
         return (self.bits + 1) * self.bit_time

@@ -117,12 +117,13 @@ class Process:
         ]
         return "\n".join(lines)
 
-    def rails(self) -> list[str]:
+    def rails(self, rise_time: float = 0.0) -> list[str]:
         """Return sources for ``vdd`` and ``vss``, half the supply above and below ground.
 
-        Ground is that of the arrays, at which a TIA holds its input.
+        Ground is that of the arrays, at which a TIA holds its input. With a ``rise_time`` in seconds, both
+        start from 0 V.
         """
-        return [
-            f"Vdd vdd 0 {spice_number(self.supply / 2)}",
-            f"Vss vss 0 {spice_number(-self.supply / 2)}",
-        ]
+        levels = {"Vdd vdd": spice_number(self.supply / 2), "Vss vss": spice_number(-self.supply / 2)}
+        if rise_time:
+            levels = {rail: f"pwl(0 0 {spice_number(rise_time)} {volts})" for rail, volts in levels.items()}
+        return [f"{rail} 0 {level}" for rail, level in levels.items()]

@@ -7,10 +7,11 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 from device_models.transistors import threshold_sigma
-from netlists.deck import built_in_circuit, spice_number
+from netlists.deck import Deck, built_in_circuit, spice_number
 from netlists.reader.ideal_sources import has_source_across
 from netlists.reader.statements import Statement, read_statements, scoped
 from netlists.reader.user_circuit import GROUND_PIN
+from netlists.time_shift import is_clocked
 
 
 class Transistor(NamedTuple):
@@ -163,6 +164,16 @@ class Subcircuit:
         """Whether a controlled voltage source holds its second pin, a TIA's output, against ground."""
         statements = read_statements(self.whole_text.lower()) or self.statements
         return has_source_across(statements, self.name, {*self.pins[1:2], "0"})
+
+    @cached_property
+    def is_clocked(self) -> bool:
+        """Whether it changes with time by itself, as an integrator does that times its own reset."""
+        return is_clocked(read_statements(self.whole_text) or self.statements)
+
+    def written_out(self, deck: Deck) -> Deck:
+        """Return a deck that holds this subcircuit, with the files that it includes written out."""
+        whole_text = self.whole_text or self.text
+        return Deck(deck.title, tuple(whole_text if it == self.text else it for it in deck.elements))
 
     def mentions(self, word: str) -> int:
         """Return how often a name occurs in its netlist, the header included."""

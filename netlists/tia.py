@@ -42,6 +42,14 @@ class OpAmp:
 
 
 @dataclass(frozen=True)
+class ResetSwitch:
+    """The behavioural core of a passive integrator."""
+
+    offset_sigma: float
+    """The sigma of the step that opening the switch leaves, in volts."""
+
+
+@dataclass(frozen=True)
 class Hold:
     """The errors of the sample-and-hold after a TIA."""
 
@@ -57,7 +65,7 @@ class Hold:
 class AmplifierCircuit:
     """What a TIA is made of, whatever its feedback."""
 
-    core: OpAmp | Subcircuit | None
+    core: OpAmp | ResetSwitch | Subcircuit | None
     """A subcircuit is a whole TIA with the pins ``in out vdd vss``. None stands for an ideal TIA."""
     hold: Hold = field(default_factory=Hold)
     process: Process = field(default_factory=Process)
@@ -65,13 +73,15 @@ class AmplifierCircuit:
     """The hold and any converter load a subcircuit's output with this many farads."""
     feedback_time: float = 0.0
     """Around a user's op-amp, the feedback capacitor is sized for a time constant of so many seconds."""
+    inverts: bool = True
+    """Whether its output falls as current flows in. The hold then inverts it back."""
 
     def loaded_by(self, converter_capacitance: float) -> Self:
         """Return it with its hold's capacitor and so many more farads on its output.
 
         The behavioural op-amp's output is an ideal source, which no load changes.
         """
-        if not isinstance(self.core, Subcircuit):
+        if not isinstance(self.core, Subcircuit | ResetSwitch):
             return self
         return replace(self, load_capacitance=self.hold.capacitance + converter_capacitance)
 
@@ -93,21 +103,36 @@ class Tia:
     wire_capacitance: float
     """The capacitance of the line that feeds the TIA, in farads."""
 
+    @property
+    def is_clocked(self) -> bool:
+        """Whether it changes during a read by itself, so that no stationary analysis describes it."""
+        core = self.amplifier.core
+        return isinstance(core, Subcircuit) and core.is_clocked
+
+    def sampled_from(self, settling_time: float, read_time: float) -> float:
+        """Return when the hold starts to average its output. All times are in seconds."""
+        return settling_time
+
     def elements(self, name: str, source: str, output: str) -> list[str]:
         """Return the lines of a TIA. Current into the node ``source`` makes the node ``output`` positive."""
-        core = self.amplifier.core
-        raw_output = f"{name}_raw"  # The amplifier inverts, and the hold inverts back.
-        gain_error = self.amplifier.hold.gain_error
-        lines = [
+        raw_output = f"{name}_raw"
+        hold = {"gain_error": self.amplifier.hold.gain_error}
+        if not self.amplifier.inverts:
+            hold["sign"] = 1.0
+        return [
             self.amplifier.process.temperature_line,
             built_in_circuit("hold"),
-            instance_line(f"{name}_hold", f"{raw_output} {output}", "hold", gain_error=gain_error),
+            instance_line(f"{name}_hold", f"{raw_output} {output}", "hold", **hold),
+            *self._core_lines(name, source, raw_output),
         ]
-        if core is None:
-            return lines + self._ideal_core(name, source, raw_output)
+
+    def _core_lines(self, name: str, source: str, output: str) -> list[str]:
+        core = self.amplifier.core
         if isinstance(core, Subcircuit):
-            return lines + self._subcircuit_core(core, name, source, raw_output)
-        return lines + self._behavioural_core(core, name, source, raw_output)
+            return self._subcircuit_core(core, name, f"{source} {output}")
+        if isinstance(core, OpAmp):
+            return self._behavioural_core(core, name, source, output)
+        return self._ideal_core(name, source, output)
 
     def _ideal_core(self, name: str, source: str, output: str) -> list[str]:
         """Return a true virtual ground, which no capacitance can load."""
@@ -116,21 +141,33 @@ class Tia:
             instance_line(name, f"{source} {output}", "ideal_tia", r_feedback=self.feedback_resistance),
         ]
 
-    def _subcircuit_core(self, core: Subcircuit, name: str, source: str, output: str) -> list[str]:
-        """Return a transistor-level TIA, with its rails and the capacitances at its input and output."""
+    @property
+    def parameters(self) -> dict[str, float]:
+        """The values that a subcircuit is sized by. It takes those that it declares."""
+        core = self.amplifier.core
+        assert isinstance(core, Subcircuit)
         process = self.amplifier.process
-        feedback = {"r_feedback": self.feedback_resistance}
+        parameters = {"r_feedback": self.feedback_resistance}
         if self.amplifier.feedback_time:
-            feedback["c_feedback"] = self.amplifier.feedback_time / self.feedback_resistance
+            parameters["c_feedback"] = self.amplifier.feedback_time / self.feedback_resistance
         if process.library and not core.origin:  # Our own TIA's compensation grows with its gates.
             for capacitor in _COMPENSATION:
-                feedback[capacitor] = float(core.defaults[capacitor]) * process.slowness
+                parameters[capacitor] = float(core.defaults[capacitor]) * process.slowness
+        return parameters
+
+    def _subcircuit_core(self, core: Subcircuit, name: str, nodes: str) -> list[str]:
+        """Return a transistor-level core, with its rails and the capacitances at its input and output.
+
+        ``nodes`` are those of all its pins but the rails, with the input and the output first.
+        """
+        process = self.amplifier.process
+        source, output, *_ = nodes.split()
         lines = [
             GATE_CURRENT_TOLERANCE,
             *process.transistors(),
             *process.rails(),
             f".nodeset v({source})=0 v({output})=0",
-            *core.instances({name: f"{source} {output} vdd vss"}, **feedback),
+            *core.instances({name: f"{nodes} vdd vss"}, **self.parameters),
             f"C{name} {source} 0 {spice_number(self.wire_capacitance)}",
         ]
         if self.amplifier.load_capacitance:

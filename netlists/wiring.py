@@ -210,12 +210,12 @@ def wired(text: str, name: str, wiring: Wiring, suffix: str) -> str:
     return "\n".join(lines)
 
 
-def around_op_amp(name: str, op_amp: str, op_amp_defaults: Mapping[str, str]) -> str:
-    """Return the subcircuit of a TIA around a wired op-amp. It passes the op-amp's parameters on."""
-    template = built_in_circuit("op_amp_tia")
-    own_parameters = next(it for it in read_statements(template) if it.head == ".subckt").settings
-    passed = {key: value for key, value in op_amp_defaults.items() if key not in own_parameters}
+def around_op_amp(circuit: str, name: str, op_amp: str, op_amp_defaults: Mapping[str, str]) -> str:
+    """Return one of our circuits under a new name, around a wired op-amp whose parameters it passes on."""
+    template = built_in_circuit(circuit)
+    header = next(it for it in read_statements(template) if it.head == ".subckt")
+    passed = {key: value for key, value in op_amp_defaults.items() if key not in header.settings}
     declared = "".join(f" {key}={value}" for key, value in passed.items())
     handed_on = "".join(f" {key}={{{key}}}" for key in passed)
-    template = template.replace("op_amp_tia", name).replace("\nRfeedback", f"{declared}\nRfeedback")
+    template = template.replace(header.text, header.text.replace(circuit, name) + declared)
     return template.replace("your_op_amp", op_amp + handed_on)

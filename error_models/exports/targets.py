@@ -12,7 +12,7 @@ To add a target:
 
 The command then accepts the name, and writes the files. The tests in
 ``tests/xbarlab/_commands/exports/test_all_targets.py`` run on every listed target. One of them fails until
-the name is also in the three lists that users read: ``_TARGET_HELP`` in ``xbarlab/_cli.py``, the
+the name is also in the three lists that users read: ``_TARGET_HELP`` in ``xbarlab/_cli/commands.py``, the
 docstring of ``xbarlab.export``, and ``docs/exports.md``.
 """
 

@@ -6,18 +6,20 @@ In their tables, inputs, thresholds, noise and residues are in LSB.
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
 
 from device_models.array_types import Floats
 from netlists.adc import SarAdc
+from netlists.flash import FlashAdc
 from netlists.own_adc import OwnAdc
 from netlists.subcircuit import Transistors
 from netlists.threshold_search import POSITION_NODE, ThresholdSearch
 from pyspice_flows.benches._monte_carlo import Draw, Row, collect_samples
 from pyspice_flows.benches.comparator import time_comparator
+from pyspice_flows.benches.latch_noise import latch_noise
 from pyspice_flows.ngspice.jobs import Analysis, SpiceError, SpiceRun, Vectors
 from pyspice_flows.ngspice.simulator import Simulator
 
@@ -99,7 +101,7 @@ def comparator_threshold(adc: SarAdc, transient: Vectors) -> float:
 class ConverterBench:
     """Holds what the benches of all converters share: the transient of one conversion."""
 
-    adc: SarAdc | OwnAdc
+    adc: SarAdc | FlashAdc | OwnAdc
 
     @property
     def max_step(self) -> float:
@@ -111,22 +113,55 @@ class ConverterBench:
         if not any(statement.letter in _STORING_ELEMENTS for statement in part.statements):
             return step
         longest_step = math.sqrt(self.adc.process.slowness) * _LONGEST_TRANSISTOR_STEP
-        if step > longest_step and isinstance(self.adc, SarAdc) and part.origin:
-            longest_step = np.fmax(longest_step, time_comparator(self.adc).seconds / _STEPS_PER_DECISION)
+        if step > longest_step and self.adc.latch and part.origin:
+            longest_step = np.fmax(
+                longest_step, time_comparator(self.adc.latch).seconds / _STEPS_PER_DECISION
+            )
         return min(step, float(longest_step))
 
     def analysis(self, *vectors: str) -> Analysis:
         """Return the transient of one conversion."""
         return self._transient(self.adc.duration(), *vectors)
 
+    def whole_cycle(self, *vectors: str) -> Analysis:
+        """Return the transient of one conversion, until its latches have been reset."""
+        return self.analysis(*vectors)
+
     def _transient(self, end: float, *vectors: str) -> Analysis:
         return Analysis(f"tran {self.max_step!r} {end!r} 0 {self.max_step!r}", ("time", *vectors), end=end)
 
     def printable(self) -> str:
         """Return a deck for plain ngspice, which converts the middle of the code at a third of the range."""
-        code = 2**self.adc.bits // 3
+        code = (self.adc.top_code + 1) // 3
         deck = self.adc.deck((code + 0.5) * self.adc.lsb)
         return deck.text([self.analysis().command, "let result = code[length(code)-1]", "print result"])
+
+
+@dataclass(frozen=True)
+class ComparatorBench(ConverterBench):
+    """Holds what the benches of our own converters share, whose comparators can be seen.
+
+    Attributes:
+        mismatch_sigma: The relative sigma of one unit of the DAC or of the ladder.
+        noise_sigma: The comparator's stated input noise, in volts rms.
+        derives_noise: Whether a latch has the noise of its own transistors instead.
+    """
+
+    adc: SarAdc | FlashAdc
+    mismatch_sigma: float
+    noise_sigma: float
+    derives_noise: bool = False
+
+    @property
+    def stated_noise(self) -> float:
+        """The noise of one decision in volts rms, if the comparator has the stated noise."""
+        return self.noise_sigma
+
+    def comparator_noise(self, timeout: float = 60.0) -> float:
+        """Return the noise of one decision, in volts rms. The first call for a latch takes some seconds."""
+        if self.derives_noise and self.adc.latch:
+            return latch_noise(self.adc.latch, timeout) or self.stated_noise
+        return self.stated_noise
 
 
 @dataclass(frozen=True)
@@ -176,18 +211,10 @@ class ThresholdBench(ConverterBench):
 
 
 @dataclass(frozen=True)
-class AdcBench(ConverterBench):
-    """The bench of the built-in SAR ADC, whose comparator is watched at every decision.
-
-    Attributes:
-        mismatch_sigma: The relative sigma of one unit capacitor.
-        noise_sigma: The comparator's input noise, in volts rms. No small-signal analysis gives a latch's
-            noise, so it is stated for the behavioural and the transistor-level comparator alike.
-    """
+class AdcBench(ComparatorBench):
+    """The bench of the built-in SAR ADC, whose comparator is watched at every decision."""
 
     adc: SarAdc
-    mismatch_sigma: float
-    noise_sigma: float
 
     def draw_mismatch(self, normals: Floats) -> Floats:
         """Return the relative error of each capacitor, given a standard normal for each.
@@ -209,8 +236,10 @@ class AdcBench(ConverterBench):
             - ``comparator_noise``: the noise at each decision, shape (bits,), with bit 0 first.
             - ``residue``: the comparator's input at each decision, less its threshold, in the same order.
             - ``output``: the code.
+            - ``noise_sigma``: if it is derived, the sigma of the comparator's noise.
         """
         adc = self.adc
+        noise_sigma = self.comparator_noise(timeout)
         analysis = self.analysis("residue", "code")
 
         def draws(transistors: Transistors) -> Iterator[Draw]:
@@ -220,7 +249,7 @@ class AdcBench(ConverterBench):
                 variation = rng.standard_normal(len(mismatch_parameters))
                 capacitor_errors = self.draw_mismatch(rng.standard_normal(adc.bits + 1))
                 sampling_noise_volts = rng.normal(0, adc.sampling_sigma)
-                comparator_noise_volts = rng.normal(0, self.noise_sigma, adc.bits)
+                comparator_noise_volts = rng.normal(0, noise_sigma, adc.bits)
                 drawn = {
                     "input": level,
                     "mismatch": capacitor_errors,
@@ -233,15 +262,17 @@ class AdcBench(ConverterBench):
                 job = SpiceRun((analysis,), values)
                 yield [drawn], job.with_mismatch(mismatch_parameters, variation)
 
-        return collect_samples(adc.deck(0.0, adc.wide_search), draws, self._measure, timeout)
+        measure = partial(self._measure, noise_sigma)
+        table = collect_samples(adc.deck(0.0, adc.wide_search), draws, measure, timeout)
+        return table.assign(noise_sigma=noise_sigma / adc.lsb) if self.derives_noise else table
 
-    def _convert_and_search(self, spice: Simulator, job: SpiceRun) -> Vectors:
+    def _convert_and_search(self, noise_sigma: float, spice: Simulator, job: SpiceRun) -> Vectors:
         """Return the transient of a conversion, after which a latch has found its threshold.
 
         A narrow search is shorter, and nearly always enough. A wide one follows where it was not.
         """
         adc = self.adc
-        for search in (ThresholdSearch.narrow(adc.lsb, self.noise_sigma), ThresholdSearch.wide(adc.lsb)):
+        for search in (ThresholdSearch.narrow(adc.lsb, noise_sigma), ThresholdSearch.wide(adc.lsb)):
             analysis = self._transient(adc.duration(search), "residue", "code", POSITION_NODE)
             (transient,) = spice.run(replace(job, analyses=(analysis,)).with_values(search.values))
             if search.has_found(transient[POSITION_NODE][-1]):
@@ -250,9 +281,12 @@ class AdcBench(ConverterBench):
             f"its comparator does not flip within {1e3 * search.span / 2:.0f} mV of the last decision's input"
         )
 
-    def _measure(self, spice: Simulator, job: SpiceRun) -> list[Row]:
+    def _measure(self, noise_sigma: float, spice: Simulator, job: SpiceRun) -> list[Row]:
         """Run one conversion, and return its residues and its code."""
-        transient = self._convert_and_search(spice, job) if self.adc.comparator else spice.run(job)[0]
+        if self.adc.comparator:
+            transient = self._convert_and_search(noise_sigma, spice, job)
+        else:
+            (transient,) = spice.run(job)
         decision_volts = np.interp(self.adc.decision_times, transient["time"], transient["residue"])
         residue_volts = decision_volts - comparator_threshold(self.adc, transient)
         return [{"residue": residue_volts / self.adc.lsb, "output": round(transient["code"][-1])}]

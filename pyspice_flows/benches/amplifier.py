@@ -5,9 +5,9 @@ times the weight of its input. A load is the conductance at the amplifier's inpu
 in unit weights for a SAC.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 import pandas as pd
@@ -17,11 +17,12 @@ from device_models.shapes import Shape, distribution_of
 from netlists.column import SelectorLoad
 from netlists.deck import OPEN_CIRCUIT, Deck
 from netlists.sac import Sac
-from netlists.subcircuit import Transistors
+from netlists.subcircuit import Subcircuit, Transistors
 from netlists.tia import Tia
 from pyspice_flows.benches._monte_carlo import Draw, Row, collect_samples
+from pyspice_flows.benches.clocked_noise import ClockedCircuit, ClockedNoise, clocked_noise
 from pyspice_flows.benches.window import Window
-from pyspice_flows.ngspice.jobs import SpiceRun
+from pyspice_flows.ngspice.jobs import SpiceRun, Vectors
 from pyspice_flows.ngspice.simulator import Simulator
 
 _LINEAR_SHARE = 0.9
@@ -32,9 +33,39 @@ _OVERDRIVEN_SHARE = 0.15
 """This share of the samples lies beyond the linear range."""
 _LOWEST_WEIGHT_ERROR = -0.99
 """A SAC weight's relative error is cut off here, so that its resistance stays finite and positive."""
+_NOISE_LOAD_SHARES = (0.02, 0.4, 1.0)
+"""A clocked TIA's noise is found at these shares of its largest load."""
+_LOWEST_NOISE_FREQUENCY = 1e-3
+"""Flicker noise counts from this many times the reciprocal of the window, as in a stationary analysis."""
+_KEPT_NOISES = 64
+_TINY = 1e-100
 
-Stimulus = tuple[Row, dict[str, float]]
+Values = dict[str, float]
+"""These are device values, as a ``SpiceRun`` takes them."""
+Stimulus = tuple[Row, Values]
 """A stimulus pairs what was drawn for one sample with the device values that apply it."""
+
+
+def without_signal(values: Mapping[str, float]) -> Values:
+    """Return the same values with no signal. It comes from the controlled sources whose gains they set."""
+    return {name: 0.0 if name.endswith(" gain") else value for name, value in values.items()}
+
+
+@lru_cache(_KEPT_NOISES)
+def _clocked_noise(
+    drive: "Drive", deck: Deck, value_sets: tuple[tuple[tuple[str, float], ...], ...], timeout: float
+) -> list[ClockedNoise]:
+    """Return the noise of a read without a signal. The circuit has rested for one read time before it."""
+    circuit = ClockedCircuit(
+        deck=deck,
+        end=drive.window.end,
+        vectors=("out",),
+        outcome=drive.held_volts,
+        start=-drive.window.end,
+        lowest_frequency=_LOWEST_NOISE_FREQUENCY / drive.window.duration,
+        source="sum",
+    )
+    return clocked_noise(circuit, [without_signal(dict(values)) for values in value_sets], timeout)
 
 
 @dataclass(frozen=True)
@@ -43,7 +74,7 @@ class Drive:
 
     Attributes:
         tia: The amplifier, with its feedback resistor and its sample-and-hold.
-        window: The time over which its output is averaged.
+        window: The time over which its output is averaged, or over which it integrates.
         volts_per_unit: The nominal output for one signal unit, in volts.
         full_scale: The largest signal of a faultless read, in signal units.
         swing: The largest output of either sign, in volts.
@@ -59,6 +90,15 @@ class Drive:
     def unit_current(self) -> float:
         """The input current of one signal unit, in amperes."""
         return self.volts_per_unit / self.tia.feedback_resistance
+
+    def held_volts(self, transient: Vectors) -> float:
+        """Return what the hold keeps of the node ``out`` at the end of a read."""
+        return self.sampling.average(transient["time"], transient["out"])
+
+    @property
+    def sampling(self) -> Window:
+        """The time over which the hold averages. It is ``window``, or for an integrator only its end."""
+        return Window(self.tia.sampled_from(self.window.start, self.window.end), self.window.end)
 
     @property
     def linear_limit(self) -> float:
@@ -108,44 +148,70 @@ class Drive:
 
             - ``variation``: a standard normal for each mismatch parameter.
             - ``output``: the output, averaged over the window.
-            - ``rest``: the output before the input steps.
+            - ``rest``: the output without a signal.
             - ``noise_variance``: the variance that the block's own noise gives ``output``.
             - ``noise_bandwidth``: the hertz of white noise at the input that reach ``output``, times the
               squared gain.
+
+            A clocked amplifier gets the last two from ``with_clocked_noise``.
         """
-        analyses = (
-            self.window.step_analysis("out"),
-            self.window.gain_analysis("out"),
-            self.window.noise_analysis("out", "iprobe"),
-        )
+        analyses = [self.window.step_analysis("out")]
+        if not self.tia.is_clocked:
+            analyses += [self.window.gain_analysis("out"), self.window.noise_analysis("out", "iprobe")]
 
         def draws(transistors: Transistors) -> Iterator[Draw]:
             mismatch_parameters = self.tia.mismatch_parameters("tia", transistors)
             for _ in range(count):
                 drawn, values = draw_stimulus()
                 variation = rng.standard_normal(len(mismatch_parameters))
-                job = SpiceRun(analyses, values).with_mismatch(mismatch_parameters, variation)
+                job = SpiceRun(tuple(analyses), values).with_mismatch(mismatch_parameters, variation)
                 yield [{**drawn, "variation": variation}], job
 
-        return collect_samples(deck, draws, self._measure, timeout)
+        measure = self._measure_clocked if self.tia.is_clocked else self._measure
+        return collect_samples(deck, draws, measure, timeout)
 
     def _measure(self, spice: Simulator, job: SpiceRun) -> list[Row]:
         """Run one sample's three analyses, and return its measurements."""
         step, ac, noise = spice.run(job)
         relative_gain = ac["out"] / self.tia.feedback_resistance
         row = {
-            "output": self.window.average(step["time"], step["out"]) / self.volts_per_unit,
+            "output": self.held_volts(step) / self.volts_per_unit,
             "rest": step["out"][0] / self.volts_per_unit,
             "noise_variance": self.noise_variance(noise["onoise_spectrum"]),
             "noise_bandwidth": self.window.variance(relative_gain),
         }
         return [row]
 
+    def _measure_clocked(self, spice: Simulator, job: SpiceRun) -> list[Row]:
+        """Run one sample's read, and another without its signal. A reset leaves an offset only as it ends."""
+        (step,) = spice.run(job)
+        (rest,) = spice.run(job.with_values(without_signal(job.values)))
+        output, rest_output = (self.held_volts(transient) / self.volts_per_unit for transient in (step, rest))
+        return [{"output": output, "rest": rest_output}]
+
+    def with_clocked_noise(
+        self, table: pd.DataFrame, deck: Deck, values_by_load: Mapping[float, Values], timeout: float
+    ) -> pd.DataFrame:
+        """Return a clocked amplifier's samples with the noise that a nominal one has at each one's load.
+
+        ``values_by_load`` has the device values for a few loads, through which a polynomial is laid.
+        """
+        core = self.tia.amplifier.core
+        deck = core.written_out(deck) if isinstance(core, Subcircuit) else deck
+        value_sets = tuple(tuple(values.items()) for values in values_by_load.values())
+        noises = _clocked_noise(self, deck, value_sets, timeout)
+        coefficients = np.polyfit(list(values_by_load), np.log(np.maximum(noises, _TINY)), len(noises) - 1)
+        volts_squared, per_source_power = (np.exp(np.polyval(it, table["load"])) for it in coefficients.T)
+        return table.assign(
+            noise_variance=(volts_squared + self.tia.amplifier.hold_variance) / self.volts_per_unit**2,
+            noise_bandwidth=per_source_power / self.tia.feedback_resistance**2,
+        )
+
     def printable(self, deck: Deck) -> str:
         """Return the deck with commands that make plain ngspice print its averaged output in signal units."""
         commands = [
             self.window.step_analysis("out").command,
-            f"meas tran volts avg v(out) from={self.window.start!r} to={self.window.end!r}",
+            f"meas tran volts avg v(out) from={self.sampling.start!r} to={self.window.end!r}",
             f"let cells = volts/{self.volts_per_unit!r}",
             "print cells",
         ]
@@ -179,15 +245,26 @@ class TiaBench:
 
     def sample(self, count: int, rng: np.random.Generator, timeout: float) -> pd.DataFrame:
         """Return the table of ``Drive.sample``, with the ``signal`` and ``load`` that each sample drew."""
-        return self.drive.sample(self.deck(), partial(self._draw_stimulus, rng), count, rng, timeout)
+        table = self.drive.sample(self.deck(), partial(self._draw_stimulus, rng), count, rng, timeout)
+        if not self.drive.tia.is_clocked:
+            return table
+        loads = (share * self.load_limit for share in _NOISE_LOAD_SHARES)
+        values_by_load = {load: self.values(0.0, load) for load in loads}
+        return self.drive.with_clocked_noise(table, self.deck(), values_by_load, timeout)
+
+    def values(self, signal: float, load: float) -> Values:
+        """Return the device values that apply a signal from a column that conducts so many ON cells."""
+        return {"gcolumn gain": signal * self.drive.unit_current, "rcolumn": self.r_on / load}
+
+    def usual_values(self, signal: float) -> Values:
+        """Return the device values that apply a signal at the usual load."""
+        return self.values(signal, self.usual_load)
 
     def _draw_stimulus(self, rng: np.random.Generator) -> Stimulus:
         """Draw a column's current and its conductance."""
         signal = self.drive.draw_signal(rng)
         load = rng.uniform(0, self.load_limit)
-        drawn = {"signal": signal, "load": load}
-        values = {"gcolumn gain": signal * self.drive.unit_current, "rcolumn": self.r_on / load}
-        return drawn, values
+        return {"signal": signal, "load": load}, self.values(signal, load)
 
 
 @dataclass(frozen=True)
@@ -239,7 +316,21 @@ class SacBench:
         - ``signal``: the sum of the inputs times their weights, errors included.
         - ``load``: the sum of those weights' magnitudes.
         """
-        return self.drive.sample(self.deck(), partial(self._draw_stimulus, rng), count, rng, timeout)
+        table = self.drive.sample(self.deck(), partial(self._draw_stimulus, rng), count, rng, timeout)
+        if not self.drive.tia.is_clocked:
+            return table
+        weights = np.abs(self.weights).astype(float)
+        lightest_alone = np.where(np.arange(len(weights)) == weights.argmin(), weights, 0)
+        values_by_load = {
+            connected.sum(): self._device_values(connected, 0 * weights)
+            for connected in (lightest_alone, weights)
+        }
+        return self.drive.with_clocked_noise(table, self.deck(), values_by_load, timeout)
+
+    def usual_values(self, signal: float) -> Values:
+        """Return the device values that apply a signal through all inputs alike."""
+        weights = np.array(self.weights, float)
+        return self._device_values(weights, np.sign(weights) * signal / self.load_limit)
 
     def _draw_stimulus(self, rng: np.random.Generator) -> Stimulus:
         """Draw which inputs are connected, the errors of their weights, and their levels."""

@@ -6,6 +6,7 @@ for the SAC if there is a SAC. Values are in each stage's own signal units, as i
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,10 +14,14 @@ from device_models.array_types import Bools, Floats
 from netlists.adc import SarAdc
 from netlists.chain import Chain
 from netlists.column import ColumnState
+from netlists.flash import FlashAdc
 from netlists.subcircuit import MismatchParameter, Transistors
+from netlists.threshold_search import POSITION_NODE
 from pyspice_flows.benches.adc import ConverterBench, comparator_threshold, find_threshold, read_code
 from pyspice_flows.benches.amplifier import Drive
 from pyspice_flows.benches.cell_states import StateCurve
+from pyspice_flows.benches.flash import watched_residue
+from pyspice_flows.benches.window import ROUNDING_MARGIN
 from pyspice_flows.ngspice.jobs import Analysis, SpiceRun, Vectors
 from pyspice_flows.ngspice.simulator import Simulator
 
@@ -39,6 +44,17 @@ class ChainStage:
     nulled: bool
 
 
+class ConverterErrors(NamedTuple):
+    """What is drawn for one of our own converters, besides its transistors."""
+
+    mismatch: Floats = np.empty(0)
+    """This is the relative error of each capacitor of the DAC, or of each resistor of the ladder."""
+    shifts: Floats = np.empty(0)
+    """Noise and any trim add so many LSB at each decision."""
+    watched: int = 1
+    """A flash converter gives the residue of this comparator."""
+
+
 @dataclass(frozen=True)
 class ChainRead:
     """Everything that was drawn for one read on one chip.
@@ -49,8 +65,7 @@ class ChainRead:
         stages: The trim of each stage.
         variation: The standard normals of each group of ``ChainBench.mismatch_parameters``.
         sac_weights: The SAC's weights with their errors, shape (bit slices,).
-        adc_mismatch: The relative error of each of the ADC's capacitors.
-        comparator_noise: The noise at each of the ADC's decisions, in LSB.
+        adc: The converter's errors.
     """
 
     states: list[ColumnState]
@@ -58,8 +73,7 @@ class ChainRead:
     stages: list[ChainStage]
     variation: dict[str, Floats]
     sac_weights: Floats
-    adc_mismatch: Floats
-    comparator_noise: Floats
+    adc: ConverterErrors
 
 
 @dataclass(frozen=True)
@@ -67,14 +81,16 @@ class ChainResult:
     """What ngspice gave for one read.
 
     Attributes:
-        currents: The current out of each column at the end of the read, when its capacitance takes none.
+        currents: The current out of each column when its capacitance takes none.
         voltages: The voltage at the foot of each column then, as a share of the read voltage.
         outputs: The averaged output of each stage's amplifier.
         rests: The output of each stage's amplifier before the read.
         held: The output of each stage after its trim.
-        noise_variances: The noise variance of the first column with its TIA, and then of any SAC alone.
+        noise_variances: The noise variance of the first column with its TIA, and of any SAC alone, by
+            their output nodes. A clocked amplifier has none.
         code: The ADC's output, or 0 without an ADC.
-        residue: How far the ADC's input lies above the threshold of its last decision, in LSB.
+        residue: How far the ADC's input lies above the threshold of its last or its watched decision, in
+            LSB.
     """
 
     currents: Floats
@@ -82,7 +98,7 @@ class ChainResult:
     outputs: Floats
     rests: Floats
     held: Floats
-    noise_variances: list[float]
+    noise_variances: dict[str, float]
     code: int
     residue: float
 
@@ -125,14 +141,13 @@ class ChainBench:
         transient, *noises = spice.run(job)
         code, residue = self._conversion(spice, job, transient)
 
-        column_amperes = self._at_end_of_read(transient, self._column_current_vectors)
-        column_volts = self._at_end_of_read(transient, self._column_voltage_vectors)
+        column_amperes, column_volts = self._settled_columns(spice, job, transient)
         output_volts = np.array([transient[f"xavg{stage}.mean"][-1] for stage in self.chain.stages])
         held_volts = np.array([transient[f"held{stage}"][-1] for stage in self.chain.stages])
-        noise_variances = [
-            drive.noise_variance(noise["onoise_spectrum"])
-            for drive, noise in zip(self._drives_by_noise_node.values(), noises, strict=True)
-        ]
+        noise_variances = {
+            node: drive.noise_variance(noise["onoise_spectrum"])
+            for (node, drive), noise in zip(self._drives_by_noise_node.items(), noises, strict=True)
+        }
         return ChainResult(
             currents=column_amperes / self.drives[0].unit_current,
             voltages=column_volts / self.chain.column.read_voltage,
@@ -167,7 +182,7 @@ class ChainBench:
         drives = {"out0": self.drives[0]}
         if self.chain.sac:
             drives["outsac"] = self.drives[-1]
-        return drives
+        return {node: drive for node, drive in drives.items() if not drive.tia.is_clocked}
 
     def _chip(self, read: ChainRead, mismatch_parameters: MismatchGroups) -> SpiceRun:
         """Return a job without analyses, which sets every value that was drawn for a read."""
@@ -183,8 +198,10 @@ class ChainBench:
             if chain.sac:
                 resistance = chain.sac.unit_resistance / abs(read.sac_weights[bit_slice])
                 values[f"r.xweight{bit_slice}sac.rweight"] = resistance
-        if chain.adc:
-            values |= chain.adc.values(read.adc_mismatch, read.comparator_noise * chain.adc.lsb)
+        if isinstance(chain.adc, FlashAdc):
+            values |= chain.adc.values(read.adc.mismatch, read.adc.shifts * chain.adc.lsb, read.adc.watched)
+        elif chain.adc:
+            values |= chain.adc.values(read.adc.mismatch, read.adc.shifts * chain.adc.lsb)
 
         job = SpiceRun((), values, cell_states)
         for group, parameters in mismatch_parameters.items():
@@ -193,10 +210,23 @@ class ChainBench:
 
     def _measure_rest_volts(self, spice: Simulator, chip: SpiceRun) -> Floats:
         """Return the output of each stage's amplifier with no row driven, in volts, shape (stages,)."""
+        if any(drive.tia.is_clocked for drive in self.drives):
+            return self._measure_clocked_rest_volts(spice, chip)
         output_nodes = tuple(f"out{stage}" for stage in self.chain.stages)
         job = replace(chip.with_values({"vstep dc": 0.0}), analyses=(Analysis("op", output_nodes),))
         (operating_point,) = spice.run(job)
         return np.array([operating_point[node][0] for node in output_nodes])
+
+    def _measure_clocked_rest_volts(self, spice: Simulator, chip: SpiceRun) -> Floats:
+        """Return the same from a read with no row driven. A reset leaves its offset only as it ends."""
+        chain = self.chain
+        values = {f"ein{row} gain": 0.0 for row in range(chain.column.rows)}
+        for stage in chain.stages:  # A SAC then has no input either.
+            values |= {f"v.xavg{stage}.vgain": 0.0, f"v.xavg{stage}.vshift": 0.0}
+        means = [f"xavg{stage}.mean" for stage in chain.stages]
+        analysis = self._transient(chain.analog_time, means)
+        (transient,) = spice.run(replace(chip.with_values(values), analyses=(analysis,)))
+        return np.array([transient[mean][-1] for mean in means])
 
     def _trim_values(self, trims: Sequence[ChainStage], rest_volts: Floats) -> dict[str, float]:
         """Return the device values that set each stage's trim, given its amplifier's output at rest."""
@@ -210,40 +240,55 @@ class ChainBench:
             values[f"v.xavg{stage}.vshift"] = shift_volts
         return values
 
+    def _transient(self, end: float, vectors: Sequence[str]) -> Analysis:
+        time_step = self.chain.read_time / _STEPS_PER_READ
+        if self.adc:
+            time_step = min(time_step, self.adc.max_step)
+        return Analysis(f"tran {time_step!r} {end!r} 0 {time_step!r}", ("time", *vectors), end=end)
+
     def _transient_analysis(self) -> Analysis:
         """Return the transient of a whole read, up to the end of its conversion."""
         chain = self.chain
-        time_step = chain.read_time / _STEPS_PER_READ
-        if self.adc:
-            time_step = min(time_step, self.adc.max_step)
-
-        vectors = ["time"]
+        vectors = []
         for stage in chain.stages:
             vectors += [f"held{stage}", f"xavg{stage}.mean"]
         vectors += self._column_current_vectors
         vectors += self._column_voltage_vectors
         if chain.adc:
             vectors.append("code")
-        if isinstance(chain.adc, SarAdc):
+        if isinstance(chain.adc, SarAdc | FlashAdc):
             vectors.append("residue")
-        command = f"tran {time_step!r} {chain.duration!r} 0 {time_step!r}"
-        return Analysis(command, tuple(vectors), end=chain.duration)
+        if isinstance(chain.adc, FlashAdc) and chain.adc.comparator:
+            vectors.append(POSITION_NODE)
+        return self._transient(chain.duration, vectors)
 
     def _noise_analyses(self) -> list[Analysis]:
         """Return a noise analysis for each amplifier whose noise is measured."""
         window = self.drives[0].window
         return [window.noise_analysis(node, "iprobe") for node in self._drives_by_noise_node]
 
-    def _at_end_of_read(self, transient: Vectors, names: Sequence[str]) -> Floats:
-        """Return the values of these vectors when the columns' read ends."""
-        read_time = self.chain.read_time
-        return np.array([np.interp(read_time, transient["time"], transient[name]) for name in names])
+    def _settled_columns(self, spice: Simulator, job: SpiceRun, transient: Vectors) -> tuple[Floats, Floats]:
+        """Return the amperes out of each column and the volts at its foot, once those are still.
+
+        That is at the end of the read. An integrator's bit line never settles, so it is taken in its reset.
+        """
+        names = (*self._column_current_vectors, *self._column_voltage_vectors)
+        if self.chain.tia.is_clocked:
+            (in_reset,) = spice.run(replace(job, analyses=(Analysis("op", names),)))
+            values = [in_reset[name][0] for name in names]
+        else:
+            values = [np.interp(self.chain.read_time, transient["time"], transient[name]) for name in names]
+        amperes, volts = np.split(np.array(values), 2)
+        return amperes, volts
 
     def _conversion(self, spice: Simulator, job: SpiceRun, transient: Vectors) -> tuple[int, float]:
         """Return the code, and how many LSB the input lies above the threshold that decides its last bit."""
         adc = self.chain.adc
         if not adc:
             return 0, 0.0
+        if isinstance(adc, FlashAdc):
+            decided = transient["time"] <= (self.chain.analog_time + adc.decision_time) * ROUNDING_MARGIN
+            return round(transient["code"][decided][-1]), watched_residue(adc, transient)
         code = read_code(transient, adc.bits)
         if isinstance(adc, SarAdc):
             last_decision_time = self.chain.analog_time + adc.decision_times[0]

@@ -1,4 +1,4 @@
-"""Measures the decision time of a SAR ADC's comparator, with ideal sources and no mismatch."""
+"""Measures the decision time of a converter's comparator, with ideal sources and no mismatch."""
 
 from functools import lru_cache
 from typing import NamedTuple
@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from device_models.array_types import Floats
-from netlists.adc import CLOCK_RISE, LATCHED_AT, SarAdc
-from netlists.comparator import INPUT_SIGNS, comparator_deck
+from netlists.comparator import CLOCK_RISE, INPUT_SIGNS, LATCHED_AT, Latch
 from pyspice_flows.ngspice.jobs import Analysis, SpiceRun
 from pyspice_flows.ngspice.simulator import Simulator
 
@@ -92,6 +91,6 @@ def _timing(deck: str, bit_time: float, lsb: float, supply: float, timeout: floa
         return Timing(fine=first_decision(lsb / 2), coarse=first_decision(max(LARGE_OVERDRIVE, lsb)))
 
 
-def time_comparator(adc: SarAdc, timeout: float = 60.0) -> Timing:
+def time_comparator(latch: Latch, timeout: float = 60.0) -> Timing:
     """Return how fast, and which way round, a converter's comparator decides."""
-    return _timing(comparator_deck(adc).text(), adc.bit_time, adc.lsb, adc.process.supply, timeout)
+    return _timing(latch.timing_deck().text(), latch.bit_time, latch.lsb, latch.process.supply, timeout)

@@ -1,17 +1,18 @@
 """Runs one instance of a block without variation, and says what would make sampling it pointless."""
 
-import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from netlists.adc import SarAdc
+from netlists.comparator import Latch
 from netlists.subcircuit import Subcircuit
-from pyspice_flows.benches.adc import ConverterBench, read_code
+from pyspice_flows.benches.adc import ComparatorBench, ConverterBench, read_code
 from pyspice_flows.benches.amplifier import Drive, SacBench, TiaBench
 from pyspice_flows.benches.column import ColumnBench
 from pyspice_flows.benches.comparator import LARGE_OVERDRIVE, STRETCHES, time_comparator
+from pyspice_flows.benches.latch_noise import latch_noise
 from pyspice_flows.benches.stability import has_growing_resonance, has_loop_probe, loop_gain, phase_margin
 from pyspice_flows.ngspice.jobs import Analysis, SpiceRun, Vectors
 from pyspice_flows.ngspice.simulator import Simulator
@@ -29,7 +30,8 @@ _UNSETTLED_SHARE = 0.1
 """An average that misses the settled output by this share draws a warning."""
 _VIRTUAL_GROUND_SHARE = 0.1
 """A TIA's input should move by less than this share of the read voltage."""
-_TIME_DEPENDENCE = re.compile(r"\b(pwl|pulse|sin|exp|sffm)\s*\(|\btime\b")
+_UNDERSTATED_NOISE = 0.9
+"""A comparator's stated noise draws a warning if it is less than this share of what its transistors give."""
 _REACH_SIGMAS = 5
 _LEAST_REACH = 0.2
 """A compact cell must reach so many sigmas from its targets, but not below this share of them."""
@@ -43,14 +45,6 @@ class Finding(NamedTuple):
 
     text: str
     is_fatal: bool = False
-
-
-def _is_clocked(subcircuit: Subcircuit) -> bool:
-    sources = (statement for statement in subcircuit.statements if statement.letter in "vi")
-    expressions = (statement for statement in subcircuit.statements if statement.letter in "beg")
-    return any(_TIME_DEPENDENCE.search(it.text) for it in sources) or any(
-        "time" in re.findall(r"\w+", it.text) for it in expressions
-    )
 
 
 def _stability_findings(spice: Simulator, drive: Drive) -> Iterator[Finding]:
@@ -104,11 +98,12 @@ def _step_findings(spice: Simulator, bench: TiaBench | SacBench) -> Iterator[Fin
             "Lengthen tia.settling_time and array.read_time."
         )
     input_volts = abs(settled["sum"][1] - settled["sum"][0])
-    if isinstance(bench, TiaBench) and input_volts > _VIRTUAL_GROUND_SHARE * bench.r_on * drive.unit_current:
+    if not (isinstance(bench, TiaBench) and has_loop_probe(drive)):
+        return  # Without a loop, it may be meant to sense a voltage.
+    if input_volts > _VIRTUAL_GROUND_SHARE * bench.r_on * drive.unit_current:
         yield Finding(
             f"Its input moves by {1e3 * input_volts:.3g} mV in a read, so it holds no virtual ground. "
-            "It may lack gain or output current. If it is meant to sense a voltage, the models' failure "
-            "rates do not hold."
+            "It may lack gain or output current."
         )
 
 
@@ -116,12 +111,8 @@ def diagnose_amplifier(bench: TiaBench | SacBench, timeout: float) -> list[Findi
     """Return what is wrong with a TIA or a SAC that is built around a subcircuit."""
     amplifier = bench.drive.tia.amplifier
     assert isinstance(amplifier.core, Subcircuit)
-    if _is_clocked(amplifier.core):
-        text = (
-            "It changes with time, as a reset integrator does. Its noise is taken from its state at time 0, "
-            "and so its noise and its failure rates may be far off."
-        )
-        return [Finding(text)]
+    if bench.drive.tia.is_clocked:  # It has no operating point or loop that would hold throughout a read.
+        return []
 
     with Simulator(bench.deck().text(), timeout) as spice:
         (rest,) = spice.run(SpiceRun((Analysis("op", ("tia_raw",)),)))
@@ -136,9 +127,9 @@ def diagnose_amplifier(bench: TiaBench | SacBench, timeout: float) -> list[Findi
     return findings
 
 
-def _comparator_findings(adc: SarAdc, timeout: float) -> Iterator[Finding]:
+def _comparator_findings(latch: Latch, timeout: float) -> Iterator[Finding]:
     """Yield a finding if a comparator never decides, is inverted or is too slow, with ideal inputs."""
-    timing = time_comparator(adc, timeout)
+    timing = time_comparator(latch, timeout)
     fine, coarse = timing
     if coarse is None:
         yield Finding(
@@ -149,12 +140,29 @@ def _comparator_findings(adc: SarAdc, timeout: float) -> Iterator[Finding]:
         )
     elif coarse.is_inverted:
         yield Finding("Its comparator decides the wrong way round. Swap inp and inn, or outp and outn.", True)
-    elif (needed_time := (fine or coarse).bit_time) > adc.bit_time:
+    elif (needed_time := (fine or coarse).bit_time) > latch.bit_time:
         decision_ns = 1e9 * timing.seconds
         yield Finding(
             f"Its comparator is too slow for adc.bit_time, and keeps up with {1e9 * needed_time:.3g} ns. "
             f"It has under half of that to settle and reset, and then decides in {decision_ns:.3g} ns.",
-            is_fatal=coarse.bit_time > adc.bit_time,
+            is_fatal=coarse.bit_time > latch.bit_time,
+        )
+
+
+def _noise_findings(bench: ComparatorBench, latch: Latch, timeout: float) -> Iterator[Finding]:
+    """Yield a finding if a latch's noise cannot be derived as asked, or is greater than was stated."""
+    derived = latch_noise(latch, timeout)
+    stated = f"{1e3 * bench.noise_sigma:.3g} mV"
+    if derived is None:
+        if bench.derives_noise:
+            yield Finding(
+                "Its comparator's noise cannot be derived, since it has no noisy devices or does not "
+                f"regenerate as a latch does. It is taken as {stated}; state it in adc.comparator_noise."
+            )
+    elif not bench.derives_noise and bench.noise_sigma < _UNDERSTATED_NOISE * derived:
+        yield Finding(
+            f"Its comparator's transistors give {1e3 * derived:.3g} mV of noise, and adc.comparator_noise is "
+            f'{stated}. Set that to "auto" to use theirs.'
         )
 
 
@@ -162,7 +170,7 @@ def _conversion_findings(bench: ConverterBench, timeout: float) -> Iterator[Find
     """Yield what is wrong with a converter's codes for two inputs."""
     adc = bench.adc
     analysis = bench.analysis("code")
-    levels = [share * 2**adc.bits for share in (0.3, 0.7)]
+    levels = [share * (adc.top_code + 1) for share in (0.3, 0.7)]
     with Simulator(adc.deck(0.0).text(), timeout) as spice:
         conversions = [spice.run(SpiceRun((analysis,), {"vin": level * adc.lsb}))[0] for level in levels]
     low, high = (read_code(transient, adc.bits) for transient in conversions)
@@ -180,9 +188,12 @@ def _conversion_findings(bench: ConverterBench, timeout: float) -> Iterator[Find
 
 def diagnose_converter(bench: ConverterBench, timeout: float) -> list[Finding]:
     """Return what is wrong with a converter that has a subcircuit."""
-    findings = list(_comparator_findings(bench.adc, timeout)) if isinstance(bench.adc, SarAdc) else []
+    latch = bench.adc.latch
+    findings = list(_comparator_findings(latch, timeout)) if latch else []
     if not any(finding.is_fatal for finding in findings):
         findings += _conversion_findings(bench, timeout)
+    if latch and isinstance(bench, ComparatorBench) and not any(finding.is_fatal for finding in findings):
+        findings += _noise_findings(bench, latch, timeout)
     return findings
 
 

@@ -1,15 +1,26 @@
 """Measures what a designer would on one nominal instance of each block: waveforms, and their figures."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from device_models.array_types import Floats
+from netlists.integrator import Integrator
 from netlists.subcircuit import Subcircuit
 from pyspice_flows.benches.adc import AdcBench, ConverterBench
 from pyspice_flows.benches.amplifier import Drive, SacBench, TiaBench
 from pyspice_flows.benches.column import ColumnBench, ColumnPattern
 from pyspice_flows.benches.comparator import time_comparator
+from pyspice_flows.benches.devices import device_figures
+from pyspice_flows.benches.latch_noise import latch_noise
+from pyspice_flows.benches.power import (
+    RAIL_CURRENTS,
+    converter_energies,
+    driver_volts,
+    supply_energy,
+    switched_charge,
+    wake_figures,
+)
 from pyspice_flows.benches.stability import (
     AC_SWEEP,
     crossing_frequency,
@@ -30,6 +41,8 @@ _AMPLIFIER_STEPS_PER_READ = 100
 _AMPLIFIER_READ_TIMES = 3
 """An amplifier's step response lasts this many reads, so that a slow one shows its final value too."""
 _TRANSFER_POINTS_PER_SIDE = 50
+_CLOCKED_TRANSFER_POINTS = 21
+_RESET_CURRENT = "vtia_reset#branch"
 
 
 @dataclass
@@ -78,6 +91,7 @@ def measure_column(
     analysis = Analysis(command, ("time", "current", *driver_currents), end=read_time)
     with Simulator(circuit.stepped_deck(state, active_rows, capacitance).text(), timeout) as spice:
         (step,) = spice.run(SpiceRun((analysis,)))
+        selector_figures = device_figures(spice, "select0")
 
     # ngspice counts the current that a source delivers as negative.
     power = -circuit.read_voltage * sum(step[name][-1] for name in driver_currents)
@@ -86,6 +100,7 @@ def measure_column(
     figures = {
         ("settling time to 0.5%", "s"): settling_time(step["time"], step["current"]),
         ("energy per read", "J"): power * read_time / columns_fed,
+        **selector_figures,
     }
     return Measurements(figures, {"step": (step["time"], step["current"] / bench.unit_current)})
 
@@ -123,9 +138,12 @@ def measure_amplifier(bench: TiaBench | SacBench, timeout: float) -> Measurement
                 figures["loop gain", "dB"] = float(20 * np.log10(abs(loop[0])))
                 figures["crossover frequency", "Hz"] = crossing_frequency(frequency, np.abs(loop), 1.0)
         if has_supplies:
-            figures["energy per read", "J"] = _supply_energy(drive, step)
+            figures["energy per read", "J"] = supply_energy(drive, step, drive.window.end)
+            figures |= device_figures(spice, "tia")
         if isinstance(bench, SacBench):
             figures["largest systematic weight error", ""] = _largest_weight_error(spice, bench)
+    if ("gate area", "µm²") in figures:
+        figures |= wake_figures(drive, bench.deck(), bench.usual_values(0.0), timeout)
     curves: dict[str, tuple[Floats, Floats]] = {
         "step": (step["time"], step["out"] / drive.volts_per_unit),
         "transfer": (transfer["v-sweep"] * deck_signal, transfer["out"] / drive.volts_per_unit),
@@ -134,11 +152,50 @@ def measure_amplifier(bench: TiaBench | SacBench, timeout: float) -> Measurement
     return Measurements(figures, curves)
 
 
+def measure_clocked_amplifier(bench: TiaBench | SacBench, timeout: float) -> Measurements:
+    """Measure an amplifier that changes during a read, so that only transients describe it.
+
+    Returns:
+        The figures that apply to the circuit, and the curves ``step`` and ``transfer`` of
+        ``measure_amplifier``. The second is what the hold keeps, less what it keeps without a signal.
+    """
+    drive = bench.drive
+    has_supplies = isinstance(drive.tia.amplifier.core, Subcircuit)
+    currents = list(RAIL_CURRENTS) if has_supplies else []
+    has_reset_driver = has_supplies and isinstance(drive.tia, Integrator)
+    if has_reset_driver:
+        currents.append(_RESET_CURRENT)
+    analysis = drive.window.step_analysis("out")
+    analysis = replace(analysis, vectors=(*analysis.vectors, *currents))
+    signals = np.linspace(-1, 1, _CLOCKED_TRANSFER_POINTS) * drive.linear_limit
+    with Simulator(bench.deck().text(), timeout) as spice:
+
+        def read(signal: float) -> Vectors:
+            return spice.run(SpiceRun((analysis,), bench.usual_values(signal)))[0]
+
+        rest_volts = drive.held_volts(read(0.0))
+        transfer = np.array([drive.held_volts(read(signal)) for signal in signals]) - rest_volts
+        step = read(drive.full_scale / 2)
+        step_amperes = drive.full_scale / 2 * drive.unit_current
+        figures = {("transimpedance", "Ω"): (drive.held_volts(step) - rest_volts) / step_amperes}
+        if has_supplies:
+            figures["energy per read", "J"] = supply_energy(drive, step, drive.window.end)
+            figures |= device_figures(spice, "tia")
+    if has_reset_driver:
+        reset_charge = switched_charge(step["time"], step[_RESET_CURRENT])
+        figures["driver energy", "J"] = reset_charge * drive.tia.amplifier.process.supply
+    curves: dict[str, tuple[Floats, Floats]] = {
+        "step": (step["time"], step["out"] / drive.volts_per_unit),
+        "transfer": (signals, transfer / drive.volts_per_unit),
+    }
+    return Measurements(figures, curves)
+
+
 def _step_analysis(drive: Drive, has_supplies: bool) -> Analysis:
     """Return the transient of an amplifier's output, and of its supply currents if it has supplies."""
     vectors = ["time", "out"]
     if has_supplies:
-        vectors += ["vdd#branch", "vss#branch"]
+        vectors += RAIL_CURRENTS
     time_step = drive.window.end / _AMPLIFIER_STEPS_PER_READ
     end = _AMPLIFIER_READ_TIMES * drive.window.end
     return Analysis(f"tran {time_step!r} {end!r}", tuple(vectors), end=end)
@@ -149,17 +206,6 @@ def _transfer_analysis(drive: Drive, deck_signal: float) -> Analysis:
     limit = 2 * drive.linear_limit / deck_signal
     command = f"dc vstep {-limit!r} {limit * ROUNDING_MARGIN!r} {limit / _TRANSFER_POINTS_PER_SIDE!r}"
     return Analysis(command, ("v-sweep", "out"), end=limit)
-
-
-def _supply_energy(drive: Drive, step: Vectors) -> float:
-    """Return the joules that an amplifier takes from its two rails in one read, given its step response."""
-    read_time = drive.window.end
-    during_read = step["time"] <= read_time * ROUNDING_MARGIN
-    time = step["time"][during_read]
-    # Each rail is at half the supply, so their mean current times the whole supply is the power.
-    supply_current = (step["vss#branch"] - step["vdd#branch"]) / 2
-    mean_current = np.trapezoid(supply_current[during_read], time) / time[-1]
-    return float(mean_current * read_time * drive.tia.amplifier.process.supply)
 
 
 def _largest_weight_error(spice: Simulator, bench: SacBench) -> float:
@@ -186,29 +232,22 @@ def measure_adc(bench: ConverterBench, timeout: float) -> Measurements:
 
     Returns:
         The figures, and one curve against seconds: the built-in SAR ADC's ``residue`` in LSB, or the
-        ``code`` of a user's converter.
+        ``code`` of any other converter.
     """
     adc = bench.adc
     curve_name = "residue" if isinstance(bench, AdcBench) else "code"
-    supply_volts_by_current = {}
-    if adc.part:
-        supply_volts_by_current = {"vadc#branch": adc.process.supply, "vref#branch": adc.reference}
-    analysis = bench.analysis(curve_name, *supply_volts_by_current)
-    with Simulator(adc.deck(adc.reference / 3).text(), timeout) as spice:
-        (transient,) = spice.run(SpiceRun((analysis,)))
-    time = transient["time"]
-
+    currents = ["vadc#branch", "vref#branch", *driver_volts(adc)] if adc.part else []
     figures = {("conversion time", "s"): adc.conversion_time}
-    if isinstance(bench, AdcBench) and adc.part:
-        figures["decision time", "s"] = time_comparator(bench.adc, timeout).seconds
-    energy = 0.0
-    for current_name, volts in supply_volts_by_current.items():
-        # ngspice counts the current that a source delivers as negative.
-        energy += float(-volts * np.trapezoid(transient[current_name], time))
-    if energy:  # Behavioural sources draw nothing.
-        figures["energy per conversion", "J"] = energy
+    with Simulator(adc.deck(adc.reference / 3).text(), timeout) as spice:
+        (transient,) = spice.run(SpiceRun((bench.whole_cycle(curve_name, *currents),)))
+        if adc.latch:
+            figures["decision time", "s"] = time_comparator(adc.latch, timeout).seconds
+            figures["comparator noise", "V"] = latch_noise(adc.latch, timeout) or np.nan
+        if adc.part:
+            figures |= converter_energies(adc, transient)
+            figures |= device_figures(spice, r"adc|comparator\d*|top|cap\d+")
 
     curve = transient[curve_name]
     if curve_name == "residue":
         curve = curve / adc.lsb
-    return Measurements(figures, {curve_name: (time, curve)})
+    return Measurements(figures, {curve_name: (transient["time"], curve)})

@@ -13,6 +13,7 @@ import numpy as np
 from PySpice.Spice.NgSpice.Shared import NgSpiceShared, ffi
 
 from device_models.array_types import Floats
+from netlists.reader.statements import Statement, read_statements
 from netlists.subcircuit import Transistor, Transistors
 from pyspice_flows.ngspice._lint import check_value
 from pyspice_flows.ngspice._messages import is_complaint
@@ -35,6 +36,7 @@ _COMPLEX_BYTES = 16
 _LISTED_SETTING = re.compile(r"(?m)^\s*\d+ : \.(option|param).*")
 _LISTED_MOSFET = re.compile(r"(?m)^\s*(?!1 :)\b\d+ : (m\S+)")
 """Line 1 is the title, which may start with any letter."""
+_LISTED_STATEMENT = re.compile(r"(?m)^\s*(?!1 :)\b\d+ : (.*)")
 _SIGN_OF_ZERO = re.compile(r"[ \t]*-?(?=0\.0+e\+00)")
 
 
@@ -110,6 +112,20 @@ class Session(NgSpiceShared):  # type: ignore[misc]
         if parameters:
             self._set_parameters(parameters)
         return {name: self._read_transistor(name) for name in _LISTED_MOSFET.findall(self._listing())}
+
+    def listing(self) -> list[Statement]:
+        """Return the circuit's statements without subcircuits, and with full names for everything."""
+        return read_statements("\n".join(_LISTED_STATEMENT.findall(self._listing())))
+
+    def passives(self) -> dict[str, float]:
+        """Return the ohms of each resistor and the farads of each capacitor, by their full names."""
+        self._operating_point()  # A value that a model gives is not known before an analysis.
+        quantities = {"r": "resistance", "c": "capacitance"}
+        return {
+            element.head: self._read_device_parameter(element.head, quantities[element.letter])
+            for element in self.listing()
+            if element.letter in quantities
+        }
 
     def digest(self) -> str:
         """Return a hash of every value that the circuit's expressions came to."""

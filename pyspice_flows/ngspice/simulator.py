@@ -8,6 +8,7 @@ from types import MappingProxyType
 from typing import Self
 
 from netlists.reader.library import bin_of, with_bins_for
+from netlists.reader.statements import Statement
 from netlists.subcircuit import Transistor
 from pyspice_flows.ngspice._lint import check_deck
 from pyspice_flows.ngspice._server_process import OSDI_PATH, ServerProcess
@@ -94,6 +95,16 @@ class Simulator:
         """Return a hash of every value that the deck's expressions came to."""
         digest: str = self._server.ask(methodcaller("digest"))
         return digest
+
+    def listing(self) -> list[Statement]:
+        """Return the deck's statements without subcircuits, and with the full names that ngspice gives."""
+        statements: list[Statement] = self._server.ask(methodcaller("listing"))
+        return statements
+
+    def passives(self) -> dict[str, float]:
+        """Return the ohms of each resistor and the farads of each capacitor, by their full names."""
+        passives: dict[str, float] = self._server.ask(methodcaller("passives"), is_job=True)
+        return passives
 
     def run(self, job: SpiceRun) -> list[Vectors]:
         """Return the vectors of each of a job's analyses, or raise SpiceError."""
