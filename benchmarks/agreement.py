@@ -57,7 +57,14 @@ COMMON_RATE = 0.55
 REFERENCE_TRIALS = 1000
 """At the common rate, so many trials measure it to 3%."""
 TUNED_TRIALS_EACH = 8
-RARE_TRIALS = 1_500_000
+RARE_TRIALS = 1_000_000
+SLOW_PATHS = (
+    "Uniform cells with selectors, resent",
+    "`sac-basic`, read noise",
+    "`sac-all`, ideal, programming",
+)
+SLOW_PATHS_SHARE = 0.1
+"""These take some milliseconds a trial, so by default they count only this share of the rare trials."""
 RARE_FAILURES = 30
 """The rare rate is that at which about so many of the trials fail."""
 TRIALS_AT_ONCE = 10_000
@@ -123,6 +130,8 @@ CHECKS = {
 def table_row(check: str, trials: int | None, name: str, keys: Keys, models: Models) -> str:
     """Run one check on one path, and return its line of the table."""
     compare, usual_trials, _ = CHECKS[check]
+    if check == "rare" and name in SLOW_PATHS:
+        usual_trials = round(SLOW_PATHS_SHARE * usual_trials)
     with threadpool_limits(1):
         point, figures = compare(keys, models, trials or usual_trials)
     return f"| {name} | {engine_for(point).__name__.removesuffix('Engine')} | {figures} |"

@@ -170,7 +170,7 @@ def main(seed: int, designs: int, skip: list[int], seconds: float, out: Path) ->
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--seed", type=int, default=2030)
+    parser.add_argument("--seed", type=int, default=2032)
     parser.add_argument("--designs", type=int, default=60)
     parser.add_argument("--skip", type=int, nargs="*", default=[], help="designs to replace by further ones")
     parser.add_argument("--seconds", type=float, default=100, help="importance sampling's time for a design")

@@ -15,6 +15,7 @@ from device_models.array_types import Floats
 from error_models.adc import AdcModel
 from error_models.amplifier import AmplifierInstances, AmplifierModel, AnyAmplifier
 from error_models.converter import ConverterModel
+from error_models.flash import FlashModel, TrimmedFlashModel
 from error_models.same_instance import same_amplifiers, same_offsets
 from saber_link.chip.circuits import Circuits
 from saber_link.mapping.plan import Layout
@@ -129,6 +130,15 @@ def column_trim_range(circuits: Circuits, layout: Layout) -> Trim:
 def adc_trim_range(adc: ConverterModel) -> float:
     """Return the largest offset, in codes, that a converter's trim is designed for."""
     return abs(adc.systematic_offset) + _RANGE_SIGMAS * adc.offset_sigma
+
+
+def trimmed_flash(adc: FlashModel, when_trimmed: FlashModel, bits: int) -> TrimmedFlashModel:
+    """Return a flash converter with a trim DAC of so many bits on each comparator.
+
+    ``when_trimmed`` is its model at the supply and temperature at which those were set.
+    """
+    trim_range = np.abs(when_trimmed.biases).max() + _RANGE_SIGMAS * when_trimmed.offset_sigma
+    return adc.trimmed(when_trimmed, float(trim_step(trim_range, bits)))
 
 
 def amplifiers_when_trimmed(

@@ -3,6 +3,8 @@
 - ``components`` says what one of each part costs.
 - ``activity`` counts what a bank holds, and what it does for one input.
 - ``bank`` multiplies the two.
+- ``circuit_bank`` does that with costs that follow the simulated circuits.
+- ``behavioural`` prices a block from its specs, and ``technology`` from its devices.
 - ``operation`` adds up the banks, inputs and retries of a whole operation.
 - ``digital`` gives the same figures for published digital chips.
 

@@ -29,6 +29,7 @@ class Inventory:
         columns: Columns of cells, in all copies.
         bits: Stored bits, in all copies.
         column_groups: Groups of rows of a column, in one copy. Each has a flip flag, and a gain to trim.
+        sacs_by_round: SACs, in each round.
         sacs: SACs, in all rounds.
         sac_cells: Cells that hold the SACs' weights, or a buffer's signals.
     """
@@ -42,7 +43,8 @@ class Inventory:
         self.columns = self.copies * layout.blocks * bits_per_row
         self.bits = self.copies * int(layout.heights.sum()) * bits_per_row
         self.column_groups = np.count_nonzero(layout.heights) * bits_per_row
-        self.sacs = output_columns * sum(int(sums.instance.max()) + 1 for sums in bank.rounds)
+        self.sacs_by_round = [output_columns * (int(sums.instance.max()) + 1) for sums in bank.rounds]
+        self.sacs = sum(self.sacs_by_round)
         self.sac_cells = output_columns * sum(int(sums.cell.max()) + 1 for sums in bank.rounds)
 
 
@@ -111,10 +113,10 @@ class Activity:
         loads = np.bincount(slot_and_converter.ravel(), times, slot_count * converter_count)
         return loads.reshape(slot_count, converter_count).max(axis=1)
 
-    def duration(
+    def slot_times(
         self, read_time: float, write_time: float, conversion_time: float, conversions: Ints
-    ) -> float:
-        """Return the seconds that one input takes. Stages overlap, and a slot lasts as long as its slowest.
+    ) -> tuple[Floats, Floats]:
+        """Return the seconds of the slowest analog stage and of the busiest ADC, each of shape (slots,).
 
         Args:
             read_time: The seconds of one read, and of one analog sum.
@@ -133,4 +135,4 @@ class Activity:
         for sums, times in zip(bank.rounds, self.sums, strict=True):
             np.maximum.at(analog_times, sums.slot, read_time * times)
         adc_times = conversion_time * self._busiest_converter(conversions, len(analog_times))
-        return float(np.maximum(analog_times, adc_times).sum())
+        return analog_times, adc_times

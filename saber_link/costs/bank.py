@@ -7,16 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from device_models.array_types import Ints
+from device_models.array_types import Floats, Ints
 from saber_link.costs.activity import Activity, Inventory, additions, converter_widths, has_buffer
 from saber_link.costs.components import LISTED_CELLS, Components
 from saber_link.mapping.plan import Bank
 
-PARTS = ("array", "tia", "sac", "adc", "digital", "flag", "calibration")
-"""The parts among which energy and area are divided. Energy has one more, ``write``."""
 _BUFFER_BITS = 6
 """The bits that a buffer's cell holds."""
-_TRIMS_PER_AMPLIFIER = 2
+TRIMS_PER_AMPLIFIER = 2
 """An amplifier has a trim DAC for its gain and one for its offset. An ADC has only the second."""
 _WRITE_SERIES_LENGTH = 50
 """The series for the slowest cell is cut off at this many times one cell's mean number of writes."""
@@ -82,7 +80,10 @@ class BankCosts:
         converter_bits: The width of each ADC, shape (converters,).
         tias: The number of TIAs on columns, reference columns included.
         buffer_writes: The writes to its buffer's most written cell for each input, or 0 with no buffer.
+        retry_energy: The joules that it takes to make a retry's new input, or None if that is not priced.
     """
+
+    retry_energy: float | None = None
 
     def __init__(self, bank: Bank, build: BuildOptions, measured: SimulatedCosts) -> None:
         self._bank = bank
@@ -164,6 +165,16 @@ class BankCosts:
             return activity.total(activity.reads)
         return self.inventory.columns
 
+    @property
+    def _fetch_energy(self) -> float:
+        """The joules to fetch one bit of a flag or a gain."""
+        return self.build.parts.memory_energy
+
+    @property
+    def _adder_time(self) -> float:
+        """The seconds of one addition."""
+        return self.build.parts.adc_time
+
     def _array_energy(self, activity: Activity) -> float:
         """Return the joules of the cells, the row drivers and the sample-and-holds for one input."""
         layout = self._bank.layout
@@ -189,17 +200,17 @@ class BankCosts:
         if not self._bank.layout.flip:
             return 0.0
         parts = self.build.parts
-        return self._flip_bits(activity) * parts.adder_energy + self._fetches(activity) * parts.memory_energy
+        return self._flip_bits(activity) * parts.adder_energy + self._fetches(activity) * self._fetch_energy
 
     def _calibration_energy(self, activity: Activity, conversions: int) -> float:
         """Return the joules of trim DACs, stored gains and reference columns for one input."""
         build = self.build
         reads = activity.total(activity.reads)
         amplifier_uses = reads + sum(activity.total(times) for times in activity.sums)
-        amplifier_dac_time = _TRIMS_PER_AMPLIFIER * amplifier_uses * self._on_time
+        amplifier_dac_time = TRIMS_PER_AMPLIFIER * amplifier_uses * self._on_time
         dac_time = amplifier_dac_time + conversions * self._conversion_time
         energy = build.trim_bits * dac_time * build.parts.dac_power
-        energy += build.trim_bits * self._fetches(activity) * build.parts.memory_energy
+        energy += build.trim_bits * self._fetches(activity) * self._fetch_energy
         if build.reference:  # One reference column is read with every array's columns.
             energy += reads / self._bank.layout.columns * self._tia_energy
         return energy
@@ -230,10 +241,14 @@ class BankCosts:
             "calibration": self._calibration_energy(activity, conversions),
             "write": buffer_writes * _BUFFER_BITS * parts.write_energy,
         }
-        seconds = activity.duration(
+        slot_times = activity.slot_times(
             self.build.read_time, parts.write_time, self._conversion_time, times_converted
         )
-        return Cost(counts, energy, seconds)
+        return Cost(counts, energy, self._duration(*slot_times))
+
+    def _duration(self, analog_times: Floats, adc_times: Floats) -> float:
+        """Return the seconds that one input takes. Stages overlap, so a slot's slowest sets its length."""
+        return float(np.maximum(analog_times, adc_times).sum())
 
     def _bits_to_prepare_key(self) -> int:
         """Return the bits added to evaluate a key, and to work out flips and trims from its pattern."""
@@ -270,16 +285,16 @@ class BankCosts:
         """Return the square micrometres of the trim DACs and of the memory for their settings."""
         build = self.build
         inventory = self.inventory
-        trims = _TRIMS_PER_AMPLIFIER * (inventory.columns + inventory.sacs) + len(self.converter_bits)
+        trims = TRIMS_PER_AMPLIFIER * (inventory.columns + inventory.sacs) + len(self.converter_bits)
         further_gains = inventory.copies * inventory.column_groups - inventory.columns  # For later groups.
         dac_bits = build.trim_bits * trims
         stored_bits = dac_bits + build.trim_bits * further_gains
         return dac_bits * build.parts.dac_area_um2 + stored_bits * build.parts.memory_area_um2
 
     def areas(self, costliest_input: Cost) -> dict[str, float]:
-        """Return the square micrometres of each of ``PARTS``.
+        """Return the square micrometres of each part.
 
-        There are adders enough to keep up with the costliest input, if each adds once in ``adc_time``.
+        There are adders enough to keep up with the costliest input.
         """
         parts = self.build.parts
         inventory = self.inventory
@@ -288,7 +303,7 @@ class BankCosts:
         array_area = layout.rows * (layout.columns * self.build.devices * cell_area + parts.dac_area_um2)
         sac_area = parts.tia_area_um2 + parts.hold_area_um2
         reference_tias_area = self._reference_columns * parts.tia_area_um2
-        area_per_added_bit = parts.adder_area_um2 * parts.adc_time / costliest_input.seconds
+        area_per_added_bit = parts.adder_area_um2 * self._adder_time / costliest_input.seconds
         flags = inventory.column_groups if layout.flip else 0
         return {
             "array": inventory.arrays * array_area + inventory.columns * parts.hold_area_um2,

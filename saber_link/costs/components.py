@@ -43,6 +43,14 @@ class Components:
     adder_area_um2: float
     memory_energy: float
     memory_area_um2: float
+    gate_capacitance: float
+    layout_factor: float
+    resistor_area_um2: float
+    flip_flop_energy: float
+    flip_flop_area_um2: float
+    wire_capacitance: float
+    leakage_power: float
+    regulator_efficiency: float
 
     def adc_scale(self, bits: Ints) -> Floats:
         """Return the power and area of ADCs of these widths, over those of the listed one.

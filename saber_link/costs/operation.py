@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
 
-from saber_link.costs.bank import PARTS, BankCosts, Cost
+from saber_link.costs.bank import BankCosts, Cost
 from saber_link.mapping.plan import Plan
 from saber_link.schemes.operations import OPERATIONS
 from saber_link.schemes.protocol import Scheme
@@ -136,9 +136,11 @@ def count_costs(
     attempts = use.mean_attempts
     attempt_energies = [cost.energy for cost in ledger.per_attempt]
     attempt_counts = [cost.counts for cost in ledger.per_attempt]
-    energies = {part: attempts * _total(attempt_energies, part) for part in (*PARTS, "write")}
+    energies = {part: attempts * _total(attempt_energies, part) for part in attempt_energies[0]}
+    if retry_energies := [bank.retry_energy for bank in banks if bank.retry_energy is not None]:
+        energies["retry"] = (attempts - 1) * sum(retry_energies)
     counts = {name: attempts * _total(attempt_counts, name) for name in ("reads", "conversions", "writes")}
-    areas = {part: _total(ledger.areas, part) / _UM2_PER_MM2 for part in PARTS}
+    areas = {part: _total(ledger.areas, part) / _UM2_PER_MM2 for part in ledger.areas[0]}
     latency = attempts * (ledger.read_seconds + ledger.write_seconds)
     energy = sum(energies.values())
     area = sum(areas.values())

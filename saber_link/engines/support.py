@@ -48,6 +48,7 @@ PLAN_FEATURES = any_value(
     "design.real_adc",
     "design.adc_step",
     "design.adc_bits",
+    "design.flash_adc",
     "design.columns_per_adc",
     "design.pools_adcs",
     "design.heavy_weight",

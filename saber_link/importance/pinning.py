@@ -6,12 +6,11 @@ from typing import Any, Literal
 import numpy as np
 
 from device_models.array_types import Floats
-from error_models.adc import AdcModel
 from error_models.amplifier import AmplifierInstances, AnyAmplifier
 from saber_link.chip.calibration import adc_offsets
 from saber_link.chip.chip import Chip, ChipColumns
 from saber_link.engines.dense.pinned_draws import PinnedDraws, Source
-from saber_link.importance.local.hardware import drawn_devices, programming_shares
+from saber_link.importance.local.hardware import CoveredConverter, drawn_devices, programming_shares
 from saber_link.importance.local.model import LocalModel
 from saber_link.importance.local.records import Stuck
 from saber_link.importance.local.sites import LineSite, Place, ReadSite
@@ -130,7 +129,7 @@ class Pins:
     def _pin_converters(self, chip: Chip, bank: int) -> None:
         adc = chip.circuits.adc
         for (of_bank, converter), normals in self._values["ADC"].items():
-            if of_bank == bank and isinstance(adc, AdcModel):
+            if of_bank == bank and isinstance(adc, CoveredConverter):
                 weights, offsets = adc.mix(normals[None])
                 routes, columns = np.nonzero(chip.bank.conversions.adc == converter)
                 chip.adc_weights[routes, :, columns] = weights

@@ -4,9 +4,9 @@ The local model must know every source of error, or it could not steer towards t
 for a fast engine, a new field of the circuits is refused until it is listed here.
 """
 
-from error_models.adc import AdcModel
 from saber_link.chip.experiment import TrialPoint
 from saber_link.engines.support import PLAN_FEATURES, TRIAL_FEATURES, Accepts, any_value, features_of
+from saber_link.importance.local.hardware import CoveredConverter
 
 _FEATURES: dict[str, Accepts] = {
     **TRIAL_FEATURES,
@@ -27,7 +27,7 @@ _FEATURES: dict[str, Accepts] = {
         "noise.cells.off",
         "noise.tia",
     ),
-    "circuits.adc": lambda adc: isinstance(adc, AdcModel),
+    "circuits.adc": lambda adc: isinstance(adc, CoveredConverter),
 }
 
 

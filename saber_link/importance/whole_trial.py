@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from device_models.array_types import Bools, Floats, Ints
-from error_models.adc import AdcModel
 from saber_link.chip.chip import Chip
 from saber_link.engines.dense.matrix_read import MatrixReader
+from saber_link.importance.local.hardware import CoveredConverter
 from saber_link.importance.local.model import LocalModel
 from saber_link.importance.pinning import Pins
 from saber_link.importance.tag_space import output_sites
@@ -97,7 +97,7 @@ class WholeTrial:
         self._levels[which] = levels
         codes = reader.convert(levels, self._rng)
         noise = self._pins.converter_noise[which]
-        if noise and isinstance(chip.circuits.adc, AdcModel):
+        if noise and isinstance(chip.circuits.adc, CoveredConverter):
             conversions, columns = np.array(list(noise)).T
             weights = chip.adc_weights[chip.bank.conversions.route[conversions], :, columns]
             normals = np.array(list(noise.values()))

@@ -11,6 +11,8 @@ USUAL_ADC_BITS = 12
 """Fast converters of more bits are not known to be practical beside a crossbar."""
 MAX_ADC_BITS = 30
 """No wider converter is simulated as a circuit."""
+MAX_FLASH_CODE = 255
+"""No flash converter with more comparators is simulated."""
 
 
 def plan_conversions(
@@ -45,7 +47,11 @@ def plan_conversions(
     covers = highest - lowest < 2**bits
 
     mid_scale = 2 ** (bits - 1)
-    if lowest >= 0:
+    top_code = 2**bits - 1
+    if design.real_adc and design.flash_adc and not design.adc_bits:
+        zero_code = max(-lowest, 0)
+        top_code = max(highest + zero_code, 1)
+    elif lowest >= 0:
         zero_code = 0
     elif covers:
         zero_code = mid_scale - (lowest + highest + 1) // 2
@@ -53,6 +59,12 @@ def plan_conversions(
         # An ADC that cannot hold every sum sits where sums are expected, far from the worst cases' middle.
         expected_value = (nodes.mean.min() + nodes.mean.max()) / 2
         zero_code = mid_scale - round(expected_value / step)
+
+    if design.real_adc and design.flash_adc and top_code > MAX_FLASH_CODE:
+        raise ImpossibleDesignError(
+            f"its flash ADC needs {top_code:,} comparators, and at most {MAX_FLASH_CODE} are simulated; "
+            "read fewer rows at once, or raise adc.step"
+        )
 
     kept_bits = _kept_bits(nodes.weight, step, bits, product.modulus)
     route: Ints
@@ -73,6 +85,7 @@ def plan_conversions(
         adc=adc,
         step=step,
         bits=bits,
+        top_code=top_code,
         zero_code=zero_code,
         clips=design.real_adc or design.adc_bits is not None,
         covers=covers,

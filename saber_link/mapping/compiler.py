@@ -5,14 +5,27 @@ import math
 from dataclasses import replace
 
 import numpy as np
+from scipy.sparse import csr_array, eye_array
 
 from device_models.array_types import Bools, Ints
 from saber_link.mapping.adc_sizing import plan_conversions
-from saber_link.mapping.design import READOUTS, Design, Operands
+from saber_link.mapping.design import READOUTS, Design, MatrixSizes, Operands
 from saber_link.mapping.encodings import ENCODINGS
 from saber_link.mapping.multipliers import MULTIPLIERS
-from saber_link.mapping.plan import Bank, ImpossibleDesignError, Layout, Plan, Product, Reads, stage_maps
+from saber_link.mapping.plan import (
+    Bank,
+    ImpossibleDesignError,
+    Layout,
+    LinearMap,
+    Plan,
+    Product,
+    Reads,
+    stage_maps,
+)
 from saber_link.mapping.sac_tree import analog_sums
+
+_BEYOND_ANY_SUM = 2**60
+"""This stands for no modulus. A product of 16-bit numbers over a million rows is still far below it."""
 
 
 @functools.lru_cache(maxsize=256)
@@ -29,6 +42,30 @@ def compile_plan(operands: Operands, design: Design) -> Plan:
     for product in products:
         banks += _plan_banks(product, design, slack_per_product)
     return Plan(tuple(banks), operands.modulus)
+
+
+def compile_matrix_plan(sizes: MatrixSizes, design: Design) -> Plan:
+    """Return the plan by which this design multiplies inputs by any matrix of these sizes.
+
+    Its key is the matrix, and no modulus hides a read.
+    """
+    entries = sizes.rows * sizes.columns
+    product = Product(
+        input_modulus=_BEYOND_ANY_SUM,
+        input_map=_identity(sizes.rows),
+        cycles=sizes.input_bits,
+        key_map=_identity(entries),
+        placement=np.arange(entries).reshape(sizes.rows, sizes.columns),
+        key_bound=sizes.largest_entry,
+        modulus=_BEYOND_ANY_SUM,
+        output_map=_identity(sizes.columns),
+        divisor=1,
+    )
+    return Plan(tuple(_plan_banks(product, design, slack=0)), _BEYOND_ANY_SUM)
+
+
+def _identity(size: int) -> LinearMap:
+    return csr_array(eye_array(size, dtype=np.int64))
 
 
 def _plan_banks(product: Product, design: Design, slack: float) -> list[Bank]:

@@ -59,6 +59,8 @@ class Design:
     """The size of one LSB in ON-cell currents, or None to have it chosen."""
     adc_bits: int | None = None
     """The ADC's width, or None for the least that holds every faultless value."""
+    flash_adc: bool = False
+    """Whether a real ADC has a comparator for each code. Of unstated width, it then has no spare codes."""
     columns_per_adc: int = 8
     """The number of lines that one ADC converts in a slot."""
     pools_adcs: bool = False
@@ -66,7 +68,7 @@ class Design:
     heavy_weight: int = 1
     """A read has high significance if a count off by one moves a coefficient of the result by this much."""
     heavy_rows_per_read: int | None = None
-    """If given, high-significance reads have arrays of their own, read and flipped in groups of this size."""
+    """If given, high-significance reads use separate arrays, which read and flip this many rows at once."""
     votes: int = 1
     """The number of times that a high-significance conversion is made. The median counts."""
 
@@ -85,3 +87,15 @@ class Operands:
     """The largest magnitude of a coefficient of the key, which is the vector that the crossbar stores."""
     slack: int = 0
     """The coarsest step to which the result can be rounded at little cost."""
+
+
+@dataclass(frozen=True)
+class MatrixSizes:
+    """The sizes of a plain product of input vectors and a matrix of whole numbers."""
+
+    rows: int
+    columns: int
+    largest_entry: int
+    """The largest magnitude of an entry of the matrix."""
+    input_bits: int
+    """The number of bits in an input's value, which is never negative."""

@@ -215,6 +215,8 @@ class Conversions:
     step: int
     """The size of one LSB, in ON-cell currents."""
     bits: int
+    top_code: int
+    """The highest code. It is below 2**bits - 1 for a flash converter that needs no more."""
     zero_code: int
     """The code of a value of zero."""
     clips: bool
@@ -225,8 +227,7 @@ class Conversions:
     @property
     def span(self) -> tuple[int, int]:
         """The values of the lowest and the highest code, in ON-cell currents."""
-        top_code = 2**self.bits - 1
-        return -self.zero_code * self.step, (top_code - self.zero_code) * self.step
+        return -self.zero_code * self.step, (self.top_code - self.zero_code) * self.step
 
     def vote(self, passes: Sequence[Ints]) -> Ints:
         """Return the codes that count, given those of each pass, all (..., conversions, output columns)."""

@@ -87,7 +87,7 @@ def _threshold_and_noise_variance(chip: Chip, exact: Floats, rng: np.random.Gene
         return 0.0
     adc = chip.bank.conversions
     dithered = exact / adc.step + adc.zero_code + rng.random(exact.shape)
-    levels = np.clip(dithered, 1, 2**adc.bits - 1)
+    levels = np.clip(dithered, 1, adc.top_code)
     codes = model.convert(rng, levels + chip.adc_offsets[adc.route], adc.route, chip.adc_weights)
     real_error = np.mean((codes + 0.5 - levels) ** 2)
     ideal_error = np.mean((np.floor(levels) + 0.5 - levels) ** 2)

@@ -190,7 +190,7 @@ def _adc_stage(point: TrialPoint) -> Stage:
     """Return the table of the ADC's errors, with an entry at each threshold."""
     adc = point.experiment.banks[0].conversions
     circuits = point.experiment.circuits[0]
-    code_count = 2**adc.bits
+    code_count = adc.top_code + 1
     codes = np.linspace(0, code_count, min(code_count, _MAX_THRESHOLDS) + 1).astype(int)
     threshold_means, threshold_variances = adc_threshold_errors(circuits, codes)
     if code_count > _MAX_THRESHOLDS:  # Evenly spread codes have few bits set, so they would not be typical.

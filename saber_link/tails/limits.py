@@ -8,6 +8,7 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from error_models.flash import FlashModel
 from saber_link.chip.experiment import TrialPoint
 from saber_link.schemes.operations import POLICIES
 from saber_link.tails.causes import Cause
@@ -32,6 +33,10 @@ _TOLERATED_RARE_KEY_NATS = 22.0
 """The same for errors whose variance is known only for the commoner keys. Several groups of rows halve it."""
 _NOTABLE_COINCIDENCE_SHARE = 1 / 64
 """Causes coincide far more often than independent ones would, so even this share of a rate counts."""
+_TOLERATED_TRIM_STEP = 7.0
+"""A trim leaves a uniform error. Below this step times half a code over the variance, a normal one serves."""
+_TOLERATED_STEEPNESS = 22.0
+"""The grid on which cells are summed blurs a tail that falls by more than so many nats in a sigma."""
 _SURE_EXPONENT_SHARE = 0.75
 """A doubtful rate of 2^-n may really be as high as 2^-(n times this)."""
 
@@ -92,25 +97,55 @@ def _rests_on_worst_columns(tile: FirstAttempt, cause: Cause, errors: Misreads, 
     return bool(by_kind[: cells.worst_kinds].sum() > by_kind.sum() / 2)
 
 
+def _rests_on_a_bound(tile: FirstAttempt, cause: Cause, errors: Misreads) -> bool:
+    """Return whether the most harmful state misreads only if all its cells are close to their bound."""
+    states = errors.states
+    if isinstance(states.fixed, Normal) and isinstance(states.fresh, Normal):
+        return False
+    harm_by_state = states.probabilities * (errors.pmf_by_state @ tile.retries.harm_by_code_error(cause))
+    return errors.steepness(int(harm_by_state.argmax())) > _TOLERATED_STEEPNESS
+
+
 def _misread_doubts(tile: FirstAttempt, parts: RateParts) -> Iterator[str]:
     """Yield each doubt that holds for a notable share of the misreads."""
     has_new_inputs = parts.retries > 0 and POLICIES[tile.experiment.policy].changes_input
     exponent = _LOG_READS - math.log(max(parts.rate, TINY))
-    misfit_share = worst_share = pooled_share = rare_key_share = 0.0
+    misfit_share = worst_share = bound_share = pooled_share = rare_key_share = 0.0
     for cause, errors, share in tile.misreads():
         misfit_share += share * (has_new_inputs and _misfits_bad_column(tile, cause, errors))
         worst_share += share * _rests_on_worst_columns(tile, cause, errors, parts.retries + 1)
+        bound_share += share * _rests_on_a_bound(tile, cause, errors)
         pooled_share += share * errors.states.pooled_fraction
         rare_key_share += share * errors.states.rare_key_fraction
     if misfit_share > _NOTABLE_SHARE:
         yield "the errors are so far from normal that what attempts share of them is only roughly known"
     if worst_share > _NOTABLE_SHARE:
         yield "it rests on the worst IR drop in a dozen simulated chips, and rarer keys make worse"
+    if bound_share > _NOTABLE_SHARE:
+        yield "it rests on reads whose cells are all near the bound of their error, so it may be far too high"
     if pooled_share * exponent > _TOLERATED_POOLED_NATS:
         yield "it rests on the circuits' fixed errors, which are pooled into one normal distribution"
     groups_factor = min(len(tile.experiment.banks[0].layout.groups), 2)
     if groups_factor * rare_key_share * exponent > _TOLERATED_RARE_KEY_NATS:
         yield "it rests on the errors of SAC weights under rare keys, whose flips make the sums large"
+
+
+def _flash_doubts(tile: FirstAttempt, parts: RateParts) -> Iterator[str]:
+    """Yield each doubt about the errors of a flash converter's single thresholds."""
+    adc = tile.experiment.circuits[0].adc
+    if not isinstance(adc, FlashModel):
+        return
+    has_new_inputs = parts.retries > 0 and POLICIES[tile.experiment.policy].changes_input
+    coarse_share = threshold_share = 0.0
+    for _, errors, share in tile.misreads():
+        variance = errors.max_sigma**2 / errors.step**2
+        coarse_share += share * (0.5 * adc.trim_step > _TOLERATED_TRIM_STEP * variance)
+        threshold_share += share * float(errors.states.adc_variance.max()) / max(errors.max_sigma**2, TINY)
+    if coarse_share > _NOTABLE_SHARE:
+        yield "what the comparators' coarse trims leave is taken as normal, so it may be far too high"
+    exponent = _LOG_READS - math.log(max(parts.rate, TINY))
+    if has_new_inputs and threshold_share * exponent > _TOLERATED_POOLED_NATS:
+        yield "it rests on a flash converter's worst thresholds, and how often retries meet those is a guess"
 
 
 def _has_normal_cells(point: TrialPoint) -> bool:
@@ -157,4 +192,5 @@ def doubts_about(point: TrialPoint, tiles: Sequence[FirstAttempt], parts: RatePa
         doubts += _clipping_doubts(tile, parts)
         if hardware_may_matter:
             doubts += _misread_doubts(tile, parts)
+            doubts += _flash_doubts(tile, parts)
     return tuple(dict.fromkeys(doubts))

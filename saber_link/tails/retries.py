@@ -183,6 +183,28 @@ class RetryModel:
             distributions.append(scaled(one_group, correction))
         return distributions
 
+    def with_stray_cells(
+        self, groups: CauseGroups, probabilities: CauseProbabilities, attempts: int
+    ) -> list[Floats]:
+        """Return a distribution for all the columns of each kind, if attempts share only a stray device.
+
+        It is not scaled to a first attempt's probability, of which such devices may make only a small part.
+        """
+        distributions = []
+        for group, count in groups.items():
+            errors = group[0].errors
+            if not (isinstance(errors, Misreads) and errors.states.strays):
+                continue
+            any_cause_fails = np.zeros_like(errors.states.strays.probabilities)
+            for cause in group:
+                assert isinstance(cause.errors, Misreads)
+                harms = self.harm_by_code_error(cause)
+                harms = harms * probabilities[cause] / max(float(cause.errors.pmf @ harms), TINY)
+                any_cause_fails = _union(any_cause_fails, np.minimum(cause.errors.given_stray @ harms, 1))
+            one_column = errors.states.strays.probabilities @ independent(any_cause_fails, attempts)
+            distributions.append(any_of(one_column, count))
+        return distributions
+
     def with_like_neighbours(
         self, groups: CauseGroups, probabilities: CauseProbabilities, attempts: int
     ) -> list[Floats]:

@@ -195,6 +195,10 @@ class TileFailures:
         (first_rate,) = self._rates_repeating(1)
         estimates = [rates * (first_rate / rates[0]) if rates[0] else rates for rates in by_cause]
         estimates.append(self._rates_with_bad_lines())
+        if not self._is_rewritten:
+            estimates.append(
+                self._rates(first.retries.with_stray_cells(by_hardware, first.alone, self._attempts))
+            )
         if self._is_rotated:
             estimates += self._rates_in_same_bit(same_input=False, first_rate=first_rate)
         return self._highest(estimates, first_rate)

@@ -154,7 +154,7 @@ class CellByCellReader:
         level = value / plan.step + plan.zero_code + 0.5 + chip.adc_offsets[route]
         if adc is None:
             if plan.clips:
-                level = np.clip(level, 0, 2**plan.bits - 1)
+                level = np.clip(level, 0, plan.top_code)
             code = np.floor(level).astype(np.int64)
         else:
             code = adc.convert_plainly(self._rng, level, chip.adc_weights[route].T)

@@ -284,5 +284,5 @@ class MatrixReader:
         if adc is not None:
             return adc.convert(rng, levels, plan.route, chip.adc_weights)
         if plan.clips:
-            levels = np.clip(levels, 0, 2**plan.bits - 1)
+            levels = np.clip(levels, 0, plan.top_code)
         return np.floor(levels).astype(np.int64)

@@ -49,7 +49,7 @@ class BankConversions:
         self._bank = bank
         self._circuits = circuits
         plan = bank.conversions
-        self._code_range = (0.0, 2.0**plan.bits - 1) if plan.clips else _UNCLIPPED_CODES
+        self._code_range = (0.0, float(plan.top_code)) if plan.clips else _UNCLIPPED_CODES
 
     def draw(self, rng: Rng) -> ChipAdcs:
         """Draw and calibrate a chip's converters."""

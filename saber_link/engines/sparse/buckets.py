@@ -84,7 +84,7 @@ def plan_tables(bank: Bank, has_cell_errors: bool) -> PlanTables:
         adc=plan.adc.astype(np.uint32),
         outputs=_padded(list(output_map.rows)),
         factors=_padded(list(output_map.data)),
-        code_range=(0, 2**plan.bits - 1) if plan.clips else _UNCLIPPED_CODES,
+        code_range=(0, plan.top_code) if plan.clips else _UNCLIPPED_CODES,
         segment_reads=segment_reads,
         ring=bank.product.ring,
     )

@@ -7,10 +7,9 @@ that makes attempts fail together.
 from collections import defaultdict
 from collections.abc import Sequence
 
-from error_models.adc import AdcModel
 from error_models.amplifier import AmplifierModel, AnyAmplifier
 from saber_link.importance.local.design import LocalDesign
-from saber_link.importance.local.hardware import Fields, drawn_devices
+from saber_link.importance.local.hardware import CoveredConverter, Fields, drawn_devices
 from saber_link.importance.local.move_rates import (
     Rates,
 )
@@ -274,7 +273,7 @@ class CircuitBuilder:
         self._set_inputs(node, inputs)
         return node
 
-    def _converter(self, place: Place, conversion: int, adc: AdcModel, rates: Rates) -> int:
+    def _converter(self, place: Place, conversion: int, adc: CoveredConverter, rates: Rates) -> int:
         """Return the node of the converter that makes a conversion."""
         plan = self._design.banks[place.bank].plan.conversions
         name = ("ADC", place.bank, int(plan.adc[plan.route[conversion], place.column]))
@@ -295,7 +294,7 @@ class CircuitBuilder:
         fields["line"] = ABSENT if stage else self._fields_of(source)["line"]
         self.conversions.append((place, conversion))
         adc = bank.circuits.adc
-        if not isinstance(adc, AdcModel):
+        if not isinstance(adc, CoveredConverter):
             return self._add_node(NodeKind.CONVERSION, fields, [source])
 
         rates = rates.scaled(gain * bank.largest_gains[stage][conversion])
@@ -303,5 +302,7 @@ class CircuitBuilder:
         node = self._add_node(NodeKind.CONVERSION, fields, [source, converter])
         fields["converter"] = self._nodes[converter]["item"]
         name = ("ADC noise", place, conversion)
-        fields["first_noise"] = self._normals(name, Part.ADC_NOISE, rates.circuit / 4, node, 1 + adc.bits)
+        fields["first_noise"] = self._normals(
+            name, Part.ADC_NOISE, rates.circuit / 4, node, 1 + adc.decisions
+        )
         return node

@@ -19,8 +19,35 @@ _SCORE_PER_COUNT = 0.25
 
 @inlined
 def make_converter(hardware: Hardware, network: Network, converter: Record) -> None:
-    """Set a SAR's weights and its trimmed offset from its variables, as ``AdcModel.mix`` does."""
+    """Set a converter's weights and its offset from its variables."""
     bank = hardware.banks[converter.bank]
+    if bank.has_flash_adc:
+        _make_flash(bank, network, converter)
+    else:
+        _make_sar(hardware, bank, network, converter)
+
+
+@inlined
+def _make_flash(bank: Record, network: Network, converter: Record) -> None:
+    """Set a flash converter's thresholds, as ``FlashModel.mix`` does."""
+    variables = network.variables
+    resistors = bank.top_code + 1
+    first_offset = converter.first_variable + resistors
+    total = 0.0
+    for resistor in range(resistors):
+        total += 1 + bank.unit_mismatch * variables[converter.first_variable + resistor]
+    below = 0.0
+    for tap in range(bank.top_code):
+        below += 1 + bank.unit_mismatch * variables[converter.first_variable + tap]
+        offset = bank.weight_shift[tap] + bank.comparator_offset * variables[first_offset + tap]
+        if bank.adc_trim_step:
+            offset -= round(offset / bank.adc_trim_step) * bank.adc_trim_step
+        converter.weights[tap] = resistors * below / total - offset
+
+
+@inlined
+def _make_sar(hardware: Hardware, bank: Record, network: Network, converter: Record) -> None:
+    """Set a SAR's weights and its trimmed offset, as ``AdcModel.mix`` does."""
     variables = network.variables
     first = converter.first_variable
 
@@ -46,11 +73,11 @@ def make_converter(hardware: Hardware, network: Network, converter: Record) -> N
 
 @inlined
 def _decision_noise(bank: Record, network: Network, conversion: Record, bit: int) -> float:
-    """Return all the noise that adds to the level while one bit is decided."""
+    """Return all the noise that adds to the level in one decision: a SAR's bit, or a flash comparator's."""
     sampling = bank.sampling_noise * network.variables[conversion.first_noise]
     decision = bit - conversion.first_decision
     if decision < 0:
-        decision += bank.bits
+        decision += bank.decisions
     return sampling + bank.comparator_noise * network.variables[conversion.first_noise + 1 + decision]
 
 
@@ -58,10 +85,14 @@ def _decision_noise(bank: Record, network: Network, conversion: Record, bit: int
 def _code(bank: Record, network: Network, conversion: Record) -> int:
     if conversion.converter == ABSENT:
         code = math.floor(conversion.level)
-        return min(max(code, 0), (1 << bank.bits) - 1) if bank.clips else code
+        return min(max(code, 0), bank.top_code) if bank.clips else code
     converter = network.converters[conversion.converter]
     residue = conversion.level
     code = 0
+    if bank.has_flash_adc:
+        for tap in range(bank.top_code):
+            code += residue + _decision_noise(bank, network, conversion, tap) > converter.weights[tap]
+        return code
     for bit in range(bank.bits - 1, -1, -1):
         if residue + _decision_noise(bank, network, conversion, bit) > converter.weights[bit]:
             residue -= converter.weights[bit]
@@ -72,7 +103,7 @@ def _code(bank: Record, network: Network, conversion: Record) -> int:
 @inlined
 def _has_threshold(bank: Record, code: int) -> bool:
     """Return whether the converter can give this code and the one below it."""
-    return not bank.clips or 0 < code < (1 << bank.bits)
+    return not bank.clips or 0 < code <= bank.top_code
 
 
 @inlined
@@ -81,6 +112,8 @@ def _threshold(bank: Record, network: Network, conversion: Record, code: int) ->
     if conversion.converter == ABSENT or not _has_threshold(bank, code):
         return float(code)
     converter = network.converters[conversion.converter]
+    if bank.has_flash_adc:  # Thresholds are taken to be in order, as they are unless misreads are common.
+        return converter.weights[code - 1] - _decision_noise(bank, network, conversion, code - 1)
     # Each bit that is set must be kept, unless a higher bit that is not set was kept.
     threshold = math.inf
     needed_so_far = -math.inf
@@ -116,7 +149,7 @@ def towards_threshold(hardware: Hardware, network: Network, conversion: Record, 
 @inlined
 def _beyond_range(bank: Record, exact: float, direction: int) -> float:
     """Return how far a value lies past one end of the converter's range, in ON-cell currents."""
-    end_code = (1 << bank.bits) - 1 if direction > 0 else 0
+    end_code = bank.top_code if direction > 0 else 0
     return direction * (exact - (end_code - bank.zero_code) * bank.step)
 
 
@@ -176,9 +209,11 @@ def convert(hardware: Hardware, network: Network, conversion: Record) -> float:
     wrong_code = _next_wrong_code(bank, source.exact, direction)
     if is_clipped or not _has_threshold(bank, wrong_code):
         return _IMPOSSIBLE
-    if conversion.converter != ABSENT:
-        # The lowest set bit of a code decides its threshold. Giving that decision the same variable whatever
-        # the count lets the count change while the noise is large.
+    # One decision sets a code's threshold. Giving it the same variable whatever the count lets the count
+    # change while the noise is large.
+    if bank.has_flash_adc:
+        conversion.first_decision = wrong_code - 1
+    elif conversion.converter != ABSENT:  # In a SAR, it is that of the code's lowest set bit.
         while not (wrong_code >> conversion.first_decision) & 1:
             conversion.first_decision += 1
     score = direction * (conversion.level - _threshold(bank, network, conversion, wrong_code))

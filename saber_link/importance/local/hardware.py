@@ -12,6 +12,7 @@ from error_models.adc import AdcModel
 from error_models.amplifier import AmplifierModel, AnyAmplifier
 from error_models.column import ColumnModel
 from error_models.converter import ConverterModel
+from error_models.flash import FlashModel
 from saber_link.chip.calibration import adc_trim_range, trim_step
 from saber_link.chip.circuits import Circuits, ReadNoise
 from saber_link.chip.experiment import TrialPoint
@@ -29,6 +30,8 @@ from saber_link.mapping.plan import Bank, Product
 from saber_link.schemes.protocol import as_scheme
 
 Fields = dict[str, Any]
+CoveredConverter = AdcModel | FlashModel
+"""The local model knows how these converters work."""
 
 _POLYNOMIAL_KNOTS = (513, 129)
 """A polynomial is tabulated this finely, which leaves less error than the chips' single precision."""
@@ -156,6 +159,7 @@ def _plan_fields(bank: Bank, index: int) -> Fields:
         "has_sacs": bool(bank.rounds),
         "step": conversions.step,
         "bits": conversions.bits,
+        "top_code": conversions.top_code,
         "zero_code": conversions.zero_code,
         "clips": conversions.clips,
     }
@@ -185,25 +189,45 @@ def _column_fields(circuits: Circuits, surfaces: _Surfaces) -> Fields:
     }
 
 
+def _padded(values: Floats, field: str) -> Floats:
+    """Return values filled up with zeros to the length of one of a bank's arrays."""
+    return np.pad(values, (0, BANK[field].shape[0] - len(values)))
+
+
+def _flash_fields(adc: FlashModel) -> Fields:
+    return {
+        "has_real_adc": True,
+        "has_flash_adc": True,
+        "decisions": adc.decisions,
+        "unit_mismatch": adc.ladder_sigma,
+        "comparator_noise": adc.comparator_noise,
+        "comparator_offset": adc.offset_sigma,
+        "adc_trim_step": adc.trim_step,
+        "weight_shift": _padded(np.array(adc.biases), "weight_shift"),
+    }
+
+
 def _converter_fields(circuits: Circuits) -> Fields:
-    """Return what turns a SAR's capacitors into its weights, as ``AdcModel.weights`` does."""
+    """Return what turns a converter's variables into its weights, as its model's ``mix`` does."""
     adc = circuits.adc
+    if isinstance(adc, FlashModel):
+        return _flash_fields(adc)
     if not isinstance(adc, AdcModel):
         return {}
     bit = np.arange(adc.bits, dtype=float)
     weight_error = adc.weight_error(bit) / adc.input_gain
     mismatch_error = adc.mismatch_error(bit) / adc.input_gain
-    padding = (0, BANK["weight_scale"].shape[0] - adc.bits)
     is_trimmed = circuits.calibration == "trim"
     return {
         "has_real_adc": True,
+        "decisions": adc.decisions,
         "unit_mismatch": adc.sigmas.mismatch,
         "sampling_noise": adc.sigmas.sampling_noise,
         "comparator_noise": adc.comparator_noise,
         "adc_bias": adc.systematic_offset,
         "adc_trim_step": trim_step(adc_trim_range(adc), circuits.trim_bits) if is_trimmed else 0.0,
-        "weight_scale": np.pad(1 + mismatch_error, padding),
-        "weight_shift": np.pad(2**bit * (weight_error - mismatch_error), padding),
+        "weight_scale": _padded(1 + mismatch_error, "weight_scale"),
+        "weight_shift": _padded(2**bit * (weight_error - mismatch_error), "weight_shift"),
     }
 
 

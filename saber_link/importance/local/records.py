@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from device_models.array_types import Bools, Floats, Ints
 from device_models.compiled import compiled
-from saber_link.mapping.adc_sizing import MAX_ADC_BITS
+from saber_link.mapping.adc_sizing import MAX_ADC_BITS, MAX_FLASH_CODE
 
 Records = NDArray[Any]
 Record = Any
@@ -43,17 +43,17 @@ def _record_type(integers: str = "", floats: str = "", flags: str = "", **arrays
 BANK = _record_type(
     integers="""
         rows columns rows_per_read bit_slices key_bound modulus first_value first_row
-        step bits zero_code
+        step bits top_code zero_code decisions
         transfer conductance_share noise_power_per_cell tia
     """,
     floats="""
         off_excess driver_share sensitivity_intercept sensitivity_slope spill residual_variance
         selector_sigma conductance_per_count leak_trim
-        unit_mismatch sampling_noise comparator_noise adc_bias adc_trim_step
+        unit_mismatch sampling_noise comparator_noise comparator_offset adc_bias adc_trim_step
     """,
-    flags="flip has_sacs clips is_fitted gated thermal_noise has_real_adc",
+    flags="flip has_sacs clips is_fitted gated thermal_noise has_real_adc has_flash_adc",
     weight_scale=(MAX_ADC_BITS,),
-    weight_shift=(MAX_ADC_BITS,),
+    weight_shift=(MAX_FLASH_CODE,),
 )
 CELL_MODEL = _record_type(
     integers="devices read_devices",
@@ -146,7 +146,9 @@ AMPLIFIER = _record_type(
     """,
     flags="is_trimmed",
 )
-CONVERTER = _record_type(integers="bank first_variable parameters", floats="offset", weights=(MAX_ADC_BITS,))
+CONVERTER = _record_type(
+    integers="bank first_variable parameters", floats="offset", weights=(MAX_FLASH_CODE,)
+)
 READ = _record_type(
     integers="node line attempt cycle reference residual cell_noise circuit_noise first_cell_noise",
     floats="active count current fixed_error on_power off_power on_errors off_errors noise_sigmas",

@@ -161,7 +161,7 @@ def adc_threshold_errors(circuits: Circuits, codes: Ints) -> tuple[Floats, Float
         return np.zeros(codes.shape), np.zeros(codes.shape)
     rng = np.random.default_rng(0)
     weights, offsets = adc.draw(rng, _SAMPLED_CONVERTERS)
-    codes_with_thresholds = np.clip(codes, 1, 2**adc.bits - 1)
+    codes_with_thresholds = np.clip(codes, 1, adc.top_code)
     return adc.threshold_errors(weights, adc_offsets(circuits, offsets, rng), codes_with_thresholds)
 
 

@@ -175,6 +175,25 @@ class Misreads:
         """P(code error) in one attempt, shape (code errors,)."""
         return self.states.probabilities @ self.pmf_by_state
 
+    def steepness(self, state: int) -> float:
+        """Return how fast a bias makes a state's misreads likelier, in nats for each sigma of its error.
+
+        For a normal error that is about the threshold's distance in sigmas. For a bounded one it grows
+        without limit as the threshold nears the bound.
+        """
+        sigma = math.sqrt(self.states.fixed.variance[state] + self.states.fresh.variance[state])
+        if not sigma:
+            return 0.0
+        probabilities, offsets = self._binned_fixed_error(state)
+        shift = offsets[1] - offsets[0] if len(offsets) > 1 else sigma / _BINS_PER_SIGMA
+
+        def misread_probability(bias: float) -> float:
+            pmf = probabilities @ self._quantize(state, offsets + bias, self.states.fresh)
+            return max(float(pmf[self.code_errors != 0].sum()), TINY)
+
+        biased = max(misread_probability(-shift), misread_probability(shift))
+        return math.log(biased / misread_probability(0)) * sigma / shift
+
     def _given_shared(self, kind: SharedError) -> Floats:
         """Return P(code error | z) in one kind, shape (values of z, code errors).
 
@@ -187,7 +206,8 @@ class Misreads:
             values = slice(None) if kind.offsets[state].any() else slice(1)  # One serves if z has no effect.
             offsets = self.states.bias[state] + kind.offsets[state, values]
             rest = Normal(rest_variances[:, values, None])
-            pmfs += state_probabilities[state] * self._quantize(state, offsets, rest)
+            pmfs_in_state = self._quantize(state, offsets, rest)
+            pmfs += state_probabilities[state] * pmfs_in_state
         return pmfs
 
     def _sharing(self, kinds: Sequence[SharedError]) -> ConditionalErrors:
@@ -219,6 +239,24 @@ class Misreads:
     def same_cells(self) -> ConditionalErrors:
         """As ``new_input``, with all kinds taken as one, whose shared error is normal."""
         return self._sharing_normal(self.states.chip_variance)
+
+    @cached_property
+    def given_stray(self) -> Floats:
+        """P(code error | the column's stray device), shape (values of ``states.strays``, code errors).
+
+        A read may or may not drive that device's row. All its other errors are taken as normal and new.
+        """
+        states = self.states
+        assert states.strays
+        other_errors = Normal(states.fixed.variance + states.fresh.variance)
+        if_driven = np.zeros((len(states.strays.errors), len(self.code_errors)))
+        for state in np.flatnonzero(states.probabilities).tolist():
+            offsets = states.bias[state] + states.strays.errors
+            pmfs_in_state = self._quantize(state, offsets, other_errors)
+            if_driven += states.probabilities[state] * pmfs_in_state
+        if_undriven = if_driven[0]  # The first value stands for no stray device.
+        density = states.driven.density
+        return density * if_driven + (1 - density) * if_undriven
 
     @cached_property
     def same_converter(self) -> ConditionalErrors:

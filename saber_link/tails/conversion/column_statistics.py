@@ -13,6 +13,7 @@ from saber_link.tails.conversion.distributions import CellSums, ErrorDistributio
 from saber_link.tails.conversion.ir_drop import IrDropErrors
 from saber_link.tails.conversion.read_counts import CountDistribution
 from saber_link.tails.conversion.states import ColumnCells, ConversionStates, DrivenCells
+from saber_link.tails.conversion.stray_cells import Devices, StrayCells, stray_cells
 from saber_link.tails.precision import TINY
 
 _SMALL_OFF_CELL_ERROR = 0.002
@@ -103,6 +104,28 @@ def _ir_drop_variance(
     return analog_variance * min(ir_drop.variance / float(count_probabilities @ analog_variance), 1)
 
 
+def _strays(counts: CountDistribution, circuit: CircuitErrors, circuits: Circuits) -> StrayCells | None:
+    """Return the stray device that programming errors which are not normal, or drift, can give a column."""
+    cell = circuits.cell
+    errors = fixed_cell_errors(circuits)
+    programming = cell.programming(circuits.programming)
+    gain = float(counts.probabilities @ np.sqrt(circuit.on_gain))
+    on_cells = float(counts.probabilities @ counts.mean_stored)
+    off_cells = counts.height - on_cells
+    sources = [(errors.drift, 1.0, on_cells)]
+    if not programming.on.is_normal:
+        sources.append((errors.on_programming, 1.0, on_cells))
+    if not programming.off.is_normal:
+        sources.append((errors.off_programming, cell.leak, off_cells))
+    return stray_cells(
+        [
+            Devices(gain * conductance * error.parts[0], number * cell.devices)
+            for error, conductance, number in sources
+            if error.parts
+        ]
+    )
+
+
 def column_states(
     counts: CountDistribution,
     output_columns: int,
@@ -190,4 +213,5 @@ def column_states(
             rows=counts.height,
             worst_kinds=len(counts.column_kinds) if ir_drop else 0,
         ),
+        strays=_strays(counts, circuit, circuits),
     )

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from device_models.array_types import Floats
 from saber_link.tails.conversion.distributions import ErrorDistribution
 from saber_link.tails.conversion.shared_errors import SharedError
+from saber_link.tails.conversion.stray_cells import StrayCells
 
 
 class ColumnCells(NamedTuple):
@@ -72,11 +73,15 @@ class ConversionStates:
     driven: DrivenCells
     cells: ColumnCells | None = None
     """This is None after SACs."""
+    strays: StrayCells | None = None
+    """This is None after SACs, and if no single device can come near half a code."""
     rare_key_fraction: float = 0.0
     """The fraction of the variance that weights make of sums of reads, whose size depends on their flips."""
     common_correlations: Floats | None = None
-    """Every group of rows has cells of its own, but meets the same SAC weights. These are equally likely
-    correlations of the chip's error with what the groups have in common, shape (column kinds, values).
+    """How strongly a group of rows' fixed error follows the error that all groups share.
+
+    The groups have different cells, but pass through the same SAC weights. The shape is (column kinds,
+    values), and a kind's values are equally likely.
     """
 
     @property

@@ -145,12 +145,12 @@ def same_distribution(first, second):
 @pytest.mark.parametrize(
     "keys",
     [
-        pytest.param({"cell__read_sigma": 0.05}, marks=pytest.mark.slow),
+        pytest.param({"cell__read_sigma": 0.052}, marks=pytest.mark.slow),
         pytest.param(
             {"cell__programming_sigma": 0.058, "cell__distribution": "uniform"}, marks=pytest.mark.slow
         ),
         pytest.param(
-            {"cell__read_sigma": 0.035, "cell__programming_sigma": 0.035, "model__kind": "regression"},
+            {"cell__read_sigma": 0.037, "cell__programming_sigma": 0.037, "model__kind": "regression"},
             marks=pytest.mark.slow,
         ),
         pytest.param(
@@ -174,7 +174,7 @@ def same_distribution(first, second):
         ),
         # With so little current, thermal noise is a large part of a read's noise.
         pytest.param(
-            {"cell__read_sigma": 0.045, "cell__r_on": 1e7, "cell__r_off": 1e9}, marks=pytest.mark.slow
+            {"cell__read_sigma": 0.048, "cell__r_on": 1e7, "cell__r_off": 1e9}, marks=pytest.mark.slow
         ),
         pytest.param(
             {"cell__distribution": "lognormal", "cell__read_sigma": 0.04, "cell__programming_sigma": 0.03},

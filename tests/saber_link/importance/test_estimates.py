@@ -18,6 +18,7 @@ from saber_link.importance.whole_trial import WholeTrial
 
 NOISY = {"cell__read_sigma": 0.01, "cell__programming_sigma": 0.01}
 IDEAL = {"model__kind": "ideal"}
+FLASH = {"adc__architecture": "flash", "cell__selector": "transistor", "array__rows_per_read": 8}
 FAULTS = {"cell__stuck_on": 1e-3, "cell__stuck_off": 1e-3, "cell__age": 1e3, "cell__drift_sigma": 1e-3}
 
 
@@ -28,6 +29,7 @@ FAULTS = {"cell__stuck_on": 1e-3, "cell__stuck_off": 1e-3, "cell__age": 1e3, "ce
         {"retry__policy": "rotate"},
         {"model__kind": "regression", "readout__calibration": "reference", "retry__policy": "resend"},
         {"array__rows_per_read": 48, "readout__votes": 3, "adc__sharing": True, "scheme": "ml-kem-512"},
+        FLASH | {"readout__sensing": "integrating", "readout__trim_bits": 3, "retry__policy": "rotate"},
         {"readout__design": "sac-2x", "tia__noise_sigma": 1e-3, "cell__distribution": "lognormal"},
         IDEAL
         | FAULTS

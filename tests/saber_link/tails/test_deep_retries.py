@@ -1,6 +1,7 @@
 """Computed rates after retries, against models that share no code with the convolution."""
 
 import itertools
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -110,6 +111,33 @@ def test_the_rows_that_inputs_have_in_common_are_counted(tail, keys, log2_rate):
 def test_only_the_rows_that_an_approximation_reaches_are_marked(tail, keys, marked_from, reason):
     doubts = tail(**keys).doubts
     assert [reason in str(of_row) for of_row in doubts] == [retries >= marked_from for retries in range(4)]
+
+
+@pytest.mark.parametrize("tolerance", [0.0626, 0.0639, 0.066, 0.07, 0.08])
+def test_bounded_cells_meet_a_closed_form_or_are_marked(tail, tolerance):
+    """A flipped column of 16 rows has at most 8 ON cells, which reach half a code at 6.25% each."""
+    sigma = 0.043
+    keys = {P: sigma, "cell__verify_tolerance": tolerance, "array__encoding": "differential"}
+    computed = tail(**keys | SHORT, scheme="firesaber", retry__max=0)
+
+    edges, step = np.linspace(-tolerance, tolerance, 2002, retstep=True)
+    one_cell = np.diff(stats.norm.cdf(edges / sigma))
+    sums = np.ones(1)
+    misread = 0
+    for count in range(1, 9):
+        sums = np.convolve(sums, one_cell / one_cell.sum())
+        is_beyond = np.abs(np.arange(len(sums)) - (len(sums) - 1) / 2) * step > 0.5
+        stored = np.arange(17)  # A quarter of the key's coefficients are positive and odd.
+        driven = stats.binom.pmf(count, np.minimum(stored, 16 - stored), 0.5)
+        misread += stats.binom.pmf(stored, 16, 0.25) @ driven * sums[is_beyond].sum()
+    # The top cycle's misreads always do harm, and half of the next one's.
+    harmful_reads = 256 * 64 * 2 * 1.5
+
+    if tolerance < 0.065:
+        assert "near the bound" in str(computed.doubts)
+    else:
+        assert computed.doubts == ((),)
+        assert np.log2(computed.rates[0]) == pytest.approx(np.log2(harmful_reads * misread), abs=1)
 
 
 @pytest.mark.slow
@@ -232,3 +260,16 @@ def test_a_doubtful_part_is_marked_though_the_schemes_own_failures_hide_it(rig):
     of_scheme = failure_tail(rig(model__kind="ideal", retry__max=0).point()).rates[0]
     assert of_scheme < computed.rates[-1] < 1.2 * of_scheme
     assert "IR drop" in str(computed.doubts[-1])
+
+
+MEASURED = Path(__file__).parents[3] / "results" / "measured-cells" / "included" / "cells.json"
+
+
+@pytest.mark.slow
+def test_a_stray_cell_outlasts_the_noise_that_fails_most_first_attempts(rig):
+    cells = {"cell__model": MEASURED, "cell__per_bit": 2, "cell__sigma_scale": 0.75}
+    array = {"array__rows": 16, "array__columns": 16, "array__wire_resistance": 0}
+    circuits = {"tia__level": "ideal", "adc__level": "ideal", "tia__noise_sigma": 0.015}
+    point = rig(scheme="lightsaber", **cells, **array, **circuits, **ROTATED).point()
+    counted = np.array([678, 113, 22, 6]) / 8000  # These are from ordinary trials.
+    assert np.abs(np.log2(failure_tail(point).rates / counted)).max() < 2
