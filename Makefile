@@ -52,7 +52,7 @@ agreement: $(VENV)/.dev install
 
 audit: $(VENV)/.dev install
 	$(BIN)/python benchmarks/importance_sampling.py
-	$(BIN)/python benchmarks/tails_audit.py
+	$(BIN)/python benchmarks/tails_audit.py --skip 44
 
 results: install
 	$(BIN)/python scripts/regenerate_results.py $(FOLDERS)

@@ -18,6 +18,7 @@ WHOLE_RESULTS = ROOT / "runs" / "results"
 
 COMMANDS = {
     "behavioural": ["characterize", "validate", "budget"],
+    "cheapest-designs": ["cost"],
     "cryptopim": ["run", "tails --max-failure 1e-6", "cost"],
     "cryptopim-gates": ["characterize"],
     "demo": ["run"],
@@ -28,23 +29,35 @@ COMMANDS = {
     "rivals": ["cost"],
     "search-1e-6": ["search --max-failure 1e-6 --time-limit 1500"],
     "search-2e-128": ["search --max-failure 2^-128"],
+    "sized-1e-6": ["size --max-failure 1e-6 --time-limit 1800"],
+    "sized-2e-128": ["size --max-failure 2^-128"],
+    "sized-measured-cells": ["size --max-failure 1e-6"],
     "transistor": ["run", "characterize", "validate"],
+    "transistors-1e-6": ["cost", "validate"],
+    "transistors-2e-128": ["cost", "validate"],
     "xcrypt-adc": ["run", "characterize"],
     "xcrypt-designs": ["cost"],
     "xcrypt-figure-14": ["run"],
     "zero-variance": ["run"],
 }
 """These commands make each folder, in this order."""
-EXIT_CODES = {"search-2e-128": 1}
-"""A search exits with 1 if no design meets its target. The other commands must exit with 0."""
+STARTS = {
+    "sized-1e-6": "for-1e-6.toml",
+    "sized-2e-128": "for-2e-128.toml",
+    "sized-measured-cells": "measured-cells.toml",
+}
+"""A sized folder's own campaign is the outcome, so it is made from one of these in examples/cheapest-chip."""
+EXIT_CODES = {"search-2e-128": 1, "sized-measured-cells": 1}
+"""A search or a sizing exits with 1 if it confirms no design. The other commands must exit with 0."""
 
 
 def regenerate(name: str) -> None:
     """Run one folder's commands, and bring the files that it keeps up to date."""
     kept_folder = KEPT_RESULTS / name
     whole_folder = WHOLE_RESULTS / name
+    campaign = ROOT / "examples" / "cheapest-chip" / STARTS[name] if name in STARTS else kept_folder
     for command in COMMANDS[name]:
-        arguments = [*command.split(), kept_folder, "--out", whole_folder]
+        arguments = [*command.split(), campaign, "--out", whole_folder]
         finished = subprocess.run([sys.executable, "-m", "xbarlab", *arguments], check=False)
         if finished.returncode != EXIT_CODES.get(name, 0):
             sys.exit(f"{name}: `xbarlab {command}` exited with {finished.returncode}")

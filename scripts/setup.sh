@@ -21,7 +21,7 @@ apt_install() {
 
 has_ngspice() {
     "$venv/bin/python" -c '
-from pyspice_flows._library import find_library, find_program
+from pyspice_flows.ngspice.library import find_library, find_program
 find_library()
 assert find_program()' 2>/dev/null
 }

@@ -2,6 +2,8 @@
 
 Each command of the command line is a function here, of the same name. ``load`` opens a results folder as a
 ``Result``, and ``plot`` draws its curves.
+
+To work without a campaign file or a results folder, start from ``RramCell`` and ``CrossbarDesign``.
 """
 
 from importlib import import_module
@@ -26,15 +28,24 @@ if TYPE_CHECKING:
     from xbarlab._commands.report import report
     from xbarlab._commands.run import run
     from xbarlab._commands.search import search
+    from xbarlab._commands.size import size
     from xbarlab._commands.tails import tails
     from xbarlab._commands.validate import validate
     from xbarlab._results.result import Result, load
+    from xbarlab._toolkit.blocks import Block
+    from xbarlab._toolkit.cells import RramCell
+    from xbarlab._toolkit.design import CrossbarDesign
+    from xbarlab._toolkit.models import ErrorModel
     from xbarlab._views.figures.plot import plot
 
 __all__ = [
+    "Block",
     "CampaignError",
     "CampaignWarning",
+    "CrossbarDesign",
+    "ErrorModel",
     "Result",
+    "RramCell",
     "SimulationError",
     "budget",
     "characterize",
@@ -53,12 +64,17 @@ __all__ = [
     "report",
     "run",
     "search",
+    "size",
     "tails",
     "validate",
 ]
 
 _MODULES_OF_NON_COMMANDS = {
+    "Block": "_toolkit.blocks",
+    "CrossbarDesign": "_toolkit.design",
+    "ErrorModel": "_toolkit.models",
     "Result": "_results.result",
+    "RramCell": "_toolkit.cells",
     "load": "_results.result",
     "plot": "_views.figures.plot",
 }

@@ -42,12 +42,18 @@ def test_a_short_ideal_run_starts_no_worker_and_imports_no_library_for_fits_or_t
 
 
 @pytest.mark.slow
-def test_init_then_run_ends_with_noise_calibration_and_retries(xbarlab):
+def test_init_then_run_ends_with_its_answer_and_a_next_command_that_works(xbarlab):
     assert xbarlab("init", "--set", "model.kind=ideal", "--set", "cell.read_sigma=[0, 5%]").exit_code == 0
     done = xbarlab("run", "campaign.toml", "--set", "trials=4", "--workers", "1")
     assert done.exit_code == 0
-    assert "Noise: cell reads (some points)\nCalibration: not needed" in done.stdout
-    assert re.search(r"0% +4 +< 0\.6 +< 0\.6 +0 *\n *5% +4 +1 +1 +over 3", done.stdout)
+    printed = " ".join(done.stdout.split())
+    assert (
+        "With 3 retries, it tolerates a read variation of 0%. At 0%, none of 4 failed. At 5%, 4 of 4"
+        in printed
+    )
+    assert printed.endswith("xbarlab tails runs/campaign")
+    assert xbarlab("tails", "runs/campaign", "--workers", "1").stdout.endswith("xbarlab cost runs/campaign\n")
+    assert Path("runs/campaign/curves.csv").exists() and not Path("runs/campaign/previous").exists()
     assert Path("runs/campaign/curves.png").read_bytes().startswith(b"\x89PNG")
 
 

@@ -13,7 +13,7 @@ import xbarlab
 from xbarlab._cli import app
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 SMALLER = ["trials=8", "model.samples=200", "model.validation_reads=40", "array.rows=32", "array.columns=16"]
 TAKE_CAMPAIGNS = ("run", "tails", "cost", "characterize", "validate", "budget")
 # CI does these two itself.
@@ -39,21 +39,22 @@ def run_line(line):
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::xbarlab.CampaignWarning")
-@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md", "docs/python.md"])
 def test_every_command_and_snippet_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     text = (ROOT / page).read_text()
+    variables = {}
     for block in re.finditer(r"(?ms)^```(\w*)\n(.*?)^```", text):
         if block[1] == "sh":
             for line in block[2].splitlines():
                 run_line(line)
         elif block[1] == "python":
-            exec(block[2], {})
+            exec(block[2], variables)
         elif block[1] == "toml":
             Path(re.findall(r"`(\w+\.toml)`", text[: block.start()])[-1]).write_text(block[2])
         else:
             assert block[1] == "text"
-    assert list(tmp_path.glob("runs/*/report.html"))
+    assert list(tmp_path.glob("runs/*/report.html")) or "design" in variables
 
 
 def test_the_campaign_reference_is_what_the_schema_generates():

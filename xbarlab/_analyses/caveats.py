@@ -35,11 +35,13 @@ _DESIGN_KEYS = (
 _HELD_AT_CORNERS = ("process.design_supply", "process.design_temperature")
 
 
-def _model_warnings(job: CharacterizationJob, model: Model) -> Iterator[str]:
+def model_warnings(job: CharacterizationJob, model: Model) -> Iterator[str]:
+    """Yield the warnings about one block's model."""
     file = job.model_file(model)
-    if job.imported:
+    if model.origin != "ngspice":
+        table = model.origin.removeprefix("imported from ")
         yield (
-            f"{file} is fitted to the samples of {job.imported.name} and not to ngspice, so that block's "
+            f"{file} is fitted to the samples of {table} and not to ngspice, so that block's "
             "keys only size it"
         )
     if model.failed_samples:
@@ -79,12 +81,16 @@ def _resized_axes(points: Sequence[Point]) -> Iterator[tuple[str, str]]:
 
 def _has_effect(key: str, point: Point, sweep: Sweep) -> bool:
     """Return whether a point would be any different with this key at its default."""
-    other_values = {name: value for name, value in point.values.items() if name != key}
+    value = point.values[key]
+    alternatives = [{name: other for name, other in point.values.items() if name != key}]
+    if DEFAULTS.get(key) == "auto" and isinstance(value, float):
+        # A key may state the very value that "auto" chooses, as in a sized campaign.
+        alternatives.append({**point.values, key: 2 * value})
     try:
-        without_key = build_architecture(other_values, sweep.campaign.files)
+        changed = [build_architecture(values, sweep.campaign.files) for values in alternatives]
     except (ImpossibleDesignError, CampaignError):
         return True
-    return without_key.physics != point.architecture.physics
+    return any(architecture.physics != point.architecture.physics for architecture in changed)
 
 
 def _idle_keys(sweep: Sweep) -> list[str]:
@@ -104,7 +110,7 @@ def _idle_keys(sweep: Sweep) -> list[str]:
     return in_schema_order(idle)
 
 
-def _named_by_cases(warnings: Iterable[tuple[str, str]]) -> Iterator[str]:
+def named_by_cases(warnings: Iterable[tuple[str, str]]) -> Iterator[str]:
     """Yield each warning once, after the names of all the cases that have it."""
     cases_by_text: dict[str, list[str]] = defaultdict(list)
     for case, text in dict.fromkeys(warnings):
@@ -125,7 +131,7 @@ def _circuit_warnings(sweep: Sweep, characterization: Characterization) -> Itera
     for job, findings in characterization.findings.items():
         for finding in findings:
             point = next(point for point in sweep.points if job in point.architecture.jobs)
-            yield f"the {job.block} {job.id} ({describe(point.case, point.swept)}): {finding}"
+            yield f"the {job.block} ({describe(point.case, point.swept)}): {finding}"
 
 
 def campaign_warnings(
@@ -142,12 +148,15 @@ def campaign_warnings(
         warnings.append(f"no effect, given model.kind, the levels and the other keys: {', '.join(idle_keys)}")
 
     of_cases = [(point.case, text) for point in sweep.points for text in point.architecture.warnings()]
+    for point in sweep.points:
+        models = characterization.models_of(point)
+        of_cases += [(point.case, text) for text in point.architecture.model_warnings(models)]
     of_cases += _resized_axes(sweep.points)
     if experiments:
         of_cases += _idle_axes(sweep.points, experiments)
-    warnings += _named_by_cases(of_cases)
+    warnings += named_by_cases(of_cases)
 
     warnings += _circuit_warnings(sweep, characterization)
     for (job, _), model in characterization.models.items():
-        warnings += _model_warnings(job, model)
+        warnings += model_warnings(job, model)
     return list(dict.fromkeys(warnings))

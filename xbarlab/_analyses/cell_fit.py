@@ -5,6 +5,7 @@ Its index holds each read's line in the lab's file.
 """
 
 from collections.abc import Iterator, Sequence
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
@@ -15,12 +16,32 @@ from device_models.measured_fit import binned_times, fit_levels
 from device_models.mixtures import are_separate, has_several_peaks, is_flat_and_wide
 from xbarlab._base.errors import CampaignError
 from xbarlab._base.listing import list_few
-from xbarlab._readers.measurements import NO_COLUMN, MeasurementReader
+from xbarlab._readers.measurements import NO_COLUMN
 
 _FEWEST_READS_FOR_STRAYS = 40
 """Among fewer reads, one of them often makes half of the variance by chance."""
 _RARE_NEGATIVE_SHARE = 1e-3
 _NORMAL_KURTOSIS = 3
+
+
+class ReadsOrigin(Protocol):
+    """What is known of where a table of reads came from, as a ``MeasurementReader`` knows it."""
+
+    @property
+    def notes(self) -> Sequence[str]:
+        """What was assumed in reading it."""
+
+    @property
+    def summary(self) -> str:
+        """A phrase that says how it was read."""
+
+    @property
+    def has_levels(self) -> bool:
+        """Whether it says which level each read is of."""
+
+    @property
+    def guesses_levels(self) -> bool:
+        """Whether its levels, or their absence, were guessed."""
 
 
 def _state_columns(reads: pd.DataFrame) -> list[str]:
@@ -38,7 +59,7 @@ def _cell_means_by_state(reads: pd.DataFrame) -> Iterator[tuple[str, Floats]]:
             yield level, cells.to_numpy()
 
 
-def _mixture_doubts(reads: pd.DataFrame, reader: MeasurementReader, file: str) -> Iterator[str]:
+def _mixture_doubts(reads: pd.DataFrame, reader: ReadsOrigin, file: str) -> Iterator[str]:
     """Yield a doubt if what is fitted as one level looks like several, or refuse it if it plainly is.
 
     A level is judged at one time and by its cells' means, since drift and repeats make groups too.
@@ -119,7 +140,7 @@ def _read_noise_doubts(levels: Sequence[MeasuredLevel]) -> Iterator[str]:
 
 
 def fit_cells(
-    reader: MeasurementReader, reads: pd.DataFrame, distribution: str | None, file: str, origin: str
+    reader: ReadsOrigin, reads: pd.DataFrame, distribution: str | None, file: str, origin: str
 ) -> MeasuredCells:
     """Return the model of these reads, with its notes.
 

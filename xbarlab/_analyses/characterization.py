@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from typing import NamedTuple
 
 import pandas as pd
 from pydantic import ValidationError
@@ -77,10 +78,10 @@ def _simulate(job: CharacterizationJob, timeout: float, chunks: list[range]) -> 
         raise BlockError(job, str(error)) from None
 
 
-def _fit(job: CharacterizationJob, chunks: list[bytes], kinds: list[Kind]) -> list[bytes]:
-    """Run in a worker, and return a model of each kind as JSON."""
+def fit_model(job: CharacterizationJob, kind: Kind, chunks: list[bytes]) -> Model:
+    """Return the model of a job's samples, labelled with its circuit and with where the samples came from."""
     try:
-        models = [job.fit(kind, table_of(chunks)) for kind in kinds]
+        model = job.fit(kind, table_of(chunks))
     except (ModelError, ValidationError) as error:
         if job.imported:
             raise CampaignError(f"{job.imported.name}: no {job.block} model can be fitted: {error}") from None
@@ -89,7 +90,12 @@ def _fit(job: CharacterizationJob, chunks: list[bytes], kinds: list[Kind]) -> li
         "circuit": stored_description(job),
         "origin": f"imported from {job.imported.name}" if job.imported else "ngspice",
     }
-    return [model.model_copy(update=labels).model_dump_json().encode() for model in models]
+    return model.model_copy(update=labels)
+
+
+def _fit(job: CharacterizationJob, chunks: list[bytes], kinds: list[Kind]) -> list[bytes]:
+    """Run in a worker, and return a model of each kind as JSON."""
+    return [fit_model(job, kind, chunks).model_dump_json().encode() for kind in kinds]
 
 
 def _requests(points: Sequence[Point], blocks: Collection[str]) -> dict[CharacterizationJob, _Request]:
@@ -106,6 +112,11 @@ def _requests(points: Sequence[Point], blocks: Collection[str]) -> dict[Characte
     return requests
 
 
+def checked_import(job: AnalogJob, has_siblings: bool = False) -> list[bytes]:
+    """Return a job's imported samples as its only chunk, or raise CampaignError at what they lack."""
+    return [job.complete_imported(ImportedTable(job, has_siblings)).to_parquet()]
+
+
 def _imported_chunks(points: Sequence[Point]) -> Chunks:
     """Return the samples that come from other simulators, checked against the blocks that they stand for."""
     chunks: Chunks = {}
@@ -114,8 +125,7 @@ def _imported_chunks(points: Sequence[Point]) -> Chunks:
         circuits_per_block = Counter(job.block for job in point.architecture.own_jobs)
         for job in jobs:
             if isinstance(job, AnalogJob) and job.imported and job not in chunks:
-                table = ImportedTable(job, has_siblings=circuits_per_block[job.block] > 1)
-                chunks[job] = [job.complete_imported(table).to_parquet()]
+                chunks[job] = checked_import(job, has_siblings=circuits_per_block[job.block] > 1)
     return chunks
 
 
@@ -135,6 +145,23 @@ def _simulated_chunks(timeouts: dict[CharacterizationJob, float], ngspice: int, 
     return {job: [results[key] for key in keys] for job, keys in cache_keys.items()}
 
 
+class Simulated(NamedTuple):
+    """What ngspice gave for some jobs. The fields are as those of ``Characterization``."""
+
+    ngspice: int | None
+    findings: dict[CharacterizationJob, list[str]]
+    chunks: Chunks
+
+
+def simulate_jobs(timeouts: dict[CharacterizationJob, float], workers: Workers) -> Simulated:
+    """Try each job's subcircuit once, and then sample it. Each ngspice run has its job's seconds."""
+    if not timeouts:
+        return Simulated(None, {}, {})
+    ngspice = workers.pool.ngspice_version()
+    findings = diagnose_jobs(timeouts, ngspice, workers)
+    return Simulated(ngspice, findings, _simulated_chunks(timeouts, ngspice, workers))
+
+
 def _fitted_models(
     requests: dict[CharacterizationJob, _Request], chunks: Chunks, workers: Workers
 ) -> dict[tuple[CharacterizationJob, str], Model]:
@@ -151,22 +178,25 @@ def _fitted_models(
 
 
 def characterize_points(
-    points: Sequence[Point], blocks: Collection[str], workers: Workers
+    points: Sequence[Point], blocks: Collection[str], workers: Workers, known: Models | None = None
 ) -> Characterization:
-    """Simulate these blocks of the points, and fit their models. Points with equal jobs share the work."""
+    """Simulate these blocks of the points, and fit their models. Points with equal jobs share the work.
+
+    A job that has a ``known`` model gets that one, whatever kind its points ask for, and has no samples.
+    """
     requests = _requests(points, blocks)
+    models: dict[tuple[CharacterizationJob, str], Model] = {}
+    for job, model in (known or {}).items():
+        models |= {(job, kind): model for kind in requests.pop(job).kinds}
     if not requests:
-        return Characterization(None, {}, {})
+        return Characterization(None, {}, models)
     chunks = _imported_chunks(points)
     timeouts = {job: request.timeout for job, request in requests.items() if not job.imported}
-    ngspice = None
-    findings = {}
-    if timeouts:
-        ngspice = workers.pool.ngspice_version()
-        findings = diagnose_jobs(timeouts, ngspice, workers)
-        chunks |= _simulated_chunks(timeouts, ngspice, workers)
+    simulated = simulate_jobs(timeouts, workers)
+    chunks |= simulated.chunks
     samples = {job: table_of(chunks[job]) for job in requests}
-    return Characterization(ngspice, samples, _fitted_models(requests, chunks, workers), findings)
+    models |= _fitted_models(requests, chunks, workers)
+    return Characterization(simulated.ngspice, samples, models, simulated.findings)
 
 
 def fit_table(sweep: Sweep, characterization: Characterization) -> pd.DataFrame:

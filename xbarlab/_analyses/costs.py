@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from saber_link.tails.failure_rate import Tail
+from xbarlab._analyses.caveats import named_by_cases
 from xbarlab._analyses.characterization import Characterization
 from xbarlab._analyses.datasheets import measure_datasheets
 from xbarlab._analyses.tails import Evidence, approximation_columns
@@ -14,7 +15,7 @@ from xbarlab._hardware.sweep import Sweep
 from xbarlab._parallel.workers import Workers
 
 
-def _measured_figures(sweep: Sweep, characterization: Characterization, workers: Workers) -> MeasuredFigures:
+def measured_figures(sweep: Sweep, characterization: Characterization, workers: Workers) -> MeasuredFigures:
     """Return the data sheets' figures of the points that are priced from them."""
     points = [point for point in sweep.points if point.architecture.is_priced_from_datasheets]
     figures = {}
@@ -41,10 +42,9 @@ def cost_table(
     tails: Sequence[Tail],
     characterization: Characterization,
     evidence: Evidence,
-    workers: Workers,
+    figures: MeasuredFigures,
 ) -> pd.DataFrame:
     """Return costs.csv. A column that does not apply to a point's architecture is empty."""
-    figures = _measured_figures(sweep, characterization, workers)
     rows = []
     for point, tail in zip(sweep.points, tails, strict=True):
         costs = point.architecture.costs(characterization.models_of(point), tail.mean_attempts, figures)
@@ -62,6 +62,9 @@ def cost_table(
     return _table_with_whole_counts(rows, sweep.keys)
 
 
-def cost_warnings(sweep: Sweep) -> list[str]:
+def cost_warnings(sweep: Sweep, figures: MeasuredFigures) -> list[str]:
     """Return the warnings about how the points are priced."""
-    return [text for point in sweep.points for text in point.architecture.cost_warnings(point.case)]
+    of_cases = [
+        (point.case, text) for point in sweep.points for text in point.architecture.cost_warnings(figures)
+    ]
+    return list(named_by_cases(of_cases))

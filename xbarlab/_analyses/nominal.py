@@ -1,13 +1,16 @@
 """Tries each block that has a subcircuit once without variation, before any time goes into sampling it."""
 
 import json
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
 from functools import partial
 
-from netlists.interfaces import lines_to_start_from
+from netlists.interfaces import guess_pins, lines_to_start_from
 from pyspice_flows.benches.diagnosis import Finding
 from pyspice_flows.ngspice.jobs import SpiceError
+from pyspice_flows.ngspice.library import OSDI_ADVICE
 from pyspice_flows.ngspice.model_checks import check_models
+from pyspice_flows.ngspice.simulator import has_osdi
 from xbarlab._base.hashing import digest
 from xbarlab._hardware.blocks.job import CharacterizationJob
 from xbarlab._parallel.local import Task
@@ -24,6 +27,38 @@ def pins_advice(job: CharacterizationJob) -> str:
     return lines_to_start_from(
         "cell" if job.block == "column" else job.block, job.interface, job.subcircuit.drawn_pins
     )
+
+
+def _hints(job: CharacterizationJob, complaint: str) -> Iterator[str]:
+    """Yield what xbarlab assumed of a block that failed, which its designer may not know."""
+    subcircuit = job.subcircuit
+    if subcircuit and subcircuit.origin and not subcircuit.is_wired:
+        roles = job.interface.roles
+        yield f"The pins of {subcircuit.name} are taken as `{' '.join(roles)}`."
+        guessed_order = list(guess_pins(job.interface, subcircuit.drawn_pins).values())
+        if (
+            len(guessed_order) == len(roles) == len(subcircuit.pins)
+            and guessed_order != subcircuit.drawn_pins
+        ):
+            yield f"Their names suggest another order:\n{pins_advice(job)}"
+    if re.search("(?i)osdi|unknown device type", complaint) and not has_osdi():
+        yield f"{OSDI_ADVICE}."
+    if "delvto" in complaint:
+        yield "Its MOS models are too old to take a threshold shift; set process.mismatch = 0."
+    if subcircuit and job.process.library:
+        assumed = f"process.supply = {job.process.supply:g}"
+        if not subcircuit.origin:
+            assumed += f" and process.length = {job.process.length:g}"
+        yield f"It ran with {assumed}."
+
+
+def describe_failure(error: BlockError) -> str:
+    """Return the lines that tell a block's designer why it failed."""
+    job, complaint = error.args
+    source = ""
+    if job.subcircuit and job.subcircuit.origin:
+        source = f" from {job.subcircuit.origin}"
+    return "\n".join([f"the {job.block} block{source} failed. {complaint}", *_hints(job, complaint)])
 
 
 def require_known_pins(job: CharacterizationJob) -> None:

@@ -62,6 +62,8 @@ def _limits(crossbar: Crossbar) -> Iterator[str]:
         )
     else:
         yield "The circuits are ideal."
+    if crossbar.design.flash_adc:
+        yield "A flash converter's thresholds share that one draw, although each really errs on its own."
     if not _has_measured_levels(crossbar):
         yield "Only the ON and OFF levels are known. Between them sigmas are interpolated."
     elif not crossbar.fitted:

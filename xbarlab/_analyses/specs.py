@@ -20,7 +20,7 @@ from xbarlab._hardware.sweep import Point, Sweep
 FAILURE_RATE = "failure_rate"
 _COST_UNITS = {"energy_j": "J", "latency_s": "s", "area_mm2": "mm²", "mean_attempts": ""}
 """A spec may limit these columns of costs.csv."""
-_UNITS_WITH_PREFIXES = ("s", "J", "V", "Hz", "Ω")
+_UNITS_WITH_PREFIXES = ("s", "J", "V", "Hz", "Ω", "F", "C")
 _NOMINAL = "nominal"
 """This names the one corner of a campaign that lists none."""
 

@@ -18,7 +18,7 @@ Entries = dict[str, Entry]
 
 _MAX_DOTS = 4
 """No key has this many dots, so tables that are nested deeper are refused without being opened."""
-_MAX_NAME_LENGTH = 200
+MAX_NAME_LENGTH = 200
 
 
 def map_entry(function: Callable[[Value], Value], entry: Entry) -> Entry:
@@ -44,7 +44,7 @@ def _likeliest_key(unknown_key: str) -> str:
     namesakes = [key for key in KEYS if key.rpartition(".")[2] == name]
     if namesakes and unknown_key.lower() not in KEYS:
         return nearest_spelling(unknown_key, namesakes)
-    return nearest_spelling(unknown_key, [*KEYS, "name", "case", "specs"])
+    return nearest_spelling(unknown_key, [*KEYS, "name", "case", "specs", "bounds"])
 
 
 def _unknown_key_error(key: str, origin: str) -> CampaignError:
@@ -105,9 +105,9 @@ def read_entries(table: Mapping[str, object], origin: str) -> Entries:
 
 def read_name(value: object, origin: str) -> str:
     """Return the name of a campaign, a case or a corner, or raise CampaignError."""
-    if not isinstance(value, str) or not value.strip() or len(value) > _MAX_NAME_LENGTH:
+    if not isinstance(value, str) or not value.strip() or len(value) > MAX_NAME_LENGTH:
         raise CampaignError(
-            f'{origin}: name must be text of 1 to {_MAX_NAME_LENGTH} characters, as in name = "baseline"'
+            f'{origin}: name must be text of 1 to {MAX_NAME_LENGTH} characters, as in name = "baseline"'
         )
     return value
 

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import NamedTuple, Self
 
 from xbarlab._base.errors import CampaignError
-from xbarlab._campaign.entries import Entries, read_entries, read_name, read_named_tables
+from xbarlab._campaign.entries import MAX_NAME_LENGTH, Entries, read_entries, read_name, read_named_tables
 from xbarlab._campaign.keys import DEFAULTS, PDK_KEYS, RESISTANCE_KEYS, UNSWEPT_KEYS, in_schema_order
 from xbarlab._campaign.named_files import NamedFiles
-from xbarlab._campaign.sign_off import Limits, only_corner, read_corners, read_specs, specs_text
+from xbarlab._campaign.sign_off import Limits, limits_text, only_corner, read_corners, read_limits
 from xbarlab._campaign.toml_text import named_table_text, parse_toml, tables_text
 from xbarlab._readers.spice_files import UserFile
 from xbarlab._readers.text import read_text
@@ -49,6 +49,7 @@ class Campaign:
         files: The files that it names, by the values that the entries have for them.
         corners: The entries of each corner, by its name. They act on a chip that has been sized without them.
         specs: The limits that ``check`` holds it to, by the name of each spec.
+        bounds: The ranges within which ``size`` chooses values, by the name of each key.
     """
 
     name: str
@@ -58,6 +59,11 @@ class Campaign:
     files: dict[str, UserFile]
     corners: dict[str, Entries] = field(default_factory=dict)
     specs: dict[str, Limits] = field(default_factory=dict)
+    bounds: dict[str, Limits] = field(default_factory=dict)
+
+    def renamed(self, suffix: str) -> Self:
+        """Return it with a word after its name, which is cut short if there is no room for that."""
+        return replace(self, name=f"{self.name[: MAX_NAME_LENGTH - len(suffix) - 1]}-{suffix}")
 
     @property
     def base_with_defaults(self) -> Entries:
@@ -84,8 +90,8 @@ class Campaign:
 
     @property
     def design(self) -> tuple[str, list[str]]:
-        """Return all that decides its points: its text without counts and specs, and its files' digests."""
-        without_counts = replace(self, specs={}).with_counts([{} for _ in self.counts])
+        """Return all that decides its points: its text without counts and limits, and its files' digests."""
+        without_counts = replace(self, specs={}, bounds={}).with_counts([{} for _ in self.counts])
         file_digests = sorted(f"{name} {file.digest}" for name, file in self.files.items())
         return without_counts.to_toml(), file_digests
 
@@ -96,7 +102,7 @@ class Campaign:
             text += named_table_text("case", name, entries)
         for name, entries in self.corners.items():
             text += named_table_text("corner", name, entries)
-        return text + specs_text(self.specs)
+        return text + limits_text("specs", self.specs) + limits_text("bounds", self.bounds)
 
 
 class _CampaignText(NamedTuple):
@@ -172,7 +178,8 @@ def read_campaign(source: Source | None, overrides: Mapping[str, object] | None 
     corners = read_corners(content.pop("corner", []), origin)
     if "corner" in override_table:
         corners = only_corner(corners, override_table.pop("corner"))
-    specs = read_specs(content.pop("specs", {}), origin)
+    specs = read_limits("specs", content.pop("specs", {}), origin)
+    bounds = read_limits("bounds", content.pop("bounds", {}), origin)
     override_entries = read_entries(override_table, "--set")
     base = read_entries(content, origin)
 
@@ -185,7 +192,19 @@ def read_campaign(source: Source | None, overrides: Mapping[str, object] | None 
     for case, entries in cases.items():
         cases[case] = files.read_and_rename(_not_overridden(entries, override_entries), folder, origin)
     corners = {corner: files.read_and_rename(entries, folder, origin) for corner, entries in corners.items()}
-    return Campaign(name, origin, base, cases, files.by_stored_name, corners, specs)
+    return Campaign(name, origin, base, cases, files.by_stored_name, corners, specs, bounds)
+
+
+def with_keys(campaign: Campaign, keys: Mapping[str, object], origin: str) -> Campaign:
+    """Return a campaign with more keys at its top, nested or dotted.
+
+    Their paths start at the working folder. ``origin`` says in messages who gave the keys.
+    """
+    entries = read_entries(keys, origin)
+    files = NamedFiles(has_pdk=bool((campaign.base | entries).get("process.pdk")))
+    files.by_stored_name.update(campaign.files)
+    base = campaign.base | files.read_and_rename(entries, Path(), origin)
+    return replace(campaign, origin=origin, base=base, files=files.by_stored_name)
 
 
 def _unquoted(text: str) -> str:

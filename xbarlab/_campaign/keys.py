@@ -171,7 +171,7 @@ def writable_value(key: str, value: Value) -> Value:
     """
     if unit_of(key) == "K" and value != "auto":
         return f"{value} K"
-    if is_fraction(key) and float(value) >= 1:
+    if is_fraction(key) and value != "auto" and float(value) >= 1:
         return f"{100 * float(value):.15g}%"
     return value
 

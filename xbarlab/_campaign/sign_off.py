@@ -1,4 +1,4 @@
-"""Reads and writes a campaign's ``[[corner]]`` tables and its ``[specs]``."""
+"""Reads and writes a campaign's ``[[corner]]`` tables, its ``[specs]`` and its ``[bounds]``."""
 
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
@@ -13,6 +13,7 @@ CORNER_KEYS = ("process.corner", "process.library", "process.supply", "process.t
 """A corner sets these alone, since any other key would make it another chip."""
 _LIMIT_NAMES = ("min", "max")
 _MAX_SPEC_DEPTH = 3
+_EXAMPLES = {"specs": '"adc.ENOB" = { min = 6 }', "bounds": '"array.read_voltage" = { min = 0.1, max = 0.2 }'}
 
 Limit = float | int | str
 """This is a limit as it was written. Its unit is known only with its quantity."""
@@ -55,8 +56,8 @@ def only_corner(corners: dict[str, Entries], name: object) -> dict[str, Entries]
     return {name: corners[name]}
 
 
-def _specs(table: object, names: tuple[str, ...], origin: str) -> Iterator[tuple[str, Limits]]:
-    """Yield the specs in a table. A dotted name without quotes makes tables within tables."""
+def _limits(table: object, names: tuple[str, ...], origin: str, example: str) -> Iterator[tuple[str, Limits]]:
+    """Yield the limits in a table. A dotted name without quotes makes tables within tables."""
     name = ".".join(names)
     if isinstance(table, Mapping) and names and table and set(table) <= set(_LIMIT_NAMES):
         if all(type(limit) in (float, int, str) for limit in table.values()):
@@ -64,24 +65,22 @@ def _specs(table: object, names: tuple[str, ...], origin: str) -> Iterator[tuple
             return
     elif isinstance(table, Mapping) and (table or not names) and len(names) < _MAX_SPEC_DEPTH:
         for part, inner in table.items():
-            yield from _specs(inner, (*names, part), origin)
+            yield from _limits(inner, (*names, part), origin, example)
         return
-    raise CampaignError(
-        f'{origin}: specs: {name or "each line"} needs a min or a max, as in "adc.ENOB" = {{ min = 6 }}'
-    )
+    raise CampaignError(f"{origin}: {name or 'each line'} needs a min or a max, as in {example}")
 
 
-def read_specs(table: object, origin: str) -> dict[str, Limits]:
-    """Return the limits in ``[specs]``, by the name of each spec."""
-    return dict(_specs(table, (), origin))
+def read_limits(table_name: str, table: object, origin: str) -> dict[str, Limits]:
+    """Return the limits in ``[specs]`` or in ``[bounds]``, by the name of what each limits."""
+    return dict(_limits(table, (), f"{origin}: {table_name}", _EXAMPLES[table_name]))
 
 
-def specs_text(specs: Mapping[str, Limits]) -> str:
-    """Return the table ``[specs]`` after an empty line, or nothing if there are none."""
-    if not specs:
+def limits_text(table_name: str, limits_by_name: Mapping[str, Limits]) -> str:
+    """Return the table ``[specs]`` or ``[bounds]`` after an empty line, or nothing if it is empty."""
+    if not limits_by_name:
         return ""
     tables = {
         name: {end: limit for end, limit in limits._asdict().items() if limit is not None}
-        for name, limits in specs.items()
+        for name, limits in limits_by_name.items()
     }
-    return "\n" + tomli_w.dumps({"specs": tables})
+    return "\n" + tomli_w.dumps({table_name: tables})

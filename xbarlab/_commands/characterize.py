@@ -15,6 +15,7 @@ from xbarlab._commands.publishing import publishing
 from xbarlab._hardware.blocks.job import BLOCKS
 from xbarlab._hardware.sweep import Sweep, expand
 from xbarlab._results.result import Result, load
+from xbarlab._views.circuit_names import circuit_names
 from xbarlab._views.figures.datasheets import datasheet_image
 from xbarlab._views.figures.gate import gate_image
 
@@ -49,8 +50,10 @@ def add_datasheets(output: OutputFolder) -> None:
     sheets = measure_datasheets(sweep.points, characterization, output.workers)
     if sweep.campaign.corners and sheets:
         output.tables["ranges"] = range_table(sweep, sheets)
+    names = circuit_names(output.result(), by_corner=False)
     for job, sheet in overlaid_sheets(sweep, sheets).items():
-        output.files[f"datasheets/{job.block}-{job.id}.png"] = datasheet_image(sheet)
+        image = datasheet_image(sheet, f"The {names.get(job.id, job.block)}: {sheet.title}")
+        output.files[f"datasheets/{job.block}-{job.id}.png"] = image
 
     gate_sheets = run_gate_sheets(sweep.points, characterization, output.workers)
     for gate_sheet in gate_sheets:

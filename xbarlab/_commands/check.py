@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from xbarlab._analyses.rates import TailsMethod, read_method
 from xbarlab._analyses.specs import Spec, read_specs, spec_table
 from xbarlab._base.arguments import PathLike
 from xbarlab._base.errors import CampaignError
@@ -11,7 +12,7 @@ from xbarlab._commands.characterize import add_datasheets
 from xbarlab._commands.cost import add_costs
 from xbarlab._commands.output_folder import OutputFolder
 from xbarlab._commands.publishing import BlockFailure, publishing
-from xbarlab._commands.tails import TailsMethod, add_tails, read_method
+from xbarlab._commands.tails import add_tails
 from xbarlab._hardware.sweep import Sweep, describe, expand, require_physical
 from xbarlab._results.registry import CHECK_OF_COSTS
 from xbarlab._results.result import Result, load

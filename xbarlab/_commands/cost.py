@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from saber_link.tails.failure_rate import Tail
-from xbarlab._analyses.costs import cost_table, cost_warnings
+from xbarlab._analyses.costs import cost_table, cost_warnings, measured_figures
 from xbarlab._analyses.tail_warnings import tail_warnings
 from xbarlab._analyses.tails import compute_tails
 from xbarlab._base.arguments import PathLike
@@ -20,10 +20,9 @@ def add_costs(output: OutputFolder) -> list[Tail]:
     """Add costs.csv and its warnings to a command's output, and return each point's computed tail."""
     sweep = output.sweep
     tails = compute_tails(sweep.points, output.experiments, output.workers)
-    output.tables["costs"] = cost_table(
-        sweep, tails, output.characterization, output.evidence(), output.workers
-    )
-    output.warnings[COSTS] = cost_warnings(sweep) + tail_warnings(sweep.points, tails)
+    figures = measured_figures(sweep, output.characterization, output.workers)
+    output.tables["costs"] = cost_table(sweep, tails, output.characterization, output.evidence(), figures)
+    output.warnings[COSTS] = cost_warnings(sweep, figures) + tail_warnings(sweep.points, tails)
     return tails
 
 

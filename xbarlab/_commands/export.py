@@ -16,8 +16,7 @@ from xbarlab._hardware.blocks.job import Models
 from xbarlab._hardware.sweep import Point, describe, expand, require_crossbars
 from xbarlab._readers.cell_model import CELLS_FILE
 from xbarlab._results.contents import Contents, Delivery, content_digest
-from xbarlab._results.csv_files import to_csv
-from xbarlab._results.loose_files import write_keeping_earlier
+from xbarlab._results.loose_files import export_files, write_keeping_earlier
 from xbarlab._results.registry import CELLS, DESIGN, EXPORT, MANIFEST, MODELS
 from xbarlab._results.result import load
 
@@ -138,13 +137,10 @@ def export(
     else:
         raise CampaignError(f"{folder} is not a folder that `run`, `characterize` or `import-cells` wrote")
     try:
-        model = portable_model(name, point, stored_models(source, point))
+        files = export_files(portable_model(name, point, stored_models(source, point)), target)
     except ModelError as error:
         raise CampaignError(f"{folder}: {error}") from None
 
-    files = {}
-    for file_name, content in TARGETS[target](model).items():
-        files[file_name] = content.encode() if isinstance(content, str) else to_csv(content)
     destination = source / "export" / target if out is None else Path(out).expanduser()
     archive = _write(source, destination, target, files)
     if archive:

@@ -1,17 +1,14 @@
 """Does what every command that writes a results folder does first and last."""
 
-import re
 import sys
 import warnings
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
-from netlists.interfaces import guess_pins
 from pyspice_flows.ngspice.jobs import SpiceError
-from pyspice_flows.ngspice.library import OSDI_ADVICE, NgspiceMissingError
-from pyspice_flows.ngspice.simulator import has_osdi
-from xbarlab._analyses.nominal import BlockError, pins_advice
+from pyspice_flows.ngspice.library import NgspiceMissingError
+from xbarlab._analyses.nominal import BlockError, describe_failure
 from xbarlab._base.arguments import PathLike
 from xbarlab._base.errors import CampaignError, CampaignWarning, SimulationError
 from xbarlab._commands.output_folder import OutputFolder
@@ -41,39 +38,10 @@ class BlockFailure(SimulationError):
         self.job = job
 
 
-def _hints(job: CharacterizationJob, complaint: str) -> Iterator[str]:
-    """Yield what xbarlab assumed of a block that failed, which its designer may not know."""
-    subcircuit = job.subcircuit
-    if subcircuit and subcircuit.origin and not subcircuit.is_wired:
-        roles = job.interface.roles
-        yield f"The pins of {subcircuit.name} are taken as `{' '.join(roles)}`."
-        guessed_order = list(guess_pins(job.interface, subcircuit.drawn_pins).values())
-        if (
-            len(guessed_order) == len(roles) == len(subcircuit.pins)
-            and guessed_order != subcircuit.drawn_pins
-        ):
-            yield f"Their names suggest another order:\n{pins_advice(job)}"
-    if re.search("(?i)osdi|unknown device type", complaint) and not has_osdi():
-        yield f"{OSDI_ADVICE}."
-    if "delvto" in complaint:
-        yield "Its MOS models are too old to take a threshold shift; set process.mismatch = 0."
-    if subcircuit and job.process.library:
-        assumed = f"process.supply = {job.process.supply:g}"
-        if not subcircuit.origin:
-            assumed += f" and process.length = {job.process.length:g}"
-        yield f"It ran with {assumed}."
-
-
 def explain_failure(error: BlockError, folder: Path, suggests_probe: bool = True) -> BlockFailure:
     """Save the deck of a block that failed, and return the error that tells its designer what to try."""
-    job, complaint = error.args
-    source = ""
-    if job.subcircuit and job.subcircuit.origin:
-        source = f" from {job.subcircuit.origin}"
-    lines = [
-        f"the {job.block} block{source} failed. {complaint}",
-        *_hints(job, complaint),
-    ]
+    job, _ = error.args
+    lines = [describe_failure(error)]
     with suppress(SpiceError):  # A compact cell that cannot be simulated has no state to write a deck with.
         deck_name = f"failed/{job.block}.cir"
         Contents(folder).publish({FAILED_DECK.name: Delivery({deck_name: job.deck().encode()}, {})}, {})
@@ -101,10 +69,12 @@ def publishing(
     scheduler: str | None,
     progress: bool,
     blocks: Collection[str] = BLOCKS,
+    choose: Callable[[Workers], Sweep] | None = None,
 ) -> Iterator[OutputFolder]:
     """Lock the folder, start the workers and characterize these blocks. Write it all at the end.
 
-    ``command`` is its name in the registry of artifacts. The other arguments are those of ``run``.
+    ``command`` is its name in the registry of artifacts. ``choose`` uses the workers first, to find another
+    sweep for the folder to hold. The other arguments are those of ``run``.
     """
     path = default_folder(sweep.campaign.name) if out is None else Path(out).expanduser()
     if scheduler is not None and workers is not None:
@@ -115,7 +85,9 @@ def publishing(
 
     with _pool(sweep, workers, scheduler, progress) as pool, open_cache(path) as cache:
         try:
-            output = OutputFolder(command, sweep, path, Workers(cache, pool, progress), blocks)
+            pool_workers = Workers(cache, pool, progress)
+            held_sweep = choose(pool_workers) if choose else sweep
+            output = OutputFolder(command, held_sweep, path, pool_workers, blocks)
             yield output
         except NgspiceMissingError as error:
             raise SimulationError(str(error)) from None

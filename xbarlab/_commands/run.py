@@ -2,8 +2,7 @@
 
 from collections.abc import Mapping
 
-from xbarlab._analyses.trial_tables import trial_tables
-from xbarlab._analyses.trials import TrialRequest, tally_trials
+from xbarlab._analyses.rates import counted_rates
 from xbarlab._base.arguments import PathLike
 from xbarlab._campaign.file import Source, read_campaign
 from xbarlab._commands.publishing import publishing
@@ -33,10 +32,5 @@ def run(
     sweep = expand(read_campaign(campaign, overrides))
     # Entering this simulates and fits the blocks. Leaving it draws the plots and writes the folder.
     with publishing("run", sweep, out, workers, scheduler, progress) as output:
-        requests = [
-            TrialRequest(point.case, experiment, point.settings.trials, point.settings.max_failures)
-            for point, experiment in zip(sweep.points, output.experiments, strict=True)
-        ]
-        tallies = tally_trials(requests, output.workers)
-        output.tables |= trial_tables(sweep, tallies)
+        output.tables |= counted_rates(sweep, output.experiments, output.workers)
     return load(output.path)

@@ -35,9 +35,6 @@ from xbarlab._hardware.sweep import describe, expand, require_crossbars
 from xbarlab._results.registry import SEARCH, SEARCH_TARGET
 from xbarlab._results.result import Result, load
 
-_MAX_NAME_LENGTH = 190
-"""A campaign's name is cut to this length, which leaves room for ``-best``."""
-
 
 def _candidates(
     output: OutputFolder, tails: list[Tail], log2_target: float, goal_column: str
@@ -56,10 +53,9 @@ def _add_best_design(output: OutputFolder, check: Check) -> None:
     """Add best.toml and confirmation.csv for the winning point, and any warnings about that point."""
     point = check.candidate.point
     campaign = output.sweep.campaign
-    name = f"{campaign.name[:_MAX_NAME_LENGTH]}-best"
     swept = {key: value for key, value in point.swept.items() if key != "corner"}
     entries = campaign.base | campaign.cases.get(point.case, {}) | swept
-    best_campaign = replace(campaign, name=name, base=entries, cases={})
+    best_campaign = replace(campaign, base=entries, cases={}).renamed("best")
     output.files["best.toml"] = best_campaign.to_toml().encode()
     output.tables["confirmation"] = confirmation_table(output.sweep, check, output.evidence())
 

@@ -1,20 +1,8 @@
 """The ``tails`` command computes failure rates that are too small to sample."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
 
-from saber_link.importance.estimation import Goal
-from xbarlab._analyses.importance import (
-    cause_table,
-    held_to_convolution,
-    read_goal,
-    require_covered,
-    sample_tails,
-    sampled_tail_table,
-    sampling_warnings,
-)
-from xbarlab._analyses.tail_warnings import tail_warnings
-from xbarlab._analyses.tails import compute_tails, tail_table
+from xbarlab._analyses.rates import TailsMethod, deep_rates, read_method
 from xbarlab._analyses.tolerance import SEARCHABLE_KEYS, sigmas_to_search, tolerance_table
 from xbarlab._base.arguments import PathLike, read_choice
 from xbarlab._base.errors import CampaignError
@@ -23,48 +11,17 @@ from xbarlab._base.values import read_rate
 from xbarlab._campaign.file import Source, read_campaign
 from xbarlab._commands.output_folder import OutputFolder
 from xbarlab._commands.publishing import publishing
-from xbarlab._hardware.sweep import Sweep, expand, require_physical
+from xbarlab._hardware.sweep import expand, require_physical
 from xbarlab._results.registry import TAILS, TAILS_METHOD, TAILS_WITH_TARGET, TOLERANCE, TOLERANCE_TARGET
 from xbarlab._results.result import Result, load
-
-_METHODS = ("convolution", "importance")
-
-
-class TailsMethod(NamedTuple):
-    """How failure rates are to be found."""
-
-    name: str
-    goal: Goal
-    """This says when importance sampling stops."""
-
-
-def read_method(sweep: Sweep, method: str, width: object, time_limit: object) -> TailsMethod:
-    """Return the method that a user's arguments choose, or refuse one that does not cover a sweep."""
-    name = read_choice("the method", method, _METHODS)
-    if name == "convolution" and (width, time_limit) != (None, None):
-        raise CampaignError("--width and --time-limit need --method importance")
-    goal = read_goal(width, time_limit)
-    if name == "importance":
-        require_covered(sweep)
-    return TailsMethod(name, goal)
 
 
 def add_tails(output: OutputFolder, method: TailsMethod) -> None:
     """Add tails.csv and its warnings to a command's output, and from importance sampling causes.csv."""
-    sweep = output.sweep
     output.options[TAILS_METHOD] = digest(method.name, method.goal.width, method.goal.time_limit)
-    if method.name == "importance":
-        require_covered(sweep, output.experiments)
-        estimates = sample_tails(sweep.points, output.experiments, method.goal, output.workers)
-        computed = compute_tails(sweep.points, output.experiments, output.workers)
-        sampled = list(map(held_to_convolution, estimates, computed))
-        output.tables["tails"] = sampled_tail_table(sweep, sampled, output.evidence())
-        output.tables["causes"] = cause_table(sweep, sampled)
-        output.warnings[TAILS] = sampling_warnings(sweep.points, sampled, method.goal)
-    else:
-        computed = compute_tails(sweep.points, output.experiments, output.workers)
-        output.tables["tails"] = tail_table(sweep, computed, output.evidence())
-        output.warnings[TAILS] = tail_warnings(sweep.points, computed)
+    tables, warnings = deep_rates(output.sweep, output.experiments, method, output.evidence(), output.workers)
+    output.tables |= tables
+    output.warnings[TAILS] = warnings
 
 
 def tails(

@@ -128,6 +128,10 @@ class Architecture(ABC):
         """Yield a warning for each way in which its design may mislead."""
         yield from ()
 
-    def cost_warnings(self, case: str) -> Iterator[str]:
-        """Yield a warning for each way in which its costs may mislead."""
+    def model_warnings(self, models: Models) -> Iterator[str]:
+        """Yield a warning for each way in which its fitted models, taken together, may mislead."""
+        yield from ()
+
+    def cost_warnings(self, figures: MeasuredFigures) -> Iterator[str]:
+        """Yield a warning for each way in which its costs may mislead. ``figures`` are as for ``costs``."""
         yield from ()

@@ -10,12 +10,16 @@ from device_models.faults import Faults
 from error_models.amplifier import AmplifierModel, IdealAmplifier
 from error_models.column import ColumnModel
 from error_models.converter import ConverterModel
+from error_models.flash import FlashModel
+from netlists.integrator import Integrator
+from saber_link.chip.calibration import trimmed_flash
 from saber_link.chip.circuits import Circuits, ReadNoise
 from saber_link.chip.experiment import Experiment, TrialPoint
+from saber_link.chip.load_feedback import with_load_feedback
 from saber_link.engines.xcrypt_conjecture import Conjecture
 from saber_link.mapping.compiler import compile_plan
 from saber_link.mapping.design import Design
-from saber_link.mapping.plan import ImpossibleDesignError
+from saber_link.mapping.plan import ImpossibleDesignError, Plan
 from saber_link.schemes.operations import OPERATIONS, tile_operands
 from saber_link.schemes.registry import SCHEMES
 from xbarlab._campaign.keys import build_settings
@@ -86,6 +90,7 @@ def _design(settings: Settings, real_adc: bool) -> Design:
         real_adc=real_adc,
         adc_step=None if adc.step == "auto" else adc.step,
         adc_bits=None if adc.bits == "auto" else adc.bits,
+        flash_adc=real_adc and adc.architecture == "flash",
         columns_per_adc=adc.columns_per_adc,
         pools_adcs=adc.sharing,
         heavy_weight=readout.heavy_weight if treats_heavy_reads_apart else 1,
@@ -136,8 +141,7 @@ class Crossbar(Architecture):
 
         self.scheme = SCHEMES[settings.scheme]
         self.design = _design(settings, real_adc=self.fitted and settings.adc.level != "ideal")
-        tiles = tile_operands(self.scheme, settings.operation)
-        self.plans = [compile_plan(operands, self.design) for operands in tiles]
+        self.plans = self._compile_plans()
         self.banks = [bank for plan in self.plans for bank in plan.banks]
         self.has_sacs = any(bank.rounds for bank in self.banks)
 
@@ -157,6 +161,14 @@ class Crossbar(Architecture):
         earlier_jobs = self._when_trimmed.jobs if self._when_trimmed else ()
         self.jobs = list(dict.fromkeys([*self._own_jobs, *earlier_jobs]))
 
+    def _compile_plans(self) -> list[Plan]:
+        tiles = tile_operands(self.scheme, self.settings.operation)
+        return [compile_plan(operands, self.design) for operands in tiles]
+
+    def _with_values(self, values: Mapping[str, Value], files: Mapping[str, UserFile]) -> "Crossbar":
+        """Return a crossbar that does the same work with other values."""
+        return Crossbar(values, files)
+
     def _as_trimmed(self, values: Mapping[str, Value], files: Mapping[str, UserFile]) -> "Crossbar | None":
         """Return the same chip at the supply and temperature at which its trims are set, if those differ."""
         readout = self.settings.readout
@@ -171,7 +183,7 @@ class Crossbar(Architecture):
             "process.supply": process.sized_supply,
             "process.temperature": process.trimmed_temperature,
         }
-        return Crossbar({**values, **conditions}, files)
+        return self._with_values({**values, **conditions}, files)
 
     @property
     def own_jobs(self) -> list[CharacterizationJob]:
@@ -238,7 +250,7 @@ class Crossbar(Architecture):
         """Whether its simulated cells have selectors, or are a user's subcircuit."""
         return any(blocks.column.subcircuit for blocks in self.blocks)
 
-    def _circuits(self, bank_index: int, models: Models) -> Circuits:
+    def circuits(self, bank_index: int, models: Models) -> Circuits:
         """Return all that goes into making one bank of a chip."""
         faults = self.faults
         if bank_index >= len(self.plans[0].banks):
@@ -258,16 +270,21 @@ class Crossbar(Architecture):
         assert isinstance(tia, AmplifierModel | IdealAmplifier)
         assert isinstance(adc, ConverterModel | None)
         readout = self.settings.readout
+        when_trimmed = self._when_trimmed.circuits(bank_index, models) if self._when_trimmed else None
+        if isinstance(adc, FlashModel) and readout.calibration == "trim":
+            earlier_adc = when_trimmed.adc if when_trimmed else adc
+            assert isinstance(earlier_adc, FlashModel)
+            adc = trimmed_flash(adc, earlier_adc, readout.trim_bits)
         return replace(
             circuits,
-            column=column,
+            column=with_load_feedback(column, tia, self.banks[bank_index].layout),
             tia=tia,
             sacs=tuple(sac for sac in sacs if isinstance(sac, AmplifierModel)),
             adc=adc,
             thermal_noise=self.settings.cell.thermal_noise,
             calibration=readout.calibration,
             trim_bits=readout.trim_bits if readout.calibration == "trim" else 0,
-            when_trimmed=self._when_trimmed._circuits(bank_index, models) if self._when_trimmed else None,
+            when_trimmed=when_trimmed,
         )
 
     def trial_point(self, models: Models) -> TrialPoint:
@@ -277,7 +294,7 @@ class Crossbar(Architecture):
         experiment = Experiment(
             scheme=self.scheme,
             design=self.design,
-            circuits=tuple(self._circuits(index, models) for index in range(len(self.banks))),
+            circuits=tuple(self.circuits(index, models) for index in range(len(self.banks))),
             seed=settings.seed,
             decryptions_per_chip=settings.decryptions_per_chip,
             policy=settings.retry.policy,
@@ -307,7 +324,7 @@ class Crossbar(Architecture):
     def evidence(self, models: Models, depth: float, validated_depth: float) -> Columns:
         tails = [model.tail for model in models.values() if model.tail]
         fitted_depth = min((tail.checked_to_sigma for tail in tails if tail.checked_to_sigma), default=0.0)
-        if any(job.imported for job in models):
+        if any(model.origin != "ngspice" for model in models.values()):
             fitted_depth = 0.0  # ngspice has checked nothing of another simulator's samples.
         checked_depth = max(fitted_depth, validated_depth)
         return {
@@ -380,7 +397,7 @@ class Crossbar(Architecture):
 
     @property
     def is_priced_from_datasheets(self) -> bool:
-        return self.fitted and self.settings.cost.energies == "ngspice"
+        return self.fitted and self.settings.cost.energies != "components"
 
     @property
     def cost_inputs(self) -> object:
@@ -400,6 +417,8 @@ class Crossbar(Architecture):
             values["tia.swing"] = [drive.swing for drive in drives]
             values["tia.settling_time"] = [drive.window.start for drive in drives]
             values["tia.feedback_resistance"] = [drive.tia.feedback_resistance for drive in drives]
+            if integrators := [drive.tia for drive in drives if isinstance(drive.tia, Integrator)]:
+                values["tia.integration_capacitance"] = [it.capacitance for it in integrators]
         return values
 
     def deck(self, block: str) -> str | None:
@@ -415,5 +434,9 @@ class Crossbar(Architecture):
     def warnings(self) -> Iterator[str]:
         return crossbar_warnings.design_warnings(self)
 
-    def cost_warnings(self, case: str) -> Iterator[str]:
-        return crossbar_warnings.cost_warnings(self, case)
+    def model_warnings(self, models: Models) -> Iterator[str]:
+        return crossbar_warnings.model_warnings(self, models) if self.fitted else iter(())
+
+    def cost_warnings(self, figures: MeasuredFigures) -> Iterator[str]:
+        yield from crossbar_warnings.cost_warnings(self)
+        yield from crossbar_costs.circuit_warnings(self, figures)

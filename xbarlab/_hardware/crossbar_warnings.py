@@ -5,9 +5,14 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from device_models.shapes import goes_negative
+from error_models.amplifier import AmplifierModel
+from error_models.column import ColumnModel
+from pyspice_flows.benches.adc import ComparatorBench
+from saber_link.chip.load_feedback import MOST_FEEDBACK, NOTABLE_FEEDBACK, load_feedback
 from saber_link.mapping.adc_sizing import USUAL_ADC_BITS
+from xbarlab._campaign.keys import DEFAULTS
 from xbarlab._hardware.blocks.adc import SarAdcJob, UserAdcJob
-from xbarlab._hardware.blocks.job import CharacterizationJob
+from xbarlab._hardware.blocks.job import CharacterizationJob, Models
 
 if TYPE_CHECKING:
     from xbarlab._hardware.crossbar import Crossbar
@@ -72,7 +77,8 @@ def _significant_read_warnings(crossbar: "Crossbar") -> Iterator[str]:
 def _adc_reference_warnings(crossbar: "Crossbar") -> Iterator[str]:
     for blocks in crossbar.blocks:
         adc = blocks.adc.bench.adc
-        if adc.reference > 2 * blocks.tia.bench.drive.swing:
+        last_amplifier = (blocks.sacs or (blocks.tia,))[-1]
+        if adc.reference > 2 * last_amplifier.bench.drive.swing:
             yield (
                 f"its {adc.bits}-bit ADC has a reference of {adc.reference:.3g} V, beyond the TIA's swing: "
                 "a code is adc.step cells whatever the width, so spare bits add only range and capacitance"
@@ -93,6 +99,13 @@ def _tia_rail_warnings(crossbar: "Crossbar") -> Iterator[str]:
 def _unused_swing_warnings(crossbar: "Crossbar") -> Iterator[str]:
     keys = crossbar.settings.tia
     if keys.feedback_resistance != "auto" or keys.sized_for == "read":
+        return
+    if crossbar.settings.readout.sensing == "integrating":
+        if not crossbar.has_selectors and len(crossbar.banks[0].layout.groups) > 1:
+            yield (
+                "without selectors, the cells of all rows drain the integrator and shrink its LSB; "
+                'set cell.selector = "transistor"'
+            )
         return
     used_share = max(
         bank.layout.max_counts.max() / blocks.tia.bench.drive.full_scale
@@ -135,6 +148,20 @@ def _subcircuit_warnings(crossbar: "Crossbar") -> Iterator[str]:
             yield "your ADC is taken to load its amplifier as our DAC would; state adc.input_capacitance"
 
 
+def _comparator_warnings(crossbar: "Crossbar") -> Iterator[str]:
+    keys = crossbar.settings.adc
+    bench = crossbar.blocks[0].adc.bench
+    is_derived = isinstance(bench, ComparatorBench) and bench.derives_noise
+    if keys.comparator_noise == "auto" and not is_derived:
+        noise = DEFAULTS["adc.comparator_noise"]
+        yield f'adc.comparator_noise = "auto" needs a latch of transistors, so it is taken as {noise:g} V'
+    elif is_derived and keys.comparator_noise not in ("auto", DEFAULTS["adc.comparator_noise"]):
+        yield "a latch has the noise of its own transistors here, so adc.comparator_noise does not set it"
+    has_users_comparators = keys.subcircuit and keys.architecture == "flash"
+    if has_users_comparators and keys.input_capacitance == "auto":
+        yield "your comparators are taken to load the readout as our latch would; state adc.input_capacitance"
+
+
 def design_warnings(crossbar: "Crossbar") -> Iterator[str]:
     """Yield the warnings about a crossbar's cells, converters and amplifiers."""
     if crossbar.is_conjecture:
@@ -145,6 +172,7 @@ def design_warnings(crossbar: "Crossbar") -> Iterator[str]:
     yield from _significant_read_warnings(crossbar)
     if crossbar.design.real_adc:
         yield from _adc_reference_warnings(crossbar)
+        yield from _comparator_warnings(crossbar)
     if crossbar.real_tia:
         yield from _tia_rail_warnings(crossbar)
     if crossbar.real_tia and crossbar.design.real_adc:
@@ -156,7 +184,25 @@ def design_warnings(crossbar: "Crossbar") -> Iterator[str]:
         )
 
 
-def cost_warnings(crossbar: "Crossbar", case: str) -> Iterator[str]:
+def model_warnings(crossbar: "Crossbar", models: Models) -> Iterator[str]:
+    """Yield the warnings about a readout that lets its bit line move further than the models follow."""
+    for bank, blocks in zip(crossbar.banks, crossbar.blocks, strict=True):
+        column = models.get(blocks.column)
+        tia = models.get(blocks.tia)
+        if not (isinstance(column, ColumnModel) and isinstance(tia, AmplifierModel)):
+            continue
+        feedback = load_feedback(column, tia, bank.layout)
+        effect = f"its bit line moves enough to take back {feedback:.0%} of a cell's error"
+        if feedback > MOST_FEEDBACK:
+            yield f"{effect}, and the models follow that only up to {MOST_FEEDBACK:.0%}; lower tia.swing"
+        elif feedback > NOTABLE_FEEDBACK and (crossbar.faults or blocks.column.bench.circuit.nonlinearity):
+            yield (
+                f"{effect}. The models follow that for linear cells that neither stick nor drift, so its "
+                "failure rates are approximate"
+            )
+
+
+def cost_warnings(crossbar: "Crossbar") -> Iterator[str]:
     """Yield the warnings about how a crossbar is priced."""
     settings = crossbar.settings
     if settings.adc.precision == "modulo-published":
@@ -171,9 +217,17 @@ def cost_warnings(crossbar: "Crossbar", case: str) -> Iterator[str]:
             f"{pdk.description.name} at {pdk.description.node_nm:g} nm; give that process's figures and "
             "cost.node_nm, or take the costs as those of another process"
         )
+    if settings.cost.energies == "circuit" and not crossbar.fitted:
+        yield "the ideal model has no circuits, so it is priced from the component figures"
+    has_new_readout = settings.readout.sensing == "integrating" or settings.adc.architecture == "flash"
+    if has_new_readout and settings.cost.energies != "circuit":
+        yield (
+            'the component figures are those of a TIA and a SAR ADC; set cost.energies = "circuit" to price '
+            "an integrator or a flash ADC"
+        )
     is_all_transistors = any(blocks.tia.subcircuit and blocks.adc.subcircuit for blocks in crossbar.blocks)
     if settings.cost.energies == "ngspice" and not is_all_transistors:
         yield (
-            f"case {case!r}: ngspice gives energies only for columns and transistor-level "
-            "blocks, so the others keep their component figures; see ngspice_energies in costs.csv"
+            "ngspice gives energies only for columns and transistor-level blocks, so the others keep their "
+            "component figures; see ngspice_energies in costs.csv"
         )

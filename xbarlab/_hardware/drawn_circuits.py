@@ -52,7 +52,12 @@ def interface_of(table: str, settings: Settings, subcircuit: Subcircuit) -> Inte
     if table == "adc":
         is_whole = "code" in roles or "code" in subcircuit.pins
         return interfaces.WHOLE_ADC if is_whole else interfaces.COMPARATOR
-    return interfaces.OP_AMP if table == "tia" and settings.tia.opamp else interfaces.TIA
+    if table == "tia" and settings.tia.opamp:
+        return interfaces.OP_AMP
+    has_reset = table == "tia" and ("reset" in roles or "reset" in subcircuit.pins)
+    return (
+        interfaces.INTEGRATOR if has_reset and settings.readout.sensing == "integrating" else interfaces.TIA
+    )
 
 
 def _with_our_pins(table: str, subcircuit: Subcircuit, wiring: Wiring) -> Subcircuit:
@@ -71,9 +76,11 @@ def _with_our_pins(table: str, subcircuit: Subcircuit, wiring: Wiring) -> Subcir
     )
 
 
-def _tia_around(op_amp: Subcircuit) -> Subcircuit:
+def _with_feedback(op_amp: Subcircuit, sensing: str) -> Subcircuit:
     name = op_amp.name.removesuffix("_tia") + WITH_FEEDBACK
-    feedback = around_op_amp(name, op_amp.name, op_amp.defaults)
+    feedback = around_op_amp(
+        "op_amp_integrator" if sensing == "integrating" else "op_amp_tia", name, op_amp.name, op_amp.defaults
+    )
     return replace(op_amp, name=name, text=f"{op_amp.text}\n{feedback}")
 
 
@@ -92,4 +99,4 @@ def drawn_subcircuit(table: str, settings: Settings, file: SpiceFile, pdk: Pdk |
         return subcircuit
     wiring = Wiring(interface_of(table, settings, subcircuit), keys.pins, keys.bias, adds_selector)
     subcircuit = _with_our_pins(table, subcircuit, wiring)
-    return _tia_around(subcircuit) if is_op_amp else subcircuit
+    return _with_feedback(subcircuit, settings.readout.sensing) if is_op_amp else subcircuit

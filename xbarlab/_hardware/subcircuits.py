@@ -4,10 +4,11 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 
+from netlists import interfaces
 from netlists.column import CompactState
 from netlists.process import Process
 from netlists.subcircuit import Subcircuit
-from netlists.tia import AmplifierCircuit, Hold, OpAmp
+from netlists.tia import AmplifierCircuit, Hold, OpAmp, ResetSwitch
 from xbarlab._base.errors import CampaignError
 from xbarlab._base.values import nearest_spelling
 from xbarlab._campaign.schema import Settings
@@ -17,6 +18,8 @@ from xbarlab._readers.spice_files import SpiceFile, UserFile
 
 _BEHAVIOURAL_SWING_VOLTS = 0.6
 _SWING_SHARE_OF_SUPPLY = 0.35
+_PASSIVE_SWING_SHARE = 0.3125
+"""This share of the read voltage lets a full read raise the bit line by a quarter of that voltage."""
 _BEHAVIOURAL_SETTLING_SECONDS = 2e-9
 _TRANSISTOR_SETTLING_SECONDS = 4e-9
 _SETTLING_TIME_CONSTANTS = 10
@@ -91,6 +94,18 @@ def _compact_state(settings: Settings, cell: Subcircuit | None) -> CompactState 
     return CompactState(parameter, lowest, highest)
 
 
+def _has_reset_pin(integrator: Subcircuit | None) -> bool:
+    """Return whether we reset a user's integrator. One that times its own reset is read as a TIA is."""
+    assert integrator
+    has_pins_of_tia = len(integrator.pins) == len(interfaces.TIA.roles)
+    if has_pins_of_tia and not integrator.is_clocked:
+        raise CampaignError(
+            f'{integrator.origin}: readout.sensing is "integrating", but nothing resets {integrator.name}. '
+            f"Give it the pins `{' '.join(interfaces.INTEGRATOR.roles)}`, or name its reset in tia.pins"
+        )
+    return not has_pins_of_tia
+
+
 class CircuitChoices:
     """The circuits that a point's blocks are built from, before they are sized.
 
@@ -101,7 +116,10 @@ class CircuitChoices:
         has_user_cell: Whether that subcircuit is a whole cell.
         nonlinearity: That of our own cell. A user's cell brings its own.
         adc: The subcircuit of a comparator or of a whole converter, or None.
-        swing: The largest output of an amplifier, in volts.
+        is_passive: Whether each column has our own integrator, which has no amplifier.
+        has_reset: Whether each column has an integrator that we reset, ours or a user's.
+        swing: The largest output of a column's amplifier, in volts.
+        sac_swing: The same for a SAC's.
         settling_time: The time after which an amplifier's output is averaged, in seconds.
         tia: The amplifier of each column.
         sac: The amplifier of each SAC, which is the TIA's unless the campaign names another.
@@ -121,14 +139,36 @@ class CircuitChoices:
         self.adc = self._subcircuit("adc", "strongarm" if settings.adc.level == "transistor" else None)
 
         tia = settings.tia
-        tia_subcircuit = self._subcircuit("tia", "two_stage_tia" if tia.level == "transistor" else None)
+        integrates = settings.readout.sensing == "integrating" and tia.level != "ideal"
+        built_in = "passive_integrator" if integrates else "two_stage_tia"
+        tia_subcircuit = self._subcircuit("tia", built_in if tia.level == "transistor" else None)
+        self.is_passive = integrates and not (tia_subcircuit and tia_subcircuit.origin)
+        self.has_reset = self.is_passive or (integrates and _has_reset_pin(tia_subcircuit))
         self.swing = self._swing(tia_subcircuit)
         self.settling_time = self._settling_time(tia_subcircuit)
-        opamp = OpAmp(tia.gain, tia.bandwidth, self.swing, tia.offset_sigma, tia.noise_density)
-        self.tia = self._amplifier(tia_subcircuit or opamp)
-        self.sac = self._amplifier(self._subcircuit("sac", inherited=tia_subcircuit) or opamp)
+        if self.is_passive:
+            self.tia = replace(
+                self._amplifier(tia_subcircuit or ResetSwitch(tia.offset_sigma)), inverts=False
+            )
+        else:
+            self.tia = self._amplifier(tia_subcircuit or self._op_amp(self.swing))
 
-    def process(self, core: Subcircuit | OpAmp | None) -> Process:
+        self.sac_swing = self.swing
+        if self.has_reset:  # A SAC sums in a TIA, whatever senses the columns.
+            sac_subcircuit = self._sac_after_integrators()
+            self.sac_swing = self._usual_swing(sac_subcircuit)
+        else:
+            sac_subcircuit = self._subcircuit("sac", inherited=tia_subcircuit)
+        self.sac = self._amplifier(sac_subcircuit or self._op_amp(self.sac_swing))
+
+    def _sac_after_integrators(self) -> Subcircuit | None:
+        return self._subcircuit("sac", "two_stage_tia" if self._settings.tia.level == "transistor" else None)
+
+    def _op_amp(self, swing: float) -> OpAmp:
+        keys = self._settings.tia
+        return OpAmp(keys.gain, keys.bandwidth, swing, keys.offset_sigma, keys.noise_density)
+
+    def process(self, core: Subcircuit | OpAmp | ResetSwitch | None) -> Process:
         """Return the process of a block. One without a subcircuit depends on the temperature alone."""
         return self.models.process(core if isinstance(core, Subcircuit) else None)
 
@@ -140,7 +180,12 @@ class CircuitChoices:
     def _swing(self, tia_subcircuit: Subcircuit | None) -> float:
         if self._settings.tia.swing != "auto":
             return self._settings.tia.swing
-        if tia_subcircuit:
+        if self.is_passive:
+            return _PASSIVE_SWING_SHARE * self._settings.array.read_voltage
+        return self._usual_swing(tia_subcircuit)
+
+    def _usual_swing(self, subcircuit: Subcircuit | None) -> float:
+        if subcircuit:
             return _SWING_SHARE_OF_SUPPLY * self._settings.process.sized_supply
         return _BEHAVIOURAL_SWING_VOLTS
 
@@ -148,19 +193,21 @@ class CircuitChoices:
         keys = self._settings.tia
         if keys.settling_time != "auto":
             return keys.settling_time
-        if tia_subcircuit and keys.level != "ideal":
+        if tia_subcircuit and keys.level != "ideal" and not self.is_passive:
             return _TRANSISTOR_SETTLING_SECONDS
         return _BEHAVIOURAL_SETTLING_SECONDS
 
-    def _amplifier(self, core: OpAmp | Subcircuit) -> AmplifierCircuit:
+    def _amplifier(self, core: OpAmp | ResetSwitch | Subcircuit) -> AmplifierCircuit:
         if self._settings.tia.level == "ideal":
             return AmplifierCircuit(None, process=self.process(None))
         keys = self._settings.hold
         hold = Hold(keys.gain_error, keys.offset_sigma, keys.capacitance)
         amplifier = AmplifierCircuit(core, hold, self.process(core))
-        if self._settings.tia.opamp and isinstance(core, Subcircuit) and core.name.endswith(WITH_FEEDBACK):
+        if not (isinstance(core, Subcircuit) and core.origin):
+            return amplifier
+        if self._settings.tia.opamp and core.name.endswith(WITH_FEEDBACK):
             return replace(amplifier, feedback_time=self.settling_time / _SETTLING_TIME_CONSTANTS)
-        return amplifier
+        return replace(amplifier, inverts=self._settings.tia.inverts)
 
     def _built_in_subcircuit(self, name: str) -> Subcircuit:
         """Return one of our own circuits, with the parameters that suit the PDK."""

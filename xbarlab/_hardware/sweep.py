@@ -199,8 +199,17 @@ def expand(campaign: Campaign) -> Sweep:
             else:
                 points.append(Point(case, point_id, swept, values, architecture, is_typical))
     if not points:
-        raise CampaignError(f"{campaign.origin}: no point of it can exist: {skipped[0]['reason']}")
+        scope = "no point of it can exist: " if len(skipped) > 1 else ""
+        raise CampaignError(f"{campaign.origin}: {scope}{skipped[0]['reason']}")
     return Sweep(campaign, points, skipped, _varied_keys(campaign, cases.values()))
+
+
+def only_point(campaign: Campaign) -> Point:
+    """Return the point of a campaign that has no cases, or raise CampaignError if it sweeps a key."""
+    if axes := _axes(campaign.base):
+        raise CampaignError(f"{campaign.origin}: {next(iter(axes))} must be one value, and not a list")
+    (point,) = expand(campaign).points
+    return point
 
 
 def require_physical(sweep: Sweep) -> None:

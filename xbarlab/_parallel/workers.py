@@ -26,13 +26,25 @@ class _FinishedPiece(NamedTuple):
     size: int
 
 
+class MemoryCache(dict[object, bytes]):
+    """The finished pieces of work of a program that has no results folder."""
+
+    def put(self, key: object, data: bytes) -> None:
+        """Store a finished piece of work."""
+        self[key] = data
+
+
 class Workers:
     """Gets the results of tasks from a cache, or else from a pool, and shows a bar if ``progress`` is set."""
 
-    def __init__(self, cache: Cache, pool: Pool, progress: bool) -> None:
+    def __init__(self, cache: Cache | MemoryCache, pool: Pool, progress: bool) -> None:
         self._cache = cache
         self.pool = pool
         self._shows_progress = progress
+
+    def without_progress(self) -> "Workers":
+        """Return workers of the same pool and cache that show no bar."""
+        return Workers(self._cache, self.pool, progress=False)
 
     def complete(self, label: str, tasks: Sequence[Task]) -> dict[str, bytes]:
         """Return the result of every piece of these tasks, by its key. ``label`` names the progress bar."""

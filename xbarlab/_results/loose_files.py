@@ -4,12 +4,21 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
+from error_models.exports.portable import Portable
+from error_models.exports.targets import TARGETS
 from xbarlab._base.errors import CampaignError
 from xbarlab._results.cache import write_atomically
 from xbarlab._results.contents import new_archive, require_folder
+from xbarlab._results.csv_files import to_csv
 
 _SIGNATURE = re.compile(rb'exported by xbarlab|"fitted_models"|<title>[^<]*xbarlab')
 """Every export and report, except a CSV file, holds one of these."""
+
+
+def export_files(model: Portable, target: str) -> dict[str, bytes]:
+    """Return the files that hold a model for one of the ``TARGETS``, by their names."""
+    contents = TARGETS[target](model)
+    return {name: it.encode() if isinstance(it, str) else to_csv(it) for name, it in contents.items()}
 
 
 def _is_ours(name: str, earlier_data: bytes, new_data: bytes) -> bool:

@@ -19,6 +19,8 @@ TAILS_METHOD = "tails method"
 """This input is the method of ``tails``, with the width and the time limit of importance sampling."""
 SEARCH_TARGET = "search target"
 """This input is the target that ``search`` was given, with the cost that it minimizes."""
+SIZING_TARGET = "sizing target"
+"""This input is the same for ``size``."""
 SPEC_LIMITS = "specs"
 """This input is the campaign's ``[specs]``."""
 CELLS = "cells"
@@ -27,7 +29,7 @@ CELLS = "cells"
 TAILS_WITH_TARGET = "tails --max-failure"
 """This counts as a command of its own, since it makes more than a plain ``tails`` does."""
 CHECK_OF_COSTS = "check with a spec on a cost"
-_CHECK_COMMANDS = ("check", CHECK_OF_COSTS)
+_CHECK_COMMANDS = ("check", CHECK_OF_COSTS, "size")
 _TAILS_COMMANDS = ("tails", TAILS_WITH_TARGET, *_CHECK_COMMANDS)
 _CAMPAIGN_COMMANDS = ("run", *_TAILS_COMMANDS, "cost", "search", "characterize", "validate", "budget")
 
@@ -108,13 +110,19 @@ TOLERANCE = Artifact(
     commands=(TAILS_WITH_TARGET,),
     inputs=(DESIGN, MODELS, TOLERANCE_TARGET),
 )
-COSTS = Artifact("costs", files=("costs.csv",), commands=("cost", "search", CHECK_OF_COSTS))
-COST_PLOT = Artifact("cost plot", files=("costs.png", "costs.svg"), commands=("cost",))
+COSTS = Artifact("costs", files=("costs.csv",), commands=("cost", "search", "size", CHECK_OF_COSTS))
+COST_PLOT = Artifact("cost plot", files=("costs.png", "costs.svg"), commands=("cost", "size"))
 SEARCH = Artifact(
     "search",
     files=("pareto.csv", "candidates.csv", "confirmation.csv", "best.toml", "pareto.png", "pareto.svg"),
     commands=("search",),
     inputs=(DESIGN, MODELS, COUNTS, SEARCH_TARGET),
+)
+SIZING = Artifact(
+    "sizing",
+    files=("sized.toml", "sizes.csv", "allocation.csv", "certificate.csv"),
+    commands=("size",),
+    inputs=(DESIGN, MODELS, SIZING_TARGET),
 )
 OVERVIEW = Artifact(
     "overview",
@@ -159,6 +167,7 @@ ARTIFACTS = (
     COSTS,
     COST_PLOT,
     SEARCH,
+    SIZING,
     OVERVIEW,
     PAGE,
     FAILED_DECK,

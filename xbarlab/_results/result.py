@@ -1,5 +1,6 @@
 """Reads a results folder back, as a manifest and a table for each of its CSV files."""
 
+import html
 import json
 import os
 from dataclasses import dataclass, field
@@ -16,6 +17,7 @@ from xbarlab._results.registry import MANIFEST
 
 FORMAT_VERSION = 1
 """This version of a folder's format is the one that is written, and the only one that is read."""
+_NOTEBOOK_ROWS = 20
 TABLES = {
     "curves": (
         "retries",
@@ -44,6 +46,9 @@ TABLES = {
     "pareto": ("latency_s", "energy_j", "area_mm2", "log2_failure_rate", "best"),
     "candidates": ("log2_computed_rate", "log2_failure_rate", "verdict"),
     "confirmation": ("retries", "failure_rate", "computed_rate", "confirmed"),
+    "sizes": ("key", "value", "unit", "start", "at_bound"),
+    "allocation": ("block", "quantity", "allowed", "unit", "variance_share"),
+    "certificate": ("failure_rate", "confirmed", "log2_target"),
 }
 """These are the tables that a folder can hold, each with the columns that its readers rely on."""
 
@@ -92,6 +97,9 @@ class Result:
         pareto: The designs of a search that no other beats on every cost and on failure rate.
         candidates: The designs that a search checked, cheapest first, each with its verdict.
         confirmation: The estimated rates of a search's best design, beside its computed ones.
+        sizes: The value that ``size`` found for each key, with its bounds.
+        allocation: The errors that each block of that design may have, and what they cost.
+        certificate: That design's estimated rate after all retries, and whether it meets its target.
     """
 
     folder: Path
@@ -114,6 +122,20 @@ class Result:
     pareto: pd.DataFrame = field(repr=False, default_factory=pd.DataFrame)
     candidates: pd.DataFrame = field(repr=False, default_factory=pd.DataFrame)
     confirmation: pd.DataFrame = field(repr=False, default_factory=pd.DataFrame)
+    sizes: pd.DataFrame = field(repr=False, default_factory=pd.DataFrame)
+    allocation: pd.DataFrame = field(repr=False, default_factory=pd.DataFrame)
+    certificate: pd.DataFrame = field(repr=False, default_factory=pd.DataFrame)
+
+    def _repr_html_(self) -> str:
+        """Return what a notebook shows: its warnings, and each of its tables under a folded heading."""
+        parts = [f"<p>The results in <code>{html.escape(str(self.folder))}</code></p>"]
+        parts += [f"<p>Warning: {html.escape(text)}</p>" for text in self.manifest["warnings"]]
+        for name in TABLES:
+            table: pd.DataFrame = getattr(self, name)
+            if not table.empty:
+                rows = table.drop(columns=["campaign", "point_id"]).to_html(max_rows=_NOTEBOOK_ROWS)
+                parts.append(f"<details><summary>{name}, {len(table):,} rows</summary>{rows}</details>")
+        return "".join(parts)
 
 
 def read_table(path: Path) -> pd.DataFrame:

@@ -1,12 +1,14 @@
-"""Puts the results of ``cost`` and ``search`` into words, for both the HTML report and the console."""
+"""Puts the results of ``cost``, ``search`` and ``size`` into words, for the report and the console."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Hashable, Mapping
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from xbarlab._results.result import Result
 from xbarlab._views.labels import (
+    APPROXIMATE_NOTE,
     computed_rate_text,
     has_interval,
     interval_text,
@@ -51,6 +53,20 @@ def cost_rows(result: Result, costs: pd.DataFrame) -> list[CostRow]:
     return rows
 
 
+def cost_notes(costs: pd.DataFrame) -> list[str]:
+    """Return the sentences that explain the marks in a table of these rows."""
+    if costs.empty:
+        return []
+    notes = []
+    if "quoted" in costs:
+        notes.append("Some figures are quoted from papers; see quoted, inferred and source in costs.csv.")
+    for distribution in costs.loc[costs["extrapolated"], "tail_law"].unique():
+        notes.append(f"* This rate assumes {distribution}, beyond what ngspice has checked.")
+    if any(map(is_approximate, costs.to_dict("records"))):
+        notes.append(f"? {APPROXIMATE_NOTE}")
+    return notes
+
+
 def certificate_text(result: Result) -> str:
     """Return, in a few sentences, how a search's best design was checked and what its rate still rests on."""
     (best,) = result.pareto[result.pareto["best"]].to_dict("records")
@@ -59,7 +75,11 @@ def certificate_text(result: Result) -> str:
     if not (has_interval(check) and check["confirmed"]):
         rate = computed_rate_text(best["log2_failure_rate"])
         return f"NOT CONFIRMED: its rate of {rate} is only computed, and rests on {best['tail_law']}."
+    return _confirmed_text(check)
 
+
+def _confirmed_text(check: Mapping[Hashable, Any]) -> str:
+    """Return the estimated rate of a design that is confirmed, and what that still rests on."""
     confirmed = f"Confirmed by {check['method']} at its own settings"
     if not check["failures"]:
         return (
@@ -96,3 +116,23 @@ def best_design_text(result: Result) -> str:
         f"The cheapest design that fails at most {target} is: {name}. "
         f"It takes {energy}, {latency} and {area} mm². {certificate_text(result)}"
     )
+
+
+def is_certified(result: Result) -> bool:
+    """Return whether a sized design is shown to meet its target and its specs."""
+    return not result.certificate.empty and bool(result.certificate["confirmed"].all())
+
+
+def sized_design_text(result: Result) -> str:
+    """Return what ``size`` found in a few sentences, or nothing if the result is not from that command."""
+    if result.sizes.empty:
+        return ""
+    costs = result.costs
+    energy = _figure_text(costs["energy_j"].max(), "J")
+    latency = _figure_text(costs["latency_s"].max(), "s")
+    takes = f"takes {energy}, {latency} and {_figure_text(costs['area_mm2'].max())} mm²"
+    if is_certified(result):
+        (check,) = result.certificate.to_dict("records")
+        return f"The sized design {takes}. {_confirmed_text(check)}"
+    rate = computed_rate_text(costs["log2_failure_rate"].max())
+    return f"NOT CERTIFIED: the closest design {takes}, at a computed rate of {rate}. The warnings say why."

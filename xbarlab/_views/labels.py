@@ -23,7 +23,20 @@ COLOURS = (BLUE, ORANGE, GREEN, PINK, AMBER, SKY)
 """These are Okabe and Ito's colours, which stay apart for colour-blind readers."""
 
 APPROXIMATE_NOTE = "May be far off; the column `approximate` says why."
+EXTRAPOLATED_NOTE = (
+    "The smallest computed rates take rare errors to follow the same distributions as common ones, "
+    "beyond what ngspice has checked."
+)
 
+_SIGMA_NAMES = {
+    "cell.read_sigma": "read variation",
+    "cell.programming_sigma": "programming variation",
+    "cell.sigma_scale": "factor on the cells' sigmas",
+    "tia.noise_sigma": "TIA noise",
+    "sac.weight_sigma": "SAC weight variation",
+    "gate.memristor_sigma": "memristor variation",
+    "gate.transistor_sigma": "transistor variation",
+}
 _KEY_TITLES = {
     "cell.read_sigma": "Cell read variation, σ/G",  # noqa: RUF001
     "cell.programming_sigma": "Cell programming variation, σ/G",  # noqa: RUF001
@@ -41,7 +54,7 @@ _PART_NAMES = {
     "flag": "flips",
     "write": "writes",
 }
-_UNITS_WITH_PREFIXES = ("s", "J", "V", "Hz", "Ω")
+_UNITS_WITH_PREFIXES = ("s", "J", "V", "Hz", "Ω", "F", "C")
 _PLAIN_NUMBER = re.compile(r"\d[\d.]*(e[-+]?\d+)?")
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _LOG2_LEAST_RATE = -1000
@@ -58,6 +71,11 @@ def printable(name: str) -> str:
 def part_text(part: str) -> str:
     """Return what a reader calls a part of the chip that the tables name."""
     return _PART_NAMES.get(part, part)
+
+
+def sigma_name(key: str) -> str:
+    """Return what a sentence calls a sigma's key."""
+    return _SIGMA_NAMES.get(key, key)
 
 
 def key_title(key: str) -> str:

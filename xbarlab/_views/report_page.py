@@ -20,11 +20,14 @@ from xbarlab._results.contents import Contents
 from xbarlab._results.csv_files import to_csv
 from xbarlab._results.overlay import folder_names, overlay
 from xbarlab._results.result import Result
-from xbarlab._views.answers import find_answers
-from xbarlab._views.cost_text import COST_HEADERS, best_design_text, cost_rows
+from xbarlab._views.answers import comparisons, find_answers
+from xbarlab._views.circuit_names import circuit_names, worded_warnings
+from xbarlab._views.cost_text import COST_HEADERS, best_design_text, cost_notes, cost_rows, sized_design_text
 from xbarlab._views.figures.fits import fit_figure
 from xbarlab._views.figures.render import costs_figure, images_of, render_figures
-from xbarlab._views.labels import is_approximate, value_text
+from xbarlab._views.figures.shares import budget_figure, has_retried_trials, retry_figure
+from xbarlab._views.labels import are_approximate, is_approximate, retry_limit_text, value_text
+from xbarlab._views.subject import subject_text
 from xbarlab._views.verdict import HEADERS as SPEC_HEADERS
 from xbarlab._views.verdict import spec_lines, verdict_text
 
@@ -42,18 +45,65 @@ class _SectionPlan(NamedTuple):
     table_names: tuple[str, ...]
     commands: str
     """The commands that make those tables."""
+    introduction: str
 
 
 _SECTION_PLANS = (
-    _SectionPlan("Specs", ("specs",), "check"),
-    _SectionPlan("Failure curves", ("curves", "tails", "causes", "tolerance"), "run or tails"),
-    _SectionPlan("Retries", ("retries", "summary", "spread"), "run"),
-    _SectionPlan("Error budget", ("limits", "budget"), "run or budget"),
-    _SectionPlan("Block data sheets", ("ranges", "datasheet"), "characterize"),
-    _SectionPlan("Fits", ("fit",), "characterize"),
-    _SectionPlan("Validation", ("validation",), "validate"),
-    _SectionPlan("Costs", ("costs", "pareto", "candidates", "confirmation"), "cost or search"),
+    _SectionPlan("Specs", ("specs",), "check", "This is each spec's value at each corner."),
+    _SectionPlan(
+        "Failure rates",
+        ("curves", "tails", "causes", "tolerance"),
+        "run or tails",
+        "An operation fails if its result is still wrong after its last retry. Rates in curves.csv are "
+        "counted in trials, and those in tails.csv are computed, and so reach far lower.",
+    ),
+    _SectionPlan(
+        "Retries",
+        ("retries", "summary", "spread"),
+        "run",
+        "A check finds a wrong result, and the chip then tries again. Each bar is a setting at which that "
+        "happened, with the mean number of attempts at its right.",
+    ),
+    _SectionPlan(
+        "Error budget",
+        ("limits", "budget"),
+        "run or budget",
+        "Each bar shows where a design's analog error comes from, with the whole error at its right. "
+        "One LSB is the current of one ON cell, and an error of half an LSB is a misread.",
+    ),
+    _SectionPlan(
+        "Block data sheets",
+        ("ranges", "datasheet"),
+        "characterize",
+        "Waveforms are of one circuit without variation, and spreads are over its Monte Carlo samples.",
+    ),
+    _SectionPlan(
+        "Fits",
+        ("fit",),
+        "characterize",
+        "Each model is compared with samples that it was not fitted to. An rms error below 0.02 LSB is good.",
+    ),
+    _SectionPlan(
+        "Validation",
+        ("validation",),
+        "validate",
+        "The blocks are chained in one ngspice circuit, and compared with their models on new reads.",
+    ),
+    _SectionPlan(
+        "Costs",
+        ("costs", "pareto", "candidates", "confirmation"),
+        "cost or search",
+        "These are the energy, the time and the area of one operation, with its expected retries.",
+    ),
+    _SectionPlan(
+        "Sizing",
+        ("sizes", "allocation", "certificate"),
+        "size",
+        "These are the values that were found, the errors that each block may have, and the final check.",
+    ),
 )
+_LEAD_PLOTS = {"Failure rates": ("curves", "tails"), "Costs": ("pareto", "costs")}
+"""The first of these plots that a page has goes to its top."""
 
 
 class _PageTable(NamedTuple):
@@ -64,6 +114,7 @@ class _PageTable(NamedTuple):
     row_count: int
     header: list[str]
     rows: list[list[str]]
+    has_marks: bool
 
 
 class _PageSection(NamedTuple):
@@ -71,6 +122,7 @@ class _PageSection(NamedTuple):
 
     title: str
     commands: str
+    introduction: str
     image_links: dict[str, str]
     """These are keyed by their captions."""
     tables: list[_PageTable]
@@ -81,7 +133,9 @@ class _PageFolder(NamedTuple):
 
     name: str
     manifest: dict[str, Any]
+    subject: str
     best_design: str
+    warnings: list[str]
     failures: list[str]
     campaign: str
     campaign_link: str
@@ -121,7 +175,10 @@ def _page_table(name: str, table: pd.DataFrame) -> _PageTable:
         if "log2_failure_rate" in entries and is_approximate(record):
             entries["log2_failure_rate"] += " ?"
         rows.append(list(entries.values()))
-    return _PageTable(f"{name}.csv", _data_link("text/csv", to_csv(table)), len(table), header, rows)
+    has_marks = "log2_failure_rate" in header and bool(are_approximate(shown).any())
+    return _PageTable(
+        f"{name}.csv", _data_link("text/csv", to_csv(table)), len(table), header, rows, has_marks
+    )
 
 
 def _stored_images(results: Sequence[Result], *patterns: str) -> dict[str, bytes]:
@@ -151,25 +208,38 @@ def _images_by_section(results: Sequence[Result], combined: Result) -> dict[str,
         "Validation": _stored_images(results, "validation.png"),
     }
     if len(results) == 1:
-        images["Failure curves"] = _stored_images(results, "curves.png", "tails.png")
+        images["Failure rates"] = _stored_images(results, "curves.png", "tails.png")
         images["Costs"] = _stored_images(results, "pareto.png", "costs.png")
     else:
-        images["Failure curves"] = render_figures(combined, ["png"])
+        images["Failure rates"] = render_figures(combined, ["png"])
         images["Costs"] = _overlaid_cost_images(combined)
     if not combined.fit.empty:
-        images["Fits"] = images_of("fit", partial(fit_figure, combined.fit), ["png"])
+        images["Fits"] = images_of("fit", partial(fit_figure, combined.fit, circuit_names(combined)), ["png"])
+    if not (combined.limits.empty and combined.budget.empty):
+        images["Error budget"] = images_of("error budget", partial(budget_figure, combined), ["png"])
+    if has_retried_trials(combined):
+        images["Retries"] = images_of("retries", partial(retry_figure, combined), ["png"])
     return images
 
 
-def _page_sections(results: Sequence[Result], combined: Result) -> list[_PageSection]:
-    images_by_section = _images_by_section(results, combined)
+def _take_lead_image(images_by_section: dict[str, dict[str, bytes]]) -> str:
+    """Take the main plot out of its section, and return a link that holds it, or nothing if there is none."""
+    for section, names in _LEAD_PLOTS.items():
+        images = images_by_section[section]
+        for name in names:
+            for caption in images.keys() & {name, f"{name}.png"}:
+                return _data_link("image/png", images.pop(caption))
+    return ""
+
+
+def _page_sections(images_by_section: dict[str, dict[str, bytes]], combined: Result) -> list[_PageSection]:
     sections = []
     for plan in _SECTION_PLANS:
         images = images_by_section.get(plan.title, {})
         image_links = {caption: _data_link("image/png", png) for caption, png in images.items()}
         tables = {name: getattr(combined, name) for name in plan.table_names}
         page_tables = [_page_table(name, table) for name, table in tables.items() if not table.empty]
-        sections.append(_PageSection(plan.title, plan.commands, image_links, page_tables))
+        sections.append(_PageSection(plan.title, plan.commands, plan.introduction, image_links, page_tables))
     return sections
 
 
@@ -190,7 +260,8 @@ def _failed_simulations(result: Result) -> Iterator[str]:
     for row in models:
         if row["failed"]:
             message = _commonest_message_text(result.folder, row["block"], row["bench_id"])
-            yield f"{row['failed']} of {row['samples']} simulations for {row['model']} failed. {message}"
+            name = circuit_names(result)[row["bench_id"]]
+            yield f"{row['failed']} of {row['samples']} simulations of the {name} failed. {message}"
     for row in result.validation.to_dict("records"):
         if row["block"] == "chain" and row["failed"]:
             yield f"{row['failed']} of {row['reads']} chained runs failed. One said: {row['message']}"
@@ -205,7 +276,9 @@ def _page_folder(result: Result, name: str) -> _PageFolder:
     return _PageFolder(
         name=name,
         manifest=result.manifest,
-        best_design=best_design_text(result),
+        subject=subject_text(result),
+        warnings=worded_warnings(result),
+        best_design=best_design_text(result) or sized_design_text(result),
         failures=list(_failed_simulations(result)),
         campaign=campaign.decode(errors="replace"),
         campaign_link=_data_link("application/toml", campaign),
@@ -227,16 +300,23 @@ def render_report(results: Sequence[Result], max_failure: float | None = None) -
     combined = results[0] if len(results) == 1 else overlay(results)
     names = folder_names(results)
     answers = list(find_answers(combined, max_failure))
+    images_by_section = _images_by_section(results, combined)
+    lead_image = _take_lead_image(images_by_section)
     page = _template().render(
         title=", ".join(names),
         verdict="" if combined.specs.empty else verdict_text(combined),
         spec_lines=[] if combined.specs.empty else spec_lines(combined),
         spec_headers=SPEC_HEADERS,
         answers=answers,
-        # A result with no failure curves leads with its costs instead.
-        costs=[] if answers else cost_rows(combined, combined.costs.head(_MAX_SHOWN_ROWS)),
+        has_retries=any(verdict.retries for answer in answers for verdict in answer.verdicts),
+        comparisons=list(comparisons(answers)),
+        notes=list(dict.fromkeys(note for answer in answers for note in answer.notes)),
+        retry_limit_text=retry_limit_text,
+        costs=cost_rows(combined, combined.costs.head(_MAX_SHOWN_ROWS)),
         cost_headers=COST_HEADERS,
-        sections=_page_sections(results, combined),
+        cost_notes=cost_notes(combined.costs),
+        lead_image=lead_image,
+        sections=_page_sections(images_by_section, combined),
         folders=[_page_folder(result, name) for result, name in zip(results, names, strict=True)],
         version=__version__,
     )

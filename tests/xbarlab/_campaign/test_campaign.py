@@ -126,7 +126,8 @@ def test_values_as_people_write_them(key, spellings, value):
         ("[[case]]\nname = 'a'\n[[case]]\nname = 'a'", "two cases"),
         ("[[case]]\nname = 'a'\ntia.gian = 3", r"case 'a': unknown key 'tia\.gian'"),
         ("format_version = 2", "format_version is 2"),
-        ("cell.r_off = 10", r"no point of it can exist: cell\.r_off"),
+        ("cell.r_off = 10", r"cell\.r_off \(10\) must be above"),
+        ("cell.r_off = [10, 20]", r"no point of it can exist: cell\.r_off"),
         (f"seed = {list(range(101))}\nretry.max = {list(range(101))}", "10,201 points"),
     ],
 )

@@ -73,7 +73,7 @@ def test_the_command_narrows_its_intervals_as_asked_and_says_what_fails():
     assert result.causes.groupby(["point_id", "kind"])["share"].sum().tolist() == pytest.approx(
         [1] * 4, abs=0.01
     )
-    assert re.search(r"(?s)±0\.\d bit.*With no retry.*cell reads \(100%\)", done.stdout)
+    assert re.search(r"±0\.\d bit.*With no retry.*cell reads \(100%\)", " ".join(done.stdout.split()))
     assert "95% intervals" in (result.folder / "tails.svg").read_text("utf-8")
 
 
@@ -93,5 +93,5 @@ def test_a_rate_with_no_estimate_spoils_no_other_answer():
 
     (answer,) = find_answers(replace(result, tails=tails))
     without_retry, with_retry = answer.verdicts
-    assert "no retry: up to 1.2%" in without_retry
-    assert with_retry.endswith("not known (at 1.2% the rate is unknown?)")
+    assert "tolerates a read variation of 1.2%" in without_retry.text
+    assert with_retry[1:3] == ("has no estimate yet", "At 1.2%, the rate is unknown.")

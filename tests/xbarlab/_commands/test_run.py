@@ -258,6 +258,17 @@ def test_a_stored_folder_of_format_1_opens_and_reruns(tmp_path):
     assert again.curves["failures"].tolist() == result.curves["failures"].tolist()
 
 
+def test_a_stored_sized_design_opens_with_its_flash_converter_and_its_integrator(tmp_path):
+    sized = xbarlab.load(SAMPLE.with_name("1-sizing"))
+    assert (len(sized.sizes), len(sized.allocation), sized.certificate["confirmed"].item()) == (9, 12, True)
+    (point,) = expand(read_campaign(sized.folder / "sized.toml")).points
+    assert point.id == sized.manifest["points"][0]["point_id"]
+    assert {job.id for job in point.architecture.jobs} == set(sized.fit["bench_id"])
+    (flash,) = map(load_model, sized.folder.glob("models/adc-*"))
+    assert flash.top_code == 8
+    assert "The sized design takes 45.2 nJ" in xbarlab.report(sized.folder, out=tmp_path).read_text("utf-8")
+
+
 def test_the_other_stored_samples_of_format_1_open(tmp_path):
     searched, mixed = (xbarlab.load(SAMPLE.with_name(name)) for name in ("1-search", "1-architectures"))
     assert (len(searched.costs), searched.pareto["best"].sum(), searched.confirmation["confirmed"].all()) == (

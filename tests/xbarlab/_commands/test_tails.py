@@ -112,7 +112,7 @@ def test_the_command_prints_rates_and_sigmas_and_a_dry_run_writes_nothing(call):
     assert re.search(r"(?s)2\.2% +300.*skipped.*Points: 3\..*roughly \d", dry.stdout)
     assert not Path("runs").exists()
     done = CliRunner().invoke(app, ["tails", "mine.toml", "--workers", "1", "--max-failure", "3.8e-6"])
-    assert re.search(r"(?s)0% +2\^-136\.3 .*1\.2% +7\.9\de-09 \*.*1\.4% \*", done.stdout)
+    assert re.search(r"(?s)0% +2\^-136\.3 .*1\.2% +7\.9\de-09 \*.*read variation of 1\.4%", done.stdout)
 
 
 CLIPPING = (
@@ -138,3 +138,10 @@ def test_a_largest_sigma_and_a_cost_carry_their_rates_mark(call):
         text.startswith("the computed failure rate is unreliable") for text in result.manifest["warnings"]
     )
     assert "clips" in result.costs["approximate"].iloc[0]
+
+
+def test_the_answer_gives_the_count_beside_a_computed_rate(call):
+    one_point = 'model.kind = "ideal"\ntrials = 100\nretry.max = 0\ncell.read_sigma = 0.022'
+    call(xbarlab.tails, one_point)
+    failures = call(xbarlab.run, one_point).curves["failures"].item()
+    assert f"by computation, and in {failures} of 100 trials" in Path("runs/mine/report.html").read_text()

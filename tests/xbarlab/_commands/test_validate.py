@@ -148,6 +148,19 @@ def test_a_transistor_adc_passes_though_a_code_is_59_millivolts(tmp_path, monkey
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("level", ["behavioural", "transistor"])
+def test_an_integrator_and_a_flash_adc_pass(tmp_path, monkeypatch, level):
+    monkeypatch.setattr(AdcJob, "chunks", [range(80)])
+    keys = {"readout__sensing": "integrating", "adc__architecture": "flash", "cell__selector": "transistor"}
+    keys |= {"tia__level": level, "adc__level": level, "array__rows_per_read": 8, "cell__read_sigma": 0.08}
+    result = call(xbarlab.validate, tmp_path, **keys)
+    assert verdicts(result) == dict.fromkeys(["column", "tia", "adc", "chain"], True), (
+        result.validation.to_string()
+    )
+    assert "the noise of clocked amplifiers" in result.validation.iloc[-1]["not_checked"]
+
+
+@pytest.mark.slow
 def test_what_the_chain_leaves_out_is_named(tmp_path):
     keys = {"tia__level": "ideal", "adc__level": "ideal", "readout__calibration": "reference"}
     chain = call(xbarlab.validate, tmp_path, **keys, cell__stuck_on=0.01).validation.iloc[-1]

@@ -109,7 +109,7 @@ def test_the_manuals_tia_fits_and_one_that_slews_gets_a_warning(characterize):
     more = 'tia.parameter_sigmas.r_feedback = "1%"\ntia.absolute_sigmas.v_offset = "2m"'
     result = characterize(tia, more)
     assert (result.fit["rms_error"][0] < 0.01, result.manifest["warnings"]) == (True, [])
-    slewing = tia.replace("{1m*(v(in)+v_offset)}", "{2u*tanh(500*(v(in)+v_offset))}")
+    slewing = tia.replace("{gm*(v(in)+v_offset)}", "{2u*tanh(500*(v(in)+v_offset))}")
     with pytest.warns(CampaignWarning, match="settles slowly"):
         characterize(slewing, more)
 

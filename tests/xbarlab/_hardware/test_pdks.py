@@ -113,7 +113,7 @@ def test_values_of_another_process_are_refused_or_named():
         crossbar_of("", process__statistics="pdk")
     crossbar = crossbar_of("acme.toml", process__supply=1.0)
     assert "acme180 is for 1.8 V" in " ".join(crossbar.warnings())
-    assert "are for 32 nm, and the circuits are in acme180 at 180 nm" in " ".join(crossbar.cost_warnings(""))
+    assert "are for 32 nm, and the circuits are in acme180 at 180 nm" in " ".join(crossbar.cost_warnings({}))
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import xbarlab
@@ -104,7 +105,10 @@ def test_the_holds_capacitor_loads_the_tia_as_a_real_one_does():
     no_load, hold, real, _ = sweep_of("loading", adc__level="ideal").points
     assert tia_figures(no_load)["phase margin"] == pytest.approx(70.7, abs=0.2)
     assert tia_figures(real)["phase margin"] == pytest.approx(30.6, abs=0.2)
-    assert tia_figures(hold) == pytest.approx(tia_figures(real), rel=1e-3)
+    outside_the_subcircuit = {"total capacitance": 0}
+    assert tia_figures(hold) | outside_the_subcircuit == pytest.approx(
+        tia_figures(real) | outside_the_subcircuit, rel=1e-3
+    )
 
 
 def test_the_converters_dac_loads_the_last_amplifier_alone():
@@ -158,10 +162,30 @@ def test_a_tia_can_be_sized_for_the_rows_that_are_read():
     assert sized.crossbar.blocks[0].tia.bench.drive.tia.feedback_resistance == pytest.approx(0.48 / 1.616e-6)
 
 
-@pytest.mark.parametrize(("file", "warning"), [("vmode", "no virtual ground"), ("integ", "reset integrator")])
-def test_readouts_that_the_models_are_not_for_draw_a_warning(file, warning):
-    keys = {"tia.subcircuit": f"read-schemes/{file}.cir"}
-    assert warning in " ".join(xbarlab.probe("tia", "read-schemes/c.toml", overrides=keys).warnings)
+def fitted_tia(kind="lookup", **keys):
+    job = sweep_of("read-schemes", **keys).points[0].crossbar.blocks[0].tia
+    return job.fit(kind, job.simulate(range(200), timeout=60))
+
+
+@pytest.mark.parametrize("kind", ["lookup", "regression"])
+def test_a_voltage_mode_read_has_the_gain_of_its_divider(kind):
+    model = fitted_tia(kind)
+    load = np.linspace(0, 128, 50)
+    assert model.gain(np.full(50, 8.0), load) == pytest.approx(1 / (1 + load / 100), rel=1e-3)
+    assert model.scores[0].rms_error < 0.005
+
+
+def test_an_integrator_that_times_its_own_reset_has_the_noise_worked_out_by_hand():
+    thermal_energy = 1.380649e-23 * 300.15
+    amplifier_density = 4 * thermal_energy * 1e3
+    reset = thermal_energy / 162.5e-15
+    # The op-amp's noise is averaged over 9 ns, and is frozen on the bit line's 25.6 fF as the reset ends.
+    averaged = amplifier_density / 18e-9 * (1 + 25.6 / 162.5) ** 2
+    frozen = amplifier_density / (4 * 100 * 162.5e-15) * (25.6 / 162.5) ** 2
+    model = fitted_tia(tia__subcircuit="read-schemes/integ.cir")
+    assert model.noise_variance(np.zeros(1))[0] ** 0.5 == pytest.approx(
+        (reset + averaged + frozen) ** 0.5 / 8e-3, rel=0.03
+    )
 
 
 def test_a_large_library_gives_the_same_currents_cut_down_as_whole(plain_ngspice):

@@ -4,14 +4,18 @@ import io
 import os
 import re
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from playwright.sync_api import sync_playwright
 
 import xbarlab
-from xbarlab._views.answers import find_answers
+from xbarlab._views.answers import comparisons, find_answers
+from xbarlab._views.circuit_names import circuit_names, worded_warnings
+from xbarlab._views.figures.shares import budget_figure, retry_figure
 
 pytestmark = pytest.mark.filterwarnings("ignore::xbarlab.CampaignWarning")
 SAMPLE = Path(__file__).parents[1] / "formats" / "1"
@@ -58,9 +62,17 @@ def test_run_writes_a_page_that_loads_nothing_and_shows_a_name_as_text(browser, 
         f"{NAME} · xbarlab",
         0,
     )
-    answer = page.inner_text(".answer")
-    assert "with no retry: up to 1.2% (at 1.2% the rate is below 0.088; at 6% the rate is 1)" in answer
-    assert "at 6% comes most from cells (100%)" in answer
+    assert page.inner_text(".subject").startswith("This is about LightSaber decryptions on RRAM crossbars")
+    answer = " ".join(page.inner_text(".answers").split())
+    assert (
+        "It tolerates a read variation of 1.2%. At 1.2%, none of 40 failed. At 6%, 40 of 40 failed." in answer
+    )
+    assert "at 6% comes from cells (100%)" in answer
+    assert page.inner_text("body").count("none of its trials failed") == 1
+    assert page.locator("img").count() == 3  # They show the rates, the retries and the error budget.
+    page.set_viewport_size({"width": 375, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") == 375
+    page.click("summary >> text=curves.csv")
     with page.expect_download() as download:
         page.click("a[download='curves.csv']")
     assert download.value.path().read_bytes() == (result.folder / "curves.csv").read_bytes()
@@ -71,8 +83,8 @@ def test_folders_are_laid_over_one_another(browser, tmp_path):
     computed = make(xbarlab.tails, tmp_path / "computed", overrides={"retry.max": 0})
     path = xbarlab.report(SAMPLE, computed.folder, out=tmp_path / "both.html")
     page = opened(browser, path)
-    assert page.locator(".answer h3").all_inner_texts() == ["format sample", f"{NAME} (ideal model)"]
-    titles = ["Failure curves", "Retries", "Error budget", "Block data sheets", "Fits", "Validation"]
+    assert page.locator(".answers h3").all_inner_texts() == ["format sample", f"{NAME} (ideal model)"]
+    titles = ["Failure rates", "Retries", "Error budget", "Block data sheets", "Fits", "Validation"]
     assert page.locator("h2").all_inner_texts()[1:7] == titles
     with page.expect_download() as download:
         page.click("a[download='tails.csv']")
@@ -86,12 +98,10 @@ def test_the_answer_follows_the_target_and_names_the_part_that_limits(tmp_path):
     result = make(xbarlab.tails, tmp_path / "out", overrides=noisy, max_failure=1e-4, key="cell.read_sigma")
     (searched,) = find_answers(result)
     (swept,) = find_answers(result, 1e-30)
-    assert f"up to {100 * result.tolerance['largest_sigma'].item():.3g}%" in searched.verdicts[0]
-    assert "none of those tried (at 0.1%" in swept.verdicts[0]
+    assert f"of {100 * result.tolerance['largest_sigma'].item():.3g}%" in searched.verdicts[0].text
+    assert swept.verdicts[0].text == "fails at a read variation of 0.1%, the least that was tried"
     # About 30 cells conduct: a variance of 30 (1%)^2 from them, against (30 x 0.2%)^2 from the TIA.
-    shares = re.fullmatch(
-        r".* at 0\.9\d+% comes most from TIAs \((\d+)%\), then cells \((\d+)%\)\.", searched.limit
-    )
+    shares = re.fullmatch(r".* at 0\.9\d+% comes from TIAs \((\d+)%\), cells \((\d+)%\)\.", searched.limit)
     assert list(map(int, shares.groups())) == pytest.approx([55, 45], abs=3)
 
 
@@ -100,14 +110,16 @@ def test_each_line_that_was_searched_has_its_answer_and_no_design_claims_another
     keys = {"array.rows_per_read": [64, 128], "cell.read_sigma": 0.01, "retry.max": 0}
     result = make(xbarlab.tails, tmp_path / "lines", overrides=keys, max_failure=1e-9)
     sigmas = [
-        f"cell.read_sigma with no retry: up to {100 * sigma:.3g}%"
-        for sigma in result.tolerance["largest_sigma"]
+        f"tolerates a read variation of {100 * sigma:.3g}%" for sigma in result.tolerance["largest_sigma"]
     ]
-    assert [answer.verdicts[0] for answer in find_answers(result)] == sigmas
+    assert [answer.verdicts[0].text for answer in find_answers(result)] == sigmas
+    assert list(comparisons(list(find_answers(result)))) == [
+        'With no retry, "default, array.rows_per_read = 64" tolerates the largest read variation.'
+    ]
     result = make(
         xbarlab.tails, tmp_path / "digital", overrides={"architecture": "digital", "scheme": "saber"}
     )
-    assert next(find_answers(result)).verdicts[0].startswith("failure rate 2^-136")
+    assert next(find_answers(result)).verdicts[0].text.startswith("fails at a rate of 2^-136")
 
 
 def test_a_stored_search_leads_its_page_with_the_cheapest_design(tmp_path):
@@ -120,8 +132,57 @@ def test_a_stored_search_for_the_largest_sigma_answers_only_its_own_target():
     result = xbarlab.load(SAMPLE)
     (searched,) = find_answers(result)
     (other,) = find_answers(result, 1e-200)
-    assert searched.basis.startswith("The largest sigma")
-    assert not other.basis.startswith("The largest sigma")
+    assert "the largest sigma" in searched.notes[0]
+    assert "the largest sigma" not in str(other.notes)
+
+
+def bar_widths(figure):
+    return [[bar.get_width() for bar in bars] for bars in figure.axes[0].containers]
+
+
+def test_the_bars_are_the_shares_of_the_trials_and_of_the_error_variance():
+    result = xbarlab.load(SAMPLE)
+    point_id = result.retries["point_id"].iloc[0]
+    outcomes = {"attempts": [1, 2, 3], "trials": [50, 30, 20], "correct": [49, 30, 5], "point_id": point_id}
+    figure = retry_figure(replace(result, retries=pd.DataFrame(outcomes)))
+    assert np.ravel(bar_widths(figure)) == pytest.approx([49, 30, 5, 16])
+    assert figure.axes[0].child_axes[0].get_yticklabels()[0].get_text() == "1.700 attempts"
+
+    of_first_point = result.budget[result.budget["point_id"] == result.budget["point_id"].iloc[0]]
+    drawn = [widths[0] for widths in bar_widths(budget_figure(result))]
+    assert drawn == pytest.approx(100 * of_first_point["variance_share"])
+
+
+def test_a_circuit_is_named_by_its_block_and_by_what_sets_it_apart():
+    rows = [
+        ("a", 1e5, "column", "c1"),
+        ("a", 1e6, "column", "c2"),
+        ("b", 1e6, "column", "c2"),
+        ("a", 1e5, "tia", "t1"),
+        ("a", 1e6, "tia", "t1"),
+        ("b", 1e6, "tia", "t2"),
+        ("b", 1e6, "sac", "s1"),
+        ("b", 1e6, "sac", "s2"),
+    ]
+    fit = pd.DataFrame(rows, columns=["case", "cell.r_on", "block", "bench_id"]).assign(point_id="p")
+    manifest = {"points": [{"point_id": "p", "swept": {"cell.r_on": 0}}]}
+    manifest["warnings"] = ["models/tia-lookup-t2.json misses", "models/gate-lookup-g1.json misses"]
+    result = xbarlab.Result(folder=Path(), manifest=manifest, fit=fit)
+    assert list(circuit_names(result).values()) == [
+        'column of "a", cell.r_on = 100 kΩ',
+        "column of cell.r_on = 1 MΩ",
+        'TIA of "a"',
+        'TIA of "b"',
+        "SAC (1 of 2)",
+        "SAC (2 of 2)",
+    ]
+    assert worded_warnings(result) == ['the model of the TIA of "b" misses', manifest["warnings"][1]]
+
+
+def test_a_notebook_shows_each_table_of_a_result_and_its_names_as_text():
+    result = xbarlab.load(SAMPLE)
+    page = replace(result, curves=result.curves.assign(case=NAME))._repr_html_()
+    assert f"curves, {len(result.curves)} rows" in page and "sizes" not in page and "<script" not in page
 
 
 def test_bad_input(tmp_path):

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from error_models.column import ColumnModel
 from error_models.model import ModelError
 from pyspice_flows.ngspice.jobs import SpiceError
 from pyspice_flows.ngspice.simulator import Simulator
@@ -63,11 +64,16 @@ def chosen_points(points: Sequence[Point]) -> list[Point]:
 
 
 def _paired_read(
-    crossbar: Crossbar, circuits: Circuits, parameters: MismatchParameters, spice: Simulator, number: int
+    crossbar: Crossbar,
+    circuits: Circuits,
+    lone_column: ColumnModel,
+    parameters: MismatchParameters,
+    spice: Simulator,
+    number: int,
 ) -> dict[str, object]:
     seed = np.random.SeedSequence(crossbar.settings.seed, spawn_key=(_VALIDATION_STREAM, number))
     rng = np.random.default_rng(seed)
-    read = DrawnRead(crossbar, circuits, parameters, rng)
+    read = DrawnRead(crossbar, circuits, lone_column, parameters, rng)
     errors = RandomErrors(read, rng)
     importance = errors.shift(SHIFT_DIRECTIONS[number % len(SHIFT_DIRECTIONS)])
     try:
@@ -77,7 +83,9 @@ def _paired_read(
     return {"message": "", "weight": importance.weight, "depth": importance.depth, **comparison}
 
 
-def _run_reads(crossbar: Crossbar, circuits: Circuits, chunks: list[range]) -> list[bytes]:
+def _run_reads(
+    crossbar: Crossbar, circuits: Circuits, lone_column: ColumnModel, chunks: list[range]
+) -> list[bytes]:
     """Run in a worker, and return one chunk of reads as a Parquet file."""
     (numbers,) = chunks
     bench = chain_bench(crossbar)
@@ -86,7 +94,9 @@ def _run_reads(crossbar: Crossbar, circuits: Circuits, chunks: list[range]) -> l
     try:
         with Simulator(deck.text(), crossbar.settings.model.timeout) as spice:
             parameters = bench.mismatch_parameters(spice.transistors)
-            table = pd.DataFrame([_paired_read(crossbar, circuits, parameters, spice, n) for n in numbers])
+            table = pd.DataFrame(
+                [_paired_read(crossbar, circuits, lone_column, parameters, spice, n) for n in numbers]
+            )
     except (SpiceError, ModelError) as error:
         raise SimulationError(f"the chained circuit: {error}") from None
     if table["message"].ne("").any():
@@ -96,10 +106,13 @@ def _run_reads(crossbar: Crossbar, circuits: Circuits, chunks: list[range]) -> l
 
 def _tasks(point: Point, characterization: Characterization) -> list[Task]:
     crossbar = point.crossbar
-    experiment = crossbar.trial_point(characterization.models_of(point)).experiment
+    models = characterization.models_of(point)
+    experiment = crossbar.trial_point(models).experiment
+    lone_column = models[crossbar.blocks[0].column]
+    assert isinstance(lone_column, ColumnModel)
     chip = (experiment.operation, experiment.design, experiment.circuits, crossbar.blocks)
     name = digest(chip, crossbar.noise, characterization.ngspice)
-    work = partial(_run_reads, crossbar, experiment.circuits[0])
+    work = partial(_run_reads, crossbar, experiment.circuits[0], lone_column)
     chunks = split_into_chunks(range(point.settings.model.validation_reads), _READS_PER_CHUNK)
     return [Task(work, {digest(name, chunk): chunk}, len(chunk), runs_ngspice=True) for chunk in chunks]
 

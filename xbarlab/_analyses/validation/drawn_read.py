@@ -12,6 +12,7 @@ from device_models.array_types import Bools, Floats, Ints
 from error_models.adc import AdcModel
 from error_models.amplifier import AmplifierInstances, AmplifierModel, AnyAmplifier
 from error_models.column import ColumnModel
+from error_models.flash import FlashModel
 from netlists.chain import Chain
 from netlists.column import ColumnState
 from netlists.subcircuit import MismatchParameter
@@ -37,7 +38,7 @@ def chain_bench(crossbar: Crossbar) -> ChainBench:
     blocks = crossbar.blocks[0]
     tia = blocks.tia.bench
     sac = blocks.sacs[0].bench if blocks.sacs else None
-    has_adc = crossbar.design.real_adc and blocks.adc.is_fitted_as_sar and len(blocks.sacs) < 2
+    has_adc = crossbar.design.real_adc and len(blocks.sacs) < 2
     adc = blocks.adc.bench if has_adc else None
     weights = sac.weights if sac else (1,)
     chain = Chain(
@@ -68,11 +69,17 @@ class DrawnAmplifier:
     is_nulled: bool
     """This says whether a trim takes off its output at rest."""
 
-    def output(self, signal: float) -> float:
-        """Return its output without noise, before the trim's gain."""
-        output = self.model.output(as_array(signal), self.read_load, self.instance)[0]
+    def output(self, signal: float, load_factor: float = 1.0) -> float:
+        """Return its output without noise, before the trim's gain, with its nominal loads times a factor."""
+        read_load = self.read_load
+        rest_load = self.rest_load
+        if load_factor != 1 and isinstance(self.model, AmplifierModel):
+            load_limit = self.model.range.load_limit
+            read_load = np.minimum(load_factor * read_load, load_limit)
+            rest_load = np.minimum(load_factor * rest_load, load_limit)
+        output = self.model.output(as_array(signal), read_load, self.instance)[0]
         if self.is_nulled:
-            output -= self.model.output(as_array(0), self.rest_load, self.instance)[0]
+            output -= self.model.output(as_array(0), rest_load, self.instance)[0]
         return float(output)
 
 
@@ -116,6 +123,7 @@ class DrawnRead:
     """One conversion of a crossbar's first bank: a column, or the columns that one SAC sums.
 
     Attributes:
+        lone_column: The column's model as it was fitted, into a virtual ground.
         variation: A standard normal for each mismatch parameter of the chained circuit, by group.
         weights: The SAC's weight for each column, or a single 1.
         active_rows: Which rows the input drives.
@@ -129,12 +137,14 @@ class DrawnRead:
         self,
         crossbar: Crossbar,
         circuits: Circuits,
+        lone_column: ColumnModel,
         mismatch_parameters: MismatchParameters,
         rng: np.random.Generator,
     ) -> None:
         assert isinstance(circuits.column, ColumnModel)
         # The chained circuit has lone columns, so the rest of the array is left out of the model too.
         self.column_model = circuits.column.model_copy(update={"coupling": None})
+        self.lone_column = lone_column
         self.circuits = circuits
         self.noise = crossbar.noise
         self.bench = chain_bench(crossbar)
@@ -142,7 +152,7 @@ class DrawnRead:
         self.weights = np.array(self.bench.chain.weights)
         self.is_nulled = circuits.calibration == "trim"
         adc = circuits.adc if self.bench.adc else None
-        assert isinstance(adc, AdcModel | None)
+        assert isinstance(adc, AdcModel | FlashModel | None)
         self.adc = adc
         self.step = bank.conversions.step if len(bank.rounds) < 2 else 1
 

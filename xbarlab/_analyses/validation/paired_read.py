@@ -12,13 +12,14 @@ import numpy as np
 
 from device_models.array_types import Floats
 from device_models.cell import OnOffErrors
-from error_models.adc import AdcModel, decide
+from error_models.adc import AdcModel
 from netlists.column import ColumnState
 from pyspice_flows.benches.adc import AdcBench
 from pyspice_flows.benches.chain import ChainRead, ChainResult, ChainStage
 from pyspice_flows.ngspice.simulator import Simulator
 from saber_link.chip.calibration import Trim
 from xbarlab._analyses.validation.drawn_read import DrawnColumn, DrawnRead, as_array
+from xbarlab._analyses.validation.paired_converters import paired_converter
 from xbarlab._analyses.validation.random_errors import RandomErrors
 
 
@@ -27,29 +28,9 @@ class _VariedColumn(NamedTuple):
 
     state: ColumnState
     current: float
-    """This is what its model expects, in ON-cell currents."""
-
-
-class _DrawnAdc(NamedTuple):
-    """One converter, with the noise of one conversion. The defaults are those of an ideal one."""
-
-    capacitor_normals: Floats = np.empty(0)
-    circuit_mismatch: Floats = np.empty(0)
-    circuit_noise: Floats = np.empty(0)
-    """These last two go into the built-in converter's circuit, and the noise is in codes."""
-    offset: float = 0.0
-
-
-class _Conversion(NamedTuple):
-    """The model's and ngspice's outcomes at the converter. Levels are in codes."""
-
-    model_level: float
-    ngspice_level: float
-    model_code: int
-    ngspice_code: int
-    comparator_noise: float = 0.0
-    """This is the noise of the last decision."""
-    adc_fit_error: float | None = None
+    """This is what the models expect its TIA to act on, in ON-cell currents."""
+    norton_current: float
+    """This is what it would pass into a virtual ground. It differs where the TIA lets the bit line move."""
 
 
 class PairedRead:
@@ -59,7 +40,7 @@ class PairedRead:
         self._read = read
         self._errors = errors
         self._columns = [self._vary(place, column, rng) for place, column in enumerate(read.columns)]
-        self._adc = self._draw_adc(read.adc, rng) if read.adc else _DrawnAdc()
+        self._adc = paired_converter(read, errors.normals["decisions"], rng)
         self._weights = self._drawn_weights()
         self._stages = [self._column_stage(place, column) for place, column in enumerate(read.columns)]
         if read.sac:
@@ -67,8 +48,7 @@ class PairedRead:
 
         # The converter counts from its lowest code, and its trim and its sampling noise come before it.
         self._zero_level = read.bank.conversions.zero_code + 0.5
-        trimmed_offset = self._adc.offset if read.is_nulled else 0.0
-        self._lift = read.step * (self._zero_level - trimmed_offset) + errors.effect("sampling")
+        self._lift = read.step * (self._zero_level - self._adc.trimmed_offset) + errors.effect("sampling")
 
     def _cell_errors(self, kinds: OnOffErrors, source: str, column: DrawnColumn) -> Floats:
         """Return the relative error of each of a column's cells, from one source's normals."""
@@ -92,21 +72,15 @@ class PairedRead:
         selector_errors = selector_normals @ np.array(read.column_model.selector_weights)
         current_error = column.currents @ (conductances / targets - 1)
         current_error += (read.active_rows * targets**2) @ selector_errors
-        sensitivity = float(read.column_model.sensitivity(as_array(column.count))[0])
+        sensitivities = [
+            float(model.sensitivity(as_array(column.count))[0])
+            for model in (read.column_model, read.lone_column)
+        ]
 
         array = column.state.array.copy()
         array[:, position] = conductances / cell.r_on
-        current = column.currents.sum() + sensitivity * current_error
-        return _VariedColumn(replace(column.state, array=array), current)
-
-    def _draw_adc(self, model: AdcModel, rng: np.random.Generator) -> _DrawnAdc:
-        bench = self._read.bench.adc
-        normals = rng.standard_normal(model.bits + 1)
-        adc = _DrawnAdc(normals, offset=float(model.offsets(self._read.variation["adc"])))
-        if not isinstance(bench, AdcBench):
-            return adc
-        noise = self._errors.normals["decisions"] * bench.noise_sigma / bench.adc.lsb
-        return adc._replace(circuit_mismatch=bench.draw_mismatch(normals), circuit_noise=noise)
+        currents = [column.currents.sum() + sensitivity * current_error for sensitivity in sensitivities]
+        return _VariedColumn(replace(column.state, array=array), *currents)
 
     def _drawn_weights(self) -> Floats:
         read = self._read
@@ -140,7 +114,7 @@ class PairedRead:
             level = stage.gain * read.sac.output(float(self._weights @ held)) + stage.shift
         return (level + self._lift) / read.step
 
-    def _simulate(self, spice: Simulator) -> ChainResult:
+    def _simulate(self, spice: Simulator, model_level: float) -> ChainResult:
         read = self._read
         *earlier_stages, last_stage = self._stages
         circuit_read = ChainRead(
@@ -149,47 +123,22 @@ class PairedRead:
             stages=[*earlier_stages, replace(last_stage, shift=last_stage.shift + self._lift)],
             variation=read.variation,
             sac_weights=self._weights,
-            adc_mismatch=self._adc.circuit_mismatch,
-            comparator_noise=self._adc.circuit_noise,
+            adc=self._adc.circuit_errors(model_level),
         )
         return read.bench.run(spice, circuit_read, read.mismatch_parameters)
-
-    def _convert(self, result: ChainResult) -> _Conversion:
-        """Return the model's and ngspice's codes for one read, and the levels behind them in LSB."""
-        read = self._read
-        model_input = self._model_level()
-        ngspice_input = result.held[-1] / read.step
-        if not read.adc:
-            return _Conversion(model_input, ngspice_input, math.floor(model_input), math.floor(ngspice_input))
-
-        adc = read.adc
-        bit_weights = adc.weights(adc.mismatch_of(self._adc.capacitor_normals), read.variation["adc"])
-        decision_noise = self._errors.normals["decisions"] * adc.comparator_noise
-        model_code = int(decide(as_array(model_input + self._adc.offset), bit_weights, decision_noise)[0])
-
-        # Both are judged at ngspice's last decision, by the level that its residue stands for.
-        tried_code = result.code | 1
-        tried_bits = (tried_code >> np.arange(adc.bits)) & 1
-        model_adc_error = tried_code - tried_bits @ bit_weights + self._adc.offset + decision_noise[0]
-        ngspice_level = tried_code + result.residue / adc.input_gain
-        return _Conversion(
-            model_level=model_input + model_adc_error,
-            ngspice_level=ngspice_level,
-            model_code=model_code,
-            ngspice_code=result.code,
-            comparator_noise=decision_noise[0],
-            adc_fit_error=ngspice_level - (ngspice_input + model_adc_error),
-        )
 
     def _noise_ratios(self, result: ChainResult) -> dict[str, float]:
         """Return each block's noise variance in the circuit, over that of its model."""
         read = self._read
-        ratios = {"tia noise": result.noise_variances[0] / read.columns[0].variance_with_thermal_noise}
+        variances = result.noise_variances
+        ratios = {}
+        if "out0" in variances:
+            ratios["tia noise"] = variances["out0"] / read.columns[0].variance_with_thermal_noise
         sac_sigma = float(self._errors.slopes["sac noise"][0]) if read.sac else 0.0
-        if sac_sigma:
-            ratios["sac noise"] = result.noise_variances[1] / sac_sigma**2
+        if sac_sigma and "outsac" in variances:
+            ratios["sac noise"] = variances["outsac"] / sac_sigma**2
         bench = read.bench.adc
-        if isinstance(bench, AdcBench) and read.adc:
+        if isinstance(bench, AdcBench) and isinstance(read.adc, AdcModel):
             # A transient cannot show kT/C noise, so the circuit's is its closed form.
             circuit_sigma = bench.adc.sampling_sigma / bench.adc.lsb
             ratios["adc noise"] = (circuit_sigma / read.adc.sigmas.sampling_noise) ** 2
@@ -208,22 +157,24 @@ class PairedRead:
         read = self._read
         outputs = result.outputs - result.rests if read.is_nulled else result.outputs
         # A TIA's input is not quite at 0 V, which draws current through the cells as they were drawn.
-        loads = [
-            column.tia.read_load[0] * self._conductance(varied.state) / self._conductance(column.state)
+        load_factors = [
+            self._conductance(varied.state) / self._conductance(column.state)
             for column, varied in zip(read.columns, self._columns, strict=True)
         ]
+        loads = np.multiply(load_factors, [column.tia.read_load[0] for column in read.columns])
         norton_currents = result.currents + result.voltages * loads
-        model_currents = [varied.current for varied in self._columns]
+        model_currents = [varied.norton_current for varied in self._columns]
         model_outputs = [
-            column.tia.output(current) for column, current in zip(read.columns, norton_currents, strict=True)
+            column.tia.output(current, factor)
+            for column, current, factor in zip(read.columns, norton_currents, load_factors, strict=True)
         ]
 
         column_count = len(read.columns)
         trim_gains = [stage.gain for stage in self._stages[:column_count]]
         gains_to_codes = self._weights * trim_gains / read.step
         errors = {
-            "column": gains_to_codes @ (norton_currents - model_currents),
-            "tia": gains_to_codes @ (outputs[:column_count] - model_outputs),
+            "column": float(gains_to_codes @ (norton_currents - model_currents)),
+            "tia": float(gains_to_codes @ (outputs[:column_count] - model_outputs)),
         }
         if read.sac:
             model_sum = read.sac.output(float(self._weights @ result.held[:-1]))
@@ -240,8 +191,9 @@ class PairedRead:
             fit error stands under its name, and the ratio of its noise variances under ``<block> noise``.
         """
         read = self._read
-        result = self._simulate(spice)
-        conversion = self._convert(result)
+        model_level = self._model_level()
+        result = self._simulate(spice, model_level)
+        conversion = self._adc.convert(model_level, result.held[-1] / read.step, result)
         fit_errors = self._fit_errors(result)
         if conversion.adc_fit_error is not None:
             fit_errors["adc"] = conversion.adc_fit_error

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from device_models.array_types import Floats
+from error_models.adc import AdcModel
 from xbarlab._analyses.validation.drawn_read import DrawnRead, as_array
 
 SHIFT_DIRECTIONS = (0, 1, 0, -1)
@@ -43,9 +44,10 @@ def _slopes(read: DrawnRead) -> dict[str, Floats]:
         signed_counts = np.array([column.sign * column.count for column in read.columns])
         slopes["weights"] = read.weights * signed_counts * read.circuits.sac_weight_sigma
         slopes["sac noise"] = np.sqrt(read.sac.model.noise_variance(read.sac.read_load))
-    slopes["sampling"] = as_array(read.adc.sigmas.sampling_noise * read.step if read.adc else 0)
+    sampling_noise = read.adc.sigmas.sampling_noise if isinstance(read.adc, AdcModel) else 0.0
+    slopes["sampling"] = as_array(sampling_noise * read.step)
     # The comparator's noise acts on each decision, and not on the input.
-    slopes["decisions"] = np.zeros(read.adc.bits if read.adc else 0)
+    slopes["decisions"] = np.zeros(read.adc.decisions if read.adc else 0)
     return slopes
 
 
@@ -71,10 +73,13 @@ class RandomErrors:
         read = self._read
         slopes = dict(self.slopes)
         if read.adc:
-            # Of the comparator's decisions, only that of the highest bit to change matters.
             code = math.floor(read.exact_sum / read.step + read.bank.conversions.zero_code + 0.5)
-            highest_changed_bit = (code ^ (code + direction)).bit_length() - 1
-            is_decisive = np.arange(read.adc.bits) == highest_changed_bit
+            # Only one decision matters: a SAR's of the highest bit to change, or one flash comparator's.
+            if isinstance(read.adc, AdcModel):
+                decisive = (code ^ (code + direction)).bit_length() - 1
+            else:
+                decisive = min(code, code + direction)
+            is_decisive = np.arange(read.adc.decisions) == decisive
             slopes["decisions"] = np.where(is_decisive, read.adc.comparator_noise * read.step, 0.0)
         gradient = np.concatenate(list(slopes.values()))
         sigma = float(np.linalg.norm(gradient))

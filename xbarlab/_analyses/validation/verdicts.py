@@ -8,6 +8,7 @@ import pandas as pd
 
 from xbarlab._analyses.characterization import Characterization
 from xbarlab._analyses.validation.chained_runs import ChainedRuns
+from xbarlab._analyses.validation.drawn_read import chain_bench
 from xbarlab._base.errors import SimulationError
 from xbarlab._hardware.architecture import Columns
 from xbarlab._hardware.blocks.job import Models
@@ -92,7 +93,9 @@ def _left_out(crossbar: Crossbar) -> list[str]:
         "the reference column": crossbar.settings.readout.calibration == "reference",
         "the drift since trims were set": crossbar.jobs != crossbar.own_jobs,
         "all after the first round of SACs": len(first_bank.sacs) > 1,
-        "the converter": crossbar.design.real_adc and not first_bank.adc.is_fitted_as_sar,
+        "the noise of clocked amplifiers": any(
+            drive.tia.is_clocked for drive in chain_bench(crossbar).drives
+        ),
         "the circuits of all banks but the first": len(set(crossbar.blocks)) > 1,
         "verifying": cell.tolerance,
         "the averaging of a bit's cells": cell.devices > 1 and cell.shapes.name != "normal",

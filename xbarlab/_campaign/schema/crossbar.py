@@ -149,6 +149,9 @@ class ReadoutKeys(KeyTable):
     design: Annotated[str, one_of(READOUTS)] = "column"
     """Chooses what the ADCs convert: column converts each column, while sac-basic, sac-2x to sac-5x,
     sac-all and cascade first sum columns in analog."""
+    sensing: Annotated[str, one_of(["tia", "integrating"])] = "tia"
+    """Chooses how a column's current becomes a voltage: tia passes it through a feedback resistor, and
+    integrating collects it on a capacitor that is reset between reads."""
     calibration: Annotated[str, one_of(["trim", "reference", "none"])] = "trim"
     """Chooses the calibration: trim corrects each block's gain and offset, reference subtracts an all-OFF
     column, and none does nothing."""

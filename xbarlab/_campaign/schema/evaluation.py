@@ -57,9 +57,10 @@ class RetryKeys(KeyTable):
 class CostAssumptionKeys(KeyTable):
     """These keys of the ``[cost]`` table say where energies come from, and how much a chip is used."""
 
-    energies: Annotated[str, one_of(["components", "ngspice"])] = "components"
-    """Chooses where energies come from: components takes all from the cost keys, and ngspice simulates
-    those of the columns and of every transistor-level block."""
+    energies: Annotated[str, one_of(["components", "ngspice", "circuit"])] = "components"
+    """Chooses where costs come from: components takes all from the cost keys, ngspice simulates the energies
+    of the columns and of every transistor-level block, and circuit has energy, time and area all follow the
+    simulated circuits."""
     node_nm: Annotated[Number, Field(gt=0)] = 32.0
     """States the process node that the cost keys are for, in nanometres. It is only a label, and scales
     nothing."""

@@ -1,7 +1,7 @@
-"""The ADC block: our SAR converter, or a user's whole converter.
+"""The ADC block: our SAR and flash converters, or a user's whole converter.
 
-Each kind of converter is a subclass of ``AdcJob``, which says how its samples are fitted, and ``size_adc``
-chooses among them. docs/architecture.md gives the steps to add one.
+Each kind of converter is a subclass of ``AdcJob``, which says how its samples are fitted, and ``size_adc`` in
+``adc_sizing.py`` chooses among them. docs/architecture.md gives the steps to add one.
 """
 
 import math
@@ -15,26 +15,28 @@ from device_models.array_types import Floats
 from error_models.adc import AdcModel, AdcSigmas
 from error_models.adc_fit import fit_residues, fit_thresholds
 from error_models.converter import ConverterModel
+from error_models.flash import FlashModel
+from error_models.flash_fit import fit_flash, inferred_variation
 from error_models.inferred_mismatch import converter_mismatch
 from error_models.linearity import effective_bits, nonlinearity
 from error_models.model import Kind, ModelError
 from error_models.storage import Model
 from netlists import interfaces
 from netlists.adc import SarAdc
+from netlists.flash import FlashAdc
 from netlists.own_adc import OwnAdc
 from netlists.process import Process
 from netlists.subcircuit import Subcircuit
 from pyspice_flows.benches.adc import AdcBench, ThresholdBench
 from pyspice_flows.benches.diagnosis import Finding, diagnose_converter
 from pyspice_flows.benches.figures_of_merit import Measurements, measure_adc
+from pyspice_flows.benches.flash import FlashBench
 from pyspice_flows.benches.probe import ProbeSetup
-from saber_link.mapping.plan import Bank, ImpossibleDesignError
 from xbarlab._base.datasheet import Figures, Panel, Trace
 from xbarlab._base.errors import CampaignError
 from xbarlab._campaign.schema import Settings
 from xbarlab._hardware.blocks.analog import AnalogJob
 from xbarlab._hardware.blocks.imported import ImportedTable
-from xbarlab._hardware.subcircuits import CircuitChoices
 
 _LEAST_MISMATCH = 0.002
 """The search for a threshold leaves up to this many LSB in any fit."""
@@ -72,16 +74,6 @@ def _linearity(model: ConverterModel, all_weights: Floats) -> tuple[Figures, lis
     return figures, [_linearity_panel("INL", inl), _linearity_panel("DNL", dnl)]
 
 
-def _conversion_panel(measured: Measurements) -> Panel:
-    """Return the plot of one conversion: the comparator's input if it can be seen, or else the code."""
-    ((shown, (time, wave)),) = measured.curves.items()
-    return Panel(
-        x_label="Time (ns)",
-        y_label="Code" if shown == "code" else "Comparator's input (LSB)",
-        traces=[Trace.of(1e9 * time, wave)],
-    )
-
-
 @dataclass(frozen=True)
 class AdcJob(AnalogJob):
     """A converter of any kind. Unless a subclass can see inside it, it is fitted to its thresholds."""
@@ -89,10 +81,8 @@ class AdcJob(AnalogJob):
     block: ClassVar[str] = "adc"
     error_unit: ClassVar[str] = "codes"
     samples_key: ClassVar[str] = "model.adc_samples"
-    is_fitted_as_sar: ClassVar[bool] = True
-    """``validate`` follows a SAR's decisions, so it leaves any other model out of its chain, and says so."""
 
-    bench: AdcBench | ThresholdBench
+    bench: AdcBench | FlashBench | ThresholdBench
 
     @property
     def subcircuit(self) -> Subcircuit | None:
@@ -105,7 +95,8 @@ class AdcJob(AnalogJob):
     @property
     def _noise_sigma(self) -> float:
         """The stated noise at its input, in volts rms. Thresholds show none."""
-        return self.bench.adc.sampling_sigma
+        adc = self.bench.adc
+        return 0.0 if isinstance(adc, FlashAdc) else adc.sampling_sigma
 
     def deck(self) -> str:
         return self.bench.printable()
@@ -123,6 +114,8 @@ class AdcJob(AnalogJob):
         nodes: tuple[str, ...] = ("start", "code")
         if isinstance(adc, SarAdc):
             nodes = ("residue", "clock", "above", "below", "code") if adc.comparator else ("residue", "code")
+        elif isinstance(adc, FlashAdc):
+            nodes = ("tap1", "clock", "above1", "below1", "code") if adc.comparator else ("tap1", "code")
         return ProbeSetup(adc.deck(adc.reference / 3), self.bench.analysis(), nodes)
 
     def _sample(self, chunk: range, rng: np.random.Generator, timeout: float) -> pd.DataFrame:
@@ -150,7 +143,19 @@ class AdcJob(AnalogJob):
         if 2 <= model.bits <= _MAX_LISTED_BITS:
             linearity_figures, linearity_panels = _linearity(model, weights)
             figures |= linearity_figures
-        return figures | measured.figures, [*linearity_panels, _conversion_panel(measured)]
+        return figures | measured.figures, [
+            *linearity_panels,
+            self._conversion_panel(measured, model, weights),
+        ]
+
+    def _conversion_panel(self, measured: Measurements, model: ConverterModel, all_weights: Floats) -> Panel:
+        """Return the plot of one conversion: the comparator's input if it can be seen, or else the code."""
+        ((shown, (time, wave)),) = measured.curves.items()
+        return Panel(
+            x_label="Time (ns)",
+            y_label="Code" if shown == "code" else "Comparator's input (LSB)",
+            traces=[Trace.of(1e9 * time, wave)],
+        )
 
     def _imported_codes(self, table: ImportedTable) -> Floats:
         bits = self.bench.adc.bits
@@ -207,9 +212,10 @@ class SarAdcJob(AdcJob):
         if "threshold" in table:  # Imported samples may show no more than that.
             return super().fit(kind, table)
         adc = self.bench.adc
+        noise = table["noise_sigma"].mean() if "noise_sigma" in table else self.bench.noise_sigma / adc.lsb
         sigmas = AdcSigmas(
             mismatch=self.bench.mismatch_sigma,
-            comparator_noise=self.bench.noise_sigma / adc.lsb,
+            comparator_noise=noise,
             sampling_noise=adc.sampling_sigma / adc.lsb,
         )
         return fit_residues(kind, table, sigmas)
@@ -228,49 +234,55 @@ class SarAdcJob(AdcJob):
         return table.completed()
 
 
-def adc_input_capacitance(settings: Settings, bank: Bank) -> float:
-    """Return the farads with which a bank's converter loads the amplifier before it, while it samples."""
-    keys = settings.adc
-    if keys.level == "ideal":
-        return 0.0
-    if keys.input_capacitance != "auto":
-        return keys.input_capacitance
-    return keys.unit_capacitance * 2.0**bank.conversions.bits
+@dataclass(frozen=True)
+class FlashAdcJob(AdcJob):
+    """Our flash converter, each of whose thresholds has its own error."""
 
+    bench: FlashBench
 
-def size_adc(settings: Settings, choices: CircuitChoices, bank: Bank, volts_per_unit: float) -> AdcJob:
-    """Return the job of a bank's converters, at whose input one ON cell gives ``volts_per_unit``."""
-    keys = settings.adc
-    subcircuit = None if keys.level == "ideal" else choices.adc
-    bits = bank.conversions.bits
-    lsb = bank.conversions.step * volts_per_unit
-    process = choices.process(subcircuit)
-    reference = lsb * 2**bits
-    if subcircuit and reference > settings.process.sized_supply:
-        raise ImpossibleDesignError(
-            f"its ADC needs a reference of {reference:.3g} V, which is above the supply"
+    def fit(self, kind: Kind, table: pd.DataFrame) -> Model:
+        # Another simulator's thresholds hold their ladder's errors, which then count as offsets.
+        has_ladder = any(np.any(errors) for errors in table["mismatch"].dropna())
+        return fit_flash(kind, table, self.bench.mismatch_sigma if has_ladder else 0.0)
+
+    def complete_imported(self, table: ImportedTable) -> pd.DataFrame:
+        adc = self.bench.adc
+        codes = table.numbers("output")
+        thresholds = table.numbers("threshold")
+        if set(codes) != set(range(1, adc.top_code + 1)):
+            raise CampaignError(
+                f"{table.name}: output must have every code from 1 to {adc.top_code}, and no other"
+            )
+        if all(column in table for column in ("mismatch", "variation", "noise_sigma")):
+            table.lists("mismatch", adc.top_code + 1)
+            table.numbers("noise_sigma")
+            return table.completed(variation=table.lists("variation"))
+        try:
+            variation = inferred_variation(codes, thresholds)
+        except ModelError as error:
+            raise CampaignError(f"{table.name}: {error}") from None
+        return table.completed(
+            variation=variation,
+            mismatch=np.zeros((len(table), adc.top_code + 1)),
+            noise_sigma=np.full(len(table), self.bench.stated_noise / adc.lsb),
         )
 
-    samples = settings.model.samples if settings.model.adc_samples == "auto" else settings.model.adc_samples
-    if subcircuit and len(subcircuit.pins) == len(interfaces.WHOLE_ADC.roles):
-        if keys.bits == "auto" and "bits" not in subcircuit.defaults:
-            raise CampaignError(
-                f"{subcircuit.origin}: {subcircuit.name} has no parameter bits; state adc.bits"
-            )
-        user_adc = OwnAdc(bits, lsb, keys.bit_time, keys.comparator_noise, subcircuit, process)
-        return UserAdcJob(settings.seed, samples, ThresholdBench(user_adc))
+    def _conversion_panel(self, measured: Measurements, model: ConverterModel, all_weights: Floats) -> Panel:
+        """Return the staircases of a few converters if their comparators are behavioural, and so instant."""
+        if self.subcircuit:
+            return super()._conversion_panel(measured, model, all_weights)
+        codes_around_thresholds = np.repeat(np.arange(self.bench.adc.top_code + 1), 2)[1:-1]
+        staircases = [
+            Trace.of(np.repeat(model.thresholds(weights), 2), codes_around_thresholds)
+            for weights in all_weights[:_PLOTTED_CONVERTERS]
+        ]
+        return Panel(
+            x_label="Input (LSB)", y_label="Code of five converters", traces=staircases, style="thin lines"
+        )
 
-    design_supply = settings.process.sized_supply
-    sar = SarAdc(
-        bits=bits,
-        lsb=lsb,
-        unit_capacitance=keys.unit_capacitance,
-        parasitic=keys.parasitic,
-        bit_time=keys.bit_time,
-        offset_sigma=0.0 if subcircuit else keys.offset_sigma,  # Transistors bring their own mismatch.
-        comparator=subcircuit,
-        process=process,
-        design_supply=design_supply if subcircuit and design_supply != process.supply else None,
-    )
-    bench = AdcBench(sar, keys.mismatch_sigma, keys.comparator_noise)
-    return SarAdcJob(settings.seed, samples, bench)
+    def _varies(self, model: Model) -> bool:
+        assert isinstance(model, FlashModel)
+        return model.offset_sigma > _LEAST_MISMATCH
+
+    def _misfit_cause(self) -> str:
+        return "comparators that kick back into the ladder, which a lower adc.ladder_resistance lessens"

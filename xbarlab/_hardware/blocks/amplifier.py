@@ -1,4 +1,4 @@
-"""What the TIA and the SAC share, since each is an amplifier with a feedback resistor."""
+"""What the TIA and the SAC share, since each turns a current into a voltage that is held."""
 
 from abc import abstractmethod
 from collections.abc import Iterator
@@ -8,17 +8,19 @@ from typing import ClassVar, Literal
 import numpy as np
 import pandas as pd
 
-from error_models.amplifier import AmplifierModel, AmplifierRange, fit_amplifier
+from error_models.amplifier import AmplifierModel, AmplifierRange
+from error_models.amplifier_fit import fit_amplifier
 from error_models.inferred_mismatch import amplifier_mismatch
 from error_models.model import Kind
 from error_models.storage import Model
 from netlists import interfaces
+from netlists.integrator import Integrator
 from netlists.process import Process
 from netlists.subcircuit import Subcircuit
 from netlists.tia import AmplifierCircuit
 from pyspice_flows.benches.amplifier import SacBench, TiaBench
 from pyspice_flows.benches.diagnosis import Finding, diagnose_amplifier
-from pyspice_flows.benches.figures_of_merit import Measurements, measure_amplifier
+from pyspice_flows.benches.figures_of_merit import Measurements, measure_amplifier, measure_clocked_amplifier
 from pyspice_flows.benches.probe import ProbeSetup
 from pyspice_flows.benches.window import Window
 from pyspice_flows.ngspice.jobs import Analysis
@@ -30,6 +32,7 @@ from xbarlab._hardware.blocks.imported import ImportedTable
 
 _PROBED_READ_TIMES = 2
 _PROBED_STEPS = 1000
+_PLOTTED_LOADS = 33
 _LEAST_MISMATCH = 1e-6
 """An offset sigma in LSB, or a relative gain sigma, below this is rounding error."""
 _NOTABLE_NOISE_ERROR = 0.3
@@ -52,9 +55,25 @@ def require_feedback_parameter(amplifier: AmplifierCircuit, fix: str) -> None:
     raise CampaignError(problem)
 
 
-def _panels(measured: Measurements, window: Window) -> list[Panel]:
-    """Return the plots of an amplifier's transfer curve, frequency response and step response."""
+def _response_panel(measured: Measurements) -> Panel:
     frequency, gain = measured.curves["response"]
+    return Panel(
+        x_label="Frequency (Hz)",
+        y_label="Gain (dB)",
+        traces=[Trace.of(frequency, 20 * np.log10(gain))],
+        x_scale="log",
+    )
+
+
+def _gain_panel(model: AmplifierModel) -> Panel:
+    """Return the plot of a clocked amplifier's gain against its load, since it has no frequency response."""
+    load = np.linspace(0, model.range.load_limit, _PLOTTED_LOADS)
+    gain = model.gain(np.full_like(load, model.range.linear_limit / 2), load)
+    return Panel(x_label="Connected ON cells", y_label="Gain, untrimmed", traces=[Trace.of(load, gain)])
+
+
+def _panels(measured: Measurements, model: AmplifierModel, window: Window) -> list[Panel]:
+    """Return the plots of an amplifier's transfer curve, its gain and its step response."""
     time, output = measured.curves["step"]
     return [
         Panel(
@@ -62,12 +81,7 @@ def _panels(measured: Measurements, window: Window) -> list[Panel]:
             y_label="Settled output (LSB)",
             traces=[Trace.of(*measured.curves["transfer"])],
         ),
-        Panel(
-            x_label="Frequency (Hz)",
-            y_label="Gain (dB)",
-            traces=[Trace.of(frequency, 20 * np.log10(gain))],
-            x_scale="log",
-        ),
+        _response_panel(measured) if "response" in measured.curves else _gain_panel(model),
         Panel(
             x_label="Time (ns); the shaded part is averaged",
             y_label="Output (LSB)",
@@ -115,7 +129,7 @@ class AmplifierJob(AnalogJob):
 
     @property
     def interface(self) -> interfaces.Interface:
-        return interfaces.TIA
+        return interfaces.INTEGRATOR if isinstance(self.bench.drive.tia, Integrator) else interfaces.TIA
 
     def diagnose(self, timeout: float) -> list[Finding]:
         return diagnose_amplifier(self.bench, timeout)
@@ -139,7 +153,9 @@ class AmplifierJob(AnalogJob):
 
     def _measure(self, model: Model, table: pd.DataFrame, settings: Settings) -> tuple[Figures, list[Panel]]:
         assert isinstance(model, AmplifierModel)
-        measured = measure_amplifier(self.bench, settings.model.timeout)
+        tia = self.bench.drive.tia
+        measure = measure_clocked_amplifier if tia.is_clocked else measure_amplifier
+        measured = measure(self.bench, settings.model.timeout)
         usual_load = np.array([float(self.bench.usual_load)])
         figures = {
             ("LSB", "V"): self.bench.drive.volts_per_unit,
@@ -148,7 +164,9 @@ class AmplifierJob(AnalogJob):
             ("gain sigma", ""): model.gain_sigma,
             ("integrated noise", "LSB rms"): float(np.sqrt(model.noise_variance(usual_load)[0])),
         }
-        return figures | measured.figures, _panels(measured, self.bench.drive.window)
+        if isinstance(tia, Integrator):
+            figures["integration capacitance", "F"] = tia.capacitance
+        return figures | measured.figures, _panels(measured, model, self.bench.drive.sampling)
 
     def complete_imported(self, table: ImportedTable) -> pd.DataFrame:
         drive = self.bench.drive

@@ -46,7 +46,7 @@ class AnalogJob(CharacterizationJob):
         figures, panels = self._measure(model, table, settings)
         instances_from = f"subcircuit {self.subcircuit.name}" if self.subcircuit else "no transistors"
         return Datasheet(
-            title=f"{self.block} {self.id}: {instances_from}",
+            title=instances_from,
             figures=[(quantity, unit, value) for (quantity, unit), value in figures.items()],
             panels=panels,
         )

@@ -7,7 +7,8 @@ from typing import TypeVar
 from device_models.cell import Cell, CellSigmas
 from saber_link.mapping.plan import Bank
 from xbarlab._campaign.schema import Settings
-from xbarlab._hardware.blocks.adc import AdcJob, size_adc
+from xbarlab._hardware.blocks.adc import AdcJob
+from xbarlab._hardware.blocks.adc_sizing import size_adc
 from xbarlab._hardware.blocks.analog import AnalogJob
 from xbarlab._hardware.blocks.column import ColumnJob, size_column
 from xbarlab._hardware.blocks.job import ImportedSamples

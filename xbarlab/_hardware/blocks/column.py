@@ -199,6 +199,7 @@ class ColumnJob(AnalogJob):
             ("pattern spread", "LSB rms"): float(gain.pattern_error.std()),
             ("selector mismatch per cell", ""): model.selector_sigma,
             ("thermal noise density", "LSB/√Hz"): gain.noise_density,
+            ("mean read", "LSB"): float(table.loc[table["typical"].astype(bool), "output"].mean()),
         }
         if curve := self.bench.state_curve:
             on_state, off_state = curve.states_for(

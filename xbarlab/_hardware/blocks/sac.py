@@ -10,7 +10,7 @@ from netlists.sac import Sac
 from pyspice_flows.benches.amplifier import Drive, SacBench
 from saber_link.mapping.plan import Bank
 from xbarlab._campaign.schema import Settings
-from xbarlab._hardware.blocks.adc import adc_input_capacitance
+from xbarlab._hardware.blocks.adc_sizing import adc_input_capacitance
 from xbarlab._hardware.blocks.amplifier import AmplifierJob, require_feedback_parameter
 from xbarlab._hardware.blocks.analog import sigma_limit
 from xbarlab._hardware.subcircuits import CircuitChoices
@@ -98,7 +98,7 @@ def size_sacs(
             window=drive.window,
             volts_per_unit=drive.volts_per_unit / total_weight,
             full_scale=drive.full_scale * total_weight,
-            swing=drive.swing,
+            swing=choices.sac_swing,
         )
         bench = SacBench(drive, sac, weights, cell.shapes.programming, sigma_limit(weight_sigma))
         jobs.append(SacJob(settings.seed, settings.model.samples, bench))

@@ -7,19 +7,20 @@ from rich.console import Console
 from rich.text import Text
 
 from xbarlab._results.result import Result
+from xbarlab._views.circuit_names import circuit_names
 from xbarlab._views.console.layout import alert, heading, plain_table
 from xbarlab._views.labels import figure_text, point_names, printable, setting_text, swept_values
 
+_MAX_LISTED_SHEETS = 6
 
-def print_fits(console: Console, result: Result) -> None:
-    """Print how well each fitted model predicts its held-out samples."""
-    headers = ("block", "kind", "bench", "samples", "failed", "rms\nerror", "spread\nratio")
-    table = plain_table(*headers, title="Models against held-out samples")
-    for _, row in result.fit.groupby("model", sort=False).first().iterrows():
-        plain_texts = [str(row[column]) for column in ("block", "kind", "bench_id", "samples", "failed")]
-        spread_ratio = "" if pd.isna(row["spread_ratio"]) else f"{row['spread_ratio']:.4f}"
-        table.add_row(*plain_texts, f"{row['rms_error']:.2g}", spread_ratio)
-    console.print(table)
+
+def _print_worst_fit(console: Console, result: Result) -> None:
+    """Print how well the worst of the analog blocks' models predicts its held-out samples."""
+    scores = result.fit.drop_duplicates("model").query("block != 'gate'")
+    if not scores.empty:
+        worst = scores.nlargest(1, "rms_error").iloc[0]
+        name = circuit_names(result)[worst["bench_id"]]
+        console.print(Text(f"\nThe largest fit error is {worst['rms_error']:.2g} LSB rms, in the {name}."))
 
 
 def _print_ranges(console: Console, result: Result) -> None:
@@ -38,20 +39,29 @@ def _print_ranges(console: Console, result: Result) -> None:
         console.print(heading(f"{block}: {', '.join([printable(rows['case'].iloc[0]), *settings])}"), table)
 
 
-def print_datasheets(console: Console, result: Result) -> None:
-    """Print each bench's data sheet once, under the name of the first point that has it."""
-    if result.datasheet.empty:
-        return
-    if not result.ranges.empty:
-        _print_ranges(console, result)
-        return
-    names = point_names(result.manifest)
+def _print_sheets(console: Console, result: Result) -> None:
+    names = circuit_names(result)
     sheets = result.datasheet.drop_duplicates(["bench_id", "quantity"])
-    for (block, bench_id), rows in sheets.groupby(["block", "bench_id"], sort=False):
-        point_name = names[rows["point_id"].iloc[0]]
-        console.print(heading(f"{block} {bench_id}: {point_name}"))
+    for bench_id, rows in sheets.groupby("bench_id", sort=False):
+        point_name = point_names(result.manifest)[rows["point_id"].iloc[0]]
+        # Only fitted circuits have names. A gate's data sheet is simulated apart from its fit.
+        circuit_name = names.get(str(bench_id), f"gate of {point_name}")
+        console.print(heading(f"The {circuit_name}"))
         for quantity, value, unit in rows[["quantity", "value", "unit"]].itertuples(index=False):
             console.print(Text(f"  {quantity:<38}{figure_text(value, unit)}"))
+
+
+def print_datasheets(console: Console, result: Result) -> None:
+    """Print each circuit's data sheet if there are few, and the worst error of a fit."""
+    if not result.ranges.empty:
+        _print_ranges(console, result)
+    elif not result.datasheet.empty:
+        count = result.datasheet["bench_id"].nunique()
+        if count <= _MAX_LISTED_SHEETS:
+            _print_sheets(console, result)
+        else:
+            console.print(f"The report has the data sheets of {count:,} circuits.")
+    _print_worst_fit(console, result)
 
 
 def _print_chain(console: Console, chain: dict[Any, Any]) -> None:
@@ -79,3 +89,9 @@ def print_validation(console: Console, result: Result) -> None:
             table.add_row(row["block"], verdict, bias, f"{row['spread_ratio']:.4f}")
         console.print(heading(names[str(point_id)]), table)
         _print_chain(console, rows[-1])
+    if result.validation["passed"].all():
+        console.print(heading("Every model agrees with ngspice."))
+    else:
+        console.print(
+            alert("\nSome models do not agree with ngspice, so do not rely on their failure rates.")
+        )

@@ -6,12 +6,10 @@ from rich.text import Text
 
 from xbarlab._results.result import Result
 from xbarlab._views.console.layout import alert, heading, plain_table
-from xbarlab._views.cost_text import COST_HEADERS, certificate_text, cost_rows
+from xbarlab._views.cost_text import COST_HEADERS, certificate_text, cost_notes, cost_rows
 from xbarlab._views.labels import (
-    APPROXIMATE_NOTE,
     computed_rate_text,
     interval_text,
-    is_approximate,
     marked,
     point_names,
 )
@@ -35,18 +33,18 @@ def _print_designs(console: Console, result: Result, costs: pd.DataFrame) -> Non
         for number, row in enumerate(rows, start=1):
             console.print(Text(f"{number}: {row.design}"), soft_wrap=True)
 
-    if "quoted" in costs:
-        console.print("Some figures are quoted from papers; see quoted, inferred and source in costs.csv.")
-    for distribution in costs.loc[costs["extrapolated"], "tail_law"].unique():
-        console.print(f"* Rests on a tail law ({distribution}) beyond what ngspice has checked.")
-    if any(map(is_approximate, costs.to_dict("records"))):
-        console.print(f"? {APPROXIMATE_NOTE}")
+    for note in cost_notes(costs):
+        console.print(Text(note))
 
 
 def print_costs(console: Console, result: Result) -> None:
-    """Print every design's latency, energy, area and failure rate."""
+    """Print each design's latency, energy, area and failure rate, or of many designs the cheapest's."""
     console.print(heading("Costs of one operation, with its expected retries"))
-    _print_designs(console, result, result.costs)
+    costs = result.costs
+    if len(costs) > _MAX_LISTED_DESIGNS:
+        costs = costs.nsmallest(_MAX_LISTED_DESIGNS, "energy_j")
+        console.print(f"Of {len(result.costs):,} designs, these take the least energy. The report has all.")
+    _print_designs(console, result, costs)
 
 
 def _print_candidates(console: Console, result: Result) -> None:

@@ -9,16 +9,14 @@ from rich.table import Table
 from rich.text import Text
 
 from xbarlab._results.result import Result
-from xbarlab._views.answers import causes_text
+from xbarlab._views.console.answers import print_answers
 from xbarlab._views.console.layout import heading, key_header, plain_table
 from xbarlab._views.labels import (
     APPROXIMATE_NOTE,
     computed_rate_text,
     has_interval,
     is_approximate,
-    largest_sigma_text,
     marked,
-    point_names,
     printable,
     retry_limit_text,
     shown_retry_limits,
@@ -27,6 +25,7 @@ from xbarlab._views.labels import (
 )
 
 _Row = dict[Any, Any]
+_MAX_LISTED_POINTS = 10
 
 
 def _retry_table(case_rows: pd.DataFrame, keys: list[str], entry_text: Callable[[_Row], str]) -> Table:
@@ -53,10 +52,6 @@ def _rate_entry(row: _Row) -> str:
     return text
 
 
-def _sigma_entry(row: _Row) -> str:
-    return marked("none" if pd.isna(row["largest_sigma"]) else largest_sigma_text(row), row)
-
-
 def _print_rates(console: Console, result: Result) -> None:
     swept = swept_values(result.manifest)
     for case, rows in result.tails.groupby("case", sort=False):
@@ -64,29 +59,9 @@ def _print_rates(console: Console, result: Result) -> None:
         console.print(heading(printable(str(case))), _retry_table(rows, keys, _rate_entry))
 
 
-def _print_largest_sigmas(console: Console, result: Result) -> None:
-    swept = swept_values(result.manifest)
-    target = computed_rate_text(result.tolerance["log2_target"].iloc[0])
-    console.print(f"\nThe largest sigma that fails at most {target}:")
-    for case, rows in result.tolerance.groupby("case", sort=False):
-        sigma_key = rows["key"].iloc[0]
-        other_keys = [key for key in swept[rows["point_id"].iloc[0]] if key != sigma_key]
-        title = f"{printable(str(case))}: {sigma_key}"
-        console.print(heading(title), _retry_table(rows, other_keys, _sigma_entry))
-    if result.tolerance["largest_sigma"].isna().any():
-        console.print("none: it fails more often than that even when this sigma is 0.")
-
-
-def _print_causes(console: Console, result: Result) -> None:
-    console.print(heading("What the failures come from"))
-    names = point_names(result.manifest)
-    for point_id in result.causes["point_id"].unique():
-        console.print(Text(f"{names[point_id]}: {causes_text(result, point_id)}"))
-
-
 def _print_footnotes(console: Console, result: Result) -> None:
     """Explain the marks that some figure has."""
-    rows = [*result.tails.to_dict("records"), *result.tolerance.to_dict("records")]
+    rows = result.tails.to_dict("records")
     if any(map(has_interval, rows)):
         console.print("± gives the 95% interval. One bit is a factor of 2 in the rate.")
     if any(row["extrapolated"] for row in rows):
@@ -95,19 +70,17 @@ def _print_footnotes(console: Console, result: Result) -> None:
             if result.fit.empty
             else "`xbarlab validate` checks deeper than a fit"
         )
-        console.print(f"* Rests on the tail law beyond what ngspice has checked; {advice}.")
+        console.print(f"* Rests on rare errors beyond what ngspice has checked; {advice}.")
     if any(map(is_approximate, rows)):
         console.print(f"? {APPROXIMATE_NOTE}")
 
 
 def print_tails(console: Console, result: Result) -> None:
-    """Print each case's computed rates by retry limit, and the largest sigmas if they were searched for."""
-    _print_rates(console, result)
-    if not result.tolerance.empty:
-        _print_largest_sigmas(console, result)
+    """Print the computed rates by retry limit if there are few, and then what each design tolerates."""
+    if result.tails["point_id"].nunique() <= _MAX_LISTED_POINTS:
+        _print_rates(console, result)
+        _print_footnotes(console, result)
     log2_bit_rates = result.tails["log2_bit_rate"].dropna()
     if len(log2_bit_rates) == 1:
         console.print(f"A message bit is wrong at a rate of 2^{log2_bit_rates.iloc[0]:.2f}, with no retry.")
-    _print_footnotes(console, result)
-    if not result.causes.empty:
-        _print_causes(console, result)
+    print_answers(console, result)

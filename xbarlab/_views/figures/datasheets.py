@@ -49,7 +49,7 @@ def _draw_panel(axes: Axes, panel: Panel) -> None:
         axes.legend(frameon=False)
 
 
-def datasheet_image(sheet: Datasheet) -> bytes:
+def datasheet_image(sheet: Datasheet, title: str) -> bytes:
     """Return a PNG file with a data sheet's panels side by side."""
     count = len(sheet.panels)
     figure = Figure(figsize=(_PANEL_WIDTH_INCHES * count, _PANEL_HEIGHT_INCHES), layout="constrained")
@@ -69,5 +69,5 @@ def datasheet_image(sheet: Datasheet) -> bytes:
         )
         for text, trace in zip(legend.get_texts(), panel.traces, strict=True):
             text.set(text=printable(trace.label), parse_math=False)
-    figure.suptitle(sheet.title, fontsize="medium", parse_math=False)
+    figure.suptitle(title, fontsize="medium", parse_math=False)
     return image_of(figure, dpi=110)

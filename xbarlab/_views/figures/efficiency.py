@@ -7,7 +7,6 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from saber_link.costs.bank import PARTS
 from xbarlab._results.result import Result
 from xbarlab._views.figures.point_numbers import number_points
 from xbarlab._views.figures.style import (
@@ -34,8 +33,22 @@ from xbarlab._views.labels import (
 _MAX_DESIGNS = 48
 _YELLOW = "#F0E442"
 _GREY = "#999999"
-_ENERGY_PARTS = (*PARTS, "write")
-_PART_COLOURS = (SKY, BLUE, PINK, AMBER, GREEN, _YELLOW, _GREY, ORANGE)
+_PART_COLOURS = {
+    "array": SKY,
+    "tia": BLUE,
+    "sac": PINK,
+    "adc": AMBER,
+    "digital": GREEN,
+    "flag": _YELLOW,
+    "calibration": _GREY,
+    "write": ORANGE,
+    "register": "#332288",
+    "wiring": "#882255",
+    "clock": "#000000",
+    "leakage": "#DDDDDD",
+    "retry": "#999933",
+}
+"""Only a design that is priced from its circuits has the last five."""
 _RATE = "log2_failure_rate"
 _EFFICIENCY_TITLES = {
     "energy_efficiency": "Energy efficiency (Gbit/J)",
@@ -84,8 +97,9 @@ def _draw_energy_shares(axes: Axes, listed: pd.DataFrame, names: dict[str, str])
     """Draw a stacked bar for each design, between its name and number and its total energy."""
     rows = np.arange(len(listed))
     bar_starts = np.zeros(len(listed))
-    for part, colour in zip(_ENERGY_PARTS, _PART_COLOURS, strict=True):
-        percentages = (100 * listed[f"{part}_energy_j"] / listed["energy_j"]).to_numpy()
+    energies = listed.reindex(columns=[f"{part}_energy_j" for part in _PART_COLOURS]).fillna(0)
+    for part, colour in _PART_COLOURS.items():
+        percentages = (100 * energies[f"{part}_energy_j"] / listed["energy_j"]).to_numpy()
         if percentages.any():
             axes.barh(rows, percentages, left=bar_starts, color=colour, label=part_text(part))
             bar_starts += percentages
@@ -126,7 +140,7 @@ def efficiency_figure(result: Result) -> Figure:
         top.legend(handles, labels, loc="outside upper center", ncols=5, frameon=False)
 
     _draw_energy_shares(bottom.subplots(), listed, point_names(result.manifest))
-    bottom.legend(loc="outside upper right", ncols=len(_ENERGY_PARTS), frameon=False, fontsize="small")
+    bottom.legend(loc="outside upper right", ncols=len(_PART_COLOURS), frameon=False, fontsize="small")
     footnote = _FOOTNOTE
     if hidden_count := len(designs) - len(listed):
         footnote += f" {hidden_count} more are not listed."

@@ -10,6 +10,7 @@ import pytest
 from scipy import stats
 
 import xbarlab
+from error_models.exports.portable import Portable
 
 from .reference import COUNT, POINT, SAC_FOLDER, engines_of, reads_of, stage_at
 
@@ -69,3 +70,31 @@ def test_a_stored_folder_with_sacs_exports_a_stage_for_them(tmp_path):
     )
     assert [stage["name"] for stage in model["stages"]] == ["column", "sac1", "adc", "read"]
     assert model["stages"][1]["mean"] == pytest.approx(model["stages"][1]["inputs"], abs=0.3)
+
+
+@pytest.mark.slow
+def test_an_integrator_and_a_flash_adc_export_our_engines_read(tmp_path):
+    keys = {
+        "scheme": "lightsaber",
+        "array.rows": 32,
+        "array.columns": 16,
+        "array.rows_per_read": 8,
+        "cell.selector": "transistor",
+        "cell.programming_sigma": 0.04,
+        "readout.sensing": "integrating",
+        "adc.architecture": "flash",
+        "model.samples": 200,
+    }
+    (tmp_path / "mine.toml").touch()
+    folder = xbarlab.characterize(
+        tmp_path / "mine.toml", out=tmp_path / "run", overrides=keys, workers=1, progress=False
+    ).folder
+    path, _ = xbarlab.export(folder, to="json", out=tmp_path / "json")
+    model = Portable.model_validate_json(path.read_text())
+    assert "each really errs on its own" in str(model.limits)
+
+    levels = reads_of(folder, {}, 2, perfect_cells=True)["level"]
+    mean, fixed_sigma, noise_sigma = stage_at(model, "column", 2)
+    assert mean == pytest.approx(levels.mean, abs=0.005)
+    assert np.hypot(fixed_sigma, noise_sigma) == pytest.approx(levels.spread, rel=0.02)
+    assert noise_sigma == pytest.approx(levels.noise, rel=0.02)

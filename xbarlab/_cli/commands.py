@@ -1,23 +1,39 @@
-"""The command line. Each command is a thin call into the public function of the same name.
+"""Each command is a thin call into the public function of the same name.
 
-A command's docstring and its parameters' ``help`` are what ``--help`` prints. Modules that need a numerical
-library are imported inside the functions that use them, so that ``--help`` answers at once.
+A command's docstring and its parameters' ``help`` are what ``--help`` prints.
 """
 
-import errno
 import io
 import json
 import sys
 import warnings
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any, NoReturn
+from typing import Annotated, Any
 
 import typer
 
 import xbarlab
-from xbarlab._base.errors import WORK_IS_KEPT
+from xbarlab._cli.options import (
+    CAMPAIGN_HELP,
+    CampaignArgument,
+    CostOption,
+    MethodOption,
+    OutOption,
+    SchedulerOption,
+    SetOption,
+    TargetOption,
+    TimeLimitOption,
+    WorkersOption,
+)
+from xbarlab._cli.running import (
+    EXIT_FAILED,
+    exit_with_error,
+    overrides_of,
+    plain_errors,
+    print_dry_run,
+    print_warnings,
+    run_and_print,
+)
 
 app = typer.Typer(
     help="From ngspice netlists of RRAM crossbars to failure rates of lattice decryption.",
@@ -28,103 +44,8 @@ app = typer.Typer(
 pdk_app = typer.Typer(help="Fetch the models of an open process design kit.", no_args_is_help=True)
 app.add_typer(pdk_app, name="pdk", epilog="Example: xbarlab pdk install sky130")
 
-_EXIT_FAILED = 1
-_EXIT_BAD_INPUT = 2
-_EXIT_INTERRUPTED = 130
-"""A shell reports this for a program that Ctrl-C has ended."""
-
-_CAMPAIGN_HELP = "A campaign file, a results folder, or a built-in name such as demo."
 _TARGET_HELP = "crosssim, aihwkit, neurosim, spice, verilog-a, c, json or csv."
 _BLOCK_HELP = "column, tia, sac, adc or gate."
-
-# These are the parameters that most commands take.
-CampaignArgument = Annotated[str, typer.Argument(help=_CAMPAIGN_HELP, show_default=False)]
-OutOption = Annotated[
-    Path | None, typer.Option(metavar="DIR", help="The results folder; runs/<name> by default.")
-]
-SetOption = Annotated[
-    list[str] | None,
-    typer.Option("--set", metavar="KEY=VALUE", help="Set a key in every case. May be repeated."),
-]
-WorkersOption = Annotated[
-    int | None, typer.Option(min=1, metavar="N", help="Processes; all cores by default.")
-]
-MethodOption = Annotated[
-    str, typer.Option(metavar="NAME", help="convolution is quick; importance is unbiased, with intervals.")
-]
-TimeLimitOption = Annotated[
-    str | None,
-    typer.Option(
-        metavar="SECONDS", help="Importance sampling's time for a point, on all workers; 600 by default."
-    ),
-]
-SchedulerOption = Annotated[
-    str | None, typer.Option(metavar="ADDRESS", help="A Dask scheduler to run on, such as tcp://host:8786.")
-]
-
-
-def _exit_with_error(message: object, exit_code: int) -> NoReturn:
-    typer.echo(f"error: {message}", err=True)
-    raise typer.Exit(exit_code) from None
-
-
-@contextmanager
-def _plain_errors() -> Iterator[None]:
-    """Turn the errors that a user can meet into a message and an exit code, with no traceback."""
-    try:
-        # A command prints its warnings last, from the manifest.
-        with warnings.catch_warnings(action="ignore", category=xbarlab.CampaignWarning):
-            yield
-    except xbarlab.CampaignError as error:
-        _exit_with_error(error, _EXIT_BAD_INPUT)
-    except xbarlab.SimulationError as error:
-        _exit_with_error(error, _EXIT_FAILED)
-    except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
-            _exit_with_error(f"the disk is full ({error}). {WORK_IS_KEPT}", _EXIT_FAILED)
-        _exit_with_error(error, _EXIT_FAILED)
-    except KeyboardInterrupt:
-        _exit_with_error(f"interrupted. {WORK_IS_KEPT}", _EXIT_INTERRUPTED)
-
-
-def _print_warnings(messages: Iterable[object]) -> None:
-    for message in messages:
-        typer.echo(f"warning: {message}", err=True)
-
-
-def _overrides(assignments: list[str] | None) -> dict[str, object]:
-    """Return the keys and values that the ``--set`` options give."""
-    from xbarlab._campaign.file import parse_overrides
-
-    return parse_overrides(assignments or [])
-
-
-def _run_and_print(
-    command: Callable[..., "xbarlab.Result"],
-    campaign: str,
-    assignments: list[str] | None,
-    *,
-    printed_table: str,
-    **options: object,
-) -> "xbarlab.Result":
-    """Call a function that writes a results folder, and print one of its tables and its warnings."""
-    from xbarlab._views.console.result import print_result
-
-    with _plain_errors():
-        result = command(campaign, overrides=_overrides(assignments), **options)
-        print_result(result, printed_table)
-    _print_warnings(result.manifest["warnings"])
-    typer.echo(f"Results are in {result.folder}; open its report.html")
-    return result
-
-
-def _dry_run(campaign: str, assignments: list[str] | None, workers: int | None) -> None:
-    from xbarlab._parallel.local import count_workers
-    from xbarlab._views.console.estimate import print_estimate
-
-    with _plain_errors():
-        points = xbarlab.estimate(campaign, overrides=_overrides(assignments))
-        print_estimate(points, count_workers(workers))
 
 
 def _show_version(wanted: bool) -> None:
@@ -156,9 +77,9 @@ def run(
 ) -> None:
     """Simulate the circuits, fit their models, decrypt through them and draw the curves."""
     if dry_run:
-        _dry_run(campaign, assignments, workers)
+        print_dry_run(campaign, assignments, workers)
         return
-    _run_and_print(
+    run_and_print(
         xbarlab.run,
         campaign,
         assignments,
@@ -190,7 +111,7 @@ def tails(
     scheduler: SchedulerOption = None,
 ) -> None:
     """Compute failure rates too small to sample, and the largest sigma that meets a target."""
-    _run_and_print(
+    run_and_print(
         xbarlab.tails,
         campaign,
         assignments,
@@ -215,7 +136,7 @@ def cost(
     scheduler: SchedulerOption = None,
 ) -> None:
     """Count latency, energy and area, and chart them against the failure rate."""
-    _run_and_print(
+    run_and_print(
         xbarlab.cost,
         campaign,
         assignments,
@@ -229,10 +150,8 @@ def cost(
 @app.command(epilog="Example: xbarlab search mine.toml --max-failure 1e-6")
 def search(
     campaign: CampaignArgument,
-    max_failure: Annotated[
-        str, typer.Option(metavar="P", help="The target, as 1e-6 or 2^-128.", show_default=False)
-    ],
-    minimize: Annotated[str, typer.Option(metavar="COST", help="energy, area or latency.")] = "energy",
+    max_failure: TargetOption,
+    minimize: CostOption = "energy",
     time_limit: TimeLimitOption = None,
     out: OutOption = None,
     assignments: SetOption = None,
@@ -240,7 +159,7 @@ def search(
     scheduler: SchedulerOption = None,
 ) -> None:
     """Find the cheapest swept design that meets a failure rate. Exits with 1 if none is confirmed."""
-    result = _run_and_print(
+    result = run_and_print(
         xbarlab.search,
         campaign,
         assignments,
@@ -253,7 +172,37 @@ def search(
         scheduler=scheduler,
     )
     if result.confirmation.empty or not result.confirmation["confirmed"].all():
-        raise typer.Exit(_EXIT_FAILED)
+        raise typer.Exit(EXIT_FAILED)
+
+
+@app.command(epilog="Example: xbarlab size mine.toml --max-failure 1e-6")
+def size(
+    campaign: CampaignArgument,
+    max_failure: TargetOption,
+    minimize: CostOption = "energy",
+    time_limit: TimeLimitOption = None,
+    out: OutOption = None,
+    assignments: SetOption = None,
+    workers: WorkersOption = None,
+    scheduler: SchedulerOption = None,
+) -> None:
+    """Find the cheapest circuit values that meet a failure rate. Exits with 1 if none are certified."""
+    from xbarlab._views.cost_text import is_certified
+
+    result = run_and_print(
+        xbarlab.size,
+        campaign,
+        assignments,
+        printed_table="sizes",
+        max_failure=max_failure,
+        minimize=minimize,
+        time_limit=time_limit,
+        out=out,
+        workers=workers,
+        scheduler=scheduler,
+    )
+    if not is_certified(result):
+        raise typer.Exit(EXIT_FAILED)
 
 
 @app.command(epilog="Example: xbarlab characterize demo --block tia")
@@ -266,7 +215,7 @@ def characterize(
     scheduler: SchedulerOption = None,
 ) -> None:
     """Simulate the circuits, fit their models and make their data sheets, with no decryption."""
-    _run_and_print(
+    run_and_print(
         xbarlab.characterize,
         campaign,
         assignments,
@@ -289,7 +238,7 @@ def check(
     scheduler: SchedulerOption = None,
 ) -> None:
     """Hold the campaign's specs at every corner. Exits with 1 if one fails or cannot be simulated."""
-    result = _run_and_print(
+    result = run_and_print(
         xbarlab.check,
         campaign,
         assignments,
@@ -301,7 +250,7 @@ def check(
         scheduler=scheduler,
     )
     if not result.specs["passed"].all():
-        raise typer.Exit(_EXIT_FAILED)
+        raise typer.Exit(EXIT_FAILED)
 
 
 @app.command(epilog="Example: xbarlab validate mine.toml")
@@ -313,7 +262,7 @@ def validate(
     scheduler: SchedulerOption = None,
 ) -> None:
     """Hold the fitted models against fresh ngspice runs of the chained blocks. Exits with 1 if one fails."""
-    result = _run_and_print(
+    result = run_and_print(
         xbarlab.validate,
         campaign,
         assignments,
@@ -323,7 +272,7 @@ def validate(
         scheduler=scheduler,
     )
     if not result.validation["passed"].all():
-        raise typer.Exit(_EXIT_FAILED)
+        raise typer.Exit(EXIT_FAILED)
 
 
 @app.command(epilog="Example: xbarlab budget mine.toml --set cell.read_sigma=2%")
@@ -335,7 +284,7 @@ def budget(
     scheduler: SchedulerOption = None,
 ) -> None:
     """Say how much of the error and the failures comes from cells, wires, TIAs, SACs and ADCs."""
-    _run_and_print(
+    run_and_print(
         xbarlab.budget,
         campaign,
         assignments,
@@ -360,7 +309,7 @@ def report(
     ] = None,
 ) -> None:
     """Write results as one HTML page that opens offline."""
-    with _plain_errors():
+    with plain_errors():
         path = xbarlab.report(*folders, out=out, max_failure=max_failure)
         typer.echo(f"Wrote {path}")
 
@@ -403,7 +352,7 @@ def import_cells(
 
     Columns that are not named are guessed from the header, and `none` switches a guess off.
     """
-    with _plain_errors():
+    with plain_errors():
         table = xbarlab.import_cells(
             file,
             out=out,
@@ -420,7 +369,7 @@ def import_cells(
     from xbarlab._views.console.cells import print_cells
 
     print_cells(table)
-    _print_warnings(table.attrs["notes"])
+    print_warnings(table.attrs["notes"])
     model_path = table.attrs["folder"] / "cells.json"
     quoted_path = json.dumps(model_path.as_posix())  # TOML quotes a string as JSON does.
     typer.echo(f"Name it in a campaign as cell.model = {quoted_path}")
@@ -438,30 +387,30 @@ def export(
 ) -> None:
     """Write one point's error models for another simulator."""
     with (
-        _plain_errors(),
+        plain_errors(),
         warnings.catch_warnings(record=True, action="always", category=xbarlab.CampaignWarning) as caught,
     ):
-        paths = xbarlab.export(folder, to=to, out=out, overrides=_overrides(assignments))
-    _print_warnings(warning.message for warning in caught or ())
+        paths = xbarlab.export(folder, to=to, out=out, overrides=overrides_of(assignments))
+    print_warnings(warning.message for warning in caught or ())
     typer.echo("\n".join(f"Wrote {path}" for path in paths))
 
 
 @app.command(epilog="Example: xbarlab netlist adc --set adc.bits=6 > adc.cir")
 def netlist(
     block: Annotated[str, typer.Argument(help=_BLOCK_HELP, show_default=False)],
-    campaign: Annotated[str | None, typer.Argument(help=_CAMPAIGN_HELP, show_default=False)] = None,
+    campaign: Annotated[str | None, typer.Argument(help=CAMPAIGN_HELP, show_default=False)] = None,
     assignments: SetOption = None,
 ) -> None:
     """Print a block's deck, which plain `ngspice -b` runs."""
-    with _plain_errors():
-        deck = xbarlab.netlist(block, campaign, overrides=_overrides(assignments))
+    with plain_errors():
+        deck = xbarlab.netlist(block, campaign, overrides=overrides_of(assignments))
     sys.stdout.write(deck)
 
 
 @app.command(epilog="Example: xbarlab probe tia mine.toml --node first")
 def probe(
     block: Annotated[str, typer.Argument(help="column, tia, sac or adc.", show_default=False)],
-    campaign: Annotated[str | None, typer.Argument(help=_CAMPAIGN_HELP, show_default=False)] = None,
+    campaign: Annotated[str | None, typer.Argument(help=CAMPAIGN_HELP, show_default=False)] = None,
     node: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Plot this node too. May be repeated.")
     ] = None,
@@ -471,13 +420,13 @@ def probe(
     """Simulate a block once, for its waveforms and operating points. Exits with 1 if it cannot work."""
     from xbarlab._views.console.probe import print_operating_points
 
-    with _plain_errors():
-        found = xbarlab.probe(block, campaign, nodes=node or (), out=out, overrides=_overrides(assignments))
+    with plain_errors():
+        found = xbarlab.probe(block, campaign, nodes=node or (), out=out, overrides=overrides_of(assignments))
     print_operating_points(found.operating_points)
-    _print_warnings(found.warnings)
+    print_warnings(found.warnings)
     typer.echo(f"Its waveforms are in {found.folder}; open probe.png, or probe.raw in a waveform viewer")
     if found.errors:
-        _exit_with_error(" ".join(found.errors), _EXIT_FAILED)
+        exit_with_error(" ".join(found.errors), EXIT_FAILED)
 
 
 @app.command(epilog="Example: xbarlab init mine.toml --set cell.r_on=100k")
@@ -487,8 +436,8 @@ def init(
     assignments: SetOption = None,
 ) -> None:
     """Write a commented campaign to start from."""
-    with _plain_errors():
-        path = xbarlab.init(out / file, overrides=_overrides(assignments))
+    with plain_errors():
+        path = xbarlab.init(out / file, overrides=overrides_of(assignments))
     typer.echo(f"Wrote {path}. Edit it, then give it to `xbarlab run`.", err=True)
 
 
@@ -497,7 +446,7 @@ def install_pdk(
     name: Annotated[str, typer.Argument(help="sky130, gf180 or freepdk45.", show_default=False)],
 ) -> None:
     """Fetch a PDK's models once into your cache, unless PDK_ROOT has them."""
-    with _plain_errors():
+    with plain_errors():
         folder = xbarlab.install_pdk(name)
     typer.echo(f"The models of {name} are in {folder}")
 
@@ -510,4 +459,4 @@ def doctor() -> None:
     checks = xbarlab.doctor()
     print_checks(checks)
     if not checks["ok"].all():
-        raise typer.Exit(_EXIT_FAILED)
+        raise typer.Exit(EXIT_FAILED)
