@@ -1,3 +1,3 @@
 """States the version of xbarlab."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
