@@ -50,7 +50,7 @@ class Variation(FrozenModel):
         if shape.family == "normal":
             return shape
         if shape.family not in FAMILIES:
-            raise ValueError(f"the law {shape.family!r} is unknown")
+            raise ValueError(f"the distribution {shape.family!r} is unknown")
         family = FAMILIES[shape.family]
         for value, (low, high) in (
             (shape.skew, family.skew_range),
@@ -58,7 +58,7 @@ class Variation(FrozenModel):
             (shape.lowest, _LOWER_CLIP_RANGE),
         ):
             if not low - _ROUNDING_SLACK <= value <= high + _ROUNDING_SLACK:
-                raise ValueError("the law's parameters are out of range")
+                raise ValueError("the distribution's parameters are out of range")
         return shape
 
 

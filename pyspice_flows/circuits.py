@@ -1,5 +1,6 @@
 """Turns a deck into a PySpice circuit that a user can change, and such a circuit back into a deck."""
 
+import logging
 import re
 
 from PySpice.Spice.BasicElement import SubCircuitElement
@@ -7,6 +8,9 @@ from PySpice.Spice.Netlist import Circuit as Circuit
 
 from netlists.deck import TOLERANCES, Deck
 from netlists.reader.statements import Statement, read_statements, scoped
+
+# PySpice remarks on each node whose name is a Python keyword, as our ``in`` is. ``circuit["in"]`` finds it.
+logging.getLogger("PySpice.Spice.Netlist.Node").addFilter(lambda record: "Python keyword" not in record.msg)
 
 
 def _number_or_text(word: str) -> float | str:

@@ -1,5 +1,7 @@
 """Describes an RRAM cell by its keys or by measurements, and draws conductances from it."""
 
+from __future__ import annotations  # help() then shows ArrayLike, and not the union behind it.
+
 import hashlib
 import re
 from dataclasses import replace
@@ -83,7 +85,7 @@ class RramCell:
 
     @classmethod
     def fit(
-        cls, on: ArrayLike, off: ArrayLike | None = None, *, law: str | None = None, **keys: object
+        cls, on: ArrayLike, off: ArrayLike | None = None, *, distribution: str | None = None, **keys: object
     ) -> Self:
         """Return the cell that has the means, the sigmas and the tails of some measurements.
 
@@ -91,7 +93,7 @@ class RramCell:
             on: The conductances of ON cells in siemens, shape (cells,). With the shape (cells, reads), the
                 scatter between a cell's reads becomes its read noise.
             off: The same for OFF cells. Without it, they have ``r_off``, and vary by the same share.
-            law: ``"normal"``, ``"johnson-su"`` or ``"sinh-arcsinh"``. By default it is the distribution that
+            distribution: ``"normal"``, ``"johnson-su"`` or ``"sinh-arcsinh"``. By default it is the one that
                 does best on cells that it was not fitted to.
             **keys: Further keys of ``[cell]``, such as ``per_bit`` or ``sigma_scale``.
 
@@ -101,15 +103,19 @@ class RramCell:
         >>> levels.loc["on", ["programming_sigma", "read_sigma"]].astype(float).round(2).tolist()
         [0.05, 0.01]
         """
-        distribution = None if law is None else read_choice("law", law, DISTRIBUTION_NAMES)
+        if distribution is not None:
+            distribution = read_choice("distribution", distribution, DISTRIBUTION_NAMES)
         levels = {"on": on} if off is None else {"on": on, "off": off}
         reads = pd.concat(_reads_of_level(level, siemens) for level, siemens in levels.items())
+        means = reads.groupby("level")["siemens"].mean()
+        if means["on"] <= means.get("off", 0):
+            raise CampaignError("the ON cells conduct no more than the OFF cells; give the ON cells first")
         model = fit_cells(_Arrays(), reads, distribution, _ORIGIN, origin=f"{len(reads):,} reads from arrays")
         warn(re.sub(r"on line (\d)", r"of cell \1", note) for note in model.notes)
 
         content = model.model_dump_json().encode()
         file = DataFile(Path(CELLS_FILE), content, hashlib.sha256(content).hexdigest())
-        # The levels are named, so that ON cells which conduct less than the OFF cells are refused.
+        # The levels are named, since by default a level with few cells is passed over.
         named_levels = {f"{level}_level": level for level in levels}
         campaign = with_keys(read_campaign(None), {"cell": keys | named_levels}, _ORIGIN)
         cell = cls.__new__(cls)

@@ -16,6 +16,7 @@ from xbarlab._hardware.blocks.identity import stored_description
 from xbarlab._hardware.blocks.job import CharacterizationJob
 from xbarlab._results.cache import write_atomically
 from xbarlab._views.figures.fits import draw_fit_errors
+from xbarlab._views.labels import block_text
 
 _ABOUT_SAMPLES = ("seed", "samples", "imported")
 """These entries of a job's description say how its circuit was sampled, and not what that circuit is."""
@@ -85,7 +86,7 @@ class ErrorModel:
             from matplotlib import pyplot  # It chooses a backend, which a script that never plots may lack.
 
             ax = pyplot.figure(layout="constrained").add_subplot()
-        draw_fit_errors(ax, score, f"The {self._model.block}'s {self._model.kind} model")
+        draw_fit_errors(ax, score, f"The {block_text(self._model.block)}'s {self._model.kind} model")
         return ax
 
     def __repr__(self) -> str:

@@ -6,9 +6,7 @@ from collections import Counter
 import pandas as pd
 
 from xbarlab._results.result import Result
-from xbarlab._views.labels import printable, setting_text, swept_values
-
-_BLOCK_NAMES = {"tia": "TIA", "sac": "SAC", "adc": "ADC"}
+from xbarlab._views.labels import block_text, printable, setting_text, swept_values
 
 
 def _what_sets_apart(rows: pd.DataFrame, of_block: pd.DataFrame, swept_keys: list[str]) -> list[str]:
@@ -40,7 +38,7 @@ def circuit_names(result: Result, by_corner: bool = True) -> dict[str, str]:
     for block, of_block in fit.groupby("block", sort=False):
         for bench_id, rows in of_block.groupby("bench_id", sort=False):
             parts = _what_sets_apart(rows, of_block, list(swept[rows["point_id"].iloc[0]]))
-            name = _BLOCK_NAMES.get(str(block), str(block))
+            name = block_text(str(block))
             names[str(bench_id)] = f"{name} of {', '.join(parts)}" if parts else name
 
     # One design can have several circuits of a block, for its banks or its rounds of sums.

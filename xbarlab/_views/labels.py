@@ -46,6 +46,7 @@ _KEY_TITLES = {
     "case": "Case",
     "corner": "Corner",
 }
+_BLOCK_NAMES = {"tia": "TIA", "sac": "SAC", "adc": "ADC"}
 _PART_NAMES = {
     "array": "arrays",
     "tia": "TIAs",
@@ -66,6 +67,11 @@ _LOG2_LEAST_DECIMAL_RATE = -30
 def printable(name: str) -> str:
     """Return a user's name without the control characters that a terminal or an SVG file would act on."""
     return _CONTROL_CHARACTER.sub(" ", name)
+
+
+def block_text(block: str) -> str:
+    """Return what a sentence calls one circuit block."""
+    return _BLOCK_NAMES.get(block, block)
 
 
 def part_text(part: str) -> str:

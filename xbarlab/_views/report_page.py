@@ -5,6 +5,7 @@ This module gathers what the page shows, and ``report.html.jinja`` lays it out.
 
 import base64
 import fnmatch
+import re
 from collections.abc import Iterator, Sequence
 from functools import partial
 from importlib.resources import files
@@ -13,6 +14,7 @@ from typing import Any, NamedTuple
 
 import jinja2
 import pandas as pd
+from markupsafe import Markup, escape
 
 from xbarlab._base.version import __version__
 from xbarlab._campaign.file import FILE_NAME
@@ -34,6 +36,7 @@ from xbarlab._views.verdict import spec_lines, verdict_text
 _MAX_SHOWN_ROWS = 200
 """A longer table is cut short on the page. Its download has every row."""
 _EVIDENCE_COLUMNS = ("method", "extrapolated", "depth_sigma", "checked_to_sigma", "tail_law", "approximate")
+_RATE_WITH_MINUS = re.compile(r"\d[\d.]*[e^]-\d+(\.\d+)?")
 _MAX_IMAGES_PER_PATTERN = 24
 """A large sweep has hundreds of data sheets, and each image is embedded in the page."""
 
@@ -285,8 +288,14 @@ def _page_folder(result: Result, name: str) -> _PageFolder:
     )
 
 
+def _unbroken_rates(text: str) -> Markup:
+    """Return text as HTML in which no line can break at the minus of a rate, such as 4e-07 or 2^-128."""
+    return Markup(_RATE_WITH_MINUS.sub(r'<span class="rate">\g<0></span>', escape(text)))
+
+
 def _template() -> jinja2.Template:
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined)
+    environment.filters["unbroken_rates"] = _unbroken_rates
     return environment.from_string(files("xbarlab._views").joinpath("report.html.jinja").read_text("utf-8"))
 
 

@@ -54,10 +54,11 @@ def _work_text(result: Result) -> str:
         work = f"{_joined(schemes)} {_joined(operations)}"
     points = result.manifest["points"]
     corners = {point["swept"]["corner"] for point in points if "corner" in point["swept"]}
-    extent = _counted(len(points) // max(len(corners), 1), "setting")
+    setting_count = len(points) // max(len(corners), 1)
+    extent = "for one design" if setting_count == 1 else f"at {setting_count:,} settings"
     if corners:
-        extent += f" and {_counted(len(corners), 'corner')}"
-    return f"This is about {work} on {_joined(_HARDWARE[name] for name in architectures)}, at {extent}."
+        extent += f" {'at' if setting_count == 1 else 'and'} {_counted(len(corners), 'corner')}"
+    return f"This is about {work} on {_joined(_HARDWARE[name] for name in architectures)}, {extent}."
 
 
 def subject_text(result: Result) -> str:

@@ -136,6 +136,8 @@ def sweep_verdicts(rows: pd.DataFrame, x_key: str, log2_target: float) -> Verdic
 
 def _rate_verdict(row: "pd.Series[float]", where: str = "") -> Verdict:
     retries = int(row["retries"])
+    if math.isnan(row["log2_failure_rate"]) and has_interval(row.to_dict()):
+        return Verdict(retries, f"has no estimate yet{where}")
     if not _is_counted(row):
         text = f"fails at a rate of {_computed_text(row)}{where}"
         if row["trials"] > 0:

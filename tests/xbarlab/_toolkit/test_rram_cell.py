@@ -66,7 +66,8 @@ def test_a_fitted_cell_has_the_tail_of_its_measurements_and_brings_it_into_a_des
         (lambda: RramCell.fit([1e-6] * 5), "at least 20 cells"),
         (lambda: RramCell.fit([1e-6] * 30 + [np.nan]), "not finite"),
         (lambda: RramCell.fit("lab.csv"), "must be an array"),
-        (lambda: RramCell.fit([1e-6] * 30, off=[1e-5] * 30), "cannot be the ON level"),
+        (lambda: RramCell.fit([1e-6] * 30, off=[1e-5] * 30), "give the ON cells first"),
+        (lambda: RramCell.fit([1e-6] * 30, distribution="cauchy"), "johnson-su"),
         (lambda: RramCell.fit([1e-6] * 30, read_sigma=0.01), "replaces cell.read_sigma"),
     ],
 )

@@ -29,6 +29,7 @@ _NEIGHBOUR_STEP = math.log(1.15)
 _FIRST_REACH = math.log(2.5)
 """A round may change a value by this much in its logarithm, until that value turns back."""
 _LAST_REACH = math.log(1.3)
+_COST_UNITS = {"energy_j": "J", "latency_s": "s", "area_mm2": "mm²"}
 _ROUND_CAUTION = 0.005
 _CORRECTION_CAUTION = 1.0
 """Corrections use the last round's slopes, and so move no further than they must."""
@@ -118,7 +119,7 @@ class Optimizer:
             if figure[1:3] == ("cost", self._problem.cost)
         )
         rate = f"a computed rate of 2^{log2_of(max(rates)):.1f}, aiming at 2^{log2_of(self._aim):.1f}"
-        self._report(f"{stage}: {self._problem.cost} = {cost:.4g}, at {rate}")
+        self._report(f"{stage}: it takes {cost:.4g} {_COST_UNITS[self._problem.cost]}, at {rate}")
 
     def _next_workable(
         self,

@@ -44,7 +44,7 @@ class AnalogJob(CharacterizationJob):
     def datasheet(self, model: Model, table: pd.DataFrame, settings: Settings) -> Datasheet:
         """Measure one nominal instance in ngspice, and return that with the figures of its model."""
         figures, panels = self._measure(model, table, settings)
-        instances_from = f"subcircuit {self.subcircuit.name}" if self.subcircuit else "no transistors"
+        instances_from = f"subcircuit {self.subcircuit.name}" if self.subcircuit else "behavioural circuit"
         return Datasheet(
             title=instances_from,
             figures=[(quantity, unit, value) for (quantity, unit), value in figures.items()],
@@ -61,7 +61,8 @@ class AnalogJob(CharacterizationJob):
         yield from self._uniformity_warnings(model)
         spread_ratio = next((score.spread_ratio for score in model.scores if score.spread_ratio), 1.0)
         if abs(spread_ratio - 1) > _NOTABLE_SPREAD_ERROR:
-            yield f"ngspice's spread is {spread_ratio:.2f} times that of {file}; {self.misfit_advice()}"
+            source = "the samples'" if self.imported else "ngspice's"
+            yield f"{source} spread is {spread_ratio:.2f} times that of {file}; {self.misfit_advice()}"
 
     def _uniformity_warnings(self, model: Model) -> Iterator[str]:
         """Yield a warning if a circuit that ought to have mismatch shows none."""

@@ -107,6 +107,8 @@ class CharacterizationJob(ABC):
 
     def misfit_advice(self) -> str:
         """Return the end of a warning that its model fits badly."""
+        if self.imported:
+            return f"check the units in {self.imported.name}, and that its rows are all of one circuit"
         return f"the likely cause is {self._misfit_cause()}. Otherwise more {self.samples_key} may help"
 
     @property

@@ -19,7 +19,9 @@ def print_cells(states: pd.DataFrame) -> None:
     console.print(Text(printable(states.attrs["origin"])), soft_wrap=True)
 
     roles = {states.attrs["off_level"]: "OFF", states.attrs["on_level"]: "ON"}
-    distribution_header = "law, cells\nlaw, reads" if states["read_law"].notna().any() else "law"
+    distribution_header = (
+        "distribution,\ncells / reads" if states["read_law"].notna().any() else "distribution"
+    )
     table = plain_table(
         "",
         "level",

@@ -74,6 +74,14 @@ def _lay_out_category_axis(axes: Axes, x_key: str, values: "pd.Series[Any]") -> 
     return positions
 
 
+def _lay_out_retry_axis(axes: Axes, retry_limits: list[int]) -> None:
+    """Give each retry limit a tick where ``_category_offset`` puts it, for one design at one setting."""
+    slot_fractions = (np.arange(len(retry_limits)) + 0.5) / len(retry_limits)
+    axes.set_xticks(_CATEGORY_WIDTH * (slot_fractions - 0.5), list(map(retry_limit_text, retry_limits)))
+    axes.set_xlim(-_CATEGORY_WIDTH / 2, _CATEGORY_WIDTH / 2)
+    axes.set_xlabel("Retry limit")
+
+
 def _lay_out_number_axis(axes: Axes, x_key: str, values: "pd.Series[Any]") -> dict[object, float]:
     """Choose the scale and the ticks, and return where each value lies."""
     are_counts = is_integer_dtype(values)
@@ -279,9 +287,11 @@ def draw_curves(
     _lay_out_y_axis(axes, y_column, all_rows)
     if y_column != "mean_attempts":
         legend_entries |= _computed_legend_entries(all_rows)
-    return legend_entries | _retry_legend_entries(
-        retry_limits, joined, bool(all_rows["trials"].notna().any())
-    )
+    if x_key == "case" and all_rows["point_id"].nunique() == 1:
+        _lay_out_retry_axis(axes, retry_limits)
+        return legend_entries
+    is_sampled = bool(all_rows["trials"].notna().any())
+    return legend_entries | _retry_legend_entries(retry_limits, joined, is_sampled)
 
 
 def add_legend(axes: Axes, entries: dict[str, Line2D], **options: Any) -> None:

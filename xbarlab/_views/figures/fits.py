@@ -17,6 +17,13 @@ _MAX_ROWS = 40
 _LONGEST_NAME = 70
 _LEAST_ERROR = 1e-9
 """A smaller fit error is drawn as this one, since the axis is logarithmic."""
+_UNITS = {
+    "noise_variance": "LSB²",
+    "noise_bandwidth": "Hz",
+    "noise_power": "LSB²/Hz",
+    "conductance": "ON cells",
+}
+"""Every other quantity that a block's model is scored on is in LSB."""
 _GOOD_SPREAD_RATIOS = (0.98, 1.02)
 """The band of models whose spread is within 2% of ngspice's is shaded."""
 
@@ -41,9 +48,10 @@ def draw_fit_errors(axes: Axes, score: Score, title: str) -> None:
     axes.axhspan(-score.rms_error, score.rms_error, color="0.92", label=f"rms error, {score.rms_error:.2g}")
     errors = values.predicted - values.actual
     axes.plot(values.actual, errors, "o", color=BLUE, markersize=3, label="held-out samples")
-    axes.set(
-        title=title, xlabel=f"The sample's {score.quantity}", ylabel="The model's value less the sample's"
-    )
+    unit = _UNITS.get(score.quantity, "LSB")
+    axes.set_title(title)
+    axes.set_xlabel(f"The sample's {score.quantity} ({unit})")
+    axes.set_ylabel(f"The model's value less the sample's ({unit})")
     add_grid(axes)
     axes.legend()
 

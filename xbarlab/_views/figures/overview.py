@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from pandas.api.types import is_any_real_numeric_dtype
 
 from xbarlab._results.result import Result
 from xbarlab._views.figures.curves import add_legend, draw_curves
@@ -53,7 +54,7 @@ def _draw_rate_panel(axes: Axes, result: Result, panel: _CurvePanel, y_column: s
     return bottom <= level <= top
 
 
-def _footnote(result: Result, shows_target: bool, hidden_panel_count: int) -> str:
+def _footnote(result: Result, has_lines: bool, shows_target: bool, hidden_panel_count: int) -> str:
     """Return the text below the overview, which says how to read its marks."""
     lines = []
     if not result.curves.empty:
@@ -61,10 +62,10 @@ def _footnote(result: Result, shows_target: bool, hidden_panel_count: int) -> st
         most = result.curves["trials"].max()
         trials = f"{fewest:,}" if fewest == most else f"{fewest:,} to {most:,}"
         lines.append(
-            f"{trials} trials a point. "
+            f"Each point has {trials} trials. "
             "Bands are 95% intervals; a dash is an upper bound where nothing failed."
         )
-    if not result.tails.empty:
+    if has_lines and not result.tails.empty:
         lines.append("Lines only join the computed rates, and between distant ones can lie far too low.")
     if "log2_ci_high" in result.tails and result.tails["log2_ci_high"].notna().any():
         lines.append("The rates are from importance sampling, and the bars through them are 95% intervals.")
@@ -108,5 +109,6 @@ def overview_figure(result: Result, y_column: str) -> Figure:
             rate_axes.set_xlabel("")
         else:
             shows_target |= _draw_rate_panel(figure.add_subplot(grid[index]), result, panel, y_column)
-    add_footnote(figure, _footnote(result, shows_target, len(all_panels) - len(panels)))
+    has_lines = any(is_any_real_numeric_dtype(panel.series[0].rows[panel.x_key]) for panel in panels)
+    add_footnote(figure, _footnote(result, has_lines, shows_target, len(all_panels) - len(panels)))
     return figure

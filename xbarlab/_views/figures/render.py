@@ -54,6 +54,11 @@ def image_of(figure: Figure, dpi: int, kind: str = "png") -> bytes:
     """Return a figure's PNG or SVG file."""
     image = io.BytesIO()
     with _without_glyph_warnings():
+        if layout := figure.get_layout_engine():
+            # Left to itself, savefig lays a figure out anew for each file, and draws it twice to do so.
+            figure.set_dpi(dpi)
+            layout.execute(figure)
+            figure.set_layout_engine(None)
         figure.savefig(image, format=kind, dpi=dpi, metadata=_METADATA[kind])
     return image.getvalue()
 
