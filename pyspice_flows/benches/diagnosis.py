@@ -28,6 +28,8 @@ _UNDAMPED = 0.8
 """An output oscillates if it swings by that share of the step, that often, and at this share of its pace."""
 _UNSETTLED_SHARE = 0.1
 """An average that misses the settled output by this share draws a warning."""
+_CLIPPED_SHARE = 0.05
+"""An output at full scale draws a warning if it is this much less than twice that at half scale."""
 _VIRTUAL_GROUND_SHARE = 0.1
 """A TIA's input should move by less than this share of the read voltage."""
 _UNDERSTATED_NOISE = 0.9
@@ -49,11 +51,17 @@ class Finding(NamedTuple):
 
 def _stability_findings(spice: Simulator, drive: Drive) -> Iterator[Finding]:
     load = f"with {1e15 * drive.tia.amplifier.load_capacitance:.0f} fF from the hold and the ADC"
-    advice = "Raise its compensation or its feedback capacitor in tia.parameters, or lower that load."
+    advice = (
+        "Raise its compensation, or lower hold.capacitance or adc.unit_capacitance. A larger feedback "
+        "capacitor helps against a large input capacitance, and otherwise lowers the margin."
+    )
     if has_loop_probe(drive):
         frequency, gain = loop_gain(spice)
         if gain[0].real < -1:
             yield Finding("Its feedback is positive, so it would latch at a rail. Swap inp and inn.", True)
+            return
+        if np.abs(gain).max() < 1:
+            yield Finding(f"Its loop gain is below 1, so it does not amplify. {_CHECK_BIAS}", True)
             return
         margin = phase_margin(frequency, gain)
         if margin <= 0:
@@ -82,7 +90,8 @@ def _step_findings(spice: Simulator, bench: TiaBench | SacBench) -> Iterator[Fin
     end = _STEP_READ_TIMES * drive.window.end
     analyses = (
         Analysis(f"tran {end / _STEP_POINTS!r} {end!r}", ("time", "out", "sum"), end=end),
-        Analysis("dc vstep 0 1 1", ("v-sweep", "out", "sum"), end=1),
+        # One volt of the swept source is half of full scale.
+        Analysis("dc vstep 0 2 1", ("v-sweep", "out", "sum"), end=2),
     )
     step, settled = spice.run(SpiceRun(analyses))
     intended_volts = drive.full_scale / 2 * drive.volts_per_unit
@@ -96,6 +105,13 @@ def _step_findings(spice: Simulator, bench: TiaBench | SacBench) -> Iterator[Fin
         yield Finding(
             f"Its output averages {averaged_volts / settled_volts:.0%} of its settled value. "
             "Lengthen tia.settling_time and array.read_time."
+        )
+    full_scale_share = (settled["out"][2] - settled["out"][0]) / (2 * settled_volts) if settled_volts else 1
+    if drive.full_scale <= drive.linear_limit and full_scale_share < 1 - _CLIPPED_SHARE:
+        yield Finding(
+            f"It clips: the largest read, of {1e6 * drive.full_scale * drive.unit_current:.3g} µA, gives "
+            f"{full_scale_share:.0%} of the output that it should. Its settling is measured at half of that "
+            "read. Give it more output current, or lower tia.swing."
         )
     input_volts = abs(settled["sum"][1] - settled["sum"][0])
     if not (isinstance(bench, TiaBench) and has_loop_probe(drive)):

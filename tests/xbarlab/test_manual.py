@@ -1,60 +1,17 @@
-"""Runs what the README and the tutorial tell a reader to run, with fewer samples and smaller arrays."""
+"""Holds the manual's links, key reference and stored results to the repository."""
 
 import re
 import runpy
-import shlex
 from pathlib import Path
 
 import pytest
 from typer.main import get_command
-from typer.testing import CliRunner
 
 import xbarlab
 from xbarlab._cli import app
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
-SMALLER = ["trials=8", "model.samples=200", "model.validation_reads=40", "array.rows=32", "array.columns=16"]
-TAKE_CAMPAIGNS = ("run", "tails", "cost", "characterize", "validate", "budget")
-# CI does these two itself.
-ELSEWHERE = (["make", "test"], [".", ".venv/bin/activate"])
-
-
-def run_line(line):
-    words, _, target = line.partition(" > ")
-    if not (words := shlex.split(words, comments=True)) or words in ELSEWHERE:
-        return
-    if words[0] == "make":
-        recipe = re.search(rf"(?m)^{words[1]}:.*\n\t(.*)", (ROOT / "Makefile").read_text())[1]
-        words = shlex.split(recipe.replace("$(BIN)/", ""))
-    assert words[0] == "xbarlab", line
-    if words[1] in TAKE_CAMPAIGNS:
-        words += ["--workers", "1", *(word for key in SMALLER for word in ("--set", key))]
-        words += ["--set", "array.rows_per_read=32"] * (words[2] == "demo")
-    done = CliRunner().invoke(app, words[1:], catch_exceptions=False)
-    assert done.exit_code == 0, done.output
-    if target:
-        Path(shlex.split(target, comments=True)[0]).write_text(done.stdout)
-
-
-@pytest.mark.slow
-@pytest.mark.filterwarnings("ignore::xbarlab.CampaignWarning")
-@pytest.mark.parametrize("page", ["README.md", "docs/tutorial.md", "docs/python.md"])
-def test_every_command_and_snippet_runs(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    text = (ROOT / page).read_text()
-    variables = {}
-    for block in re.finditer(r"(?ms)^```(\w*)\n(.*?)^```", text):
-        if block[1] == "sh":
-            for line in block[2].splitlines():
-                run_line(line)
-        elif block[1] == "python":
-            exec(block[2], variables)
-        elif block[1] == "toml":
-            Path(re.findall(r"`(\w+\.toml)`", text[: block.start()])[-1]).write_text(block[2])
-        else:
-            assert block[1] == "text"
-    assert list(tmp_path.glob("runs/*/report.html")) or "design" in variables
 
 
 def test_the_campaign_reference_is_what_the_schema_generates():

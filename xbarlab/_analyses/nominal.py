@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 
 from netlists.interfaces import guess_pins, lines_to_start_from
+from netlists.process import Process
 from pyspice_flows.benches.diagnosis import Finding
 from pyspice_flows.ngspice.jobs import SpiceError
 from pyspice_flows.ngspice.library import OSDI_ADVICE
@@ -29,6 +30,16 @@ def pins_advice(job: CharacterizationJob) -> str:
     )
 
 
+def _missing_model_hint(process: Process) -> str:
+    """Return why ngspice may find no model for a transistor, as it also does if no bin covers its size."""
+    if not process.library:
+        return f"With no PDK or library, the only transistor models are {process.nmos} and {process.pmos}."
+    hint = "Check that transistor's model name, and that the model covers its width and its length."
+    if process.library.unit != 1:
+        hint += f" This library's sizes are in units of {process.library.unit:g} m, so write W=8, not W=8u."
+    return hint
+
+
 def _hints(job: CharacterizationJob, complaint: str) -> Iterator[str]:
     """Yield what xbarlab assumed of a block that failed, which its designer may not know."""
     subcircuit = job.subcircuit
@@ -43,8 +54,10 @@ def _hints(job: CharacterizationJob, complaint: str) -> Iterator[str]:
             yield f"Their names suggest another order:\n{pins_advice(job)}"
     if re.search("(?i)osdi|unknown device type", complaint) and not has_osdi():
         yield f"{OSDI_ADVICE}."
-    if "delvto" in complaint:
+    if re.search(r"parameter \(?delvto", complaint):
         yield "Its MOS models are too old to take a threshold shift; set process.mismatch = 0."
+    if "valid modelname" in complaint:
+        yield _missing_model_hint(job.process)
     if subcircuit and job.process.library:
         assumed = f"process.supply = {job.process.supply:g}"
         if not subcircuit.origin:

@@ -21,6 +21,11 @@ FAILURE_RATE = "failure_rate"
 _COST_UNITS = {"energy_j": "J", "latency_s": "s", "area_mm2": "mm²", "mean_attempts": ""}
 """A spec may limit these columns of costs.csv."""
 _UNITS_WITH_PREFIXES = ("s", "J", "V", "Hz", "Ω", "F", "C")
+_OTHER_SPELLINGS = {"degrees": ("deg", "°"), "LSB rms": ("LSB",), "mm²": ("mm2",), "µm²": ("um2",)}
+_QUALIFIER = re.compile(r" to 0\.5%|, median|, mean")
+"""A spec's name leaves this out of a data sheet's quantity."""
+_SUSPICIOUS_MARGIN = 1000
+"""A value that meets its limit by this factor suggests that the limit lacks its prefix."""
 _NOMINAL = "nominal"
 """This names the one corner of a campaign that lists none."""
 
@@ -56,26 +61,29 @@ def _spelling(text: str) -> str:
     return re.sub(r"[^a-z0-9]+", "_", text.lower()).strip("_")
 
 
-_KNOWN = {
+KNOWN_SPECS = {
     **{
-        f"{block}.{_spelling(name)}": (block, name, unit)
+        f"{block}.{_spelling(_QUALIFIER.sub('', quantity))}": (block, quantity, unit)
         for block, units in QUANTITIES.items()
-        for name, unit in units.items()
+        for quantity, unit in units.items()
     },
     **{name: ("", name, unit) for name, unit in {FAILURE_RATE: "", **_COST_UNITS}.items()},
 }
+"""Each spec's name gives its block, its quantity and its unit."""
 
 
-def _full_name(name: str, origin: str) -> str:
-    """Return the known name that a spec has, or is the start of, as ``tia.settling_time`` is."""
+def _known_name(name: str, origin: str) -> str:
+    """Return a spec's name as ``KNOWN_SPECS`` spells it. A part of a name could mean another quantity."""
     block, dot, quantity = name.partition(".")
-    spelling = _spelling(block) + dot + _spelling(quantity)
-    longer = [known for known in _KNOWN if known.startswith(f"{spelling}_")]
-    if spelling in _KNOWN or len(longer) == 1:
-        return spelling if spelling in _KNOWN else longer[0]
-    raise CampaignError(
-        f"{origin}: specs: unknown spec {name!r}. Did you mean {nearest_spelling(spelling, _KNOWN)}?"
-    )
+    prefix = _spelling(block) + dot
+    spelling = prefix + _spelling(quantity)
+    for known, (known_block, whole_quantity, _) in KNOWN_SPECS.items():
+        if spelling in (known, f"{known_block}.{_spelling(whole_quantity)}"):
+            return known
+    of_block = [known for known in KNOWN_SPECS if dot and known.startswith(prefix)]
+    with_its_words = [known for known in of_block if _spelling(quantity) in known.removeprefix(prefix)]
+    suggestions = with_its_words or [nearest_spelling(spelling, of_block or KNOWN_SPECS)]
+    raise CampaignError(f"{origin}: specs: unknown spec {name!r}. Did you mean {' or '.join(suggestions)}?")
 
 
 def _read_limit(limit: Limit | None, quantity: str, unit: str) -> float:
@@ -85,12 +93,19 @@ def _read_limit(limit: Limit | None, quantity: str, unit: str) -> float:
         return read_rate(limit)
     if unit in _UNITS_WITH_PREFIXES:
         return read_quantity(limit, unit)
-    text = str(limit).strip().removesuffix(unit).removesuffix("°").removesuffix("LSB")
-    return read_fraction(text) if text.endswith("%") and not unit else read_quantity(text, "")
+    text = str(limit).strip()
+    if text.endswith("%") and not unit:
+        return read_fraction(text)
+    for spelling in (unit, *_OTHER_SPELLINGS.get(unit, ())):
+        text = text.removesuffix(spelling)
+    try:
+        return read_quantity(text, "")
+    except ValueError:
+        raise ValueError(f"must be a number of {unit}" if unit else "must be a plain number") from None
 
 
 def _read_spec(name: str, limits: Limits, origin: str) -> Spec:
-    block, quantity, unit = _KNOWN[_full_name(name, origin)]
+    block, quantity, unit = KNOWN_SPECS[_known_name(name, origin)]
     try:
         lowest, highest = (_read_limit(limit, quantity, unit) for limit in limits)
     except (ValueError, CampaignError) as error:
@@ -117,9 +132,9 @@ def _rate_reading(rates: pd.DataFrame) -> Reading:
     note = ""
     if row["approximate"]:
         log2_cautious *= MARKED_EXPONENT_SHARE
-        note = f"held to its limit by its square root, since {row['approximate']}"
+        note = f"the rate may be far off, so its square root must meet the limit: {row['approximate']}"
     elif not math.isnan(row["log2_ci_high"]):
-        note = f"held to its limit by the top of its interval, 2^{log2_cautious:.1f}"
+        note = f"the top of its 95% interval, 2^{log2_cautious:.1f}, must meet the limit"
     return Reading(2 ** row["log2_failure_rate"], note, cautious_value=2**log2_cautious)
 
 
@@ -141,6 +156,14 @@ def _readings(spec: Spec, point: Point, tables: Mapping[str, pd.DataFrame]) -> I
             yield Reading(math.nan, f"the data sheet of this design's {spec.block} has no {spec.quantity}")
 
 
+def _prefix_note(spec: Spec, value: float) -> str:
+    """Return a question if a limit is so loose that it may be in the wrong unit, as 50 is for 50 ns."""
+    is_loose = spec.highest > _SUSPICIOUS_MARGIN * value > 0 or value > _SUSPICIOUS_MARGIN * spec.lowest > 0
+    if is_loose and spec.unit in _UNITS_WITH_PREFIXES:
+        return f"it meets a limit by over {_SUSPICIOUS_MARGIN} times; is that limit really in {spec.unit}?"
+    return ""
+
+
 def _row(spec: Spec, reading: Reading) -> Columns:
     highest_value = reading.value if reading.cautious_value is None else reading.cautious_value
     is_outside = reading.value < spec.lowest or highest_value > spec.highest
@@ -152,7 +175,7 @@ def _row(spec: Spec, reading: Reading) -> Columns:
         "max": spec.highest,
         "passed": not (is_outside or math.isnan(reading.value)),
         "bench_id": reading.bench_id,
-        "note": reading.note,
+        "note": reading.note or _prefix_note(spec, reading.value),
     }
 
 

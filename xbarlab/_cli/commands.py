@@ -418,11 +418,12 @@ def probe(
     assignments: SetOption = None,
 ) -> None:
     """Simulate a block once, for its waveforms and operating points. Exits with 1 if it cannot work."""
-    from xbarlab._views.console.probe import print_operating_points
+    from xbarlab._views.console.probe import print_figures, print_operating_points
 
     with plain_errors():
         found = xbarlab.probe(block, campaign, nodes=node or (), out=out, overrides=overrides_of(assignments))
     print_operating_points(found.operating_points)
+    print_figures(found.figures)
     print_warnings(found.warnings)
     typer.echo(f"Its waveforms are in {found.folder}; open probe.png, or probe.raw in a waveform viewer")
     if found.errors:

@@ -14,6 +14,7 @@ from pyspice_flows.ngspice.library import NgspiceMissingError
 from xbarlab._analyses.caveats import file_warnings
 from xbarlab._analyses.nominal import BlockError, require_known_pins
 from xbarlab._base.arguments import PathLike, read_choice
+from xbarlab._base.datasheet import Figures
 from xbarlab._base.errors import CampaignError, SimulationError
 from xbarlab._base.values import nearest_spelling
 from xbarlab._campaign.file import Source, read_campaign
@@ -39,6 +40,7 @@ class Probe:
         folder: Where its files are.
         waveforms: The time in seconds, and each node's volts or each source's amperes.
         operating_points: Each transistor's region, size, current, voltages and conductances at time 0.
+        figures: The ``quantity``, ``value`` and ``unit`` of an amplifier's figures, such as its phase margin.
         errors: Why the block cannot be sampled, if it cannot.
         warnings: What else its designer should know.
     """
@@ -46,6 +48,7 @@ class Probe:
     folder: Path
     waveforms: pd.DataFrame = field(repr=False)
     operating_points: pd.DataFrame = field(repr=False)
+    figures: pd.DataFrame = field(repr=False)
     errors: list[str]
     warnings: list[str]
 
@@ -65,19 +68,25 @@ def _vector_name(node: str, vectors: Collection[str]) -> str:
     raise CampaignError(f"the deck has no node {node}. Did you mean {nearest_spelling(name, vectors)}?")
 
 
-def _simulate(job: AnalogJob, settings: Settings) -> tuple[ProbeSetup, Recording, list[Finding]]:
-    """Return a block's recording and its diagnosis. One that fails only in the diagnosis is still shown."""
+def _simulate(job: AnalogJob, settings: Settings) -> tuple[ProbeSetup, Recording]:
+    """Return a block's transient, or raise BlockError."""
     require_known_pins(job)
-    timeout = settings.model.timeout
     try:
         setup = job.probe_setup(settings)
-        recording = record(setup, timeout)
+        recording = record(setup, settings.model.timeout)
     except SpiceError as error:
         raise BlockError(job, str(error)) from None
+    return setup, recording
+
+
+def _examine(job: AnalogJob, timeout: float) -> tuple[list[Finding], Figures]:
+    """Return what is wrong with a block that simulates, and its figures unless it cannot work."""
     try:
-        return setup, recording, job.diagnose(timeout) if job.subcircuit else []
+        findings = job.diagnose(timeout) if job.subcircuit else []
+        cannot_work = any(finding.is_fatal for finding in findings)
+        return findings, {} if cannot_work else job.nominal_figures(timeout)
     except SpiceError as error:
-        return setup, recording, [Finding(str(error), is_fatal=True)]
+        return [Finding(str(error), is_fatal=True)], {}
 
 
 def probe(
@@ -110,11 +119,13 @@ def probe(
     Contents(folder).require_free(PROBE.files)
 
     try:
-        setup, recording, findings = _simulate(job, point.settings)
+        setup, recording = _simulate(job, point.settings)
     except NgspiceMissingError as error:
         raise SimulationError(str(error)) from None
     except BlockError as error:
         raise explain_failure(error, folder, suggests_probe=False) from None
+    findings, figures = _examine(job, point.settings.model.timeout)
+    figure_rows = [(quantity, value, unit) for (quantity, unit), value in figures.items()]
 
     asked_nodes = [nodes] if isinstance(nodes, str) else nodes
     names = [*setup.nodes, *(_vector_name(node, recording.waveforms) for node in asked_nodes)]
@@ -130,6 +141,7 @@ def probe(
         folder=folder,
         waveforms=waveforms,
         operating_points=recording.operating_points,
+        figures=pd.DataFrame(figure_rows, columns=["quantity", "value", "unit"]),
         errors=[finding.text for finding in findings if finding.is_fatal],
         warnings=[
             *file_warnings(sweep),

@@ -53,7 +53,8 @@ def _require_declared(table: str, subcircuit: Subcircuit, name: str) -> None:
         return
     hint = "It declares none."
     if subcircuit.defaults:
-        hint = f"Did you mean {nearest_spelling(name, subcircuit.defaults)}?"
+        nearest = nearest_spelling(name, subcircuit.defaults)
+        hint = f"Did you mean {nearest}? It has {', '.join(subcircuit.defaults)}."
     raise CampaignError(f"{table}: the subcircuit {subcircuit.name} has no parameter {name!r}. {hint}")
 
 

@@ -67,14 +67,15 @@ def _is_sigma_of(key: str, architecture: str) -> bool:
 
 
 def _first_failing_point(rows: pd.DataFrame, x_key: str) -> str:
-    """Return the ``point_id`` at which a series starts to fail, or its last if it never does."""
+    """Return the ``point_id`` at which a series starts to fail, or its worst if it never does."""
     if _is_sigma(x_key):
         rows = rows[rows["retries"] == 0].sort_values(x_key)
     fails_in_trials = rows["failures"] > 0
     fails_as_computed = rows["failures"].isna() & (rows["log2_failure_rate"] > _DEFAULT_LOG2_TARGET)
     failing = rows[fails_in_trials | fails_as_computed]
     if failing.empty:
-        return str(rows["point_id"].iloc[-1])
+        by_rate = rows[rows["retries"] == 0].sort_values("log2_failure_rate", kind="stable")
+        return str(by_rate["point_id"].iloc[-1])
     return str(failing["point_id"].iloc[0])
 
 
@@ -102,6 +103,8 @@ def _limit_text(budget: pd.DataFrame, x_key: str) -> str:
     where = ""
     if _is_sigma(x_key) and x_key in budget:
         where = f" at {value_text(x_key, budget[x_key].iloc[0])}"
+    elif x_key != "case" and x_key in budget:
+        where = f" with {setting_text(x_key, budget[x_key].iloc[0])}"
     return f"Its error{where} comes from {text}."
 
 

@@ -157,6 +157,10 @@ def rate_verdicts(rows: pd.DataFrame, x_key: str) -> Verdicts:
 
     is_computed = (after_retries["log2_failure_rate"].notna() | are_unknown(after_retries)).all()
     by_rate = after_retries.sort_values("log2_failure_rate" if is_computed else "failure_rate", kind="stable")
-    best_and_worst = (by_rate.iloc[0], by_rate.iloc[-1])
-    verdicts = [_rate_verdict(row, f" with {setting_text(x_key, row[x_key])}") for row in best_and_worst]
-    return Verdicts(verdicts, f"The rates along {x_key} are the lowest and the highest.")
+    best_and_worst = [by_rate[x_key].iloc[0], by_rate[x_key].iloc[-1]]
+    verdicts = []
+    for retry_limit in sorted({0, int(rows["retries"].max())}):
+        for value in best_and_worst:
+            row = rows[(rows["retries"] == retry_limit) & (rows[x_key] == value)].iloc[0]
+            verdicts.append(_rate_verdict(row, f" with {setting_text(x_key, value)}"))
+    return Verdicts(verdicts, f"Of all values of {x_key}, the best and the worst are shown.")

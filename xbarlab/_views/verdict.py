@@ -76,9 +76,15 @@ def spec_lines(result: Result) -> list[SpecLine]:
 
 def verdict_text(result: Result) -> str:
     """Return one sentence on all of a result's specs."""
-    passed = result.specs.groupby("spec")["passed"].all()
-    corners = result.specs["corner"].nunique()
-    where = "its one corner" if corners == 1 else f"all {corners} corners"
+    passed = result.specs.groupby("spec", sort=False)["passed"].all()
+    corners = result.specs["corner"].unique()
+    only_corner = f'the corner "{printable(str(corners[0]))}", which is the only one that was checked'
     if passed.all():
+        where = only_corner if len(corners) == 1 else f"all {len(corners)} corners"
         return f"Passed: every spec holds at {where}."
-    return f"Failed: {passed.sum()} of {len(passed)} specs hold at {where}."
+
+    failed_specs = [printable(str(name)) for name in passed.index[~passed]]
+    failed_corner_count = result.specs.loc[~result.specs["passed"], "corner"].nunique()
+    where = only_corner if len(corners) == 1 else f"{failed_corner_count} of {len(corners)} corners"
+    verb = "does" if len(failed_specs) == 1 else "do"
+    return f"Failed: {', '.join(failed_specs)} {verb} not hold at {where}."

@@ -11,6 +11,7 @@ from typer.testing import CliRunner
 import xbarlab
 from saber_link.chip.chip import Chip
 from xbarlab import CampaignError
+from xbarlab._analyses.specs import KNOWN_SPECS, read_specs
 from xbarlab._campaign.file import read_campaign
 from xbarlab._cli import app
 from xbarlab._hardware.blocks.quantities import QUANTITIES
@@ -101,6 +102,9 @@ def test_a_stored_campaign_keeps_its_corners_and_specs_and_only_corners_change_t
         ("supply = 0.8", "supply = [0.8, 0.9]", "write a corner for each value"),
         ('name = "high"', 'name = "typical"', "two corners are named 'typical'"),
         ("tia.phase_margin", "tia.phase_margn", r"Did you mean tia\.phase_margin\?"),
+        ("tia.phase_margin", "tia.gain", r"Did you mean tia\.gain_sigma or tia\.loop_gain\?"),
+        ("tia.phase_margin", "tia.noise", r"Did you mean tia\.integrated_noise\?"),
+        ('"120 degrees"', '"2 V"', "must be a number of degrees"),
         ("failure_rate =", "failure_rat =", r"Did you mean failure_rate\?"),
         ("min = 45", "minimum = 45", "needs a min or a max"),
         ("min = 45", "min = 145", "min is above its max"),
@@ -114,6 +118,18 @@ def test_a_faulty_corner_or_spec_is_refused_before_anything_runs(old, new, messa
     with pytest.raises(CampaignError, match=message):
         xbarlab.check("mine.toml", **OPTIONS)
     assert not Path("runs").exists()
+
+
+@pytest.mark.parametrize("name", ["adc.largest_INL", "ADC.Largest INL, median"])
+def test_a_spec_may_be_spelled_as_the_data_sheet_spells_it(name):
+    change("tia.phase_margin = { min = 45", f'"{name}" = {{ max = 1 }}\ntia.phase_margin = {{ min = "45 deg"')
+    _, linearity, margin, _ = read_specs(read_campaign("mine.toml"))
+    assert (linearity.block, linearity.quantity, margin.lowest) == ("adc", "largest INL, median", 45)
+
+
+def test_the_guide_names_every_spec():
+    guide = (Path(__file__).parents[3] / "docs" / "sign-off.md").read_text().lower()
+    assert [name for name in KNOWN_SPECS if f"`{name.rpartition('.')[2]}`" not in guide] == []
 
 
 @pytest.mark.slow
@@ -143,9 +159,11 @@ def test_check_finds_each_specs_worst_corner_and_fails_on_one_that_cannot_be_sim
     assert page.index("Passed: every spec holds at all 3 corners") < page.index("What it tolerates")
     assert "<b>" not in page
 
-    change('"30 pJ"', '"20 pJ"')
+    change('"30 pJ"', '"20 pJ" }\n"tia.settling_time" = { max = 50')
     done, result = check()
     assert (done.exit_code, list(result.specs.query("not passed")["corner"])) == (1, ["high"])
+    assert "Failed: tia.energy_per_read does not hold at 1 of 3 corners." in done.stdout
+    assert "tia.settling_time: it meets a limit by over 1000 times; is that limit really in s?" in done.stdout
 
     change('"1.5 V"', '"2.5 V"')
     done, result = check()

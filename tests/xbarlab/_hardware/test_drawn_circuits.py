@@ -261,6 +261,36 @@ def test_probe_shows_a_circuit_that_cannot_work_and_exits_with_1():
     assert Path("runs/mine/probe.png").exists()
 
 
+def test_probe_gives_the_figures_of_an_amplifier_that_works_and_refuses_one_without_gain():
+    figures = xbarlab.probe("tia", campaign()).figures.set_index("quantity")["value"]
+    assert figures["energy per read"] == pytest.approx((1e-3 + 0.5e-6) * 11e-9, rel=1e-3)
+    dead = xbarlab.probe("tia", campaign(), overrides={"tia.bias.IB": "0.5 nA"})
+    assert (dead.figures.empty, "loop gain is below 1" in dead.errors[0]) == (True, True)
+
+
+def test_an_op_amp_that_cannot_give_the_largest_read_gets_a_warning():
+    assert xbarlab.probe("tia", campaign()).warnings == []
+    full_scale_volts = 64 * tia_bench().drive.volts_per_unit
+    Path("ota.spice").write_text(OP_AMP.replace("v(inner)+", f"max(v(inner),{-0.75 * full_scale_volts})+"))
+    (warning,) = xbarlab.probe("tia", campaign()).warnings
+    assert "It clips: the largest read, of 12.9 µA, gives 75%" in warning
+
+
+@pytest.mark.parametrize(
+    ("transistor", "hint"),
+    [
+        ("M1 inner in- GND GND nch W=1u L=1u", "the only transistor models are built_in_n and built_in_p"),
+        ("M1 inner in- GND GND old W=1u L=1u\n.model old nmos level=1", "too old to take a threshold shift"),
+    ],
+)
+def test_a_transistor_that_ngspice_refuses_gets_the_hint_for_its_fault(transistor, hint):
+    Path("ota.spice").write_text(OP_AMP.replace("Eout", f"{transistor}\nEout"))
+    with pytest.raises(SimulationError) as failure:
+        xbarlab.characterize(campaign(), block="tia", workers=1, progress=False)
+    assert hint in str(failure.value)
+    assert ("too old" in str(failure.value)) == ("old" in transistor)
+
+
 def samples_with_trip(millivolts):
     """Return the same twelve conversions by a 3-bit converter whose comparator flips at this input."""
     keys = COMPARATOR_KEYS.replace('trip = "vss"', f'trip = "{millivolts} mV"')

@@ -59,7 +59,7 @@ def _response_panel(measured: Measurements) -> Panel:
     frequency, gain = measured.curves["response"]
     return Panel(
         x_label="Frequency (Hz)",
-        y_label="Gain (dB)",
+        y_label="Closed-loop gain (dB)",
         traces=[Trace.of(frequency, 20 * np.log10(gain))],
         x_scale="log",
     )
@@ -139,6 +139,13 @@ class AmplifierJob(AnalogJob):
         transient = Analysis(f"tran {end / _PROBED_STEPS!r} {end!r}", ("time",), end=end)
         return ProbeSetup(self.bench.deck(), transient, ("sum", "tia_raw", "out"))
 
+    def nominal_figures(self, timeout: float) -> Figures:
+        return self._measured(timeout).figures
+
+    def _measured(self, timeout: float) -> Measurements:
+        measure = measure_clocked_amplifier if self.bench.drive.tia.is_clocked else measure_amplifier
+        return measure(self.bench, timeout)
+
     def _sample(self, chunk: range, rng: np.random.Generator, timeout: float) -> pd.DataFrame:
         return self.bench.sample(len(chunk), rng, timeout)
 
@@ -154,8 +161,7 @@ class AmplifierJob(AnalogJob):
     def _measure(self, model: Model, table: pd.DataFrame, settings: Settings) -> tuple[Figures, list[Panel]]:
         assert isinstance(model, AmplifierModel)
         tia = self.bench.drive.tia
-        measure = measure_clocked_amplifier if tia.is_clocked else measure_amplifier
-        measured = measure(self.bench, settings.model.timeout)
+        measured = self._measured(settings.model.timeout)
         usual_load = np.array([float(self.bench.usual_load)])
         figures = {
             ("LSB", "V"): self.bench.drive.volts_per_unit,
@@ -206,5 +212,5 @@ class AmplifierJob(AnalogJob):
     def _misfit_cause(self) -> str:
         return (
             "an amplifier that clips, settles slowly or has too little loop gain for its load: "
-            "`xbarlab characterize` shows which"
+            "its plots in datasheets/, from `xbarlab characterize`, show which"
         )

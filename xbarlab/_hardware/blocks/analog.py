@@ -89,6 +89,10 @@ class AnalogJob(CharacterizationJob):
         """Yield a warning if its noise is fitted badly."""
         yield from ()
 
+    def nominal_figures(self, timeout: float) -> Figures:
+        """Return the figures of its data sheet that ``probe`` shows, which need no samples."""
+        return {}
+
     @abstractmethod
     def probe_setup(self, settings: Settings) -> ProbeSetup:
         """Return the transient that shows it at work, with the nodes to look at first."""

@@ -1,11 +1,11 @@
-"""Prints the operating points that ``probe`` found."""
+"""Prints the operating points and the figures that ``probe`` found."""
 
 import pandas as pd
 from rich.console import Console
 from rich.text import Text
 
 from xbarlab._views.console.layout import plain_table
-from xbarlab._views.labels import quantity_text
+from xbarlab._views.labels import figure_text, quantity_text
 
 _MAX_ROWS = 30
 _LEAST_SHOWN = {"A": 1e-12, "V": 1e-6, "S": 1e-12}
@@ -42,3 +42,13 @@ def print_operating_points(table: pd.DataFrame) -> None:
     console.print(shown)
     if len(table) > _MAX_ROWS:
         console.print(f"operating_points.csv has the other {len(table) - _MAX_ROWS}.")
+
+
+def print_figures(figures: pd.DataFrame) -> None:
+    """Print the figures that were measured on the one instance, if any were."""
+    if figures.empty:
+        return
+    shown = plain_table("quantity", "value", title="Figures without variation")
+    for row in figures.dropna().to_dict("records"):
+        shown.add_row(row["quantity"], figure_text(row["value"], row["unit"]))
+    Console(highlight=False).print(shown)
