@@ -290,7 +290,7 @@ def _page_folder(result: Result, name: str) -> _PageFolder:
 
 def _unbroken_rates(text: str) -> Markup:
     """Return text as HTML in which no line can break at the minus of a rate, such as 4e-07 or 2^-128."""
-    return Markup(_RATE_WITH_MINUS.sub(r'<span class="rate">\g<0></span>', escape(text)))
+    return Markup(_RATE_WITH_MINUS.sub(r'<span class="rate">\g<0></span>', str(escape(text))))
 
 
 def _template() -> jinja2.Template:
