@@ -8,30 +8,13 @@ from saber_link.mapping.plan import ImpossibleDesignError
 from xbarlab._analyses.characterization import Characterization
 from xbarlab._base.errors import CampaignError
 from xbarlab._base.hashing import digest
-from xbarlab._campaign.keys import DEFAULTS, FOLLOWS, in_schema_order
+from xbarlab._campaign.keys import DEFAULTS, DESIGN_KEYS, FOLLOWS, in_schema_order
 from xbarlab._campaign.sign_off import CORNER_KEYS
 from xbarlab._hardware.blocks.job import CharacterizationJob
 from xbarlab._hardware.experiments import PointExperiment
 from xbarlab._hardware.sweep import Point, Sweep, build_architecture, describe
 from xbarlab._readers.spice_files import SpiceFile
 
-_DESIGN_KEYS = (
-    "scheme",
-    "operation",
-    "retry",
-    "readout",
-    "cell",
-    "array",
-    "tia",
-    "sac",
-    "hold",
-    "adc",
-    "gate",
-    "ntt",
-    "digital",
-    "process",
-)
-"""A key that starts with one of these describes the hardware, and ought to change its ``physics``."""
 _HELD_AT_CORNERS = ("process.design_supply", "process.design_temperature")
 
 
@@ -101,7 +84,7 @@ def _idle_keys(sweep: Sweep) -> list[str]:
             is_set = key not in point.swept and value != DEFAULTS.get(key)
             if point.corner and key in (*CORNER_KEYS, *_HELD_AT_CORNERS):
                 continue  # A corner that changes nothing is warned of as an axis.
-            if is_set and key.startswith(_DESIGN_KEYS) and key not in FOLLOWS:
+            if is_set and key.startswith(DESIGN_KEYS) and key not in FOLLOWS:
                 points_by_key[key].append(point)
     idle = []
     for key, points in points_by_key.items():

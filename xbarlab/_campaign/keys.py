@@ -47,6 +47,23 @@ DEFAULTS: dict[str, Value] = {key: field.default for key, field in KEYS.items() 
 """This gives the default of each key that follows no other."""
 UNSWEPT_KEYS = ("trials", "max_failures", "chip_target")
 """These keys cannot be lists. They say how a point's trials are counted, and do not change its design."""
+DESIGN_KEYS = (
+    "scheme",
+    "operation",
+    "retry",
+    "readout",
+    "cell",
+    "array",
+    "tia",
+    "sac",
+    "hold",
+    "adc",
+    "gate",
+    "ntt",
+    "digital",
+    "process",
+)
+"""A key that starts with one of these describes the hardware, and not how it is simulated or priced."""
 RESISTANCE_KEYS = ("cell.r_on", "cell.r_off")
 """A cell model chooses these itself."""
 PDK_KEYS = (

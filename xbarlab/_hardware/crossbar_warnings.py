@@ -114,7 +114,7 @@ def _unused_swing_warnings(crossbar: "Crossbar") -> Iterator[str]:
     if used_share < _MOSTLY_UNUSED:
         yield (
             f"its reads use {used_share:.0%} of the range that the TIA is sized for; "
-            'tia.sized_for = "read" would raise their LSB above more of the ADC\'s noise'
+            'tia.sized_for = "read" would use all of it, so that the ADC\'s noise matters less'
         )
 
 

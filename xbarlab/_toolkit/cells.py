@@ -1,7 +1,5 @@
 """Describes an RRAM cell by its keys or by measurements, and draws conductances from it."""
 
-from __future__ import annotations  # help() then shows ArrayLike, and not the union behind it.
-
 import hashlib
 import re
 from dataclasses import replace

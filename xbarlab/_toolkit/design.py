@@ -1,7 +1,5 @@
 """Holds a crossbar's design, from which come its blocks, its failure rates and its matrix products."""
 
-from __future__ import annotations  # help() then shows ArrayLike, and not the union behind it.
-
 import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import replace

@@ -61,7 +61,7 @@ def cost_notes(costs: pd.DataFrame) -> list[str]:
     if "quoted" in costs:
         notes.append("Some figures are quoted from papers; see quoted, inferred and source in costs.csv.")
     for distribution in costs.loc[costs["extrapolated"], "tail_law"].unique():
-        notes.append(f"* This rate assumes {distribution}, beyond what ngspice has checked.")
+        notes.append(f"* Beyond what ngspice has checked, these distributions are assumed: {distribution}.")
     if any(map(is_approximate, costs.to_dict("records"))):
         notes.append(f"? {APPROXIMATE_NOTE}")
     return notes

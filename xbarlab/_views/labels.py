@@ -24,8 +24,8 @@ COLOURS = (BLUE, ORANGE, GREEN, PINK, AMBER, SKY)
 
 APPROXIMATE_NOTE = "May be far off; the column `approximate` says why."
 EXTRAPOLATED_NOTE = (
-    "The smallest computed rates take rare errors to follow the same distributions as common ones, "
-    "beyond what ngspice has checked."
+    "Computed rates rest on errors that are rarer than any that ngspice has checked. "
+    "Those are assumed to follow the same distributions as the common ones."
 )
 
 _SIGMA_NAMES = {

@@ -25,6 +25,7 @@ from xbarlab._results.result import Result
 from xbarlab._views.answers import comparisons, find_answers
 from xbarlab._views.circuit_names import circuit_names, worded_warnings
 from xbarlab._views.cost_text import COST_HEADERS, best_design_text, cost_notes, cost_rows, sized_design_text
+from xbarlab._views.designs import Designs, describe_designs
 from xbarlab._views.figures.fits import fit_figure
 from xbarlab._views.figures.render import costs_figure, images_of, render_figures
 from xbarlab._views.figures.shares import budget_figure, has_retried_trials, retry_figure
@@ -64,15 +65,17 @@ _SECTION_PLANS = (
         "Retries",
         ("retries", "summary", "spread"),
         "run",
-        "A check finds a wrong result, and the chip then tries again. Each bar is a setting at which that "
-        "happened, with the mean number of attempts at its right.",
+        "When the result fails its check, such as a CRC, the chip tries again. Each bar is a setting at "
+        "which that happened, with the mean number of attempts at its right. In summary.csv, retries_needed "
+        "is only the fewest retries with which none of these trials failed.",
     ),
     _SectionPlan(
         "Error budget",
         ("limits", "budget"),
         "run or budget",
-        "Each bar shows where a design's analog error comes from, with the whole error at its right. "
-        "One LSB is the current of one ON cell, and an error of half an LSB is a misread.",
+        "Each bar shows where a design's analog error comes from near where it starts to fail, with the "
+        "whole error at its right. The cells' share includes their thermal noise. One LSB is the current of "
+        "one ON cell, and an error of half an LSB is a misread.",
     ),
     _SectionPlan(
         "Block data sheets",
@@ -84,7 +87,8 @@ _SECTION_PLANS = (
         "Fits",
         ("fit",),
         "characterize",
-        "Each model is compared with samples that it was not fitted to. An rms error below 0.02 LSB is good.",
+        "Each model is compared with samples that it was not fitted to. An rms error is good if it is "
+        "below 0.02 LSB, or far below the block's own noise.",
     ),
     _SectionPlan(
         "Validation",
@@ -105,7 +109,7 @@ _SECTION_PLANS = (
         "These are the values that were found, the errors that each block may have, and the final check.",
     ),
 )
-_LEAD_PLOTS = {"Failure rates": ("curves", "tails"), "Costs": ("pareto", "costs")}
+_LEAD_PLOTS = {"Failure rates": ("tails", "curves"), "Costs": ("pareto", "costs")}
 """The first of these plots that a page has goes to its top."""
 
 
@@ -137,6 +141,7 @@ class _PageFolder(NamedTuple):
     name: str
     manifest: dict[str, Any]
     subject: str
+    designs: Designs | None
     best_design: str
     warnings: list[str]
     failures: list[str]
@@ -280,6 +285,7 @@ def _page_folder(result: Result, name: str) -> _PageFolder:
         name=name,
         manifest=result.manifest,
         subject=subject_text(result),
+        designs=describe_designs(result),
         warnings=worded_warnings(result),
         best_design=best_design_text(result) or sized_design_text(result),
         failures=list(_failed_simulations(result)),

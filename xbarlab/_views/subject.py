@@ -73,5 +73,7 @@ def subject_text(result: Result) -> str:
         sentences.append(f"Its {blocks} were simulated in ngspice, and an error model was fitted to each.")
     if not result.curves.empty:
         trials = result.curves.drop_duplicates("point_id")["trials"].sum()
-        sentences.append(f"The failure rates are from {_counted(int(trials), 'trial')} in all.")
+        sentences.append(f"Failures were counted in {_counted(int(trials), 'trial')} in all.")
+    if not result.tails.empty:
+        sentences.append("Failure rates were computed, which reaches far lower than trials can count.")
     return " ".join(sentences)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from xbarlab._views.labels import (
+    are_approximate,
     are_unknown,
     computed_rate_text,
     has_interval,
@@ -19,6 +20,8 @@ from xbarlab._views.labels import (
 
 _CLEAR_FAILURES = 10
 """Another design may be spared fewer failures than this by chance."""
+_COMPUTED_BITS = 2
+"""A computed rate that is not marked is within this many bits of the true one."""
 _SURE_SEARCH_RATIO = 1.05
 """A computed rate's 2 bits of error can move the sigma that meets a target by nearly this factor."""
 
@@ -111,8 +114,7 @@ def _sweep_verdict(rows: pd.DataFrame, x_key: str, passed_count: int) -> Verdict
 
     last_passed_and_first_failed = rows.iloc[max(passed_count - 1, 0) : passed_count + 1]
     evidence = " ".join(_evidence_text(row, x_key) for _, row in last_passed_and_first_failed.iterrows())
-    clearly_fails = ~rows["passes"] & ~are_unknown(rows) & ~(rows["failures"] < _CLEAR_FAILURES)
-    failing_sigma = float(rows.loc[clearly_fails, x_key].min())
+    failing_sigma = float(rows.loc[rows["clearly_fails"], x_key].min())
     return Verdict(int(rows["retries"].iloc[0]), text, evidence, tolerated, failing_sigma)
 
 
@@ -121,10 +123,12 @@ def sweep_verdicts(rows: pd.DataFrame, x_key: str, log2_target: float) -> Verdic
     highest_rates = rows["log2_ci_high"].fillna(rows["log2_failure_rate"])
     if highest_rates.notna().all():
         rows = rows.assign(passes=highest_rates <= log2_target)
+        is_far_above = rows["log2_ci_low"].fillna(rows["log2_failure_rate"] - _COMPUTED_BITS) > log2_target
+        rows = rows.assign(clearly_fails=is_far_above & ~are_approximate(rows))
         basis = f"its computed failure rate is at most {computed_rate_text(log2_target)}."
     else:
-        rows = rows.assign(passes=rows["failures"] == 0)
-        basis = "none of its trials failed. That shows only a rate below about 4 over the number of trials."
+        rows = rows.assign(passes=rows["failures"] == 0, clearly_fails=rows["failures"] >= _CLEAR_FAILURES)
+        basis = "none of its trials failed. Even 10,000 such trials leave room for a rate of 4 in 10,000."
 
     verdicts = []
     for retry_limit in sorted({0, int(rows["retries"].max())}):
@@ -141,7 +145,7 @@ def _rate_verdict(row: "pd.Series[float]", where: str = "") -> Verdict:
     if not _is_counted(row):
         text = f"fails at a rate of {_computed_text(row)}{where}"
         if row["trials"] > 0:
-            text += f" by computation, and in {_count_text(row)} trials"
+            return Verdict(retries, text, f"That is computed, and {_count_text(row)} trials failed.")
         return Verdict(retries, text)
     interval = f"The rate's 95% interval is {row['ci_low']:.2g} to {row['ci_high']:.2g}."
     return Verdict(retries, f"fails in {_count_text(row)} trials{where}", interval)

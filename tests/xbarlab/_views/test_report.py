@@ -85,7 +85,7 @@ def test_folders_are_laid_over_one_another(browser, tmp_path):
     page = opened(browser, path)
     assert page.locator(".answers h3").all_inner_texts() == ["format sample", f"{NAME} (ideal model)"]
     titles = ["Failure rates", "Retries", "Error budget", "Block data sheets", "Fits", "Validation"]
-    assert page.locator("h2").all_inner_texts()[1:7] == titles
+    assert page.locator("h2").all_inner_texts()[2:8] == titles
     with page.expect_download() as download:
         page.click("a[download='tails.csv']")
     tails = pd.read_csv(io.BytesIO(download.value.path().read_bytes()))
@@ -120,6 +120,20 @@ def test_each_line_that_was_searched_has_its_answer_and_no_design_claims_another
         xbarlab.tails, tmp_path / "digital", overrides={"architecture": "digital", "scheme": "saber"}
     )
     assert next(find_answers(result)).verdicts[0].text.startswith("fails at a rate of 2^-136")
+
+
+def test_a_page_says_how_its_designs_differ_and_which_one_computed_rates_favour(browser, tmp_path):
+    campaign = tmp_path / "plans.toml"
+    campaign.write_text(
+        'scheme = "lightsaber"\nmodel.kind = "ideal"\nretry.max = 0\ncell.read_sigma = ["1%", "2%"]\n'
+        '[[case]]\nname = "A"\n[[case]]\nname = "<B>"\narray.rows = 32\n'
+    )
+    result = xbarlab.tails(campaign, out=tmp_path / "out", workers=1, progress=False)
+    text = opened(browser, result.folder / "report.html").inner_text("body")
+    assert 'With no retry, "<B> (ideal model)" tolerates the largest read variation.' in text
+    assert "cell.read_sigma = 1%, 2%; array.rows = 128;" in text
+    assert "A changes none of them.\n<B> has array.rows = 32." in text
+    assert re.search(r"At 2%, the rate is [\d.]+e-\d+\.", text)
 
 
 def test_a_stored_search_leads_its_page_with_the_cheapest_design(tmp_path):

@@ -50,6 +50,8 @@ _MAX_TICKED_COUNTS = 12
 _MAX_UPRIGHT_NAMES = 7
 _CATEGORY_WIDTH = 0.6
 """Points that stand side by side fill this share of the distance between two categories."""
+_HIGHEST_LOG2_BOTTOM = -4
+"""An axis in log2 goes down at least this far, so that rates near 1 do not look far apart."""
 _LEAST_BOUND = 1e-30
 """This stands in for a lower bound of 0, which has no logarithm."""
 
@@ -100,6 +102,8 @@ def _lay_out_y_axis(axes: Axes, y_column: str, all_rows: pd.DataFrame) -> None:
     axes.set_ylabel(Y_TITLES[y_column])
     if y_column == "log2_failure_rate" and all_rows[["log2_failure_rate", "trials"]].isna().all(axis=None):
         axes.set_yticks([])
+    elif y_column == "log2_failure_rate" and axes.get_ylim()[0] > _HIGHEST_LOG2_BOTTOM:
+        axes.set_ylim(_HIGHEST_LOG2_BOTTOM, 0.2)
     if y_column != "failure_rate":
         return
     # The axis ends a little below one failure in all trials, and lower where computed rates go on down.

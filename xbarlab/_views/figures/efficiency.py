@@ -54,7 +54,7 @@ _EFFICIENCY_TITLES = {
     "energy_efficiency": "Energy efficiency (Gbit/J)",
     "computational_efficiency": "Computational efficiency (Gbit/s/mm²)",
 }
-_FOOTNOTE = "Rates after all retries. Most small ones are extrapolated; costs.csv says which."
+_FOOTNOTE = "Rates after all retries. costs.csv says which rest on errors rarer than ngspice has checked."
 
 
 def _designs_off_front(result: Result) -> pd.DataFrame:

@@ -68,15 +68,15 @@ def fit_figure(fit: pd.DataFrame, names: Mapping[str, str]) -> Figure:
 
     error_axes.plot(scores["rms_error"].clip(_LEAST_ERROR), rows, "o", color=BLUE, markersize=4, label="rms")
     error_axes.plot(scores["max_error"].clip(_LEAST_ERROR), rows, "|", color=ORANGE, label="largest")
-    error_axes.set(
-        xlabel="Fit error (LSB; of a gate, relative)", xscale="log", ylim=top_down_limits(len(rows))
-    )
+    unit = "LSB, or for a gate a fraction" if scores["block"].eq("gate").any() else "LSB"
+    error_axes.set(xlabel=f"Fit error ({unit})", xscale="log", ylim=top_down_limits(len(rows)))
     labels = [_label(row, names, scores["kind"].nunique() > 1) for row in scores.to_dict("records")]
     error_axes.set_yticks(rows, labels, parse_math=False, fontsize=LIST_FONT_SIZE)
 
     spread_axes.axvspan(*_GOOD_SPREAD_RATIOS, color="0.93")
     spread_axes.plot(scores["spread_ratio"], rows, "o", color=BLUE, markersize=4)
-    spread_axes.set(xlabel="ngspice's spread over the model's\n(grey is within 2%)")
+    spread_axes.set(xlabel="Sigma in ngspice ÷ sigma in the model\n(grey is within 2%)")
+    spread_axes.locator_params(axis="x", nbins=5)
 
     add_grid(error_axes, grey="0.85")
     add_grid(spread_axes, grey="0.85")

@@ -27,6 +27,7 @@ class _CurvePanel(NamedTuple):
 
     x_key: str
     series: list[Series]
+    colours: tuple[str, ...]
 
 
 def _split_into_panels(result: Result) -> list[_CurvePanel]:
@@ -34,16 +35,19 @@ def _split_into_panels(result: Result) -> list[_CurvePanel]:
     for case_rows in rates_by_case(result).values():
         x_key = default_x_key(result, case_rows)
         series_by_key.setdefault(x_key, []).extend(split_into_series(result, case_rows, x_key))
-    panels = []
+    panels: list[_CurvePanel] = []
     for x_key, series in series_by_key.items():
         for start in range(0, len(series), _MAX_SERIES_PER_PANEL):
-            panels.append(_CurvePanel(x_key, series[start : start + _MAX_SERIES_PER_PANEL]))
+            # The colours go on from the last panel, so that two designs share one only if they must.
+            first_colour = sum(len(panel.series) for panel in panels) % len(COLOURS)
+            colours = (*COLOURS[first_colour:], *COLOURS[:first_colour])
+            panels.append(_CurvePanel(x_key, series[start : start + _MAX_SERIES_PER_PANEL], colours))
     return panels
 
 
 def _draw_rate_panel(axes: Axes, result: Result, panel: _CurvePanel, y_column: str) -> bool:
     """Draw failure rates and a level line at the target that was searched for. Return whether that shows."""
-    legend_entries = draw_curves(axes, panel.series, panel.x_key, y_column)
+    legend_entries = draw_curves(axes, panel.series, panel.x_key, y_column, panel.colours)
     add_legend(axes, legend_entries, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
     if result.tolerance.empty:
         return False
@@ -104,7 +108,7 @@ def overview_figure(result: Result, y_column: str) -> Figure:
             rate_axes = figure.add_subplot(strips[0])
             rate_axes.tick_params(labelbottom=False)
             attempt_axes = figure.add_subplot(strips[1], sharex=rate_axes)
-            draw_curves(attempt_axes, panel.series, panel.x_key, "mean_attempts")
+            draw_curves(attempt_axes, panel.series, panel.x_key, "mean_attempts", panel.colours)
             shows_target |= _draw_rate_panel(rate_axes, result, panel, y_column)
             rate_axes.set_xlabel("")
         else:
