@@ -144,4 +144,4 @@ def test_the_answer_gives_the_count_beside_a_computed_rate(call):
     one_point = 'model.kind = "ideal"\ntrials = 100\nretry.max = 0\ncell.read_sigma = 0.022'
     call(xbarlab.tails, one_point)
     failures = call(xbarlab.run, one_point).curves["failures"].item()
-    assert f"by computation, and in {failures} of 100 trials" in Path("runs/mine/report.html").read_text()
+    assert f"computed, and {failures} of 100 trials failed" in Path("runs/mine/report.html").read_text()

@@ -133,7 +133,7 @@ def test_a_page_says_how_its_designs_differ_and_which_one_computed_rates_favour(
     assert 'With no retry, "<B> (ideal model)" tolerates the largest read variation.' in text
     assert "cell.read_sigma = 1%, 2%; array.rows = 128;" in text
     assert "A changes none of them.\n<B> has array.rows = 32." in text
-    assert re.search(r"At 2%, the rate is [\d.]+e-\d+\.", text)
+    assert re.search(r"At 1%, the rate is 2\^-[\d.]+ At 2%", text)
 
 
 def test_a_stored_search_leads_its_page_with_the_cheapest_design(tmp_path):
