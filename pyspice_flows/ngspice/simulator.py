@@ -1,4 +1,4 @@
-"""Provides the one way into ngspice: a deck in a process of its own, which is replaced after any fault."""
+"""Runs every ngspice simulation. Each deck is loaded in a separate process, which restarts after a fault."""
 
 import re
 from collections.abc import Mapping

@@ -160,7 +160,7 @@ class WholeTrial:
         return causes, reach @ is_cause.any(axis=0) > 0
 
     def _causes(self, readings: list[_BankReading], is_wrong: Bools, noise: Ints) -> set[Tag]:
-        """Return an attempt's causes. ``noise`` is the scheme's own, as it adds to each output."""
+        """Return the causes of an attempt's wrong outputs. ``noise`` is the scheme's own noise in each."""
         causes: set[Tag] = set()
         is_unexplained = is_wrong.copy()
         for bank, reading in enumerate(readings):

@@ -12,7 +12,7 @@ DESIGN = "design"
 COUNTS = "counts"
 """This input is the keys that only say how many trials to run."""
 MODELS = "models/"
-"""This stands for the content of all fitted models. Each model's file is an input of its own, by its path."""
+"""This prefix stands for all fitted models. Each model's file is a separate input, named by its path."""
 TOLERANCE_TARGET = "tolerance target"
 """This input is the failure rate that ``tails --max-failure`` was given."""
 TAILS_METHOD = "tails method"
@@ -27,7 +27,7 @@ CELLS = "cells"
 """This input is the content of the cell model that ``import-cells`` made."""
 
 TAILS_WITH_TARGET = "tails --max-failure"
-"""This counts as a command of its own, since it makes more than a plain ``tails`` does."""
+"""This is listed as a separate command, since it also writes tolerance.csv."""
 CHECK_OF_COSTS = "check with a spec on a cost"
 _CHECK_COMMANDS = ("check", CHECK_OF_COSTS, "size")
 _TAILS_COMMANDS = ("tails", TAILS_WITH_TARGET, *_CHECK_COMMANDS)

@@ -41,7 +41,8 @@ class CellByCellReader:
         votes = bank.conversions.votes
         passes = [self._convert_all() for _ in range(votes.max())]
 
-        product, _ = passes[0]  # What flips add is digital, and so is the same in every pass.
+        # The correction for flipped columns is digital, so every pass gives the same one.
+        product, _ = passes[0]
         for node, weight in enumerate(bank.conversions.weight):
             ballots = [results[node] for _, results in passes[: votes[node]]]
             median = np.sort(ballots, axis=0)[votes[node] // 2]

@@ -189,7 +189,8 @@ class MatrixReader:
         flipped = _planned_reads(bank, chip.program.flipped[:, :, None])
         self._flip_signs = 1 - 2 * flipped.astype(np.int8)
         self.code_signs = np.ones(bank.product.output_columns, np.int8) if chip.sacs else self._flip_signs
-        self._code_weights = (plan.weight * plan.step)[:, None] * self.code_signs
+        weight_per_code = plan.weight * plan.step
+        self._code_weights = weight_per_code[:, None] * self.code_signs
 
         # Logic adds the flipped columns' active rows, and takes off the encoding's and converters' zeros.
         input_total = (active_by_group.sum(axis=(0, 2)) << np.arange(bits.shape[1])).sum()

@@ -175,7 +175,7 @@ NODE = _record_type(
 """``item`` is its index among the records of its kind. With a tag, weight * value adds to the score."""
 INPUT = _record_type(integers="node error", floats="weight")
 TAG = _record_type(integers="kind ciphertext bit", floats="offset noise_gain own_noise score")
-"""For a sum, the score includes ``offset + noise_gain * own_noise``."""
+"""A tag is one cause of failure. If that is a sum, its score includes ``offset + noise_gain * own_noise``."""
 ATTEMPT = _record_type(integers="ciphertext rotation")
 MOVE = _record_type(integers="kind variable size owner position first_user end_user", floats="rate credit")
 """A move changes one variable, or the normals of ``size`` adjacent rows, ``rate`` times in a sweep.

@@ -1,7 +1,7 @@
 """Makes one read twice from the same draws, by the models and by ngspice, and takes the differences.
 
-ngspice's transient has no noise of its own, so noise is drawn here and added at each hold. Its size is
-checked apart, against a noise analysis of the same circuit.
+ngspice's transient has no noise of its own, so noise is drawn here and added at each hold. A separate check
+compares the size of that noise with ngspice's noise analysis of the same circuit.
 """
 
 import math

@@ -24,7 +24,10 @@ _NEGLIGIBLE_SPREAD = 1e-3
 """This is added to both spreads, since a circuit with no error to speak of has no spread to compare."""
 _SIGMAS_OF_95_PERCENT = 1.96
 _UNSEEN_WEIGHTED_MISREADS = 7.4
-"""With no misread seen, up to -ln(0.025) = 3.7 could be expected, and none weighs more than 2."""
+"""This is the upper bound on the weighted misreads when none was seen.
+
+A count of zero has a 95% interval up to -ln(0.025) = 3.7, and a read's importance weight is at most 2.
+"""
 
 
 def _judge(reads: pd.DataFrame, fit_error: "pd.Series[float]", includes_column: bool) -> Columns:
