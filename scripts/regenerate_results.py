@@ -47,8 +47,13 @@ STARTS = {
     "sized-measured-cells": "measured-cells.toml",
 }
 """A sized folder's own campaign is the outcome, so it is made from one of these in examples/cheapest-chip."""
-EXIT_CODES = {"search-2e-128": 1, "sized-measured-cells": 1}
-"""A search or a sizing exits with 1 if it confirms no design. The other commands must exit with 0."""
+FAILING_COMMANDS = {
+    ("search-2e-128", "search"),
+    ("sized-measured-cells", "size"),
+    ("transistors-1e-6", "validate"),
+    ("transistors-2e-128", "validate"),
+}
+"""These exit with 1, since they confirm no design or find a model wrong. The others must exit with 0."""
 
 
 def regenerate(name: str) -> None:
@@ -57,9 +62,11 @@ def regenerate(name: str) -> None:
     whole_folder = WHOLE_RESULTS / name
     campaign = ROOT / "examples" / "cheapest-chip" / STARTS[name] if name in STARTS else kept_folder
     for command in COMMANDS[name]:
-        arguments = [*command.split(), campaign, "--out", whole_folder]
+        command_name, *options = command.split()
+        arguments = [command_name, *options, campaign, "--out", whole_folder]
+        expected_exit_code = 1 if (name, command_name) in FAILING_COMMANDS else 0
         finished = subprocess.run([sys.executable, "-m", "xbarlab", *arguments], check=False)
-        if finished.returncode != EXIT_CODES.get(name, 0):
+        if finished.returncode != expected_exit_code:
             sys.exit(f"{name}: `xbarlab {command}` exited with {finished.returncode}")
     for kept_file in kept_folder.iterdir():
         new_file = whole_folder / kept_file.name
