@@ -7,12 +7,14 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from device_models.array_types import Floats
 from netlists.adc import SarAdc
+from netlists.deck import Deck
 from netlists.flash import FlashAdc
 from netlists.own_adc import OwnAdc
 from netlists.subcircuit import Transistors
@@ -42,6 +44,14 @@ _STEPS_PER_DECISION = 20
 _STORING_ELEMENTS = "mxqjnacl"
 """A subcircuit with none of these elements has no time of its own."""
 _BEHAVIOURAL_STEPS_PER_BIT = 10
+
+
+class LastDecision(NamedTuple):
+    """How a conversion ended."""
+
+    code: int
+    residue: float
+    """The input lay this many LSB above the threshold that decides the code's last bit."""
 
 
 def _bracket_threshold(
@@ -170,6 +180,11 @@ class ThresholdBench(ConverterBench):
 
     adc: OwnAdc
 
+    @property
+    def deck(self) -> Deck:
+        """The converter alone, with the source ``vin`` at its input."""
+        return self.adc.deck(0.0)
+
     def sample(self, count: int, rng: np.random.Generator, timeout: float) -> pd.DataFrame:
         """Simulate ``count`` new converters, and find one threshold of each by repeated conversions.
 
@@ -182,7 +197,6 @@ class ThresholdBench(ConverterBench):
             - ``threshold``: the input at which that code starts.
         """
         adc = self.adc
-        analysis = self.analysis("code")
 
         def draws(transistors: Transistors) -> Iterator[Draw]:
             mismatch_parameters = adc.mismatch_parameters(transistors)
@@ -190,24 +204,37 @@ class ThresholdBench(ConverterBench):
                 level = rng.uniform(1, 2**adc.bits)
                 variation = rng.standard_normal(len(mismatch_parameters))
                 drawn = {"input": level, "variation": variation}
-                job = SpiceRun((analysis,), {"vin": level * adc.lsb})
+                job = SpiceRun((), {"vin": level * adc.lsb})
                 yield [drawn], job.with_mismatch(mismatch_parameters, variation)
 
-        return collect_samples(adc.deck(0.0), draws, self._measure, timeout)
+        return collect_samples(self.deck, draws, self._measure, timeout)
 
-    def _measure(self, spice: Simulator, job: SpiceRun) -> list[Row]:
-        """Convert a job's input, and search for the threshold of the code that it gives."""
-        adc = self.adc
+    def _converter(self, spice: Simulator, instance: SpiceRun) -> Callable[[float], int]:
+        """Return a function that gives one instance's code for an input in LSB."""
+        job = replace(instance, analyses=(self.analysis("code"),))
 
         @cache
         def convert(level: float) -> int:
-            (transient,) = spice.run(job.with_values({"vin": level * adc.lsb}))
-            return read_code(transient, adc.bits)
+            (transient,) = spice.run(job.with_values({"vin": level * self.adc.lsb}))
+            return read_code(transient, self.adc.bits)
 
-        drawn_level = job.values["vin"] / adc.lsb
+        return convert
+
+    def _measure(self, spice: Simulator, job: SpiceRun) -> list[Row]:
+        """Convert a job's input, and search for the threshold of the code that it gives."""
+        convert = self._converter(spice, job)
+        drawn_level = job.values["vin"] / self.adc.lsb
         code = max(convert(drawn_level), 1)
-        threshold = find_threshold(convert, drawn_level, code, adc.bits)
+        threshold = find_threshold(convert, drawn_level, code, self.adc.bits)
         return [{"output": code, "threshold": threshold}]
+
+    def last_decision(self, spice: Simulator, instance: SpiceRun, level: float) -> LastDecision:
+        """Convert an input in LSB on the loaded ``deck``. The job ``instance`` sets the mismatch."""
+        convert = self._converter(spice, instance)
+        code = convert(level)
+        code_with_last_bit_set = code | 1
+        threshold = find_threshold(convert, level, code_with_last_bit_set, self.adc.bits)
+        return LastDecision(code, level - threshold)
 
 
 @dataclass(frozen=True)
@@ -215,6 +242,11 @@ class AdcBench(ComparatorBench):
     """The bench of the built-in SAR ADC, whose comparator is watched at every decision."""
 
     adc: SarAdc
+
+    @property
+    def deck(self) -> Deck:
+        """The converter alone, with the source ``vin`` at its input."""
+        return self.adc.deck(0.0, self.adc.wide_search)
 
     def draw_mismatch(self, normals: Floats) -> Floats:
         """Return the relative error of each capacitor, given a standard normal for each.
@@ -263,7 +295,7 @@ class AdcBench(ComparatorBench):
                 yield [drawn], job.with_mismatch(mismatch_parameters, variation)
 
         measure = partial(self._measure, noise_sigma)
-        table = collect_samples(adc.deck(0.0, adc.wide_search), draws, measure, timeout)
+        table = collect_samples(self.deck, draws, measure, timeout)
         return table.assign(noise_sigma=noise_sigma / adc.lsb) if self.derives_noise else table
 
     def _convert_and_search(self, noise_sigma: float, spice: Simulator, job: SpiceRun) -> Vectors:
@@ -290,3 +322,9 @@ class AdcBench(ComparatorBench):
         decision_volts = np.interp(self.adc.decision_times, transient["time"], transient["residue"])
         residue_volts = decision_volts - comparator_threshold(self.adc, transient)
         return [{"residue": residue_volts / self.adc.lsb, "output": round(transient["code"][-1])}]
+
+    def last_decision(self, spice: Simulator, instance: SpiceRun, level: float) -> LastDecision:
+        """Convert an input in LSB on the loaded ``deck``. The job ``instance`` sets the mismatch."""
+        job = replace(instance, analyses=(self.analysis("residue", "code"),))
+        (conversion,) = self._measure(0.0, spice, job.with_values({"vin": level * self.adc.lsb}))
+        return LastDecision(conversion["output"], float(conversion["residue"][0]))

@@ -139,6 +139,18 @@ def test_a_whole_converter_is_fitted_from_its_thresholds(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::xbarlab.CampaignWarning")
+@pytest.mark.parametrize(("calibration", "passes"), [("trim", True), ("none", False)])
+def test_an_offset_that_is_not_linear_in_mismatch_matters_only_without_a_trim(tmp_path, calibration, passes):
+    converter = ADC.replace("{offset})", "{offset+100*offset*offset})")
+    keys = {"adc__bits": 3, "adc__parameters__offset": 0, "adc__absolute_sigmas__offset": "9m"}
+    keys |= {"cell__read_sigma": 0.1, "tia__level": "ideal", "readout__calibration": calibration}
+    result = validate_own(tmp_path, "adc", converter, **keys)
+    assert result.fit.set_index("block").loc["adc", "rms_error"] > 0.05
+    assert result.validation.set_index("block").loc["adc", "passed"] == passes
+
+
+@pytest.mark.slow
 def test_a_whole_cell_reads_as_its_closed_form(tmp_path):
     keys = {"array__wire_resistance": 0, "cell__parameter_sigmas__r_series": 0.1, "adc__level": "ideal"}
     result = validate_own(tmp_path, "cell", CELL, **keys)

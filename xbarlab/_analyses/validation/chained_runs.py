@@ -1,6 +1,7 @@
 """Chooses the points to validate, and has the workers make their paired reads."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from functools import partial
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from pyspice_flows.ngspice.simulator import Simulator
 from saber_link.chip.circuits import Circuits
 from xbarlab._analyses.characterization import Characterization, table_of
 from xbarlab._analyses.validation.drawn_read import DrawnRead, MismatchParameters, chain_bench
+from xbarlab._analyses.validation.paired_converters import trim_bench
 from xbarlab._analyses.validation.paired_read import PairedRead
 from xbarlab._analyses.validation.random_errors import SHIFT_DIRECTIONS, RandomErrors
 from xbarlab._base.errors import SimulationError
@@ -69,6 +71,7 @@ def _paired_read(
     lone_column: ColumnModel,
     parameters: MismatchParameters,
     spice: Simulator,
+    trim_spice: Simulator | None,
     number: int,
 ) -> dict[str, object]:
     seed = np.random.SeedSequence(crossbar.settings.seed, spawn_key=(_VALIDATION_STREAM, number))
@@ -77,7 +80,7 @@ def _paired_read(
     errors = RandomErrors(read, rng)
     importance = errors.shift(SHIFT_DIRECTIONS[number % len(SHIFT_DIRECTIONS)])
     try:
-        comparison = PairedRead(read, errors, rng).compare(spice)
+        comparison = PairedRead(read, errors, rng).compare(spice, trim_spice)
     except SpiceError as error:
         return {"message": str(error)}
     return {"message": "", "weight": importance.weight, "depth": importance.depth, **comparison}
@@ -91,12 +94,16 @@ def _run_reads(
     bench = chain_bench(crossbar)
     column = crossbar.blocks[0].column
     deck = bench.chain.deck(column.bench.state(column.first_pattern()))
+    converter = trim_bench(bench.adc, circuits.calibration)
+    timeout = crossbar.settings.model.timeout
     try:
-        with Simulator(deck.text(), crossbar.settings.model.timeout) as spice:
+        with (
+            Simulator(deck.text(), timeout) as spice,
+            Simulator(converter.deck.text(), timeout) if converter else nullcontext() as trim_spice,
+        ):
             parameters = bench.mismatch_parameters(spice.transistors)
-            table = pd.DataFrame(
-                [_paired_read(crossbar, circuits, lone_column, parameters, spice, n) for n in numbers]
-            )
+            make_read = partial(_paired_read, crossbar, circuits, lone_column, parameters, spice, trim_spice)
+            table = pd.DataFrame([make_read(number) for number in numbers])
     except (SpiceError, ModelError) as error:
         raise SimulationError(f"the chained circuit: {error}") from None
     if table["message"].ne("").any():

@@ -8,8 +8,10 @@ import numpy as np
 from device_models.array_types import Floats
 from error_models.adc import AdcModel, decide
 from error_models.flash import FlashModel, ladder_taps
-from pyspice_flows.benches.adc import AdcBench
+from pyspice_flows.benches.adc import AdcBench, ConverterBench, ThresholdBench
 from pyspice_flows.benches.chain import ChainResult, ConverterErrors
+from pyspice_flows.ngspice.jobs import SpiceRun
+from pyspice_flows.ngspice.simulator import Simulator
 from xbarlab._analyses.validation.drawn_read import DrawnRead, as_array
 
 
@@ -25,6 +27,16 @@ class Conversion(NamedTuple):
     adc_fit_error: float | None = None
 
 
+def trim_bench(converter: ConverterBench | None, calibration: str) -> AdcBench | ThresholdBench | None:
+    """Return the converter's bench, if its trim has to be measured on the circuit.
+
+    The models' offsets are linear in the mismatch, which is exact only for the behavioural comparator.
+    """
+    if calibration == "trim" and isinstance(converter, AdcBench | ThresholdBench) and converter.adc.part:
+        return converter
+    return None
+
+
 class IdealConverter:
     """Stands at the end of a chain that has no real converter."""
 
@@ -34,6 +46,14 @@ class IdealConverter:
     def circuit_errors(self, model_input: float) -> ConverterErrors:
         """Return what goes into its circuit, for a read that the models put at this level."""
         return ConverterErrors()
+
+    def unmodelled_offset(self, spice: Simulator) -> float:
+        """Return the offset that a trim finds in the circuit, beyond the model's ``trimmed_offset``.
+
+        Args:
+            spice: A simulator that holds the deck of ``trim_bench``.
+        """
+        return 0.0
 
     def convert(self, model_input: float, ngspice_input: float, result: ChainResult) -> Conversion:
         """Return both sides' codes, and the levels behind them."""
@@ -46,7 +66,7 @@ class PairedSar(IdealConverter):
     def __init__(self, read: DrawnRead, decision_normals: Floats, rng: np.random.Generator) -> None:
         assert isinstance(read.adc, AdcModel)
         self._model = model = read.adc
-        self._bench = read.bench.adc
+        self._read = read
         self._capacitor_normals = rng.standard_normal(model.bits + 1)
         self._decision_normals = decision_normals
         self._weights = model.weights(model.mismatch_of(self._capacitor_normals), read.variation["adc"])
@@ -54,21 +74,41 @@ class PairedSar(IdealConverter):
         self.trimmed_offset = self._offset if read.is_nulled else 0.0
 
     def circuit_errors(self, model_input: float) -> ConverterErrors:
-        bench = self._bench
+        bench = self._read.bench.adc
         if not isinstance(bench, AdcBench):
             return ConverterErrors()
         noise = self._decision_normals * self._model.sigmas.comparator_noise
         return ConverterErrors(bench.draw_mismatch(self._capacitor_normals), noise)
+
+    def _levels(self, code: int, residue: float) -> tuple[float, float]:
+        """Return the model's fixed error at the last decision for a code, and the level that ngspice saw."""
+        tried_code = code | 1
+        tried_bits = (tried_code >> np.arange(self._model.bits)) & 1
+        model_error = tried_code - tried_bits @ self._weights + self._offset
+        ngspice_level = tried_code + residue / self._model.input_gain
+        return float(model_error), ngspice_level
+
+    def unmodelled_offset(self, spice: Simulator) -> float:
+        read = self._read
+        bench = trim_bench(read.bench.adc, read.circuits.calibration)
+        assert bench
+        no_noise = np.zeros(self._model.bits)
+        capacitors = bench.adc.values(self._model.mismatch_of(self._capacitor_normals), no_noise)
+        parameters = read.mismatch_parameters["adc"]
+        instance = SpiceRun((), capacitors).with_mismatch(parameters, read.variation["adc"])
+
+        # The lowest threshold depends least on the DAC, whose mismatch a trim does not see.
+        lowest_threshold = float(self._weights[0]) - self._offset
+        model_error, ngspice_level = self._levels(*bench.last_decision(spice, instance, lowest_threshold))
+        return ngspice_level - (lowest_threshold + model_error)
 
     def convert(self, model_input: float, ngspice_input: float, result: ChainResult) -> Conversion:
         model = self._model
         noise = self._decision_normals * model.comparator_noise
         model_code = int(decide(as_array(model_input + self._offset), self._weights, noise)[0])
 
-        tried_code = result.code | 1
-        tried_bits = (tried_code >> np.arange(model.bits)) & 1
-        model_error = tried_code - tried_bits @ self._weights + self._offset + noise[0]
-        ngspice_level = tried_code + result.residue / model.input_gain
+        fixed_error, ngspice_level = self._levels(result.code, result.residue)
+        model_error = fixed_error + noise[0]
         return Conversion(
             model_level=model_input + model_error,
             ngspice_level=ngspice_level,

@@ -114,13 +114,14 @@ class PairedRead:
             level = stage.gain * read.sac.output(float(self._weights @ held)) + stage.shift
         return (level + self._lift) / read.step
 
-    def _simulate(self, spice: Simulator, model_level: float) -> ChainResult:
+    def _simulate(self, spice: Simulator, model_level: float, unmodelled_offset: float) -> ChainResult:
         read = self._read
         *earlier_stages, last_stage = self._stages
+        lift = self._lift - read.step * unmodelled_offset
         circuit_read = ChainRead(
             states=[column.state for column in self._columns],
             active=read.active_rows,
-            stages=[*earlier_stages, replace(last_stage, shift=last_stage.shift + self._lift)],
+            stages=[*earlier_stages, replace(last_stage, shift=last_stage.shift + lift)],
             variation=read.variation,
             sac_weights=self._weights,
             adc=self._adc.circuit_errors(model_level),
@@ -181,8 +182,12 @@ class PairedRead:
             errors["sac"] = self._stages[-1].gain * (outputs[-1] - model_sum) / read.step
         return errors
 
-    def compare(self, spice: Simulator) -> dict[str, float]:
+    def compare(self, spice: Simulator, trim_spice: Simulator | None) -> dict[str, float]:
         """Simulate the read, and return a row of errors at the converter's input, in codes.
+
+        Args:
+            spice: A simulator that holds the chain.
+            trim_spice: One that holds the converter alone, if its trim is measured on the circuit.
 
         Returns:
             ``model`` and ``ngspice`` are each side's error, and ``model_misread`` and ``ngspice_misread``
@@ -192,8 +197,11 @@ class PairedRead:
         """
         read = self._read
         model_level = self._model_level()
-        result = self._simulate(spice, model_level)
-        conversion = self._adc.convert(model_level, result.held[-1] / read.step, result)
+        unmodelled_offset = self._adc.unmodelled_offset(trim_spice) if trim_spice else 0.0
+        result = self._simulate(spice, model_level, unmodelled_offset)
+        # The trim counts as part of the converter, so its input is taken before that correction.
+        ngspice_input = result.held[-1] / read.step + unmodelled_offset
+        conversion = self._adc.convert(model_level, ngspice_input, result)
         fit_errors = self._fit_errors(result)
         if conversion.adc_fit_error is not None:
             fit_errors["adc"] = conversion.adc_fit_error

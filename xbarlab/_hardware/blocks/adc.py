@@ -233,6 +233,12 @@ class SarAdcJob(AdcJob):
         table.numbers("sampling_noise")
         return table.completed()
 
+    def _misfit_cause(self) -> str:
+        return (
+            "a latch so small that its offset is not linear in its mismatch, which a trim removes, "
+            f"an adc.unit_capacitance so small that the latch bends the DAC, or {super()._misfit_cause()}"
+        )
+
 
 @dataclass(frozen=True)
 class FlashAdcJob(AdcJob):
