@@ -10,6 +10,7 @@ from netlists.comparator import Latch
 from netlists.subcircuit import Subcircuit
 from pyspice_flows.benches.adc import ComparatorBench, ConverterBench, read_code
 from pyspice_flows.benches.amplifier import Drive, SacBench, TiaBench
+from pyspice_flows.benches.clipping import CLIPPED_SHARE, linear_shares
 from pyspice_flows.benches.column import ColumnBench
 from pyspice_flows.benches.comparator import LARGE_OVERDRIVE, STRETCHES, time_comparator
 from pyspice_flows.benches.latch_noise import latch_noise
@@ -28,8 +29,6 @@ _UNDAMPED = 0.8
 """An output oscillates if it swings by that share of the step, that often, and at this share of its pace."""
 _UNSETTLED_SHARE = 0.1
 """An average that misses the settled output by this share draws a warning."""
-_CLIPPED_SHARE = 0.05
-"""An output at full scale draws a warning if it is this much less than twice that at half scale."""
 _VIRTUAL_GROUND_SHARE = 0.1
 """A TIA's input should move by less than this share of the read voltage."""
 _UNDERSTATED_NOISE = 0.9
@@ -52,8 +51,8 @@ class Finding(NamedTuple):
 def _stability_findings(spice: Simulator, drive: Drive) -> Iterator[Finding]:
     load = f"with {1e15 * drive.tia.amplifier.load_capacitance:.0f} fF from the hold and the ADC"
     advice = (
-        "Raise its compensation, or lower hold.capacitance or adc.unit_capacitance. A larger feedback "
-        "capacitor helps against a large input capacitance, and otherwise lowers the margin."
+        "Raise its compensation. If that load is to blame, lower adc.unit_capacitance or any "
+        "hold.capacitance. A larger feedback capacitor can move the margin either way, as `probe` will show."
     )
     if has_loop_probe(drive):
         frequency, gain = loop_gain(spice)
@@ -85,13 +84,29 @@ def _oscillates(step: Vectors, step_volts: float) -> bool:
     )
 
 
+def _clipping_findings(spice: Simulator, drive: Drive) -> Iterator[Finding]:
+    if drive.full_scale > drive.linear_limit:
+        return  # It is sized to clip, which the design's own warnings say.
+    shares = linear_shares(spice)
+    if shares.largest_read >= CLIPPED_SHARE:
+        return
+    settling = "Its settling is measured at half of that read."
+    if shares.half_read < CLIPPED_SHARE:
+        settling = "It clips on half of that read too, so it has no settling time."
+    yield Finding(
+        f"It clips: the largest read, of {1e6 * drive.full_scale * drive.unit_current:.3g} µA, gives "
+        f"{shares.largest_read:.0%} of the output that it should. {settling} "
+        "Give it more output swing or current, or lower tia.swing."
+    )
+
+
 def _step_findings(spice: Simulator, bench: TiaBench | SacBench) -> Iterator[Finding]:
     drive = bench.drive
     end = _STEP_READ_TIMES * drive.window.end
     analyses = (
         Analysis(f"tran {end / _STEP_POINTS!r} {end!r}", ("time", "out", "sum"), end=end),
         # One volt of the swept source is half of full scale.
-        Analysis("dc vstep 0 2 1", ("v-sweep", "out", "sum"), end=2),
+        Analysis("dc vstep 0 1 1", ("v-sweep", "out", "sum"), end=1),
     )
     step, settled = spice.run(SpiceRun(analyses))
     intended_volts = drive.full_scale / 2 * drive.volts_per_unit
@@ -106,13 +121,7 @@ def _step_findings(spice: Simulator, bench: TiaBench | SacBench) -> Iterator[Fin
             f"Its output averages {averaged_volts / settled_volts:.0%} of its settled value. "
             "Lengthen tia.settling_time and array.read_time."
         )
-    full_scale_share = (settled["out"][2] - settled["out"][0]) / (2 * settled_volts) if settled_volts else 1
-    if drive.full_scale <= drive.linear_limit and full_scale_share < 1 - _CLIPPED_SHARE:
-        yield Finding(
-            f"It clips: the largest read, of {1e6 * drive.full_scale * drive.unit_current:.3g} µA, gives "
-            f"{full_scale_share:.0%} of the output that it should. Its settling is measured at half of that "
-            "read. Give it more output current, or lower tia.swing."
-        )
+    yield from _clipping_findings(spice, drive)
     input_volts = abs(settled["sum"][1] - settled["sum"][0])
     if not (isinstance(bench, TiaBench) and has_loop_probe(drive)):
         return  # Without a loop, it may be meant to sense a voltage.

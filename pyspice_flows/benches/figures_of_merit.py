@@ -9,6 +9,7 @@ from netlists.integrator import Integrator
 from netlists.subcircuit import Subcircuit
 from pyspice_flows.benches.adc import AdcBench, ConverterBench
 from pyspice_flows.benches.amplifier import Drive, SacBench, TiaBench
+from pyspice_flows.benches.clipping import CLIPPED_SHARE, linear_shares
 from pyspice_flows.benches.column import ColumnBench, ColumnPattern
 from pyspice_flows.benches.comparator import time_comparator
 from pyspice_flows.benches.devices import device_figures
@@ -126,10 +127,13 @@ def measure_amplifier(bench: TiaBench | SacBench, timeout: float) -> Measurement
     with Simulator(bench.deck().text(), timeout) as spice:
         step, transfer, response = spice.run(SpiceRun(analyses))
         gain = response["out"] / drive.tia.feedback_resistance
+        # A step that ends at a rail is over early, which would pass for fast settling.
+        step_clips = linear_shares(spice).half_read < CLIPPED_SHARE
+        settling_seconds = np.nan if step_clips else settling_time(step["time"], step["out"])
         figures = {
             ("transimpedance", "Ω"): float(response["out"][0]),
             ("bandwidth", "Hz"): crossing_frequency(response["frequency"], gain, gain[0] / np.sqrt(2)),
-            ("settling time to 0.5%", "s"): settling_time(step["time"], step["out"]),
+            ("settling time to 0.5%", "s"): settling_seconds,
         }
         if has_loop_probe(drive):
             frequency, loop = loop_gain(spice)

@@ -268,12 +268,16 @@ def test_probe_gives_the_figures_of_an_amplifier_that_works_and_refuses_one_with
     assert (dead.figures.empty, "loop gain is below 1" in dead.errors[0]) == (True, True)
 
 
-def test_an_op_amp_that_cannot_give_the_largest_read_gets_a_warning():
+@pytest.mark.parametrize(("percent", "has_settling_time"), [(75, True), (20, False)])
+def test_an_op_amp_that_cannot_give_the_largest_read_gets_a_warning(percent, has_settling_time):
     assert xbarlab.probe("tia", campaign()).warnings == []
     full_scale_volts = 64 * tia_bench().drive.volts_per_unit
-    Path("ota.spice").write_text(OP_AMP.replace("v(inner)+", f"max(v(inner),{-0.75 * full_scale_volts})+"))
-    (warning,) = xbarlab.probe("tia", campaign()).warnings
-    assert "It clips: the largest read, of 12.9 µA, gives 75%" in warning
+    rail_volts = -percent / 100 * full_scale_volts
+    Path("ota.spice").write_text(OP_AMP.replace("v(inner)+", f"max(v(inner),{rail_volts})+"))
+    probe = xbarlab.probe("tia", campaign())
+    assert f"It clips: the largest read, of 12.9 µA, gives {percent}%" in probe.warnings[0]
+    settling_time = probe.figures.set_index("quantity").loc["settling time to 0.5%", "value"]
+    assert (settling_time > 0) == has_settling_time
 
 
 @pytest.mark.parametrize(
