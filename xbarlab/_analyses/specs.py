@@ -132,7 +132,10 @@ def _rate_reading(rates: pd.DataFrame) -> Reading:
     note = ""
     if row["approximate"]:
         log2_cautious *= MARKED_EXPONENT_SHARE
-        note = f"the rate may be far off, so its square root must meet the limit: {row['approximate']}"
+        note = (
+            f"the rate may be far off ({row['approximate']}), "
+            f"so it is held to the limit with half its exponent, as 2^{log2_cautious:.1f}"
+        )
     elif not math.isnan(row["log2_ci_high"]):
         note = f"the top of its 95% interval, 2^{log2_cautious:.1f}, must meet the limit"
     return Reading(2 ** row["log2_failure_rate"], note, cautious_value=2**log2_cautious)

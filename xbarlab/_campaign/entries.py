@@ -48,6 +48,9 @@ def _likeliest_key(unknown_key: str) -> str:
 
 
 def _unknown_key_error(key: str, origin: str) -> CampaignError:
+    keys_in_table = [known for known in KEYS if known.startswith(f"{key}.")]
+    if keys_in_table:
+        return CampaignError(f"{origin}: {key} must be a table of keys, such as {keys_in_table[0]}")
     suggestion = _likeliest_key(key)
     message = f"{origin}: unknown key {key!r}. Did you mean {suggestion}?"
     if "." in key and "." not in suggestion:

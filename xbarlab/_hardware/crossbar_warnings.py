@@ -114,7 +114,8 @@ def _unused_swing_warnings(crossbar: "Crossbar") -> Iterator[str]:
     if used_share < _MOSTLY_UNUSED:
         yield (
             f"its reads use {used_share:.0%} of the range that the TIA is sized for; "
-            'tia.sized_for = "read" would use all of it, so that the ADC\'s noise matters less'
+            'tia.sized_for = "read" would use all of it, so that the ADC\'s noise matters less. '
+            "The TIA then settles more slowly, and may need a longer tia.settling_time and array.read_time"
         )
 
 

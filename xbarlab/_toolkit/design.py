@@ -186,7 +186,10 @@ class CrossbarDesign:
         time_limit: float | str | None = None,
         overrides: Mapping[str, object] | None = None,
     ) -> pd.DataFrame:
-        """Find failure rates that are too small to count. The arguments are those of ``xbarlab.tails``.
+        """Find failure rates that are too small to count.
+
+        ``method``, ``width`` and ``time_limit`` are those of ``xbarlab.tails``, and ``overrides`` is that of
+        ``decrypt``.
 
         Returns:
             A row for each point and each limit of ``retries``, with the columns of tails.csv. Where

@@ -128,7 +128,7 @@ def sweep_verdicts(rows: pd.DataFrame, x_key: str, log2_target: float) -> Verdic
         basis = f"its computed failure rate is at most {computed_rate_text(log2_target)}."
     else:
         rows = rows.assign(passes=rows["failures"] == 0, clearly_fails=rows["failures"] >= _CLEAR_FAILURES)
-        basis = "none of its trials failed. Even 10,000 such trials leave room for a rate of 4 in 10,000."
+        basis = "none of its trials failed. After N trials, that leaves room for a rate of about 4 in N."
 
     verdicts = []
     for retry_limit in sorted({0, int(rows["retries"].max())}):

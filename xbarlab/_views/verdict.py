@@ -83,8 +83,12 @@ def verdict_text(result: Result) -> str:
         where = only_corner if len(corners) == 1 else f"all {len(corners)} corners"
         return f"Passed: every spec holds at {where}."
 
-    failed_specs = [printable(str(name)) for name in passed.index[~passed]]
-    failed_corner_count = result.specs.loc[~result.specs["passed"], "corner"].nunique()
-    where = only_corner if len(corners) == 1 else f"{failed_corner_count} of {len(corners)} corners"
-    verb = "does" if len(failed_specs) == 1 else "do"
-    return f"Failed: {', '.join(failed_specs)} {verb} not hold at {where}."
+    failed_rows = result.specs[~result.specs["passed"]]
+    corner_counts = failed_rows.groupby("spec", sort=False)["corner"].nunique()
+    clauses = []
+    for corner_count, specs in corner_counts.groupby(corner_counts, sort=False):
+        names = ", ".join(printable(str(name)) for name in specs.index)
+        verb = "does" if len(specs) == 1 else "do"
+        where = only_corner if len(corners) == 1 else f"{corner_count} of {len(corners)} corners"
+        clauses.append(f"{names} {verb} not hold at {where}")
+    return f"Failed: {'; '.join(clauses)}."

@@ -118,6 +118,7 @@ def test_values_as_people_write_them(key, spellings, value):
         ("retry.crc_bits = 5", 'choose from "0", "4"'),
         ('scheme = "kyber"', 'choose from "lightsaber"'),
         ("cell.read_sigam = 0.1", r"unknown key 'cell\.read_sigam'\. Did you mean cell\.read_sigma\?"),
+        ("array = [64, 64]", r"array must be a table of keys, such as array\."),
         ("read_sigma = 0.1", r"Did you mean cell\.read_sigma\?"),
         ("[cell]\ntrials = 3", r"Did you mean trials\? It belongs above"),
         ("seed = 1\nseed = 2", "once"),

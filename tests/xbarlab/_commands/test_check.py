@@ -165,6 +165,11 @@ def test_check_finds_each_specs_worst_corner_and_fails_on_one_that_cannot_be_sim
     assert "Failed: tia.energy_per_read does not hold at 1 of 3 corners." in done.stdout
     assert "tia.settling_time: it meets a limit by over 1000 times; is that limit really in s?" in done.stdout
 
+    change('"30 pJ"', '"20 pJ" }\n"tia.settling_time" = { max = "1 ps"')
+    done, _ = check()
+    words = " ".join(done.stdout.split())
+    assert "at 1 of 3 corners; tia.settling_time does not hold at 3 of 3 corners." in words
+
     change('"1.5 V"', '"2.5 V"')
     done, result = check()
     assert (done.exit_code, set(result.specs.query("not passed")["corner"])) == (1, {"high"})

@@ -82,7 +82,8 @@ def plot(
     """
     if not isinstance(result, Result):
         raise CampaignError(
-            f"plot takes a result, not a {type(result).__name__}; open a folder with xbarlab.load"
+            f"plot takes a result, not a {type(result).__name__}; open a folder with xbarlab.load, "
+            "or draw a table with its own plot method"
         )
     chosen_cases = _chosen_cases(result, cases)
     if isinstance(colors, str) or not colors or not all(map(is_color_like, colors)):
