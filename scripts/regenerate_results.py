@@ -51,7 +51,6 @@ FAILING_COMMANDS = {
     ("search-2e-128", "search"),
     ("sized-measured-cells", "size"),
     ("transistors-1e-6", "validate"),
-    ("transistors-2e-128", "validate"),
 }
 """These exit with 1, since they confirm no design or find a model wrong. The others must exit with 0."""
 
