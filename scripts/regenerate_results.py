@@ -30,7 +30,7 @@ COMMANDS = {
     "search-1e-6": ["search --max-failure 1e-6 --time-limit 1500"],
     "search-2e-128": ["search --max-failure 2^-128"],
     "sized-1e-6": ["size --max-failure 1e-6 --time-limit 1800"],
-    "sized-2e-128": ["size --max-failure 2^-128"],
+    "sized-2e-128": ["size --max-failure 2^-128 --time-limit 1800"],
     "sized-measured-cells": ["size --max-failure 1e-6"],
     "transistor": ["run", "characterize", "validate"],
     "transistors-1e-6": ["cost", "validate"],

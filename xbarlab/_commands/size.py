@@ -90,6 +90,7 @@ def _verdict_warnings(problem: Problem, sizing: Sizing, failed_specs: Sequence[s
         )
     elif check.verdict == "unproven":
         reason = "; ".join(check.rates[-1].doubts) or "its interval holds the target"
+        reason += ". A longer time limit may settle it, and the same folder goes on from where this stopped"
         if check.uncovered:
             reason = f"importance sampling does not cover {check.uncovered}, and its trials are too few"
         yield f"the sized design is not certified to fail at most {target}: {reason}"
