@@ -49,6 +49,7 @@ STARTS = {
 """A sized folder's own campaign is the outcome, so it is made from one of these in examples/cheapest-chip."""
 FAILING_COMMANDS = {
     ("search-2e-128", "search"),
+    ("sized-2e-128", "size"),
     ("sized-measured-cells", "size"),
     ("transistors-1e-6", "validate"),
 }

@@ -136,10 +136,11 @@ def test_a_design_that_its_check_refuted_is_not_drawn_as_meeting_the_target():
     assert (result.costs["log2_failure_rate"] < -128).sum() == len(result.candidates) > 0
     designs = [line for line in efficiency_figure(result).axes[0].lines if line.get_label() != "target"]
     # A design whose check gave no estimate stays at its computed rate.
-    has_estimate = result.candidates["log2_failure_rate"].notna()
-    assert (result.candidates["verdict"][has_estimate] == "misses").any()
+    rates = result.candidates["log2_failure_rate"].fillna(result.candidates["log2_computed_rate"])
+    is_refuted = result.candidates["verdict"] == "misses"
+    assert is_refuted.any()
     drawn_as_meeting = {rate for line in designs for rate in line.get_xdata() if rate < -128}
-    assert drawn_as_meeting == set(result.candidates["log2_computed_rate"][~has_estimate])
+    assert drawn_as_meeting == set(rates[~is_refuted & (rates < -128)])
 
 
 @pytest.mark.parametrize(

@@ -209,7 +209,9 @@ class Optimizer:
                 estimate = check.rates[-1].log2_rate
                 bits_off = estimate - log2_of(max(rates))
                 has_landed = check.is_accepted and estimate >= log2_target - LANDING_BITS
-                is_final = is_last or certificates == _MOST_CERTIFICATES
+                # A marked estimate may be too low, so it is no ground for a noisier design.
+                is_doubtfully_low = bits_off < 0 and bool(check.rates[-1].doubts)
+                is_final = is_last or certificates == _MOST_CERTIFICATES or is_doubtfully_low
                 if has_landed or is_final or not abs(bits_off) > _ON_AIM_BITS / 2:
                     break
                 self._aim = self._problem.target * 2 ** (-_AIM_BITS - bits_off)
