@@ -8,8 +8,10 @@ import pytest
 from typer.testing import CliRunner
 
 import xbarlab
+from saber_link.importance.rates import Rate
 from xbarlab import CampaignError
 from xbarlab._analyses.sizing.candidates import Candidate, Figure
+from xbarlab._analyses.sizing.optimizer import Optimizer
 from xbarlab._analyses.sizing.space import Space
 from xbarlab._analyses.sizing.surrogate import Limit, Surrogate, variances
 from xbarlab._analyses.sizing.variables import Variable, variables_of
@@ -148,6 +150,25 @@ def test_a_sized_design_meets_its_spec_and_samples_a_little_below_its_target(tmp
         tmp_path / "out" / "sized.toml", overrides=keys, out=tmp_path / "run", workers=1, progress=False
     )
     assert 0.005 < run.curves["failure_rate"].item() < 0.05
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::xbarlab.CampaignWarning")
+def test_a_doubtful_estimate_far_below_the_computed_rate_does_not_relax_the_design(tmp_path, monkeypatch):
+    certify = Optimizer._certify
+
+    def certify_doubtfully(optimizer, candidate):
+        check = certify(optimizer, candidate)
+        low_rate = Rate(-10.0, -11.0, -9.0, doubts=("a few weights dominate",))
+        return check._replace(rates=[low_rate], verdict="unproven")
+
+    monkeypatch.setattr(Optimizer, "_certify", certify_doubtfully)
+    (tmp_path / "c.toml").write_text(f'{SMALL}cell.read_sigma = "2%"\n{MOST_HELD}')
+    result = xbarlab.size(
+        tmp_path / "c.toml", max_failure=0.05, out=tmp_path / "out", workers=1, progress=False
+    )
+    assert 2 ** result.costs["log2_failure_rate"].item() < 0.05
+    assert "A longer time limit may settle it" in str(result.manifest["warnings"])
 
 
 @pytest.mark.slow
