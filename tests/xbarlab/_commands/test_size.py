@@ -156,8 +156,10 @@ def test_a_sized_design_meets_its_spec_and_samples_a_little_below_its_target(tmp
 @pytest.mark.filterwarnings("ignore::xbarlab.CampaignWarning")
 def test_a_doubtful_estimate_far_below_the_computed_rate_does_not_relax_the_design(tmp_path, monkeypatch):
     certify = Optimizer._certify
+    checked_values = []
 
     def certify_doubtfully(optimizer, candidate):
+        checked_values.append(candidate.values)
         check = certify(optimizer, candidate)
         low_rate = Rate(-10.0, -11.0, -9.0, doubts=("a few weights dominate",))
         return check._replace(rates=[low_rate], verdict="unproven")
@@ -167,7 +169,7 @@ def test_a_doubtful_estimate_far_below_the_computed_rate_does_not_relax_the_desi
     result = xbarlab.size(
         tmp_path / "c.toml", max_failure=0.05, out=tmp_path / "out", workers=1, progress=False
     )
-    assert 2 ** result.costs["log2_failure_rate"].item() < 0.05
+    assert len(checked_values) == 1
     assert "A longer time limit may settle it" in str(result.manifest["warnings"])
 
 
