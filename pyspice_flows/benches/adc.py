@@ -326,5 +326,6 @@ class AdcBench(ComparatorBench):
     def last_decision(self, spice: Simulator, instance: SpiceRun, level: float) -> LastDecision:
         """Convert an input in LSB on the loaded ``deck``. The job ``instance`` sets the mismatch."""
         job = replace(instance, analyses=(self.analysis("residue", "code"),))
-        (conversion,) = self._measure(0.0, spice, job.with_values({"vin": level * self.adc.lsb}))
+        job = job.with_values({"vin": level * self.adc.lsb})
+        (conversion,) = self._measure(noise_sigma=0.0, spice=spice, job=job)
         return LastDecision(conversion["output"], float(conversion["residue"][0]))

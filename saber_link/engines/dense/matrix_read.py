@@ -189,6 +189,7 @@ class MatrixReader:
         flipped = _planned_reads(bank, chip.program.flipped[:, :, None])
         self._flip_signs = 1 - 2 * flipped.astype(np.int8)
         self.code_signs = np.ones(bank.product.output_columns, np.int8) if chip.sacs else self._flip_signs
+        # One code of a conversion adds this much to each output column, with its sign.
         weight_per_code = plan.weight * plan.step
         self._code_weights = weight_per_code[:, None] * self.code_signs
 

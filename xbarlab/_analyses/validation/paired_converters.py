@@ -47,11 +47,11 @@ class IdealConverter:
         """Return what goes into its circuit, for a read that the models put at this level."""
         return ConverterErrors()
 
-    def unmodelled_offset(self, spice: Simulator) -> float:
+    def unmodelled_offset(self, spice: Simulator | None) -> float:
         """Return the offset that a trim finds in the circuit, beyond the model's ``trimmed_offset``.
 
         Args:
-            spice: A simulator that holds the deck of ``trim_bench``.
+            spice: A simulator that holds the deck of ``trim_bench``, or None if there is no such bench.
         """
         return 0.0
 
@@ -88,10 +88,11 @@ class PairedSar(IdealConverter):
         ngspice_level = tried_code + residue / self._model.input_gain
         return float(model_error), ngspice_level
 
-    def unmodelled_offset(self, spice: Simulator) -> float:
+    def unmodelled_offset(self, spice: Simulator | None) -> float:
         read = self._read
         bench = trim_bench(read.bench.adc, read.circuits.calibration)
-        assert bench
+        if not (bench and spice):
+            return 0.0
         no_noise = np.zeros(self._model.bits)
         capacitors = bench.adc.values(self._model.mismatch_of(self._capacitor_normals), no_noise)
         parameters = read.mismatch_parameters["adc"]
@@ -99,7 +100,8 @@ class PairedSar(IdealConverter):
 
         # The lowest threshold depends least on the DAC, whose mismatch a trim does not see.
         lowest_threshold = float(self._weights[0]) - self._offset
-        model_error, ngspice_level = self._levels(*bench.last_decision(spice, instance, lowest_threshold))
+        decision = bench.last_decision(spice, instance, lowest_threshold)
+        model_error, ngspice_level = self._levels(decision.code, decision.residue)
         return ngspice_level - (lowest_threshold + model_error)
 
     def convert(self, model_input: float, ngspice_input: float, result: ChainResult) -> Conversion:

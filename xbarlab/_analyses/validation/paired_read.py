@@ -197,7 +197,7 @@ class PairedRead:
         """
         read = self._read
         model_level = self._model_level()
-        unmodelled_offset = self._adc.unmodelled_offset(trim_spice) if trim_spice else 0.0
+        unmodelled_offset = self._adc.unmodelled_offset(trim_spice)
         result = self._simulate(spice, model_level, unmodelled_offset)
         # The trim counts as part of the converter, so its input is taken before that correction.
         ngspice_input = result.held[-1] / read.step + unmodelled_offset

@@ -234,9 +234,11 @@ class SarAdcJob(AdcJob):
         return table.completed()
 
     def _misfit_cause(self) -> str:
+        if not self.bench.adc.latch:
+            return super()._misfit_cause()
         return (
-            "a latch so small that its offset is not linear in its mismatch, which a trim removes, "
-            f"an adc.unit_capacitance so small that the latch bends the DAC, or {super()._misfit_cause()}"
+            "too short an adc.bit_time, too small an adc.unit_capacitance, or a small latch. "
+            "A small latch's offset is not linear in its mismatch, but a trim removes that error"
         )
 
 
